@@ -1,0 +1,170 @@
+"""A character: a tree of joints, each carrying one rigid body.
+
+A *pose* is the root's position (3) and rotation (4), then each joint's quaternion (spherical) or
+angle (revolute), as in DeepMimic's frames. A *velocity* has one number per degree of freedom: the
+root's linear (3) and angular (3) velocity in world axes, then each joint's in its child's axes.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from env.spec import Array, Settings
+
+JointKind = Literal["root", "spherical", "revolute", "fixed"]
+Shape = Literal["sphere", "capsule", "box", "cylinder"]
+
+# Codes in `Character.links`, for compiled kernels.
+ROOT, SPHERICAL, REVOLUTE, FIXED = range(4)
+SPHERE, CAPSULE, BOX, CYLINDER = range(4)
+_KINDS = {"root": ROOT, "spherical": SPHERICAL, "revolute": REVOLUTE, "fixed": FIXED}
+_SHAPES = {"sphere": SPHERE, "capsule": CAPSULE, "box": BOX, "cylinder": CYLINDER}
+_POSE_SIZES = {"root": 7, "spherical": 4, "revolute": 1, "fixed": 0}
+_DOF_COUNTS = {"root": 6, "spherical": 3, "revolute": 1, "fixed": 0}
+
+_LINK = np.dtype(
+    [
+        *((name, "i8") for name in ("parent", "kind", "geometry", "pose_start", "dof_start")),
+        *((name, "f8") for name in ("mass", "kp", "kd", "torque_limit")),
+        *((name, "f8", 3) for name in ("offset", "body_offset", "half_size", "inertia")),
+        *((name, "f8", 4) for name in ("rotation", "body_rotation")),
+    ]
+)
+
+
+class Body(Settings):
+    """A solid shape, placed in its joint's frame. Its origin is its centre of mass."""
+
+    shape: Shape
+    size: tuple[float, float, float]
+    """Box: extents. Sphere: diameter. Capsule, cylinder: diameter, then straight part along Y."""
+    mass: float = Field(gt=0)
+    offset: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    rotation: tuple[float, float, float, float] = (1.0, 0.0, 0.0, 0.0)
+    collision_group: int = -1
+    """0 meets nothing, -1 everything, any other the ground and its own group."""
+    falls_on_contact: bool = False
+    color: tuple[float, float, float, float] = (0.0, 0.0, 0.0, 1.0)
+
+    @property
+    def half_size(self) -> tuple[float, float, float]:
+        """Half extents of the bounding box, in the body's own axes."""
+        x, y, z = (0.5 * length for length in self.size)
+        return {
+            "sphere": (x, x, x),
+            "capsule": (x, x + y, x),
+            "cylinder": (x, y, x),
+            "box": (x, y, z),
+        }[self.shape]
+
+    @property
+    def inertia(self) -> tuple[float, float, float]:
+        """Principal moments, kg m^2. A capsule has its bounding box's, as in DeepMimic."""
+        x, y, z = (self.mass * half**2 for half in self.half_size)
+        if self.shape == "sphere":
+            return 0.4 * x, 0.4 * x, 0.4 * x
+        if self.shape == "cylinder":
+            return x / 4 + y / 3, x / 2, x / 4 + y / 3
+        return (y + z) / 3, (x + z) / 3, (x + y) / 3
+
+
+class Joint(Settings):
+    """A joint, placed in its parent's frame. A revolute joint turns about its own Z."""
+
+    name: str
+    kind: JointKind
+    parent: int
+    body: Body
+    offset: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    rotation: tuple[float, float, float, float] = (1.0, 0.0, 0.0, 0.0)
+    limits: tuple[float, float] | None = None
+    """Radians; revolute joints only."""
+    torque_limit: float | None = None
+    """N m, on the torque's norm."""
+    kp: float = 0.0
+    kd: float = 0.0
+    is_end_effector: bool = False
+    reward_weight: float = 1.0
+
+    @property
+    def pose_size(self) -> int:
+        return _POSE_SIZES[self.kind]
+
+    @property
+    def dof_count(self) -> int:
+        return _DOF_COUNTS[self.kind]
+
+
+class Character(Settings):
+    """Joints in an order that puts parents first; joint 0 is the free root."""
+
+    joints: tuple[Joint, ...]
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [joint.name for joint in self.joints]
+
+    @cached_property
+    def pose_size(self) -> int:
+        return sum(joint.pose_size for joint in self.joints)
+
+    @cached_property
+    def dof_count(self) -> int:
+        return sum(joint.dof_count for joint in self.joints)
+
+    @cached_property
+    def dof_joints(self) -> Array:
+        """(dofs,) the joint that each degree of freedom belongs to."""
+        return np.repeat(np.arange(len(self.joints)), [joint.dof_count for joint in self.joints])
+
+    @cached_property
+    def end_effectors(self) -> Array:
+        return np.flatnonzero([joint.is_end_effector for joint in self.joints])
+
+    @cached_property
+    def links(self) -> Array:
+        """(joints,) records of every figure that kernels need, with each joint's start indices."""
+        rows = []
+        pose_start = dof_start = 0
+        for joint in self.joints:
+            body = joint.body
+            limit = math.inf if joint.torque_limit is None else joint.torque_limit
+            rows.append((
+                joint.parent, _KINDS[joint.kind], _SHAPES[body.shape], pose_start, dof_start,
+                body.mass, joint.kp, joint.kd, limit,
+                joint.offset, body.offset, body.half_size, body.inertia,
+                joint.rotation, body.rotation,
+            ))  # fmt: skip
+            pose_start += joint.pose_size
+            dof_start += joint.dof_count
+        return np.array(rows, dtype=_LINK)
+
+    @cached_property
+    def quaternion_columns(self) -> Array:
+        """(quaternions, 4) where a pose holds its quaternions, the root's first."""
+        starts = self.links["pose_start"][self.links["kind"] == SPHERICAL]
+        return np.append(3, starts)[:, None] + np.arange(4)
+
+    def rest_pose(self) -> Array:
+        """(pose,) every joint at zero, the root at the origin."""
+        pose = np.zeros(self.pose_size)
+        pose[self.quaternion_columns[:, 0]] = 1.0
+        return pose
+
+    def can_collide(self, a: int, b: int) -> bool:
+        """DeepMimic's rule for two bodies: groups match, and neither is the other's parent."""
+        groups = self.joints[a].body.collision_group, self.joints[b].body.collision_group
+        related = self.joints[a].parent == b or self.joints[b].parent == a
+        return not related and 0 not in groups and (-1 in groups or groups[0] == groups[1])
+
+    def __eq__(self, other: object) -> bool:
+        # Pydantic's own comparison would also look at the cached arrays.
+        return isinstance(other, Character) and self.joints == other.joints
+
+    def __hash__(self) -> int:
+        return hash(self.joints)

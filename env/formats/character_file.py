@@ -1,0 +1,163 @@
+"""DeepMimic's character and controller files."""
+
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic.alias_generators import to_pascal
+from scipy.spatial.transform import Rotation
+
+from env.character import Body, Character, Joint, Shape
+from env.formats.files import describe, read_json
+from env.spec import InputError
+
+MAX_JOINTS = 128
+
+
+class Entry(BaseModel):
+    """Part of a DeepMimic JSON file: PascalCase keys, unknown ones passed over."""
+
+    model_config = ConfigDict(alias_generator=to_pascal, allow_inf_nan=False, defer_build=True)
+
+
+EntryType = TypeVar("EntryType", bound=Entry)
+
+
+def parse(kind: type[EntryType], path: Path, content: dict[str, Any] | None = None) -> EntryType:
+    """Validate a file, or its `content` if that has been read already."""
+    try:
+        return kind.model_validate(read_json(path) if content is None else content)
+    except ValidationError as error:
+        raise InputError(f"{path}: {describe(error)}") from None
+
+
+class _Attached(Entry):
+    attach_x: float = 0.0
+    attach_y: float = 0.0
+    attach_z: float = 0.0
+    attach_theta_x: float = 0.0
+    attach_theta_y: float = 0.0
+    attach_theta_z: float = 0.0
+
+    def placement(self) -> dict[str, Any]:
+        angles = self.attach_theta_x, self.attach_theta_y, self.attach_theta_z
+        return {
+            "offset": (self.attach_x, self.attach_y, self.attach_z),
+            "rotation": Rotation.from_euler("xyz", angles).as_quat(scalar_first=True).tolist(),
+        }
+
+
+class _JointEntry(_Attached):
+    name: str = ""
+    type: Literal["none", "spherical", "revolute", "fixed", "prismatic", "planar"]
+    parent: int = -1
+    lim_low0: float = 1.0
+    lim_high0: float = 0.0
+    torque_lim: float | None = Field(None, ge=0)
+    is_end_effector: float = 0.0
+    diff_weight: float = 1.0
+
+
+class _BodyEntry(_Attached):
+    shape: Shape
+    mass: float = Field(gt=0)
+    param0: float = Field(gt=0)
+    param1: float = Field(0.0, ge=0)
+    param2: float = Field(0.0, ge=0)
+    col_group: int = -1
+    enable_fall_contact: float = 0.0
+    color_r: float = 0.0
+    color_g: float = 0.0
+    color_b: float = 0.0
+    color_a: float = 1.0
+
+
+class _Skeleton(Entry):
+    joints: list[_JointEntry] = Field(min_length=2, max_length=MAX_JOINTS)
+
+
+class _CharacterFile(Entry):
+    skeleton: _Skeleton
+    body_defs: list[_BodyEntry] = Field(max_length=MAX_JOINTS)
+
+
+class _Gains(Entry):
+    kp: float = Field(0.0, ge=0)
+    kd: float = Field(0.0, ge=0)
+    use_world_coord: float = 0.0
+
+
+class Controller(Entry):
+    """A controller file: gains by joint, the policy's rate, and what DeepMimic observes."""
+
+    gains: list[_Gains] = Field(alias="PDControllers", max_length=MAX_JOINTS)
+    query_rate: float = Field(30.0, gt=0)
+    enable_phase_input: bool = False
+    record_world_root_pos: bool = False
+    record_world_root_rot: bool = False
+
+
+def read_character(path: Path, controller_path: Path | None = None) -> Character:
+    """A character with its controller's gains; without a controller, every gain is 0."""
+    file = parse(_CharacterFile, path)
+    entries = file.skeleton.joints
+    if len(entries) != len(file.body_defs):
+        raise InputError(
+            f"{path}: Skeleton.Joints has {len(entries)} entries and BodyDefs "
+            f"{len(file.body_defs)}; each joint needs exactly one body"
+        )
+    gains = [_Gains.model_validate({})] * len(entries)
+    if controller_path is not None:
+        gains = _read_gains(controller_path, path, len(entries))
+    parts = enumerate(zip(entries, file.body_defs, gains, strict=True))
+    return Character(joints=tuple(_joint(path, index, *part) for index, part in parts))
+
+
+def _read_gains(path: Path, character_path: Path, joint_count: int) -> list[_Gains]:
+    gains = parse(Controller, path).gains
+    if len(gains) != joint_count:
+        raise InputError(
+            f"{path}: PDControllers has {len(gains)} entries, but {character_path} has "
+            f"{joint_count} joints; give --char_ctrl_files the controller of that character"
+        )
+    for index, entry in enumerate(gains):
+        if entry.use_world_coord:
+            raise InputError(f"{path}: PDControllers[{index}]: UseWorldCoord is not supported")
+    return gains
+
+
+def _joint(path: Path, index: int, entry: _JointEntry, body: _BodyEntry, gains: _Gains) -> Joint:
+    name = entry.name or f"joint{index}"
+    place = f"{path}: Skeleton.Joints[{index}] ({name})"
+    is_root = index == 0
+    if entry.type in ("prismatic", "planar"):
+        raise InputError(f"{place}: {entry.type} joints are not supported")
+    if is_root != (entry.type == "none"):
+        raise InputError(f"{place}: the first joint, and no other, must be a free root (Type none)")
+    if not (entry.parent == -1 if is_root else 0 <= entry.parent < index):
+        raise InputError(f"{place}: Parent is {entry.parent}, but must be an earlier joint")
+    size = body.param0, body.param1, body.param2
+    if 0 in size[: {"box": 3, "cylinder": 2}.get(body.shape, 1)]:
+        raise InputError(f"{path}: BodyDefs[{index}]: the {body.shape} has a Param of 0")
+    limited = entry.type == "revolute" and entry.lim_low0 <= entry.lim_high0
+    return Joint(
+        name=name,
+        kind="root" if entry.type == "none" else entry.type,
+        parent=entry.parent,
+        limits=(entry.lim_low0, entry.lim_high0) if limited else None,
+        torque_limit=entry.torque_lim,
+        kp=gains.kp,
+        kd=gains.kd,
+        is_end_effector=bool(entry.is_end_effector),
+        reward_weight=entry.diff_weight,
+        body=Body(
+            shape=body.shape,
+            size=size,
+            mass=body.mass,
+            collision_group=body.col_group,
+            falls_on_contact=bool(body.enable_fall_contact),
+            color=(body.color_r, body.color_g, body.color_b, body.color_a),
+            **body.placement(),
+        ),
+        **({} if is_root else entry.placement()),
+    )

@@ -1,0 +1,66 @@
+"""Reading and writing whole files, with errors that name the file."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from env.spec import InputError
+
+MAX_FILE_BYTES = 512 * 2**20
+
+
+def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
+    """UTF-8 text, with or without a byte-order mark, with any line ends."""
+    try:
+        if path.stat().st_size > max_bytes:
+            raise InputError(f"{path}: larger than the limit of {max_bytes // 2**20} MB")
+        text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text; check the file, or save it as UTF-8") from None
+    if not text.strip():
+        raise InputError(f"{path}: the file is empty")
+    return text
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"{path}, line {error.lineno}: not valid JSON ({error.msg}); "
+            "the file may be truncated or of another kind"
+        ) from None
+    except RecursionError:
+        raise InputError(f"{path}: nested too deeply to be a DeepMimic file") from None
+    if not isinstance(content, dict):
+        raise InputError(f"{path}: expected a JSON object, as in DeepMimic's files")
+    return content
+
+
+def describe(error: ValidationError) -> str:
+    """The first fault that pydantic found, as `Entry[3].Field: what is wrong`."""
+    fault = error.errors()[0]
+    place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"])
+    value = fault["input"]
+    got = f", not {value!r:.60}" if isinstance(value, str | int | float) else ""
+    message = fault["msg"].removeprefix("Value error, ")
+    return f"{place.lstrip('.')}: {message}{got}" if place else message
+
+
+def write_file(path: Path, content: bytes) -> None:
+    """Write all of `content` or nothing: a reader never sees part of it."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            partial.write_bytes(content)
+            os.replace(partial, path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}") from None

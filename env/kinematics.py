@@ -1,0 +1,196 @@
+"""Forward kinematics and arithmetic on poses, for a whole batch at once."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from env import vectors as v
+from env.character import BOX, CAPSULE, REVOLUTE, ROOT, SPHERE, SPHERICAL, Character
+from env.spec import Array
+
+# Columns of one link's row of world-frame results.
+JOINT_POSITION, JOINT_ROTATION, JOINT_VELOCITY = 0, 3, 7
+BODY_POSITION, BODY_ROTATION, BODY_VELOCITY = 10, 13, 17
+ANGULAR_VELOCITY, CLEARANCE, ROW_SIZE = 20, 23, 24
+
+
+@dataclass(frozen=True)
+class Kinematics:
+    """A batch of character states, with every link's place and velocity in world axes."""
+
+    pose: Array  # (n, pose)
+    velocity: Array  # (n, dofs)
+    rows: Array  # (n, joints, ROW_SIZE)
+    com: Array  # (n, 6) the centre of mass's position, then its velocity
+
+    def _columns(self, start: int, width: int) -> Array:
+        return self.rows[:, :, start : start + width]
+
+    @property
+    def joint_positions(self) -> Array:
+        return self._columns(JOINT_POSITION, 3)
+
+    @property
+    def joint_rotations(self) -> Array:
+        return self._columns(JOINT_ROTATION, 4)
+
+    @property
+    def body_positions(self) -> Array:
+        return self._columns(BODY_POSITION, 3)
+
+    @property
+    def body_rotations(self) -> Array:
+        return self._columns(BODY_ROTATION, 4)
+
+    @property
+    def body_velocities(self) -> Array:
+        return self._columns(BODY_VELOCITY, 3)
+
+    @property
+    def angular_velocities(self) -> Array:
+        return self._columns(ANGULAR_VELOCITY, 3)
+
+    @property
+    def clearances(self) -> Array:
+        """(n, joints) the height of each shape's lowest point; negative under the floor."""
+        return self.rows[:, :, CLEARANCE]
+
+    def __getitem__(self, ids: Array | slice) -> Kinematics:
+        return Kinematics(self.pose[ids], self.velocity[ids], self.rows[ids], self.com[ids])
+
+    def __setitem__(self, ids: Array, other: Kinematics) -> None:
+        self.pose[ids], self.velocity[ids] = other.pose, other.velocity
+        self.rows[ids], self.com[ids] = other.rows, other.com
+
+
+def forward(character: Character, pose: Array, velocity: Array | None = None) -> Kinematics:
+    """Place every link, given (n, pose) and (n, dofs); at rest if there is no velocity."""
+    count = len(pose)
+    pose = _checked(pose, count, character.pose_size)
+    if velocity is None:
+        velocity = np.zeros((count, character.dof_count))
+    velocity = _checked(velocity, count, character.dof_count)
+    rows, com = np.empty((count, len(character.joints), ROW_SIZE)), np.zeros((count, 6))
+    _forward(character.links, pose, velocity, rows, com)
+    return Kinematics(pose, velocity, rows, com)
+
+
+def difference(character: Character, start: Array, end: Array) -> Array:
+    """(n, dofs) the velocity that takes (n, pose) `start` to `end` in unit time."""
+    shape = len(start), character.pose_size
+    change = np.empty((len(start), character.dof_count))
+    _difference(character.links, _checked(start, *shape), _checked(end, *shape), change)
+    return change
+
+
+def displace(character: Character, pose: Array, change: Array) -> Array:
+    """(n, pose) moved by (n, dofs): the inverse of `difference`."""
+    pose = _checked(pose, len(pose), character.pose_size)
+    moved = np.empty_like(pose)
+    _displace(character.links, pose, _checked(change, len(pose), character.dof_count), moved)
+    return moved
+
+
+def _checked(values: Array, rows: int, columns: int) -> Array:
+    # Kernels do not check bounds, and would be compiled again for each memory layout.
+    if values.shape != (rows, columns):
+        raise ValueError(f"expected an array of shape {(rows, columns)}, got {values.shape}")
+    return np.ascontiguousarray(values, dtype=np.float64)
+
+
+@v.kernel
+def _depth(geometry: int, half: v.Vector, rotation: v.Quaternion) -> float:
+    """How far a shape reaches below its centre."""
+    if geometry == SPHERE:
+        return half[0]
+    up = v.rotate(v.conjugate(rotation), (0.0, 1.0, 0.0))
+    if geometry == CAPSULE:
+        return half[0] + abs(up[1]) * (half[1] - half[0])
+    if geometry == BOX:
+        return abs(up[0]) * half[0] + abs(up[1]) * half[1] + abs(up[2]) * half[2]
+    return abs(up[1]) * half[1] + math.hypot(up[0], up[2]) * half[0]
+
+
+@v.kernel
+def place_links(links: Array, pose: Array, velocity: Array, rows: Array) -> None:
+    """Fill one character's (joints, ROW_SIZE) rows."""
+    for j in range(len(links)):
+        link, row = links[j], rows[j]
+        if link.kind == ROOT:
+            position, rotation = v.vector_at(pose, 0), v.quaternion_at(pose, 3)
+            linear, angular = v.vector_at(velocity, 0), v.vector_at(velocity, 3)
+        else:
+            parent = rows[link.parent]
+            rotation = v.quaternion_at(parent, JOINT_ROTATION)
+            angular = v.vector_at(parent, ANGULAR_VELOCITY)
+            arm = v.rotate(rotation, v.vector_at(link.offset, 0))
+            position = v.add(v.vector_at(parent, JOINT_POSITION), arm)
+            linear = v.add(v.vector_at(parent, JOINT_VELOCITY), v.cross(angular, arm))
+            rotation = v.multiply(rotation, v.quaternion_at(link.rotation, 0))
+            if link.kind == SPHERICAL:
+                rotation = v.multiply(rotation, v.quaternion_at(pose, link.pose_start))
+                angular = v.add(angular, v.rotate(rotation, v.vector_at(velocity, link.dof_start)))
+            elif link.kind == REVOLUTE:
+                half = 0.5 * pose[link.pose_start]
+                rotation = v.multiply(rotation, (math.cos(half), 0.0, 0.0, math.sin(half)))
+                angular = v.add(angular, v.rotate(rotation, (0.0, 0.0, velocity[link.dof_start])))
+        arm = v.rotate(rotation, v.vector_at(link.body_offset, 0))
+        centre = v.add(position, arm)
+        body_rotation = v.multiply(rotation, v.quaternion_at(link.body_rotation, 0))
+        v.put(row, JOINT_POSITION, position)
+        v.put(row, JOINT_ROTATION, rotation)
+        v.put(row, JOINT_VELOCITY, linear)
+        v.put(row, BODY_POSITION, centre)
+        v.put(row, BODY_ROTATION, body_rotation)
+        v.put(row, BODY_VELOCITY, v.add(linear, v.cross(angular, arm)))
+        v.put(row, ANGULAR_VELOCITY, angular)
+        depth = _depth(link.geometry, v.vector_at(link.half_size, 0), body_rotation)
+        row[CLEARANCE] = centre[1] - depth
+
+
+@v.kernel
+def _forward(links: Array, pose: Array, velocity: Array, rows: Array, com: Array) -> None:
+    total_mass = 0.0
+    for link in links:
+        total_mass += link.mass
+    for n in range(len(pose)):
+        place_links(links, pose[n], velocity[n], rows[n])
+        for j in range(len(links)):
+            share = links[j].mass / total_mass
+            for axis in range(3):
+                com[n, axis] += share * rows[n, j, BODY_POSITION + axis]
+                com[n, 3 + axis] += share * rows[n, j, BODY_VELOCITY + axis]
+
+
+@v.kernel
+def _difference(links: Array, starts: Array, ends: Array, changes: Array) -> None:
+    for n in range(len(starts)):
+        start, end, change = starts[n], ends[n], changes[n]
+        v.put(change, 0, v.subtract(v.vector_at(end, 0), v.vector_at(start, 0)))
+        turn = v.multiply(v.quaternion_at(end, 3), v.conjugate(v.quaternion_at(start, 3)))
+        v.put(change, 3, v.to_rotvec(turn))
+        for link in links:
+            at = link.pose_start
+            if link.kind == SPHERICAL:
+                turn = v.multiply(v.conjugate(v.quaternion_at(start, at)), v.quaternion_at(end, at))
+                v.put(change, link.dof_start, v.to_rotvec(turn))
+            elif link.kind == REVOLUTE:
+                change[link.dof_start] = end[at] - start[at]
+
+
+@v.kernel
+def _displace(links: Array, poses: Array, changes: Array, results: Array) -> None:
+    for n in range(len(poses)):
+        pose, change, moved = poses[n], changes[n], results[n]
+        v.put(moved, 0, v.add(v.vector_at(pose, 0), v.vector_at(change, 0)))
+        v.put(moved, 3, v.multiply(v.from_rotvec(v.vector_at(change, 3)), v.quaternion_at(pose, 3)))
+        for link in links:
+            at = link.pose_start
+            if link.kind == SPHERICAL:
+                turn = v.from_rotvec(v.vector_at(change, link.dof_start))
+                v.put(moved, at, v.multiply(v.quaternion_at(pose, at), turn))
+            elif link.kind == REVOLUTE:
+                moved[at] = pose[at] + change[link.dof_start]

@@ -1,0 +1,52 @@
+"""Batched rotations. Quaternions are (..., 4) wxyz, vectors (..., 3); leading axes broadcast."""
+
+from collections.abc import Callable
+from typing import cast
+
+import numba
+import numpy as np
+
+from env import vectors as v
+from env.spec import Array
+
+_CONJUGATE = np.array([1.0, -1.0, -1.0, -1.0])
+
+
+def _broadcasting(layout: str) -> Callable[[Callable[..., None]], Callable[[Array, Array], Array]]:
+    compile_ufunc = numba.guvectorize("void(f8[:], f8[:], f8[:])", layout, cache=True)
+    return cast(Callable[[Callable[..., None]], Callable[[Array, Array], Array]], compile_ufunc)
+
+
+@_broadcasting("(q),(q)->(q)")
+def multiply(a: Array, b: Array, out: Array) -> None:
+    """The rotation `b`, then `a`."""
+    v.put(out, 0, v.multiply(v.quaternion_at(a, 0), v.quaternion_at(b, 0)))
+
+
+@_broadcasting("(q),(v)->(v)")
+def rotate(q: Array, vectors: Array, out: Array) -> None:
+    """Turn `vectors` by `q`."""
+    v.put(out, 0, v.rotate(v.quaternion_at(q, 0), v.vector_at(vectors, 0)))
+
+
+def conjugate(q: Array) -> Array:
+    return q * _CONJUGATE
+
+
+def about_y(angles: Array) -> Array:
+    """Turns about the up axis, in radians."""
+    q = np.zeros((*np.shape(angles), 4))
+    q[..., 0] = np.cos(0.5 * angles)
+    q[..., 2] = np.sin(0.5 * angles)
+    return q
+
+
+def heading(q: Array) -> Array:
+    """DeepMimic's heading: the angle about Y of the rotated X axis."""
+    forward = rotate(q, np.array([1.0, 0.0, 0.0]))
+    return np.arctan2(-forward[..., 2], forward[..., 0])
+
+
+def wrap_angle(angles: Array) -> Array:
+    """Into [-pi, pi)."""
+    return (angles + np.pi) % (2 * np.pi) - np.pi

@@ -1,0 +1,97 @@
+"""The contract between environments and learners: all that `learning` may import from `env`."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
+
+Array = NDArray[Any]
+
+
+class InputError(ValueError):
+    """A user's file or setting is wrong. The message names the cause and the remedy."""
+
+
+class RunError(RuntimeError):
+    """A run cannot go on, for a cause that the message explains without a traceback."""
+
+
+class Settings(BaseModel):
+    """A frozen group of validated keys. A field's docstring is its line in `--help`."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        protected_namespaces=(),
+        defer_build=True,
+    )
+
+
+class Done(IntEnum):
+    """How a step left its episode."""
+
+    RUNNING = 0
+    FAILED = 1
+    SUCCEEDED = 2
+    TIMED_OUT = 3
+
+
+@dataclass(frozen=True)
+class EnvSpec:
+    """What a policy must match. Layout names are stored with every policy."""
+
+    observation_layout: str
+    observation_size: int
+    action_layout: str
+    action_mean: Array  # (actions,) action = mean + std * network output
+    action_std: Array  # (actions,)
+    action_low: Array  # (actions,) advisory: environments accept actions past the bounds
+    action_high: Array  # (actions,)
+
+    @property
+    def action_size(self) -> int:
+        return len(self.action_mean)
+
+
+@dataclass(frozen=True)
+class Step:
+    """One control step of every environment in a batch.
+
+    An environment whose simulation blew up reports `FAILED` with a NaN reward.
+    """
+
+    observations: Array  # (envs, observations) float32; at an episode's end, its real last state
+    rewards: Array  # (envs,) in [0, 1]
+    done: Array  # (envs,) values of `Done`
+    steps_left: Array  # (envs,) steps that the episode could still last, were it not to fail
+    metrics: dict[str, Array] = field(default_factory=dict)  # each (envs,)
+
+
+class VecEnv(ABC):
+    """A batch of environments that step together and never reset by themselves."""
+
+    spec: EnvSpec
+    num_envs: int
+    rng: np.random.Generator  # the source of all randomness; assign a new one to reseed
+
+    @abstractmethod
+    def reset(self, ids: Array | None = None) -> Array:
+        """Start new episodes in `ids` (default: all) and return their observations."""
+
+    @abstractmethod
+    def step(self, actions: Array) -> Step:
+        """Apply (envs, actions) for one control step."""
+
+    def anneal(self, samples: int) -> None:  # noqa: B027
+        """Hear how many samples the run has trained on, for schedules of the environment's own."""
+
+    def close(self) -> None:  # noqa: B027
+        """Free the simulator."""

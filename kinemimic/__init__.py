@@ -1,0 +1,1 @@
+"""Kinemimic: teach a simulated character a motion-capture clip."""

@@ -1,0 +1,173 @@
+"""Arg files and the command line, read into `Settings` groups."""
+
+from __future__ import annotations
+
+import difflib
+import re
+import types
+import typing
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from env.formats.files import read_text
+from env.spec import InputError, Settings
+from kinemimic import resources
+
+Group = TypeVar("Group", bound=Settings)
+MAX_SETTINGS_BYTES = 2**20
+_ALIASES = {"character_file": "character_files", "state_file": "state_files"}
+
+
+@dataclass(frozen=True)
+class Given:
+    """The words given for one key, and where."""
+
+    words: tuple[str, ...]
+    file: Path | None = None  # None: the command line
+    line: int = 0
+
+    def place(self, key: str) -> str:
+        return f"{self.file}, line {self.line}: --{key}" if self.file else f"--{key}"
+
+
+class Arguments:
+    """Every key that the user gave. The command line wins over the arg file."""
+
+    def __init__(self, given: Mapping[str, Given], operands: Sequence[str] = ()) -> None:
+        self.given = dict(given)
+        self.operands = list(operands)  # words before the first key
+        if "arg_file" in self.given:
+            self.given = read_arg_file(self.find("arg_file")) | self.given
+
+    @classmethod
+    def from_command_line(cls, words: Sequence[str]) -> Arguments:
+        split = [
+            part for word in words for part in (word.split("=", 1) if _is_key(word) else [word])
+        ]
+        operands, given = _group((word, 0) for word in split)
+        return cls(given, operands)
+
+    @classmethod
+    def from_keywords(cls, keywords: Mapping[str, Any]) -> Arguments:
+        """For Python callers: `None` leaves a key unset, and a sequence gives several values."""
+        return cls({
+            _ALIASES.get(key, key): Given(
+                tuple(map(str, value if isinstance(value, list | tuple) else [value]))
+            )
+            for key, value in keywords.items()
+            if value is not None
+        })  # fmt: skip
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.given
+
+    def on_command_line(self, key: str) -> bool:
+        return key in self.given and self.given[key].file is None
+
+    def reject_unknown(self, known: Collection[str]) -> None:
+        for key, given in self.given.items():
+            if key not in known:
+                raise InputError(f"{given.place(key)} is not a setting; {suggest(key, known)}")
+
+    def find(self, key: str, default: str | None = None) -> Path:
+        """The existing file that `key` names, or that `default` does."""
+        given = self.given.get(key)
+        if given is None:
+            if default is None:
+                raise InputError(f"--{key} is required")
+            return resources.find(default)
+        name = self._single(key)
+        try:
+            return resources.find(name, given.file)
+        except InputError as error:
+            raise InputError(f"{given.place(key)} {error}") from None
+
+    def build(self, group: type[Group], base: Mapping[str, Any] | None = None) -> Group:
+        """The group's defaults, overridden by `base`, overridden by the keys given."""
+        values = dict(base or {})
+        for key, field in group.model_fields.items():
+            if key in self.given:
+                values[key] = self._value(key, field.annotation)
+        try:
+            return group.model_validate(values)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            message = fault["msg"].removeprefix("Value error, ")
+            if not fault["loc"]:
+                raise InputError(message) from None
+            key = str(fault["loc"][0])
+            if key not in self.given:
+                raise InputError(f"--{key}: {message}") from None
+            given = self.given[key]
+            raise InputError(f"{given.place(key)} {' '.join(given.words)}: {message}") from None
+
+    def _single(self, key: str) -> str:
+        given = self.given[key]
+        if len(given.words) != 1:
+            raise InputError(f"{given.place(key)} takes one value, but has {len(given.words)}")
+        return given.words[0]
+
+    def _value(self, key: str, annotation: Any) -> Any:
+        """The key's words in the form that pydantic can convert to `annotation`."""
+        is_union = typing.get_origin(annotation) in (typing.Union, types.UnionType)
+        kinds = typing.get_args(annotation) if is_union else (annotation,)
+        words = self.given[key].words
+        if any(typing.get_origin(kind) is tuple for kind in kinds):
+            return " ".join(words).replace(",", " ").split()
+        if bool in kinds and not words:
+            return True
+        word = self._single(key)
+        if any(typing.get_origin(kind) is typing.Literal for kind in kinds):
+            return word.lower()
+        if type(None) in kinds and word.lower() in ("none", "inf"):
+            return None
+        if int in kinds and re.fullmatch(r"\d+(\.\d*)?[eE]\+?\d{1,2}", word):
+            return float(word)  # 3.2e7 is a whole number
+        return word
+
+
+def suggest(word: str, known: Collection[str]) -> str:
+    close = difflib.get_close_matches(word.lower().replace("-", "_"), known, n=1)
+    return f"did you mean {close[0]}?" if close else "--help lists them"
+
+
+def read_arg_file(path: Path) -> dict[str, Given]:
+    """`--key value ...` across lines. `#` starts a comment; the first of a repeated key wins."""
+    lines = read_text(path, MAX_SETTINGS_BYTES).splitlines()
+    words = [
+        (quoted or bare, number)
+        for number, line in enumerate(lines, start=1)
+        for quoted, bare in re.findall(r'"([^"]+)"|(#.*|\S+)', line)
+        if not bare.startswith("#")
+    ]
+    stray, given = _group(words, path)
+    if stray:
+        raise InputError(f"{path}: not an arg file: it starts with {stray[0]!r:.40}, not a --key")
+    given.pop("arg_file", None)  # as in DeepMimic, one arg file does not include another
+    return given
+
+
+def _is_key(word: str) -> bool:
+    return word.startswith("--") and len(word) > 2
+
+
+def _group(
+    words: Iterable[tuple[str, int]], file: Path | None = None
+) -> tuple[list[str], dict[str, Given]]:
+    """Split (word, line) pairs into those before the first key, and each key's own."""
+    leading: list[str] = []
+    current = leading
+    keys: list[tuple[str, int, list[str]]] = []
+    for word, line in words:
+        if _is_key(word):
+            current = []
+            keys.append((_ALIASES.get(word[2:], word[2:]), line, current))
+        else:
+            current.append(word)
+    # DeepMimic's files keep the first of a repeated key; shell users expect the last to win.
+    ordered = reversed(keys) if file else keys
+    return leading, {key: Given(tuple(values), file, line) for key, line, values in ordered}
