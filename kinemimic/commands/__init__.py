@@ -13,15 +13,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 # Command name: module name.
-COMMANDS = {
-    "train": "train",
-    "eval": "evaluate",
-    "play": "play",
-    "logs": "logs",
-    "export": "export",
-    "import": "import_take",
-    "inspect": "inspect",
-    "bench": "bench",
+COMMANDS: dict[str, str] = {
 }
 
 

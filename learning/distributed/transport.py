@@ -1,0 +1,185 @@
+"""Messages between ranks. The only module that imports MPI, and only under a launcher."""
+
+from __future__ import annotations
+
+import functools
+import os
+import time
+import warnings
+from collections.abc import Callable
+from enum import IntEnum
+from typing import Any, TypeVar
+
+from env.spec import Array, InputError
+
+Value = TypeVar("Value")
+
+_SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+_RANK_VARIABLES = ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "SLURM_PROCID")
+_SPIN_SECONDS = 2e-3
+_yield_core = getattr(os, "sched_yield", lambda: time.sleep(0))
+
+
+class Tag(IntEnum):
+    """Kinds of point-to-point message."""
+
+    CONTROL = 1  # pickled objects
+    GRADIENT = 2
+    WEIGHTS = 3
+    INFER = 4
+    INFERRED = 5
+
+
+class LauncherMismatchError(InputError):
+    """The launcher started several ranks, but the MPI library does not see them."""
+
+
+def launcher_size() -> int:
+    return next((int(os.environ[name]) for name in _SIZE_VARIABLES if name in os.environ), 1)
+
+
+def launcher_rank() -> int:
+    if launcher_size() == 1:
+        return 0
+    return next((int(os.environ[name]) for name in _RANK_VARIABLES if name in os.environ), 0)
+
+
+def wait_until(ready: Callable[[], Value | None]) -> Value:
+    """Poll until `ready` gives something. MPI's own waits burn a core, so long ones sleep."""
+    start = time.perf_counter()
+    while (value := ready()) is None:
+        waited = time.perf_counter() - start
+        if waited < _SPIN_SECONDS:
+            _yield_core()
+        else:
+            time.sleep(min(waited / 50, 1e-3))
+    return value
+
+
+class Group:
+    """A group of ranks. This base class is the group of one process, which needs no MPI."""
+
+    rank = 0
+    size = 1
+
+    def share(self, value: Value) -> list[Value]:
+        """Every rank's value, on every rank."""
+        return [value]
+
+    def gather(self, value: Value) -> list[Value] | None:
+        """Every rank's value, on rank 0."""
+        return [value]
+
+    def broadcast(self, value: Value) -> Value:
+        """Rank 0's value, on every rank."""
+        return value
+
+    def sum_on_first(self, values: Array) -> None:
+        """Replace rank 0's array by the sum of every rank's."""
+
+    def copy_from_first(self, values: Array) -> None:
+        """Replace every rank's array by rank 0's."""
+
+    def split(self, color: int | None) -> Group:
+        """The ranks that gave the same color, in order. None gives a group of one."""
+        return self
+
+    def same_host(self) -> Group:
+        return self
+
+    def abort(self, status: int) -> None:
+        raise SystemExit(status)
+
+
+class MpiGroup(Group):
+    """A group of several ranks, which can also exchange point-to-point messages."""
+
+    def __init__(self, comm: Any) -> None:
+        from mpi4py import MPI
+
+        self._mpi, self._comm = MPI, comm
+        self._status = MPI.Status()
+        self.rank, self.size = comm.rank, comm.size
+
+    def share(self, value: Value) -> list[Value]:
+        self._meet()
+        return list(self._comm.allgather(value))
+
+    def gather(self, value: Value) -> list[Value] | None:
+        self._meet()
+        values: list[Value] | None = self._comm.gather(value)
+        return values
+
+    def broadcast(self, value: Value) -> Value:
+        self._meet()
+        received: Value = self._comm.bcast(value)
+        return received
+
+    def sum_on_first(self, values: Array) -> None:
+        self._meet()
+        if self.rank == 0:
+            self._comm.Reduce(self._mpi.IN_PLACE, values)
+        else:
+            self._comm.Reduce(values, None)
+
+    def copy_from_first(self, values: Array) -> None:
+        self._meet()
+        self._comm.Bcast(values)
+
+    def split(self, color: int | None) -> Group:
+        self._meet()
+        comm = self._comm.Split(self._mpi.UNDEFINED if color is None else color, self.rank)
+        return Group() if color is None or comm.size == 1 else MpiGroup(comm)
+
+    def same_host(self) -> Group:
+        return MpiGroup(self._comm.Split_type(self._mpi.COMM_TYPE_SHARED, self.rank))
+
+    def abort(self, status: int) -> None:
+        time.sleep(0.1)  # lets the launcher forward the last lines of standard error
+        self._comm.Abort(status)
+
+    def send(self, value: Any, to: int) -> None:
+        self.finish(self._comm.isend(value, to, Tag.CONTROL))
+
+    def receive(self, source: int) -> Any:
+        return wait_until(lambda: self._comm.improbe(source, Tag.CONTROL)).recv()
+
+    def post_array(self, values: Array, to: int, tag: Tag) -> Any:
+        """Start a send. `values` must not change until `finish` has returned for it."""
+        return self._comm.Isend(values, to, tag)
+
+    def expect_array(self, into: Array, source: int, tag: Tag) -> Any:
+        """Start a receive, which `finish` completes."""
+        return self._comm.Irecv(into, source, tag)
+
+    def finish(self, request: Any) -> None:
+        wait_until(lambda: request.Test() or None)
+
+    def poll(self) -> tuple[int, Tag, int] | None:
+        """The source, tag and size in bytes of a waiting message, if there is one."""
+        if not self._comm.Iprobe(status=self._status):
+            return None
+        return self._status.source, Tag(self._status.tag), self._status.count
+
+    def _meet(self) -> None:
+        """Wait for the others without burning a core; the collective that follows is then short."""
+        self.finish(self._comm.Ibarrier())
+
+
+@functools.cache
+def connect() -> Group:
+    """All the ranks of this job."""
+    expected = launcher_size()
+    if expected == 1:
+        return Group()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)  # mpi4py's hint at what is checked below
+        from mpi4py import MPI
+
+    if MPI.COMM_WORLD.size != expected:
+        raise LauncherMismatchError(
+            f"the launcher started {expected} ranks, but the MPI library ({MPI.get_vendor()[0]}) "
+            f"sees {MPI.COMM_WORLD.size}: they come from different MPIs. Use --num_workers, or "
+            "the mpiexec beside this Python; for a cluster's own MPI, pip uninstall mpich"
+        )
+    return MpiGroup(MPI.COMM_WORLD)

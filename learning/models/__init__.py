@@ -1,0 +1,1 @@
+"""Policies as files: ours, ONNX and TensorFlow 1."""
