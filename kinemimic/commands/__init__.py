@@ -14,6 +14,7 @@ from typing import Any
 
 # Command name: module name.
 COMMANDS: dict[str, str] = {
+    "logs": "logs",
 }
 
 

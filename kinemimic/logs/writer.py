@@ -12,9 +12,7 @@ from pathlib import Path
 
 from env.formats.files import read_text, write_file
 from env.spec import InputError, RunError
-from kinemimic.logs import LOG_NAME, LOG_VERSION, MAX_LOG_BYTES, VERSION_COLUMN
-
-COLUMN_WIDTH = 25
+from kinemimic.logs import COLUMN_WIDTH, LOG_NAME, LOG_VERSION, MAX_LOG_BYTES, VERSION_COLUMN
 
 
 def require_tensorboard() -> None:
