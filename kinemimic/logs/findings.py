@@ -150,13 +150,15 @@ def _is_rising(samples: Column, values: Column) -> bool:
     return bool(gain > max(0.05 * abs(values.mean()), 2 * _scatter(values) / np.sqrt(spread)))
 
 
+def _is_near_the_top(log: RunLog) -> bool:
+    """In one of the last three tests, so that one unlucky test does not count."""
+    name = "Normalized_Return" if log.has("Normalized_Return") else "Test_Return"
+    top = _NEAR_TOP_DEEPMIMIC_RETURN if name == "Test_Return" else _NEAR_TOP_SCORE
+    return bool((log.series(name)[1][-3:] >= top).any())
+
+
 def _plateau(log: RunLog) -> str | None:
-    if not _has_run_long_enough(log):
-        return None
-    score = log.last("Normalized_Return")
-    if score >= _NEAR_TOP_SCORE or (
-        math.isnan(score) and _recent(log, "Test_Return") >= _NEAR_TOP_DEEPMIMIC_RETURN
-    ):
+    if not _has_run_long_enough(log) or _is_near_the_top(log):
         return None
     halfway = (log.known("Samples")[0] + log.last("Samples")) / 2
     late = {

@@ -87,7 +87,8 @@ def _column_names(place: str, header: str) -> list[str]:
         _CAPITALS.get(word.title(), word.title()) if word.islower() or word.isupper() else word
         for word in header.split()
     ]
-    if names and not set(names) & set(MAIN_COLUMNS) and not "Iteration".startswith(header):
+    is_begun = any(name.startswith(header) for name in MAIN_COLUMNS)  # cut in its first word
+    if not is_begun and not set(names) & set(MAIN_COLUMNS):
         raise InputError(
             f"{place}: no known columns in {' '.join(header.split())[:60]!r}; a training log "
             f"starts with names such as {' '.join(MAIN_COLUMNS)}, separated by spaces"
