@@ -8,6 +8,7 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Final, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -26,7 +27,7 @@ from kinemimic.logs.summary import short_name
 _MAX_POINTS = 400  # a longer series is drawn as means of consecutive rows
 _MAX_DRAWN_VALUE = 1e100  # matplotlib's ticks overflow on what a diverged run can log
 _MAX_TERM_PANELS = 12
-_LINE_STYLES = ("-", "--", ":", "-.")
+_LINE_STYLES: Final = ("-", "--", ":", "-.")
 Curve = tuple[Column, Column]
 
 
@@ -176,7 +177,7 @@ def _dress(axes: Axes, panel: _Panel, axis: str) -> None:
         axes.set_ylim(0, 1.05 * high)
 
 
-def _look(index: int) -> tuple[str, str]:
+def _look(index: int) -> tuple[str, Literal["-", "--", ":", "-."]]:
     return f"C{index % 10}", _LINE_STYLES[index // 10 % len(_LINE_STYLES)]
 
 
