@@ -1,0 +1,159 @@
+"""What is wrong with a clip, and which bodies it puts on the ground. Frames count from 0."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from env import kinematics
+from env.character import REVOLUTE, Character
+from env.motion import Clip
+from env.rotation import wrap_angle
+from env.spec import Array
+
+# The limits sit just above what DeepMimic's own walk and run do, since those train well.
+_ROOT_JUMP_M, _JOINT_JUMP_RAD = 0.25, 1.0
+_JUMP_RATIO = 3.0  # a jump is this many times faster than the steps on both sides of it
+_ROOT_SPEED, _JOINT_SPEED = 15.0, 60.0  # m/s, rad/s
+_SEAM_HEIGHT_M, _SEAM_RAD = 0.03, 0.65
+_DIP_M, _SUNK_M = 0.08, 0.03  # under the floor in one frame, and in every frame
+_PAST_LIMIT_RAD = 0.1
+
+_TOUCHING_M, _REACHING_M, _LYING_M = 0.01, 0.08, 0.15
+
+
+@dataclass(frozen=True)
+class Problem:
+    kind: str
+    message: str
+    fatal: bool = False  # it prevents the clip's use
+
+
+def check_clip(character: Character, clip: Clip) -> list[Problem]:
+    """At most one problem of each kind, naming its worst frame."""
+    return [
+        *_check_steps(character, clip),
+        *_check_seam(character, clip),
+        *_check_floor(character, clip),
+        *_check_limits(character, clip),
+    ]
+
+
+def certain_contacts(character: Character, clip: Clip) -> list[int]:
+    """The bodies that the clip itself puts on the floor."""
+    return np.flatnonzero(_least_heights(character, clip) < _TOUCHING_M).tolist()
+
+
+def ground_contacts(character: Character, clip: Clip) -> list[int]:
+    """The bodies that may touch the ground without it being a fall.
+
+    They are the feet, any other end effector that reaches for the floor and, in a clip that
+    kneels, rolls or lies, every body that comes near it.
+    """
+    heights = _least_heights(character, clip)
+    ends = np.isin(np.arange(len(heights)), character.end_effectors)
+    at_rest = kinematics.forward(character, character.rest_pose()[None]).clearances[0]
+    feet = ends & (at_rest <= at_rest.min() + 0.15 * np.ptp(at_rest))
+    allowed = feet | (ends & (heights < _REACHING_M))
+    if ((heights < _TOUCHING_M) & ~allowed).any():
+        allowed |= heights < _LYING_M
+    return np.flatnonzero(allowed).tolist()
+
+
+def _least_heights(character: Character, clip: Clip) -> Array:
+    """(joints,) with each frame lifted out of the floor, as a reset lifts it."""
+    clearances = kinematics.forward(character, clip.poses).clearances
+    return (clearances - np.minimum(clearances.min(axis=1, keepdims=True), 0.0)).min(axis=0)
+
+
+def _steps(character: Character, start: Array, end: Array) -> tuple[Array, Array]:
+    """(n, 1) how far the root moves, and (n, joints) how far each joint turns."""
+    change = kinematics.difference(character, start, end)
+    hinges = character.links["dof_start"][character.links["kind"] == REVOLUTE]
+    change[:, hinges] = wrap_angle(change[:, hinges])
+    owners = character.dof_joints[3:, None] == np.arange(len(character.joints))
+    travel = np.linalg.norm(change[:, :3], axis=1, keepdims=True)
+    return travel, np.sqrt(change[:, 3:] ** 2 @ owners)
+
+
+def _worst(values: Array) -> tuple[int, int, float]:
+    """The frame, the joint and the value of the largest of (frames, joints)."""
+    frame, joint = np.unravel_index(values.argmax(), values.shape)
+    return int(frame), int(joint), float(values[frame, joint])
+
+
+def _check_steps(character: Character, clip: Clip) -> Iterator[Problem]:
+    travel, turns = _steps(character, clip.poses[:-1], clip.poses[1:])
+    for part, steps, jump, limit, unit in (
+        ("root", travel, _ROOT_JUMP_M, _ROOT_SPEED, "m"),
+        ("joint", turns, _JOINT_JUMP_RAD, _JOINT_SPEED, "rad"),
+    ):
+        speeds = steps / clip.durations[:-1, None]
+        padded = np.pad(speeds, ((1, 1), (0, 0)))
+        # A single wrong frame is two fast steps in a row, so the slower neighbour is the measure.
+        padded[0], padded[-1] = padded[2], padded[-3]
+        sudden = speeds > _JUMP_RATIO * np.minimum(padded[:-2], padded[2:])
+        jumps = sudden & (steps > jump) & (speeds > limit / 2)
+        if jumps.any():
+            frame, joint, size = _worst(steps * jumps)
+            yield Problem(
+                f"{part}_jump",
+                f"{character.names[joint]} jumps {size:.2f} {unit} from frame {frame} to frame "
+                f"{frame + 1}; cut the clip there, or blend the join",
+                fatal=part == "root",
+            )
+        too_fast = (speeds > limit) & ~jumps
+        if too_fast.any():
+            frame, joint, speed = _worst(speeds * too_fast)
+            yield Problem(
+                f"{part}_speed",
+                f"{character.names[joint]} moves at {speed:.0f} {unit}/s at frame {frame}, past "
+                f"the {limit:.0f} {unit}/s that a body can follow; check the frame durations "
+                "(seconds) and the units (metres, radians)",
+                fatal=bool(too_fast.any(axis=1).mean() > 0.5),
+            )
+
+
+def _check_seam(character: Character, clip: Clip) -> Iterator[Problem]:
+    if not clip.loops:
+        return
+    seam = f"at the loop's seam, from frame {len(clip.poses) - 1} to frame 0"
+    remedy = 'make the last frame repeat the first, or set "Loop" to "none"'
+    rise = clip.poses[0, 1] - clip.poses[-1, 1]
+    if abs(rise) > _SEAM_HEIGHT_M:
+        way = "rises" if rise > 0 else "drops"
+        yield Problem("seam_height", f"the root {way} {abs(rise) * 100:.0f} cm {seam}; {remedy}")
+    _, joint, turn = _worst(_steps(character, clip.poses[-1:], clip.poses[:1])[1])
+    if turn > _SEAM_RAD:
+        yield Problem(
+            "seam_pose", f"{character.names[joint]} turns {turn:.2f} rad {seam}; {remedy}"
+        )
+
+
+def _check_floor(character: Character, clip: Clip) -> Iterator[Problem]:
+    depths = -kinematics.forward(character, clip.poses).clearances
+    frame, joint, depth = _worst(depths)
+    if depth > _DIP_M or depths.max(axis=1).min() > _SUNK_M:
+        yield Problem(
+            "penetration",
+            f"{character.names[joint]} is {depth * 100:.0f} cm under the floor at frame {frame}; "
+            "raise the root there (the floor is at y = 0)",
+            fatal=bool(np.median(clip.poses[:, 1]) <= 0),
+        )
+
+
+def _check_limits(character: Character, clip: Clip) -> Iterator[Problem]:
+    excess = np.zeros((len(clip.poses), len(character.joints)))
+    for index, joint in enumerate(character.joints):
+        if joint.limits:
+            angles = clip.poses[:, character.links["pose_start"][index]]
+            excess[:, index] = np.maximum(joint.limits[0] - angles, angles - joint.limits[1])
+    frame, index, angle = _worst(excess)
+    if angle > _PAST_LIMIT_RAD:
+        yield Problem(
+            "joint_limit",
+            f"{character.names[index]} is {angle:.2f} rad past its limit at frame {frame}; "
+            "the simulated joint stops at the limit",
+        )

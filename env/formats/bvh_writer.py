@@ -1,0 +1,82 @@
+"""Writing a clip as BVH: metres, Y up, the character's own joints."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from env.character import Character
+from env.formats.files import write_file
+from env.formats.joint_tracks import local_rotations, plain_names
+from env.motion import Clip, Motions
+from env.spec import Array
+
+_ROTATIONS = "Zrotation Xrotation Yrotation"
+_MAX_RATE = 240  # Hz, for a clip whose frames must be evened out
+
+
+def write_bvh(path: Path, character: Character, clip: Clip) -> None:
+    """BVH has one frame time, so a clip with uneven frames is resampled over the same duration."""
+    poses = _even_poses(character, clip)
+    order: list[int] = []
+    hierarchy = list(_joint_lines(character, plain_names(character), 0, order))
+    quaternions = local_rotations(character, poses)[:, order].reshape(-1, 4)
+    with warnings.catch_warnings(action="ignore"):  # at gimbal lock, any of the answers is right
+        angles = Rotation.from_quat(quaternions, scalar_first=True).as_euler("ZXY", degrees=True)
+    angles = np.unwrap(angles.reshape(len(poses), -1), period=360, axis=0)
+    frame_time = clip.seconds / (len(poses) - 1)
+    header = [
+        "HIERARCHY",
+        *hierarchy,
+        "MOTION",
+        f"Frames: {len(poses)}",
+        f"Frame Time: {frame_time:.9f}",
+    ]
+    text = io.StringIO()
+    rows = np.column_stack([poses[:, :3], angles])
+    np.savetxt(text, rows, fmt="%.6f", header="\n".join(header), comments="")
+    write_file(path, text.getvalue().encode())
+
+
+def _even_poses(character: Character, clip: Clip) -> Array:
+    spans = clip.durations[:-1]
+    if np.ptp(spans) < 1e-5:
+        return clip.poses
+    count = max(round(clip.seconds / max(spans.min(), 1 / _MAX_RATE)), 1) + 1
+    motions = Motions(character, [replace(clip, loops=False)])
+    poses, _ = motions.sample(np.zeros(count, dtype=int), np.linspace(0, clip.seconds, count))
+    poses[:, [0, 2]] += clip.poses[0, [0, 2]]
+    return poses
+
+
+def _joint_lines(
+    character: Character, names: list[str], index: int, order: list[int]
+) -> Iterator[str]:
+    """The block of one joint and all below it. Each is appended to `order` as it is written."""
+    order.append(index)
+    yield f"{'JOINT' if index else 'ROOT'} {names[index]}"
+    yield "{"
+    yield f"\t{_offset(character.links['offset'][index])}"
+    yield f"\tCHANNELS {'3' if index else '6 Xposition Yposition Zposition'} {_ROTATIONS}"
+    children = np.flatnonzero(character.links["parent"] == index)
+    for child in children:
+        yield from (f"\t{line}" for line in _joint_lines(character, names, child, order))
+    if not len(children):
+        yield from ("\tEnd Site", "\t{", f"\t\t{_offset(_tip(character, index))}", "\t}")
+    yield "}"
+
+
+def _tip(character: Character, index: int) -> Array:
+    """Where a last bone ends: across its body, or just past a body centred on the joint."""
+    link = character.links[index]
+    if np.linalg.norm(link["body_offset"]) > 1e-3:
+        return 2 * link["body_offset"]
+    return np.array([0.0, -link["half_size"][1], 0.0])
+
+
+def _offset(vector: Array) -> str:
+    return "OFFSET {:.6f} {:.6f} {:.6f}".format(*vector)

@@ -1,0 +1,30 @@
+"""A clip as animation formats want it: a name and a rotation in its parent's frame per joint."""
+
+import re
+
+import numpy as np
+
+from env import kinematics, rotation
+from env.character import Character
+from env.spec import Array
+
+
+def plain_names(character: Character) -> list[str]:
+    """Joint names that are single, distinct words."""
+    names: list[str] = []
+    for name in character.names:
+        word = re.sub(r"[^\w.:-]", "_", name)
+        while word in names:
+            word += "_"
+        names.append(word)
+    return names
+
+
+def local_rotations(character: Character, poses: Array) -> Array:
+    """(frames, joints, 4) with each joint's fixed turn included, and no sign flips over time."""
+    world = kinematics.forward(character, poses).joint_rotations
+    local = rotation.multiply(rotation.conjugate(world[:, character.links["parent"]]), world)
+    local[:, 0] = world[:, 0]
+    flips = np.where((local[1:] * local[:-1]).sum(axis=-1, keepdims=True) < 0, -1.0, 1.0)
+    local[1:] *= np.cumprod(flips, axis=0)
+    return local
