@@ -73,6 +73,7 @@ class Step:
     done: Array  # (envs,) values of `Done`
     steps_left: Array  # (envs,) steps that the episode could still last, were it not to fail
     metrics: dict[str, Array] = field(default_factory=dict)  # each (envs,)
+    engine_seconds: float = 0.0  # the part of the call spent in the physics engine
 
 
 class VecEnv(ABC):

@@ -1,0 +1,115 @@
+"""A batch of simulated characters at a task."""
+
+from __future__ import annotations
+
+import time
+
+import numpy as np
+
+from env import kinematics
+from env.engines import make_engine
+from env.pushes import RandomPushes
+from env.scene import Mode, Scene
+from env.spec import Array, Done, Step, VecEnv
+from env.tasks.base import Task, choose
+from env.tasks.imitate import Imitate
+
+TASKS: dict[str, type[Task]] = {"imitate": Imitate}
+TEST_SECONDS = 20.0
+_START_CLEARANCE = 1e-3  # m
+
+
+def make_task(scene: Scene, num_envs: int, mode: Mode) -> Task:
+    return choose(TASKS, scene.task.scene, "scene")(scene, num_envs, mode)
+
+
+class CharacterEnv(VecEnv):
+    """Joins an engine to a task, and adds falls, time limits and pushes."""
+
+    def __init__(
+        self, scene: Scene, num_envs: int, mode: Mode = "train", seed: int | None = None
+    ) -> None:
+        self.scene, self.num_envs, self.mode = scene, num_envs, mode
+        self.rng = np.random.default_rng(seed)
+        self.task = make_task(scene, num_envs, mode)
+        self.spec = self.task.spec
+        self.engine = make_engine(scene.character, scene.physics, num_envs)
+        self.state = kinematics.forward(scene.character, *self.engine.read())  # the latest
+        self._everyone = np.arange(num_envs)
+        self._steps_to_limit, self._steps_to_finish = np.zeros(num_envs), np.zeros(num_envs)
+        self._annealed = 0.0  # how far the time limits are toward their end values
+        is_pushed = scene.episode.enable_rand_perturbs and mode != "test"
+        self._pushes = RandomPushes(scene.episode, self.engine) if is_pushed else None
+
+    def reset(self, ids: Array | None = None, start_time: float | None = None) -> Array:
+        """As `VecEnv.reset`; `start_time` is seconds into the clip, and random if unset."""
+        ids = self._everyone if ids is None else np.asarray(ids)
+        pose, velocity = self.task.start(ids, self.rng, start_time)
+        lowest = kinematics.forward(self.scene.character, pose).clearances.min(axis=1)
+        pose[:, 1] += np.maximum(_START_CLEARANCE - lowest, 0.0)
+        self.engine.write(ids, pose, velocity)
+        self.state[ids] = state = kinematics.forward(self.scene.character, pose, velocity)
+
+        self._steps_to_finish[ids] = finish = self.task.steps_to_finish(ids)
+        limits = np.ceil(self._time_limits(len(ids)) * self.scene.physics.control_rate - 1e-6)
+        if self.mode == "test":
+            limits[np.isfinite(finish)] = np.inf  # a clip that ends is scored to its end
+        self._steps_to_limit[ids] = limits
+        if self._pushes:
+            self._pushes.restart(ids, self.rng)
+        return self.task.observe(state, ids).astype(np.float32)
+
+    def step(self, actions: Array) -> Step:
+        targets = self.task.targets(actions)
+        if self._pushes:
+            self._pushes.apply(self.rng)
+        started = time.perf_counter()
+        self.engine.step(targets)
+        engine_seconds = time.perf_counter() - started
+
+        self.state = state = kinematics.forward(self.scene.character, *self.engine.read())
+        fallen = self.engine.touched[:, self.scene.fall_bodies].any(axis=1)
+        verdict = self.task.advance(state, fallen)
+        rewards = np.where(verdict.failed, 0.0, verdict.rewards)
+        rewards[self.engine.blown] = np.nan
+
+        self._steps_to_limit -= 1
+        self._steps_to_finish -= 1
+        done = np.full(self.num_envs, Done.RUNNING)
+        done[self._steps_to_limit <= 0] = Done.TIMED_OUT
+        done[self._steps_to_finish <= 0] = Done.SUCCEEDED
+        if self.scene.episode.enable_fall_end or self.mode != "train":
+            done[verdict.failed] = Done.FAILED
+        done[self.engine.blown] = Done.FAILED
+        return Step(
+            self.task.observe(state, self._everyone).astype(np.float32),
+            rewards,
+            done,
+            np.minimum(self._steps_to_limit, self._steps_to_finish),
+            verdict.metrics,
+            engine_seconds,
+        )
+
+    def anneal(self, samples: int) -> None:
+        span = self.scene.episode.anneal_samples
+        self._annealed = min(samples / span, 1.0) ** 4 if span > 0 else 0.0
+
+    def close(self) -> None:
+        self.engine.close()
+
+    def _time_limits(self, count: int) -> Array:
+        """(count,) seconds."""
+        if self.mode != "train":
+            return np.full(count, TEST_SECONDS if self.mode == "test" else np.inf)
+        episode = self.scene.episode
+        shortest, longest, mean = (
+            start + ((end or start) - start) * self._annealed
+            for start, end in (
+                (episode.time_lim_min, episode.time_end_lim_min),
+                (episode.time_lim_max, episode.time_end_lim_max),
+                (episode.time_lim_exp, episode.time_end_lim_exp),
+            )
+        )
+        if episode.timer_type == "exp":
+            return np.minimum(shortest + self.rng.exponential(mean, count), longest)
+        return self.rng.uniform(min(shortest, longest), longest, count)

@@ -1,0 +1,110 @@
+"""What every engine shares: the PD loop, ground contact and recovery from blow-ups."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from itertools import combinations
+
+import numpy as np
+
+from env.character import Character
+from env.engines import stable_pd
+from env.settings import PhysicsSettings
+from env.spec import Array, InputError
+
+# Stable PD is softer the farther it looks ahead. Capping the horizon gives every engine the same
+# joints at its default rate, so that a policy carries over from one to another.
+MAX_PD_HORIZON = 1 / 240
+
+
+class Engine(ABC):
+    """A batch of characters, each alone on a flat floor at y = 0. Knows nothing of rewards."""
+
+    default_update_substeps: int  # PD updates per 1/60 s
+
+    def __init__(self, character: Character, physics: PhysicsSettings, num_envs: int) -> None:
+        self.character, self.physics, self.num_envs = character, physics, num_envs
+        pd_rate = 60 * (physics.num_update_substeps or self.default_update_substeps)
+        self.pd_steps = round(pd_rate / physics.control_rate)  # per control step
+        if self.pd_steps < 1:
+            raise InputError("--control_rate is above the PD rate; raise --num_update_substeps")
+        pd_seconds = 1 / (physics.control_rate * self.pd_steps)
+        self.timestep = pd_seconds / physics.num_sim_substeps
+        # Below half a PD step, the damping would overshoot and diverge.
+        self.pd_horizon = max(min(pd_seconds, MAX_PD_HORIZON), 0.6 * pd_seconds)
+
+        joints = len(character.joints)
+        self.torques = np.zeros((num_envs, character.dof_count))  # of the last PD update
+        self.touched = np.zeros((num_envs, joints), bool)  # the ground, during the last step
+        self.blown = np.zeros(num_envs, bool)  # during the last step; such a state means nothing
+        self._pose = np.tile(character.rest_pose(), (num_envs, 1))
+        self._velocity = np.zeros((num_envs, character.dof_count))
+        self._forces: dict[tuple[int, int], Array] = {}  # (env, body): newtons, world axes
+
+    def read(self) -> tuple[Array, Array]:
+        """Copies of the (envs, pose) poses and (envs, dofs) velocities."""
+        return self._pose.copy(), self._velocity.copy()
+
+    def write(self, ids: Array, pose: Array, velocity: Array) -> None:
+        """Put the characters `ids` in the given states."""
+        self._pose[ids], self._velocity[ids] = pose, velocity
+        self._store(ids)
+
+    def apply_force(self, env: int, body: int, force: Array) -> None:
+        """Push a body's centre throughout the next `step`: newtons, in world axes."""
+        self._forces[env, body] = self._forces.get((env, body), 0.0) + np.asarray(force, float)
+
+    def step(self, targets: Array) -> None:
+        """Run one control step, driving the joints toward (envs, pose) `targets`."""
+        if targets.shape != self._pose.shape:
+            raise ValueError(f"expected targets of shape {self._pose.shape}, got {targets.shape}")
+        targets = np.ascontiguousarray(targets, np.float64)
+        self.touched[:] = self.blown[:] = False
+        for _ in range(self.pd_steps):
+            stable_pd.control(
+                self.character.links,
+                self._pose,
+                self._velocity,
+                targets,
+                self.pd_horizon,
+                self.physics.torque_limit_mode == "axis",
+                self.torques,
+                self.touched,
+                self.blown,
+            )
+            self._park_blown()
+            self._advance()
+        self.blown |= ~np.isfinite(self._pose.sum(axis=1) + self._velocity.sum(axis=1))
+        self._park_blown()
+        self._forces.clear()
+
+    def _park_blown(self) -> None:
+        """Hold blown-up characters in the air, where their numbers cannot reach the simulator."""
+        if self.blown.any():
+            pose = self.character.rest_pose()
+            pose[1] = 5.0
+            self.write(np.flatnonzero(self.blown), pose, np.zeros(self.character.dof_count))
+
+    def _pairs_that_never_collide(self) -> list[tuple[int, int]]:
+        joints = self.character.joints
+        ancestors: list[set[int]] = [set()]
+        for joint in joints[1:]:
+            ancestors.append(ancestors[joint.parent] | {joint.parent})
+        spare_ancestors = self.physics.self_collision == "no_ancestors"
+        return [
+            (a, b)
+            for a, b in combinations(range(len(joints)), 2)
+            if not self.character.can_collide(a, b) or (spare_ancestors and a in ancestors[b])
+        ]
+
+    @abstractmethod
+    def _store(self, ids: Array) -> None:
+        """Copy `_pose` and `_velocity` of `ids` into the simulator."""
+
+    @abstractmethod
+    def _advance(self) -> None:
+        """Simulate one PD period under `torques` and `_forces`; refresh `_pose`, `_velocity`."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Free the simulator."""

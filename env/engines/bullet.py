@@ -1,0 +1,244 @@
+"""The PyBullet engine."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from env import rotation
+from env.character import Character
+from env.engines import urdf
+from env.engines.base import Engine
+from env.settings import PhysicsSettings
+from env.spec import Array
+
+
+@contextmanager
+def _without_stderr() -> Iterator[None]:
+    saved = os.dup(2)
+    with open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
+
+
+with _without_stderr():  # the import prints its build time
+    import pybullet
+
+# All characters share one world, since a world costs tens of megabytes. Each has its own floor,
+# a box, which gives a foot four contact points at once where a plane gives one.
+STOREY_HEIGHT = 50.0
+_FLOOR_HALF_SIZE = (20.0, 1.0, 20.0)
+_FLOOR_SLACK = 10.0  # m that a character may stray from its floor's centre before it follows
+_SOLVER_ITERATIONS = 10
+_XYZW = [1, 2, 3, 0]
+
+
+class BulletEngine(Engine):
+    """PyBullet's link `j - 1` is joint `j`; its base is the root's body, not the root's joint."""
+
+    default_update_substeps = 4
+
+    def __init__(self, character: Character, physics: PhysicsSettings, num_envs: int) -> None:
+        super().__init__(character, physics, num_envs)
+        self.client = pybullet.connect(pybullet.DIRECT)
+        pybullet.setGravity(*physics.gravity, self.client)
+        pybullet.setPhysicsEngineParameter(
+            fixedTimeStep=self.timestep,
+            numSolverIterations=_SOLVER_ITERATIONS,
+            enableFileCaching=0,
+            minimumSolverIslandSize=1,  # solves each character apart from the others
+            physicsClientId=self.client,
+        )
+        self._storeys = np.arange(num_envs) * STOREY_HEIGHT
+        self._floor_centres = np.zeros((num_envs, 2))  # x, z
+        self.floors = self._add_floors()
+        self.bodies = self._add_characters()
+
+        root = character.joints[0].body
+        self._base_offset, self._base_rotation = np.array(root.offset), urdf.inertial_rotation(root)
+        moving = [j for j, joint in enumerate(character.joints) if j and joint.dof_count]
+        self._links = [j - 1 for j in moving]
+        self._index_joints(moving)
+
+    def close(self) -> None:
+        if self.client >= 0:
+            pybullet.disconnect(self.client)
+            self.client = -1
+
+    def _index_joints(self, moving: list[int]) -> None:
+        """Build the linear maps between our poses and velocities and PyBullet's.
+
+        PyBullet's quaternions are xyzw, and it states a spherical joint's rotation, velocity and
+        torque in the axes of the child's inertial frame.
+        """
+        character = self.character
+        pose_map, dof_map = np.eye(character.pose_size), np.eye(character.dof_count)
+        self._pose_slices, self._dof_slices = [], []
+        order = [*range(7), *range(character.pose_size, character.pose_size + 6)]
+        for j in moving:
+            joint, link = character.joints[j], character.links[j]
+            at, dof = int(link["pose_start"]), int(link["dof_start"])
+            poses, dofs = slice(at, at + joint.pose_size), slice(dof, dof + joint.dof_count)
+            self._pose_slices.append(poses)
+            self._dof_slices.append(dofs)
+            if joint.kind == "spherical":
+                axes = rotation.rotate(urdf.inertial_rotation(joint.body), np.eye(3)).T
+                dof_map[dofs, dofs] = axes
+                pose_map[poses, poses] = block_diag(1.0, axes)[:, _XYZW]
+            order += [*range(at, poses.stop), *(character.pose_size + np.r_[dofs])]
+        pose_map[3:7, 3:7] = np.eye(4)[:, _XYZW]
+        self._pose_map, self._dof_map = pose_map, dof_map  # ours @ map = PyBullet's
+        # From the numbers that `_load` collects, to our pose and velocity side by side.
+        self._state_map = block_diag(pose_map, dof_map).T[order]
+
+    def _add_floors(self) -> list[int]:
+        client = self.client
+        shape = pybullet.createCollisionShape(
+            pybullet.GEOM_BOX, halfExtents=_FLOOR_HALF_SIZE, physicsClientId=client
+        )
+        floors = []
+        for storey in self._storeys:
+            centre = (0.0, storey - _FLOOR_HALF_SIZE[1], 0.0)
+            floor = pybullet.createMultiBody(
+                0, shape, basePosition=centre, useMaximalCoordinates=True, physicsClientId=client
+            )
+            self._set_surface(floor, -1)
+            floors.append(floor)
+        return floors
+
+    def _add_characters(self) -> list[int]:
+        flags = (
+            pybullet.URDF_MAINTAIN_LINK_ORDER
+            | pybullet.URDF_USE_INERTIA_FROM_FILE
+            | pybullet.URDF_USE_SELF_COLLISION  # spares parents
+            | pybullet.URDF_USE_IMPLICIT_CYLINDER
+            | pybullet.URDF_IGNORE_VISUAL_SHAPES
+        )
+        client, joints = self.client, self.character.joints
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "character.urdf")
+            path.write_bytes(urdf.to_urdf(self.character))
+            bodies = [
+                pybullet.loadURDF(str(path), (0, y + 5, 0), flags=flags, physicsClientId=client)
+                for y in self._storeys
+            ]
+        spared = [(a, b) for a, b in self._pairs_that_never_collide() if joints[b].parent != a]
+        for body in bodies:
+            # Alone in its call: damping is the whole body's, and sends the rest to the base too.
+            pybullet.changeDynamics(
+                body, -1, linearDamping=0, angularDamping=0, physicsClientId=client
+            )
+            for link, joint in enumerate(joints, start=-1):
+                self._set_surface(body, link)
+                if joint.body.collision_group == 0:
+                    pybullet.setCollisionFilterGroupMask(body, link, 0, 0, client)
+                self._release_motor(body, link, joint.kind)
+            for a, b in spared:
+                pybullet.setCollisionFilterPair(body, body, a - 1, b - 1, False, client)
+        return bodies
+
+    def _set_surface(self, body: int, link: int) -> None:
+        friction = self.physics.friction**0.5  # Bullet multiplies the two surfaces'
+        pybullet.changeDynamics(body, link, lateralFriction=friction, physicsClientId=self.client)
+
+    def _release_motor(self, body: int, link: int, kind: str) -> None:
+        """Joints start with a motor that holds them still."""
+        if kind == "spherical":
+            pybullet.setJointMotorControlMultiDof(
+                body,
+                link,
+                pybullet.POSITION_CONTROL,
+                targetPosition=(0, 0, 0, 1),
+                force=(0, 0, 0),
+                physicsClientId=self.client,
+            )
+        elif kind == "revolute":
+            pybullet.setJointMotorControl2(
+                body, link, pybullet.VELOCITY_CONTROL, force=0, physicsClientId=self.client
+            )
+
+    def _store(self, ids: Array) -> None:
+        pose, velocity = self._pose[ids], self._velocity[ids]
+        arm = rotation.rotate(pose[:, 3:7], self._base_offset)
+        pose[:, :3] += arm
+        pose[:, 1] += self._storeys[ids]
+        pose[:, 3:7] = rotation.multiply(pose[:, 3:7], self._base_rotation)
+        velocity[:, :3] += rotation.cross(velocity[:, 3:6], arm)
+        client = self.client
+        pose, velocity = pose @ self._pose_map, velocity @ self._dof_map
+        for env, q, v in zip(ids, pose.tolist(), velocity.tolist(), strict=True):
+            body = self.bodies[env]
+            pybullet.resetBasePositionAndOrientation(body, q[:3], q[3:7], client)
+            pybullet.resetBaseVelocity(body, v[:3], v[3:6], client)  # the line above zeroed it
+            pybullet.resetJointStatesMultiDof(
+                body,
+                self._links,
+                [q[part] for part in self._pose_slices],
+                [v[part] for part in self._dof_slices],
+                client,
+            )
+
+    def step(self, targets: Array) -> None:
+        self._follow_with_floors()
+        super().step(targets)
+
+    def _follow_with_floors(self) -> None:
+        roots = self._pose[:, [0, 2]]
+        for env in np.flatnonzero(np.abs(roots - self._floor_centres).max(axis=1) > _FLOOR_SLACK):
+            x, z = self._floor_centres[env] = roots[env]
+            centre = (x, self._storeys[env] - _FLOOR_HALF_SIZE[1], z)
+            pybullet.resetBasePositionAndOrientation(
+                self.floors[env], centre, (0, 0, 0, 1), self.client
+            )
+
+    def _advance(self) -> None:
+        client, links, mode = self.client, self._links, pybullet.TORQUE_CONTROL
+        mapped = self.torques @ self._dof_map
+        by_joint = [mapped[:, part].tolist() for part in self._dof_slices]
+        for _ in range(self.physics.num_sim_substeps):  # torques and forces last one step
+            for body, torques in zip(self.bodies, zip(*by_joint, strict=True), strict=True):
+                pybullet.setJointMotorControlMultiDofArray(  # crashes unless `forces` is a list
+                    body, links, mode, forces=list(torques), physicsClientId=client
+                )
+            for (env, index), force in self._forces.items():
+                self._push(self.bodies[env], index - 1, force)
+            pybullet.stepSimulation(client)
+        self._load()
+
+    def _push(self, body: int, link: int, force: Array) -> None:
+        if link < 0:
+            centre = pybullet.getBasePositionAndOrientation(body, self.client)[0]
+        else:
+            centre = pybullet.getLinkState(body, link, 0, 1, self.client)[0]
+        pybullet.applyExternalForce(body, link, force, centre, pybullet.WORLD_FRAME, self.client)
+
+    def _load(self) -> None:
+        client, links = self.client, self._links
+        numbers: list[float] = []
+        for body in self.bodies:
+            for part in pybullet.getBasePositionAndOrientation(body, client):
+                numbers += part
+            for part in pybullet.getBaseVelocity(body, client):
+                numbers += part
+            for position, speed, _, _ in pybullet.getJointStatesMultiDof(body, links, client):
+                numbers += position
+                numbers += speed
+        state = np.fromiter(numbers, float, len(numbers)).reshape(self.num_envs, -1)
+        pose, velocity = self._pose, self._velocity
+        state = state @ self._state_map
+        pose[:], velocity[:] = state[:, : pose.shape[1]], state[:, pose.shape[1] :]
+        pose[:, 3:7] = rotation.multiply(pose[:, 3:7], rotation.conjugate(self._base_rotation))
+        arm = rotation.rotate(pose[:, 3:7], self._base_offset)
+        pose[:, :3] -= arm
+        pose[:, 1] -= self._storeys
+        velocity[:, :3] -= rotation.cross(velocity[:, 3:6], arm)

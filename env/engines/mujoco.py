@@ -1,0 +1,120 @@
+"""The MuJoCo engine, on `mujoco.batch`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import mujoco
+import numpy as np
+from mujoco.batch import Batch, SimulationError
+
+from env import rotation
+from env.character import Body, Character
+from env.engines.base import Engine
+from env.settings import PhysicsSettings
+from env.spec import Array
+
+_Z_TO_Y = np.array([0.5**0.5, -(0.5**0.5), 0.0, 0.0])  # MuJoCo's planes and capsules point along Z
+_JOINT_TYPES = {
+    "root": mujoco.mjtJoint.mjJNT_FREE,
+    "spherical": mujoco.mjtJoint.mjJNT_BALL,
+    "revolute": mujoco.mjtJoint.mjJNT_HINGE,
+}
+
+
+class MujocoEngine(Engine):
+    """MuJoCo's state has our layout, but for the root's spin, which is in the root's own axes."""
+
+    default_update_substeps = 3
+
+    def __init__(self, character: Character, physics: PhysicsSettings, num_envs: int) -> None:
+        super().__init__(character, physics, num_envs)
+        self.model, self._body_ids = self._compile()
+        self.batch = Batch(self.model, num_envs, nthread=1)
+        self._qpos, self._qvel = self.batch.bind("qpos"), self.batch.bind("qvel")
+        self._applied_torques = self.batch.bind("qfrc_applied")
+        self._applied_forces = self.batch.bind("xfrc_applied")
+        self._warm_start = self.batch.bind("qacc_warmstart")
+        # MuJoCo numbers joints depth first, which a character need not.
+        self._pose_columns = self._columns(self.model.jnt_qposadr, "pose_size")
+        self._dof_columns = self._columns(self.model.jnt_dofadr, "dof_count")
+
+    def close(self) -> None:
+        """The batch frees itself with its last reference."""
+
+    def _store(self, ids: Array) -> None:
+        pose, velocity = self._pose[ids], self._velocity[ids]
+        velocity[:, 3:6] = rotation.rotate(rotation.conjugate(pose[:, 3:7]), velocity[:, 3:6])
+        self._qpos[ids[:, None], self._pose_columns] = pose
+        self._qvel[ids[:, None], self._dof_columns] = velocity
+        self._warm_start[ids] = 0.0
+
+    def _advance(self) -> None:
+        self._applied_torques[:, self._dof_columns] = self.torques
+        for (env, body), force in self._forces.items():
+            self._applied_forces[env, self._body_ids[body], :3] = force
+        try:
+            self.batch.step(nstep=self.physics.num_sim_substeps)
+        except SimulationError as error:
+            self.blown[error.ids] = True
+        if self._forces:
+            self._applied_forces[:] = 0.0
+        self._pose[:] = self._qpos[:, self._pose_columns]
+        self._velocity[:] = self._qvel[:, self._dof_columns]
+        self._velocity[:, 3:6] = rotation.rotate(self._pose[:, 3:7], self._velocity[:, 3:6])
+
+    def _columns(self, addresses: Array, size: str) -> Array:
+        return np.concatenate([
+            addresses[self.model.body_jntadr[body]] + np.arange(getattr(joint, size))
+            for joint, body in zip(self.character.joints, self._body_ids, strict=True)
+        ])  # fmt: skip
+
+    def _compile(self) -> tuple[Any, list[int]]:
+        spec = mujoco.MjSpec()
+        spec.compiler.degree = False
+        spec.option.timestep = self.timestep
+        spec.option.gravity = self.physics.gravity
+        spec.option.tolerance = 1e-4
+        off = mujoco.mjtDisableBit
+        # A silent reset would hide a blow-up. The others do nothing here but cost time.
+        for flag in (off.mjDSBL_AUTORESET, off.mjDSBL_ISLAND, off.mjDSBL_MIDPHASE):
+            spec.option.disableflags |= int(flag)
+        stiffest = (2 * self.timestep, 1.0)  # the shortest time constant that is stable
+        spec.default.geom.solref = spec.default.joint.solref_limit = stiffest
+        spec.default.geom.friction[0] = self.physics.friction
+        spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=(0, 0, 1), quat=_Z_TO_Y)
+
+        bodies: list[Any] = []
+        for index, joint in enumerate(self.character.joints):
+            parent = bodies[joint.parent] if index else spec.worldbody
+            body = parent.add_body(name=str(index), pos=joint.offset, quat=joint.rotation)
+            if joint.kind != "fixed":
+                body.add_joint(type=_JOINT_TYPES[joint.kind], range=joint.limits or (0, 0))
+            _add_solid(body, joint.body)
+            bodies.append(body)
+        for a, b in self._pairs_that_never_collide():
+            if self.character.joints[b].parent != a:  # MuJoCo spares parents by itself
+                spec.add_exclude(bodyname1=str(a), bodyname2=str(b))
+        model = spec.compile()
+        return model, [body.id for body in bodies]
+
+
+def _add_solid(body: Any, solid: Body) -> None:
+    body.explicitinertial = True
+    body.mass, body.inertia = solid.mass, solid.inertia
+    body.ipos, body.iquat = solid.offset, solid.rotation
+    size, quat = np.array(solid.size) / 2, np.array(solid.rotation)
+    shape = solid.shape
+    if shape == "capsule" and size[1] == 0:
+        shape = "sphere"
+    if shape in ("capsule", "cylinder"):
+        quat = rotation.multiply(quat, _Z_TO_Y)
+    collides = int(solid.collision_group != 0)
+    body.add_geom(
+        type=getattr(mujoco.mjtGeom, f"mjGEOM_{shape.upper()}"),
+        size=size,
+        pos=solid.offset,
+        quat=quat,
+        contype=collides,
+        conaffinity=collides,
+    )

@@ -1,0 +1,74 @@
+"""A scene: all that is needed to rebuild an environment, and so all that a policy file stores."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from env.character import Character
+from env.motion import Clip, Motions
+from env.settings import EngineName, EpisodeSettings, PhysicsSettings, TaskSettings
+from env.spec import Array, InputError
+
+# train: the settings as given. test: the score's rules. play: as test, but with no time limit,
+# and with random pushes if they are set.
+Mode = Literal["train", "test", "play"]
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    character: Character
+    clips: tuple[Clip, ...]
+    physics: PhysicsSettings = field(default_factory=PhysicsSettings)
+    episode: EpisodeSettings = field(default_factory=EpisodeSettings)
+    task: TaskSettings = field(default_factory=TaskSettings)
+
+    def __post_init__(self) -> None:
+        count = len(self.character.joints)
+        for key in ("fall_contact_bodies", "perturb_part_ids"):
+            for body in getattr(self.episode, key) or ():
+                if body >= count:
+                    raise InputError(f"--{key} {body}: the character's bodies are 0 to {count - 1}")
+        for clip in self.clips:
+            if clip.poses.shape[1] != self.character.pose_size:
+                raise InputError(f"the clip {clip.name} is for another character")
+
+    @cached_property
+    def motions(self) -> Motions:
+        return Motions(self.character, self.clips)
+
+    @cached_property
+    def fall_bodies(self) -> Array:
+        """(joints,) whether the body's contact with the ground is a fall."""
+        falls = np.array([joint.body.falls_on_contact for joint in self.character.joints])
+        if self.episode.fall_contact_bodies:
+            falls = np.isin(np.arange(len(falls)), self.episode.fall_contact_bodies)
+        return falls & self.episode.enable_char_contact_fall
+
+    def on_engine(self, engine: EngineName) -> Scene:
+        return replace(self, physics=self.physics.model_copy(update={"engine": engine}))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain types and arrays."""
+        groups = "character", "physics", "episode", "task"
+        content = {name: getattr(self, name).model_dump(mode="json") for name in groups}
+        return content | {"clips": [asdict(clip) for clip in self.clips]}
+
+    @classmethod
+    def from_dict(cls, content: Mapping[str, Any]) -> Scene:
+        """The inverse of `to_dict`; arrays may have become lists on the way."""
+        arrays = "durations", "poses"
+        return cls(
+            Character.model_validate(content["character"]),
+            tuple(
+                Clip(**{**clip, **{name: np.array(clip[name], float) for name in arrays}})
+                for clip in content["clips"]
+            ),
+            PhysicsSettings.model_validate(content["physics"]),
+            EpisodeSettings.model_validate(content["episode"]),
+            TaskSettings.model_validate(content["task"]),
+        )

@@ -1,0 +1,118 @@
+"""The settings of a scene. Keys that DeepMimic also has keep its names and meanings."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+from pydantic import Field, model_validator
+
+from env.spec import Settings
+
+EngineName = Literal["pybullet", "mujoco"]
+BodyIds = tuple[Annotated[int, Field(ge=0)], ...]
+
+
+class PhysicsSettings(Settings):
+    """Physics"""
+
+    engine: EngineName = "pybullet"
+    """The simulator that the policy is trained for and scored on: pybullet or mujoco."""
+    control_rate: float = Field(30.0, gt=0, le=1000)
+    """Policy steps per second."""
+    num_update_substeps: int | None = Field(None, ge=1, le=1000)
+    """PD updates per 1/60 s. Unset: 4 on PyBullet, 3 on MuJoCo."""
+    num_sim_substeps: int = Field(1, ge=1, le=100)
+    """Physics steps per PD update."""
+    gravity: tuple[float, float, float] = (0.0, -9.8, 0.0)
+    """In m/s^2; Y is up."""
+    friction: float = Field(0.81, ge=0)
+    """Coefficient of friction of every contact."""
+    torque_limit_mode: Literal["norm", "axis"] = "norm"
+    """Whether a spherical joint's limit bounds its torque's norm or each axis."""
+    self_collision: Literal["all", "no_ancestors"] = "all"
+    """Bodies collide with all but their parent, or with all but their ancestors."""
+
+
+class EpisodeSettings(Settings):
+    """Episodes"""
+
+    fall_contact_bodies: BodyIds | None = None
+    """Bodies whose contact with the ground is a fall. Unset: worked out from the clip."""
+    enable_char_contact_fall: bool = True
+    """Whether such contact counts as a fall."""
+    enable_fall_end: bool = True
+    """Whether a fall ends a training episode."""
+    time_lim_min: float = Field(10.0, gt=0)
+    """Shortest time limit of a training episode, in seconds."""
+    time_lim_max: float = Field(10.0, gt=0)
+    """Longest such limit."""
+    time_lim_exp: float = Field(1.0, gt=0)
+    """Mean of the exponential draw, under --timer_type exp."""
+    time_end_lim_min: float | None = Field(None, gt=0)
+    """--time_lim_min after annealing."""
+    time_end_lim_max: float | None = Field(None, gt=0)
+    """--time_lim_max after annealing."""
+    time_end_lim_exp: float | None = Field(None, gt=0)
+    """--time_lim_exp after annealing."""
+    timer_type: Literal["uniform", "exp"] = "uniform"
+    """How an episode's limit is drawn between the shortest and the longest."""
+    anneal_samples: int = -1
+    """Samples over which the time limits anneal; below 1, they do not."""
+    enable_rand_perturbs: bool = False
+    """Push the character at random, in training and playback."""
+    perturb_time_min: float | None = Field(None, ge=0)
+    """Shortest gap between pushes, in seconds. Unset: no push comes."""
+    perturb_time_max: float | None = Field(None, ge=0)
+    """Longest gap."""
+    min_perturb: float = Field(50.0, ge=0)
+    """Weakest push, in newtons."""
+    max_perturb: float = Field(100.0, ge=0)
+    """Strongest push."""
+    min_pertrub_duration: float = Field(0.1, ge=0)
+    """Shortest push, in seconds (DeepMimic's spelling)."""
+    max_perturb_duration: float = Field(0.5, ge=0)
+    """Longest push."""
+    perturb_part_ids: BodyIds = ()
+    """Bodies that may be pushed. Unset: all."""
+
+    @model_validator(mode="after")
+    def _ranges_are_in_order(self) -> EpisodeSettings:
+        for low, high in (
+            ("time_end_lim_min", "time_end_lim_max"),
+            ("perturb_time_min", "perturb_time_max"),
+            ("min_perturb", "max_perturb"),
+            ("min_pertrub_duration", "max_perturb_duration"),
+        ):
+            bounds = getattr(self, low), getattr(self, high)
+            if None not in bounds and bounds[0] > bounds[1]:
+                raise ValueError(f"--{low} ({bounds[0]}) is above --{high} ({bounds[1]})")
+        return self
+
+
+class TaskSettings(Settings):
+    """Task"""
+
+    scene: str = "imitate"
+    """The task: imitate, kin_char (only plays the clip), or one that you registered."""
+    observation_layout: str = "tracking"
+    """What the policy observes."""
+    action_layout: str = "reference_offset"
+    """How an action becomes PD targets."""
+    sync_char_root_pos: bool = True
+    """At each cycle's end, move the reference onto the character."""
+    sync_char_root_rot: bool = False
+    """At each cycle's end, turn the reference to the character's heading."""
+    enable_rand_rot_reset: bool = False
+    """Start each episode facing a random direction."""
+    enable_root_rot_fail: bool = False
+    """A root more than 90 degrees from the reference's counts as a fall."""
+    hold_end_frame: float = Field(0.0, ge=0)
+    """Seconds for which training holds the last frame of a clip that does not loop."""
+    stray_angle: float | None = Field(0.8, gt=0)
+    """Training only: end an episode whose root turns this many radians from the reference's."""
+    stray_distance: float | None = Field(0.3, gt=0)
+    """Training only: end an episode whose root is this many metres above or below it."""
+    hard_start_share: float = Field(0.5, ge=0, le=1)
+    """Share of training episodes that start just before the moments at which others failed."""
+    extra_rewards: tuple[str, ...] = ()
+    """Training only: names of reward terms that you registered."""

@@ -1,0 +1,53 @@
+"""Action layouts. A released layout never changes, since policies store only its name."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from env import kinematics
+from env.character import Character
+from env.spec import Array
+from env.tasks.reference import Reference
+
+
+class ActionLayout(ABC):
+    """How (envs, actions) become PD targets. The four arrays are those of `EnvSpec`."""
+
+    mean: Array
+    std: Array
+    low: Array
+    high: Array
+
+    def __init__(self, character: Character) -> None:
+        self.character = character
+
+    @abstractmethod
+    def targets(self, reference: Reference, actions: Array) -> Array:
+        """(envs, pose); the root's part is not read."""
+
+
+class ReferenceOffset(ActionLayout):
+    """A rotation vector, or an angle, per joint on top of the reference half a step ahead.
+
+    The target also leads the reference by Kd/Kp times its velocity, which cancels the PD's lag.
+    """
+
+    def __init__(self, character: Character) -> None:
+        super().__init__(character)
+        size = character.dof_count - 6
+        self.mean, self.std = np.zeros(size), np.ones(size)
+        self.low, self.high = np.full(size, -np.pi), np.full(size, np.pi)
+        lags = [joint.kd / joint.kp if joint.kp else 0.0 for joint in character.joints]
+        self._lags = np.array(lags)[character.dof_joints]  # s
+
+    def targets(self, reference: Reference, actions: Array) -> Array:
+        midway = reference.times + 0.5 * reference.step_seconds
+        pose, velocity = reference.motions.sample(reference.clip_ids, midway)
+        offsets = velocity * self._lags
+        offsets[:, 6:] += actions
+        return kinematics.displace(self.character, pose, offsets)
+
+
+ACTIONS: dict[str, type[ActionLayout]] = {"reference_offset": ReferenceOffset}

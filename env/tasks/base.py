@@ -1,0 +1,62 @@
+"""The interface of a task."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import numpy as np
+
+from env.kinematics import Kinematics
+from env.scene import Mode, Scene
+from env.spec import Array, EnvSpec, InputError
+
+Choice = TypeVar("Choice")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A task's judgement of one step. Every array is (envs,)."""
+
+    rewards: Array  # in [0, 1]; the environment zeroes a fallen character's
+    failed: Array  # a fall, or a failure of the task's own
+    metrics: dict[str, Array] = field(default_factory=dict)  # `reward_*` are the reward's terms
+
+
+class Task(ABC):
+    """What the character is to do. The environment owns the engine, falls, timers and pushes."""
+
+    spec: EnvSpec
+
+    def __init__(self, scene: Scene, num_envs: int, mode: Mode) -> None:
+        self.scene, self.num_envs, self.mode = scene, num_envs, mode
+
+    @abstractmethod
+    def start(
+        self, ids: Array, rng: np.random.Generator, time: float | None = None
+    ) -> tuple[Array, Array]:
+        """Begin episodes, at `time` in the clip if given; return their poses and velocities."""
+
+    @abstractmethod
+    def observe(self, state: Kinematics, ids: Array) -> Array:
+        """(ids, observations), given the `state` of just those characters."""
+
+    @abstractmethod
+    def targets(self, actions: Array) -> Array:
+        """(envs, pose) the PD targets for the next step."""
+
+    @abstractmethod
+    def advance(self, state: Kinematics, fallen: Array) -> Verdict:
+        """Move on by one control step, and judge the `state` that it led to."""
+
+    def steps_to_finish(self, ids: Array) -> Array:
+        """(ids,) steps after which episodes just begun have succeeded; infinite if never."""
+        return np.full(len(ids), np.inf)
+
+
+def choose(choices: Mapping[str, Choice], name: str, key: str) -> Choice:
+    if name not in choices:
+        raise InputError(f"--{key} {name} is not supported; the choices are: {', '.join(choices)}")
+    return choices[name]
