@@ -37,7 +37,8 @@ class EpisodeSettings(Settings):
     """Episodes"""
 
     fall_contact_bodies: BodyIds | None = None
-    """Bodies whose contact with the ground is a fall. Unset: worked out from the clip."""
+    """Bodies whose contact with the ground is a fall. Unset: those that --character_files
+    marks or, without that key, those that the clip keeps off the ground."""
     enable_char_contact_fall: bool = True
     """Whether such contact counts as a fall."""
     enable_fall_end: bool = True

@@ -17,6 +17,7 @@ from env.spec import InputError, RunError, Settings
 from kinemimic import launch
 from kinemimic.commands import COMMANDS, Outcome
 from kinemimic.config import Arguments, suggest
+from kinemimic.settings import LaunchSettings
 
 log = logging.getLogger("kinemimic")
 
@@ -47,7 +48,9 @@ def main(words: Sequence[str] | None = None) -> int:
             arguments = Arguments.from_command_line(words[1:] if name else words)
             as_json = _pop_json(arguments)
             name = _check(name, arguments)
-        if name in ("train", "bench") or launch.is_first_rank():
+            if name == "train":
+                launch.start_ranks(arguments.build(LaunchSettings).num_workers, words)
+        if name == "train" or launch.is_first_rank():
             return _finish(_command(name).run(arguments), as_json)
         return 0
     except (InputError, RunError) as error:

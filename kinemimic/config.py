@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import difflib
 import re
 import types
@@ -68,6 +69,12 @@ class Arguments:
     def on_command_line(self, key: str) -> bool:
         return key in self.given and self.given[key].file is None
 
+    def without(self, keys: Collection[str]) -> Arguments:
+        """A copy that lacks `keys`, even if the arg file has them."""
+        kept = copy.copy(self)
+        kept.given = {key: given for key, given in self.given.items() if key not in keys}
+        return kept
+
     def reject_unknown(self, known: Collection[str]) -> None:
         for key, given in self.given.items():
             if key not in known:
@@ -88,7 +95,7 @@ class Arguments:
 
     def build(self, group: type[Group], base: Mapping[str, Any] | None = None) -> Group:
         """The group's defaults, overridden by `base`, overridden by the keys given."""
-        values = dict(base or {})
+        values = {key: value for key, value in (base or {}).items() if key in group.model_fields}
         for key, field in group.model_fields.items():
             if key in self.given:
                 values[key] = self._value(key, field.annotation)
@@ -121,7 +128,7 @@ class Arguments:
         if bool in kinds and not words:
             return True
         word = self._single(key)
-        if any(typing.get_origin(kind) is typing.Literal for kind in kinds):
+        if any(word.lower() in typing.get_args(kind) for kind in kinds):  # one of a Literal's
             return word.lower()
         if type(None) in kinds and word.lower() in ("none", "inf"):
             return None

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import logging
 import os
+import shlex
 import shutil
 import sys
 import sysconfig
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import NoReturn
 
 from env.spec import InputError, RunError
 from learning.distributed import transport
 
-log = logging.getLogger("kinemimic")
+_MAX_RANKS = 4096
+_STARTED_AS = "KINEMIMIC_STARTED_AS"  # hands `own_command` on to the ranks
 
 
 class SharedInputError(InputError):
@@ -26,6 +26,25 @@ def use_one_maths_thread() -> None:
     """Ranks are the unit of parallelism. Takes effect in libraries not yet imported."""
     for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ.setdefault(name, "1")
+
+
+def maths_threads() -> int:
+    """One, unless the user has asked for more."""
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return max(int(asked), 1) if asked.isdigit() else 1
+
+
+def own_command(*words: str) -> str:
+    """A command line for the user to copy, which starts Kinemimic as this process was started."""
+    script = os.environ.get(_STARTED_AS) or _started_as()
+    return f"{script} {shlex.join(words)}"
+
+
+def _started_as() -> str:
+    if not sys.argv[0].endswith("run.py"):
+        return "kinemimic"
+    on_path = shutil.which("python") == sys.executable
+    return shlex.join(["python" if on_path else os.path.relpath(sys.executable), sys.argv[0]])
 
 
 def is_first_rank() -> bool:
@@ -50,13 +69,24 @@ def mpi_command(ranks: int, words: Sequence[str]) -> list[str]:
         raise InputError("--num_workers needs mpiexec: pip install mpich, or load your own MPI")
     # -P keeps the working folder off the import path: DeepMimic's has its own env/ and learning/.
     root = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-    start = f"import sys; sys.path.insert(0, {root!a}); from kinemimic.cli import main; exit(main())"
+    start = f"import sys; sys.path[:0] = [{root!a}]; import kinemimic.cli as c; sys.exit(c.main())"
     return [mpiexec, "-n", str(ranks), sys.executable, "-P", "-c", start, *words]
 
 
-def become_launcher(ranks: int, words: Sequence[str]) -> NoReturn:
-    """Replace this process with mpiexec, so that signals and the exit status are the job's."""
+def start_ranks(wanted: int | str | None, words: Sequence[str]) -> None:
+    """Become mpiexec, so that signals and the exit status are the job's. Returns in a rank."""
+    running = transport.launcher_size()
+    if wanted is None or (wanted == "auto" and running > 1):
+        return
+    ranks = core_count() if wanted == "auto" else int(wanted)
+    if not 1 <= ranks <= _MAX_RANKS:
+        raise InputError(f"--num_workers {ranks}: must be from 1 to {_MAX_RANKS}")
+    if ranks == running:
+        return
+    if running > 1:
+        raise InputError(f"--num_workers is {ranks}, but the launcher started {running} ranks")
     command = mpi_command(ranks, words)
+    os.environ[_STARTED_AS] = _started_as()
     os.environ.setdefault("UCX_TLS", "self,sm")  # one host: the ranks need no network listeners
     os.execv(command[0], command)
 

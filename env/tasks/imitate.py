@@ -85,7 +85,9 @@ class Imitate(Task):
 
         failed = fallen | self._has_strayed(state, wanted)
         if self.mode == "train":
-            self._failures.extend(zip(reference.clip_ids[failed], reference.times[failed], strict=True))
+            self._failures.extend(
+                zip(reference.clip_ids[failed], reference.times[failed], strict=True)
+            )
         metrics = {f"reward_{name}": values for name, values in terms.items()}
         metrics["joint_error_cm"] = 100 * reward.joint_error(state, wanted)
         return Verdict(rewards, failed, metrics)

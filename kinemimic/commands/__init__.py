@@ -14,6 +14,8 @@ from typing import Any
 
 # Command name: module name.
 COMMANDS: dict[str, str] = {
+    "train": "train",
+    "eval": "evaluate",
     "logs": "logs",
 }
 

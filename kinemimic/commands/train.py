@@ -1,0 +1,50 @@
+"""Teach the character a clip."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+from kinemimic import launch
+from kinemimic.commands import Outcome
+from kinemimic.config import Arguments
+from kinemimic.settings import SCENE_GROUPS, LaunchSettings, TrainSettings
+from learning.settings import AgentSettings, RunSettings
+
+if TYPE_CHECKING:
+    from kinemimic.training import TrainingResult
+
+SETTINGS = (LaunchSettings, TrainSettings, RunSettings, *SCENE_GROUPS, AgentSettings)
+
+_ENDINGS = {"budget": "Spent the budget", "target": "Reached the target"}
+
+
+def run(arguments: Arguments) -> Outcome:
+    started = time.monotonic()
+    from kinemimic.training import train
+
+    result = train(arguments, started)
+    data = asdict(result) | {"model_file": result.model_file and str(result.model_file)}
+    return Outcome(_summary(result), data)
+
+
+def _summary(result: TrainingResult) -> str:
+    if result.ending == "dry_run":
+        return "Everything loads and the simulation steps. Nothing was written."
+    ending = _ENDINGS.get(result.ending, f"Stopped by {result.ending}")
+    lines = [f"{ending} after {result.samples:,} samples and {result.minutes:.1f} minutes."]
+    for role, shares in result.time_shares.items():
+        spent = ", ".join(
+            f"{phase} {share:.0%}" for phase, share in shares.items() if share >= 5e-3
+        )
+        lines.append(f"Time as {role}: {spent}")
+    if result.ending not in _ENDINGS:
+        lines.append("The run is saved: --resume true carries it on.")
+    if result.model_file:
+        lines.append(
+            f"Best policy: normalized return {result.normalized_return:.3f}, "
+            f"survival {result.survival_rate:.0%}. To watch it:\n"
+            f"  {launch.own_command('play', '--model_files', str(result.model_file))}"
+        )
+    return "\n".join(lines)

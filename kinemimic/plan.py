@@ -1,0 +1,163 @@
+"""Everything that a training run will use, loaded and checked before it starts."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+from env import engines
+from env.character_env import CharacterEnv, make_task
+from env.scene import Scene
+from env.settings import EngineName, PhysicsSettings
+from env.spec import EnvSpec, InputError
+from env.tasks.base import choose
+from kinemimic import policies, scenes
+from kinemimic.agent_file import read_agent_file
+from kinemimic.config import Arguments
+from kinemimic.logs.writer import require_tensorboard
+from kinemimic.settings import FileSettings, SeedSettings, TrainSettings
+from learning.actor import Purpose
+from learning.algorithms import ALGORITHMS
+from learning.job import Job
+from learning.networks import Model
+from learning.settings import AgentSettings, RunSettings
+
+log = logging.getLogger("kinemimic")
+
+_BUDGETS = ("max_samples", "max_minutes")
+_ONE_LAUNCH_ONLY = ("resume", "overwrite", "dry_run", "output_path")
+# With any of these changed, the stored weights, optimizers or best score would mean another thing.
+_FIXED_FOR_A_RUN = (
+    *PhysicsSettings.model_fields,
+    *("scene", "observation_layout", "action_layout", "sync_char_root_pos", "sync_char_root_rot"),
+    *("fall_contact_bodies", "enable_char_contact_fall", "enable_root_rot_fail"),
+    *("algorithm", "optimizer", "actor_layers", "critic_layers", "activation", "discount"),
+)
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    """What a checkpoint says of its run; the same keys need not be given again."""
+
+    config: dict[str, Any]
+    scene: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Plan:
+    scene: Scene
+    spec: EnvSpec
+    model: Model
+    is_warm_start: bool
+    pretrain_engine: EngineName | None
+    agent: AgentSettings
+    run: RunSettings
+    options: TrainSettings
+    seed: int
+    config: dict[str, Any]  # every resolved setting
+
+    def make_env(self, purpose: Purpose, num_envs: int) -> CharacterEnv:
+        if purpose == "pretrain" and self.pretrain_engine:
+            return CharacterEnv(self.scene.on_engine(self.pretrain_engine), num_envs)
+        return CharacterEnv(self.scene, num_envs, "test" if purpose == "test" else "train")
+
+    def job(self) -> Job:
+        return Job(
+            self.make_env,
+            self.spec,
+            self.model,
+            self.agent,
+            self.run,
+            self.seed,
+            has_pretrain_env=self.pretrain_engine is not None,
+            keeps_offset_scale=self.is_warm_start,
+        )
+
+
+def make_plan(arguments: Arguments, drawn_seed: int, stored: StoredRun | None) -> Plan:
+    """`drawn_seed` serves where the user has given none."""
+    arguments = _with_one_source_of_budget(arguments)
+    defaults = _stored_defaults(arguments, stored)
+    start = None
+    if "model_files" in arguments and not stored and arguments.build(FileSettings).model_files:
+        start = policies.load_policy(arguments)
+    if not stored or "agent_files" in arguments:
+        defaults |= read_agent_file(arguments.find("agent_files", FileSettings().agent_files))
+
+    known = Scene.from_dict(stored.scene) if stored else start.scene if start else None
+    scene = scenes.build_scene(arguments, known, defaults)
+    engines.require(scene.physics.engine)
+    spec = make_task(scene, 1, "train").spec
+    scenes.check_trainable(scene)
+
+    agent = arguments.build(AgentSettings, defaults)
+    choose(ALGORITHMS, agent.algorithm, "algorithm")
+    run, options = arguments.build(RunSettings, defaults), arguments.build(TrainSettings, defaults)
+    if options.tensorboard:
+        require_tensorboard()
+    seed = arguments.build(SeedSettings, defaults).rand_seed
+    seed = drawn_seed if seed is None else seed
+    model = _warm_model(start, scene) if start else Model.untrained(spec, agent, seed)
+    shape = model.architecture.model_dump(include=set(AgentSettings.model_fields))
+    agent = agent.model_copy(update=shape)
+
+    config: dict[str, Any] = {"rand_seed": seed}
+    files = arguments.build(FileSettings, defaults)
+    for group in (files, options, run, agent, scene.physics, scene.episode, scene.task):
+        config |= group.model_dump(mode="json")
+    if stored and known:
+        _refuse_changes(config, scene, stored.config, known)
+    pretrain_engine = _pretrain_engine(options, scene)
+    return Plan(scene, spec, model, bool(start), pretrain_engine, agent, run, options, seed, config)
+
+
+def _with_one_source_of_budget(arguments: Arguments) -> Arguments:
+    """A budget on the command line replaces the arg file's, whichever its unit."""
+    if not any(map(arguments.on_command_line, _BUDGETS)):
+        return arguments
+    return arguments.without([key for key in _BUDGETS if not arguments.on_command_line(key)])
+
+
+def _stored_defaults(arguments: Arguments, stored: StoredRun | None) -> dict[str, Any]:
+    if stored is None:
+        return {}
+    dropped = _ONE_LAUNCH_ONLY + (_BUDGETS if any(key in arguments for key in _BUDGETS) else ())
+    return {key: value for key, value in stored.config.items() if key not in dropped}
+
+
+def _warm_model(start: policies.Policy, scene: Scene) -> Model:
+    if start.model is None:
+        raise InputError(f"{start.path} has no critic to train on from; give the .pt policy")
+    if misfits := policies.find_misfits(start, scene):
+        raise InputError(f"{start.path} does not fit --agent_files: {'; '.join(misfits)}")
+    return start.model
+
+
+def _pretrain_engine(options: TrainSettings, scene: Scene) -> EngineName | None:
+    name = options.pretrain_engine
+    if name == "auto":
+        name = "mujoco" if engines.is_installed("mujoco") else "none"
+    if name == "none" or name == scene.physics.engine:
+        return None
+    engines.require(name)
+    return name
+
+
+def _refuse_changes(
+    config: dict[str, Any], scene: Scene, before: dict[str, Any], was: Scene
+) -> None:
+    changes = [
+        f"--{key} was {before[key]} and is now {config[key]}"
+        for key in _FIXED_FOR_A_RUN
+        if key in before and before[key] != config[key]
+    ]
+    if scene.character != was.character:
+        changes.insert(0, "--character_files or --char_ctrl_files gives another character")
+    if not scenes.same_clips(scene.clips, was.clips):
+        changes.insert(0, "--motion_file gives another motion")
+    if changes:
+        raise InputError(
+            f"the run cannot be resumed: {'; '.join(changes)}. Undo that, or start a new run "
+            "from its policy with --model_files and another --output_path"
+        )

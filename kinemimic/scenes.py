@@ -1,0 +1,138 @@
+"""Assembling a scene from the user's keys and files."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from env import clip_checks
+from env.character import Character
+from env.formats.character_file import read_character
+from env.formats.motion_file import read_clips
+from env.motion import Clip
+from env.scene import Scene
+from env.settings import EpisodeSettings, PhysicsSettings, TaskSettings
+from env.spec import InputError
+from kinemimic import resources
+from kinemimic.config import Arguments
+from kinemimic.settings import FileSettings
+
+log = logging.getLogger("kinemimic")
+
+
+def build_scene(
+    arguments: Arguments, stored: Scene | None = None, defaults: Mapping[str, Any] | None = None
+) -> Scene:
+    """Keys given win over `defaults` (an agent file's), which win over a `stored` scene."""
+    character = load_character(arguments, stored)
+    clips = _load_clips(arguments, character, stored)
+    base: dict[str, Any] = {}
+    for group in (stored.physics, stored.episode, stored.task) if stored else ():
+        base |= group.model_dump()
+    base |= defaults or {}
+    scene = Scene(
+        character,
+        clips,
+        arguments.build(PhysicsSettings, base),
+        arguments.build(EpisodeSettings, base),
+        arguments.build(TaskSettings, base),
+    )
+    if _contacts_are_open(arguments, scene, stored):
+        scene = _with_contacts_from_clips(scene)
+    return scene
+
+
+def load_character(arguments: Arguments, stored: Scene | None = None) -> Character:
+    files = FileSettings()
+    if "character_files" in arguments and "char_ctrl_files" not in arguments:
+        character = read_character(arguments.find("character_files"))
+        # Enough to show a clip. Gains that fit are borrowed, so that a reshaped body trains too.
+        donor = stored.character if stored else load_character(Arguments({}))
+        if donor.names != character.names:
+            return character
+        joints = zip(character.joints, donor.joints, strict=True)
+        gains = (own.model_copy(update={"kp": other.kp, "kd": other.kd}) for own, other in joints)
+        return Character(joints=tuple(gains))
+    if stored and "char_ctrl_files" not in arguments:
+        return stored.character
+    return read_character(
+        arguments.find("character_files", files.character_files),
+        arguments.find("char_ctrl_files", files.char_ctrl_files),
+    )
+
+
+def check_trainable(scene: Scene) -> None:
+    """Refuse a scene that cannot be learned, and warn of what will make it hard."""
+    character = scene.character
+    if not any(joint.kp for joint in character.joints):
+        raise InputError(
+            "the character has no PD gains; name its controller with --char_ctrl_files"
+        )
+    for clip in scene.clips:
+        for problem in clip_checks.check_clip(character, clip):
+            if problem.fatal:
+                raise InputError(f"{clip.name}: {problem.message}")
+            log.warning("%s: %s", clip.name, problem.message)
+        banned = [b for b in clip_checks.certain_contacts(character, clip) if scene.fall_bodies[b]]
+        if banned:
+            log.warning(
+                "%s itself puts %s on the ground, which would end its episodes; take %s out of "
+                "--fall_contact_bodies",
+                clip.name,
+                ", ".join(character.names[body] for body in banned),
+                " ".join(map(str, banned)),
+            )
+
+
+def same_clips(a: tuple[Clip, ...], b: tuple[Clip, ...]) -> bool:
+    return len(a) == len(b) and all(
+        (x.loops, x.weight, x.poses.shape) == (y.loops, y.weight, y.poses.shape)
+        and np.allclose(x.poses, y.poses, rtol=0, atol=1e-9)
+        and np.array_equal(x.durations, y.durations)
+        for x, y in zip(a, b, strict=True)
+    )
+
+
+def _load_clips(
+    arguments: Arguments, character: Character, stored: Scene | None
+) -> tuple[Clip, ...]:
+    if "motion_file" in arguments:
+        return tuple(read_clips(arguments.find("motion_file"), character, resources.find))
+    if stored:
+        return stored.clips
+    raise InputError(
+        "there is no clip: give --motion_file, or a preset such as "
+        "--arg_file args/train_humanoid3d_walk_args.txt"
+    )
+
+
+def _contacts_are_open(arguments: Arguments, scene: Scene, stored: Scene | None) -> bool:
+    """Whether nobody has said which bodies may touch the ground in this very clip."""
+    keys = "fall_contact_bodies", "enable_char_contact_fall"
+    if any(map(arguments.on_command_line, keys)):
+        return scene.episode.enable_char_contact_fall and not scene.episode.fall_contact_bodies
+    if arguments.on_command_line("motion_file"):
+        return not (stored and same_clips(stored.clips, scene.clips) and _keeps(scene, stored))
+    return not (stored or any(key in arguments for key in (*keys, "character_files")))
+
+
+def _keeps(scene: Scene, stored: Scene) -> bool:
+    return np.array_equal(scene.fall_bodies, stored.fall_bodies)
+
+
+def _with_contacts_from_clips(scene: Scene) -> Scene:
+    character = scene.character
+    allowed = {
+        body for clip in scene.clips for body in clip_checks.ground_contacts(character, clip)
+    }
+    falls = tuple(body for body in range(len(character.joints)) if body not in allowed)
+    log.info(
+        "From the clip, these may touch the ground: %s (--fall_contact_bodies overrides this)",
+        ", ".join(character.names[body] for body in sorted(allowed)),
+    )
+    update = {"fall_contact_bodies": falls, "enable_char_contact_fall": bool(falls)}
+    return replace(scene, episode=scene.episode.model_copy(update=update))

@@ -1,0 +1,147 @@
+"""The actor: steps environments under an agent, and tests the policy."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+import numpy as np
+
+from env.spec import Array, Done, Step, VecEnv
+from learning import evaluation, signals
+from learning.agent import Agent, Collector
+from learning.evaluation import Score
+from learning.inference import Inference
+from learning.memory import Segments
+from learning.messages import Directive, Tally
+from learning.rows import RowLayout
+from learning.timing import PhaseTimer
+
+Purpose = Literal["train", "pretrain", "test"]
+MakeEnv = Callable[[Purpose, int], VecEnv]  # takes the number of environments
+
+
+class Actors(Protocol):
+    """A learner's source of experience: one actor in its process, or several on other ranks."""
+
+    def collect(self, directive: Directive) -> tuple[list[Segments], Tally]: ...
+
+    def test(self, directive: Directive) -> tuple[Score, Tally]: ...
+
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Workload:
+    lanes: Sequence[int]  # environments in each batch; with two, one simulates while one infers
+    steps: int  # per iteration
+    test_episodes: int
+    test_seed: Sequence[int]  # every test plays the same starts, so that tests compare fairly
+
+
+class _Lane:
+    """One batch of environments, with its episodes in progress."""
+
+    def __init__(self, env: VecEnv, steps: int) -> None:
+        self.env = env
+        self.collector = Collector(RowLayout(env.spec), env.num_envs, steps)
+        self.observations = env.reset()
+        self.returns, self.lengths = np.zeros((2, env.num_envs))
+
+
+class Actor:
+    def __init__(
+        self,
+        make_env: MakeEnv,
+        inference: Inference,
+        workload: Workload,
+        rng: np.random.Generator,
+        timer: PhaseTimer,
+    ) -> None:
+        self._make_env, self._inference, self._workload = make_env, inference, workload
+        self._agent, self._timer = Agent(rng), timer
+        self._lanes: list[_Lane] = []
+        self._purpose: Purpose | None = None
+        self._test_env: VecEnv | None = None
+
+    def collect(self, directive: Directive) -> tuple[list[Segments], Tally]:
+        """Take one iteration's steps. Episodes carry on from one call to the next."""
+        self._prepare(directive)
+        timer, lanes, steps = self._timer, self._lanes, self._workload.steps
+        sums: dict[str, float] = defaultdict(float)
+        metrics: dict[str, list[Array]] = defaultdict(list)
+        with timer("infer"):
+            replies = [self._inference.submit("policy", lane.observations) for lane in lanes]
+        for steps_left in reversed(range(steps)):
+            for index, lane in enumerate(lanes):
+                with timer("infer"):
+                    decision = self._agent.decide(replies[index]())
+                with timer("observe"):
+                    step = lane.env.step(decision.actions)
+                timer.rebook(step.engine_seconds, "observe", "simulate")
+                with timer("batch"):
+                    lane.collector.record(lane.observations, decision, step)
+                    for name, values in step.metrics.items():
+                        metrics[name].append(values)
+                with timer("observe"):
+                    _carry_on(lane, step, sums)
+                if steps_left:
+                    with timer("infer"):
+                        replies[index] = self._inference.submit("policy", lane.observations)
+        with timer("batch"):
+            sums["steps"] = steps * sum(self._workload.lanes)
+            totals = {name: float(np.nansum(np.hstack(each))) for name, each in metrics.items()}
+            return [lane.collector.take() for lane in lanes], Tally(dict(sums), totals)
+
+    def test(self, directive: Directive) -> tuple[Score, Tally]:
+        if not self._workload.test_episodes:
+            return Score(), Tally()
+        with self._timer("test"):
+            if self._test_env is None:
+                self._test_env = self._make_env("test", self._workload.test_episodes)
+            self._test_env.rng = np.random.default_rng(self._workload.test_seed)
+            score = evaluation.score(self._test_env, self._inference, signals.stop_requested)
+            return score, Tally()
+
+    def close(self) -> None:
+        self._close_lanes()
+        if self._test_env is not None:
+            self._test_env.close()
+
+    def _prepare(self, directive: Directive) -> None:
+        purpose: Purpose = "pretrain" if directive.pretraining else "train"
+        if purpose != self._purpose:
+            self._close_lanes()
+            self._purpose = purpose
+            for count in self._workload.lanes:
+                env = self._make_env(purpose, count)
+                env.rng = self._agent.rng
+                env.anneal(directive.samples)
+                self._lanes.append(_Lane(env, self._workload.steps))
+        for lane in self._lanes:
+            lane.env.anneal(directive.samples)
+        self._agent.rate = directive.exploration.rate
+        self._agent.temperature = directive.exploration.temperature
+
+    def _close_lanes(self) -> None:
+        while self._lanes:
+            self._lanes.pop().env.close()
+
+
+def _carry_on(lane: _Lane, step: Step, sums: dict[str, float]) -> None:
+    """Count the step, and restart the episodes that it ended."""
+    rewards = np.where(np.isfinite(step.rewards), step.rewards, 0.0)
+    sums["reward"] += float(rewards.sum())
+    lane.returns += rewards
+    lane.lengths += 1
+    lane.observations = step.observations
+    ended = np.flatnonzero(step.done != Done.RUNNING)
+    if len(ended):
+        sums["episodes"] += len(ended)
+        sums["falls"] += int(np.count_nonzero(step.done == Done.FAILED))
+        sums["episode_reward"] += float(lane.returns[ended].sum())
+        sums["episode_steps"] += float(lane.lengths[ended].sum())
+        lane.returns[ended] = lane.lengths[ended] = 0.0
+        lane.observations[ended] = lane.env.reset(ended)

@@ -1,0 +1,71 @@
+"""Proximal policy optimization."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from learning.algorithms.base import Algorithm, Metrics, Optimize, mean_and_deviation
+from learning.episodes import Episodes
+
+
+class Ppo(Algorithm):
+    """The actor learns from the steps that explored, the critic from all."""
+
+    def update(self, episodes: Episodes, optimize: Optimize) -> Metrics:
+        settings, model = self.settings, self.model
+        observations, actions = self.tensor(episodes.observations), self.tensor(episodes.actions)
+        exploring, temperatures = (
+            self.tensor(episodes.exploring),
+            self.tensor(episodes.temperatures),
+        )
+        old_log_probabilities = self.tensor(episodes.log_probabilities)
+
+        returns, values = self.returns_and_values(episodes, observations)
+        errors = returns - values
+        mean, deviation = mean_and_deviation(errors[exploring > 0], optimize)
+        advantages = ((errors - mean) / (deviation + 1e-8)).clamp(
+            -settings.advantage_clip, settings.advantage_clip
+        )
+        # Losses are averaged over all steps; this makes the actor's a mean over exploring ones.
+        weights = exploring / exploring.mean().clamp(min=1e-6)
+
+        for _ in range(settings.epochs):
+            sums = self.tensor(np.zeros(4))  # of the last epoch
+            for rows in self.minibatches(len(episodes)):
+                inputs = observations[rows]
+                means = model.mean_actions(inputs)
+                log_probabilities = model.log_probabilities(
+                    means, actions[rows], temperatures[rows]
+                )
+                log_ratios = (log_probabilities - old_log_probabilities[rows]).clamp(-10, 10)
+                ratios = log_ratios.exp()
+                losses = clipped_surrogate(ratios, advantages[rows], settings.ratio_clip)
+                if settings.action_bound_weight:
+                    losses = losses + settings.action_bound_weight * self._bound_losses(means)
+                actor_loss = (weights[rows] * losses).sum()
+                critic_loss = self.critic_loss(inputs, returns[rows])
+                optimize({"actor": actor_loss, "critic": critic_loss}, len(rows))
+                with torch.no_grad():
+                    clipped = (weights[rows] * ((ratios - 1).abs() > settings.ratio_clip)).sum()
+                    kl = (weights[rows] * (ratios - 1 - log_ratios)).sum()
+                    sums += torch.stack([actor_loss, critic_loss, clipped, kl])
+
+        names = "Actor_Loss", "Critic_Loss", "Clip_Frac", "KL"
+        spread = mean_and_deviation(returns, optimize)[1]
+        return dict(zip(names, (sums / max(len(episodes), 1)).tolist(), strict=True)) | {
+            "Adv_Mean": mean,
+            "Adv_Std": deviation,
+            "Explained_Variance": 1 - (deviation / (spread + 1e-8)) ** 2,
+        }
+
+    def _bound_losses(self, means: Tensor) -> Tensor:
+        """(n,) half the squared excess of the mean actions over their bounds, normalized."""
+        inside = means.clamp(self.tensor(self.spec.action_low), self.tensor(self.spec.action_high))
+        return 0.5 * ((means - inside) * self.model.action_norm.scale).square().sum(dim=-1)
+
+
+def clipped_surrogate(ratios: Tensor, advantages: Tensor, clip: float) -> Tensor:
+    """(n,) PPO's loss: a change of probability past `clip` earns nothing more."""
+    return -torch.minimum(ratios * advantages, ratios.clamp(1 - clip, 1 + clip) * advantages)

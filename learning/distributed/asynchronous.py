@@ -1,0 +1,89 @@
+"""Learners that never wait for one another, and the loop that serves them from rank 0."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from env.spec import Array
+from learning.distributed.transport import MpiGroup, Tag, wait_until
+from learning.flat import FlatModel
+from learning.learner import Link
+from learning.messages import Directive, Report, Tally
+from learning.timing import PhaseTimer
+from learning.trainer import Trainer
+
+_SERVER = 0
+_REGISTER, _UNREGISTER = "register", "unregister"
+
+
+class AsyncLink(Link):
+    def __init__(self, flat: FlatModel, timer: PhaseTimer, world: MpiGroup) -> None:
+        super().__init__(flat, timer)
+        self._world = world
+
+    def register(self) -> Directive:
+        return self._ask(_REGISTER)
+
+    def report(self, report: Report) -> Directive:
+        return self._ask(report)
+
+    def unregister(self) -> None:
+        self._world.send(_UNREGISTER, _SERVER)
+
+    def push(self) -> None:
+        world = self._world
+        with self._timer("wait"):
+            world.finish(world.post_array(self.flat.gradient.download(), _SERVER, Tag.GRADIENT))
+            self._pull()
+
+    def _ask(self, message: Report | str) -> Directive:
+        with self._timer("wait"):
+            self._world.send(message, _SERVER)
+            directive: Directive = self._world.receive(_SERVER)
+            self._pull()
+        return directive
+
+    def _pull(self) -> None:
+        weights = self.flat.weights
+        self._world.finish(self._world.expect_array(weights.host, _SERVER, Tag.WEIGHTS))
+        weights.upload()
+
+
+def serve(
+    world: MpiGroup, trainer: Trainer, learners: int, timer: PhaseTimer, vitals: Callable[[], Tally]
+) -> None:
+    """Answer each message in turn, until all `learners` have unregistered."""
+    sending: dict[int, tuple[Any, Array]] = {}  # by learner; a slow one must not hold up the loop
+
+    def send_weights(learner: int) -> None:
+        if learner in sending:
+            world.finish(sending[learner][0])  # done, since the learner has spoken again
+        weights = trainer.server.pull(learner).download().copy()
+        sending[learner] = world.post_array(weights, learner, Tag.WEIGHTS), weights
+
+    while learners:
+        with timer("wait"):
+            learner, tag, size = wait_until(world.poll)
+        if tag is Tag.GRADIENT:
+            with timer("update"):
+                gradient = np.empty(size // 4, np.float32)
+                world.finish(world.expect_array(gradient, learner, tag))
+                trainer.server.push(learner, torch.from_numpy(gradient))
+                send_weights(learner)
+            continue
+        message = world.receive(learner)
+        if message == _UNREGISTER:
+            world.finish(sending.pop(learner)[0])
+            trainer.unregister(learner)
+            learners -= 1
+            continue
+        if message == _REGISTER:
+            trainer.register(learner)
+        else:
+            trainer.receive([message], vitals())
+        world.send(trainer.direct(), learner)
+        send_weights(learner)

@@ -1,0 +1,136 @@
+"""The parameter server: sole owner of the master weights and of the optimizers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from env.spec import Array, RunError
+from learning.flat import FlatModel, Vector
+from learning.networks import Model
+from learning.settings import AgentSettings
+from learning.soap import Soap
+
+_MAX_REFUSALS_IN_A_ROW = 64
+_STALENESS_PER_LEARNER = 4
+_STEPSIZE_FACTOR = 1.2
+_STEPSIZE_RANGE = 30.0  # the actor's stays within this factor of its first value
+
+
+class ParameterServer:
+    """Applies gradients in the order that they come. Weights and offset-scale share one version."""
+
+    def __init__(self, model: Model, agent: AgentSettings, max_staleness: int | None = None):
+        self.model, self._agent, self._max_staleness = model, agent, max_staleness
+        self._flat = FlatModel(model)
+        self._optimizers = {
+            name: _optimizer(agent, name, parameters)
+            for name, parameters in model.parameter_groups().items()
+        }
+        self._pulled: dict[int, int] = {}  # by learner: how many updates its weights have seen
+        self.updates = self.refused = self.stale = 0
+        self._refused_in_a_row = 0
+
+    def register(self, learner: int) -> None:
+        self._pulled[learner] = self.updates
+
+    def unregister(self, learner: int) -> None:
+        del self._pulled[learner]
+
+    def pull(self, learner: int) -> Vector:
+        """The live weights, laid out as `FlatModel.weights`."""
+        self._pulled[learner] = self.updates
+        return self._flat.weights
+
+    def push(self, learner: int, gradient: Tensor) -> None:
+        """Step on a `FlatModel.gradient`, unless it is too stale or not finite."""
+        limit = self._max_staleness
+        if limit is None:
+            limit = _STALENESS_PER_LEARNER * len(self._pulled)
+        if self.updates - self._pulled[learner] > limit:
+            self.stale += 1
+            return
+        self._flat.gradient.values.copy_(gradient)
+        parts = self._flat.group_gradients
+        norms = torch.stack([part.norm() for part in parts.values()]).tolist()
+        if not math.isfinite(sum(norms)):
+            self._refuse()
+            return
+        self._refused_in_a_row = 0
+        for name, norm, count in zip(parts, norms, self._flat.sample_counts.tolist(), strict=True):
+            if count:
+                excess = norm / count / (self._agent.max_gradient_norm or math.inf)
+                parts[name].div_(count * max(excess, 1.0))
+                self._decay_weights(name)
+                self._optimizers[name].step()
+        self.updates += 1
+        self._flat.version += 1
+
+    def set_offset_scale(self, offset: Array, scale: Array) -> None:
+        self.model.observation_norm.set(offset, scale)
+        self._flat.version += 1
+
+    def set_noise(self, noise: float) -> None:
+        self.model.noise.fill_(noise)
+        self._flat.version += 1
+
+    def stepsize(self, group: str) -> float:
+        return float(self._optimizers[group].param_groups[0]["lr"])
+
+    def set_stepsize(self, group: str, stepsize: float) -> None:
+        self._optimizers[group].param_groups[0]["lr"] = stepsize
+
+    def follow_kl(self, kl: float, target: float) -> None:
+        """Move the actor's step size so that the next iteration's KL is nearer the target."""
+        if kl > 0:  # and so not NaN
+            factor = min(max((target / kl) ** 0.5, _STEPSIZE_FACTOR**-2), _STEPSIZE_FACTOR)
+            first = self._agent.actor_stepsize
+            stepsize = max(self.stepsize("actor") * factor, first / _STEPSIZE_RANGE)
+            self.set_stepsize("actor", min(stepsize, first * _STEPSIZE_RANGE))
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "model": dict(self.model.state_dict()),
+            "optimizers": {name: each.state_dict() for name, each in self._optimizers.items()},
+            "counts": [self._flat.version, self.updates, self.refused, self.stale],
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.model.load_state_dict(state["model"])
+        for name, optimizer in self._optimizers.items():
+            optimizer.load_state_dict(state["optimizers"][name])
+        self._flat.version, self.updates, self.refused, self.stale = state["counts"]
+
+    def _refuse(self) -> None:
+        self.refused += 1
+        self._refused_in_a_row += 1
+        if self._refused_in_a_row >= _MAX_REFUSALS_IN_A_ROW:
+            raise RunError(
+                f"{_MAX_REFUSALS_IN_A_ROW} gradients in a row were NaN or infinite, and none was "
+                "applied; lower --actor_stepsize and --critic_stepsize, then --resume true"
+            )
+
+    @torch.no_grad()
+    def _decay_weights(self, group: str) -> None:
+        decay = (
+            self._agent.actor_weight_decay if group == "actor" else self._agent.critic_weight_decay
+        )
+        for parameter in self._optimizers[group].param_groups[0]["params"] if decay else ():
+            if parameter.ndim == 2:
+                parameter.grad.add_(parameter, alpha=decay)
+
+
+def _optimizer(
+    agent: AgentSettings, group: str, parameters: list[nn.Parameter]
+) -> torch.optim.Optimizer:
+    stepsize = agent.actor_stepsize if group == "actor" else agent.critic_stepsize
+    momentum = agent.actor_momentum if group == "actor" else agent.critic_momentum
+    if agent.optimizer == "soap":
+        return Soap(parameters, stepsize, momentum)
+    if agent.optimizer == "adam":
+        return torch.optim.Adam(parameters, stepsize, betas=(momentum, 0.999), fused=True)
+    return torch.optim.SGD(parameters, stepsize, momentum)

@@ -1,0 +1,95 @@
+"""A packed view of stored segments, and their returns."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from env.spec import Array
+from learning.rows import Flag, RowLayout
+
+
+class Episodes:
+    """Segments sorted by falling length and packed as torch's `PackedSequence` is.
+
+    Step 0 of every segment comes first, then step 1 of those that have one, and so on. Each
+    feature is gathered from the memory on first use, and kept.
+    """
+
+    def __init__(
+        self, layout: RowLayout, rows: Array, flags: Array, firsts: Array, lengths: Array
+    ) -> None:
+        order = np.argsort(-lengths, kind="stable")
+        self._layout, self._rows, self._flags = layout, rows, flags
+        self._firsts, self.lengths = firsts[order], lengths[order]
+
+    def __len__(self) -> int:
+        """The number of steps."""
+        return int(self.lengths.sum())
+
+    @cached_property
+    def batch_sizes(self) -> Array:
+        """(longest length,) how many segments have each step."""
+        return np.bincount(self.lengths)[:0:-1].cumsum()[::-1]
+
+    @cached_property
+    def observations(self) -> Array:
+        return self._rows[self._slots, self._layout.observation]
+
+    @cached_property
+    def actions(self) -> Array:
+        return self._rows[self._slots, self._layout.action]
+
+    @cached_property
+    def rewards(self) -> Array:
+        return self._rows[self._slots, self._layout.reward]
+
+    @cached_property
+    def log_probabilities(self) -> Array:
+        return self._rows[self._slots, self._layout.log_probability]
+
+    @cached_property
+    def temperatures(self) -> Array:
+        return self._rows[self._slots, self._layout.temperature]
+
+    @cached_property
+    def exploring(self) -> Array:
+        return self._flags[self._slots] & Flag.EXPLORING > 0
+
+    @cached_property
+    def final_observations(self) -> Array:
+        """(segments, observations) the state that each segment's last step led to."""
+        return self._rows[(self._firsts + self.lengths) % len(self._rows), self._layout.observation]
+
+    def returns(
+        self,
+        values: Array,
+        final_values: Array,
+        discount: float,
+        td_lambda: float,
+        success_value: float = 1.0,
+    ) -> Array:
+        """(steps,) TD(lambda) returns of rewards times (1 - discount), so within [0, 1].
+
+        `values` are those of `observations`. A segment that timed out or was cut goes on from its
+        `final_values`; after a failure comes 0, and after success `success_value`.
+        """
+        endings = self._flags[(self._firsts + self.lengths - 1) % len(self._rows)]
+        ahead = np.where(endings & Flag.SUCCEEDED, success_value, final_values)
+        ahead[endings & Flag.FAILED > 0] = 0.0
+        returns = (1 - discount) * self.rewards
+        end = len(returns)
+        for count in self.batch_sizes[::-1]:
+            step = slice(end - count, end)
+            returns[step] += discount * ahead[:count]
+            ahead[:count] = td_lambda * returns[step] + (1 - td_lambda) * values[step]
+            end -= count
+        return returns
+
+    @cached_property
+    def _slots(self) -> Array:
+        sizes = self.batch_sizes
+        steps = np.repeat(np.arange(len(sizes)), sizes)
+        segments = np.arange(len(steps)) - np.repeat(sizes.cumsum() - sizes, sizes)
+        return (self._firsts[segments] + steps) % len(self._rows)

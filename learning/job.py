@@ -1,0 +1,206 @@
+"""One rank's part of a training job: builds the objects of its roles, and runs them."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import psutil
+import torch
+
+from env.spec import EnvSpec, InputError
+from learning import signals
+from learning.actor import Actor, Actors, MakeEnv, Workload
+from learning.algorithms import ALGORITHMS
+from learning.distributed import asynchronous
+from learning.distributed.inference_server import InferenceServer, RemoteInference, act_for
+from learning.distributed.param_server import ParameterServer
+from learning.distributed.roles import Roles, assign_roles
+from learning.distributed.sync import SyncLink
+from learning.distributed.transport import Group, MpiGroup
+from learning.flat import FlatModel
+from learning.inference import Inference, LocalInference
+from learning.learner import Learner, Link
+from learning.log_row import SERVER_ROLE
+from learning.memory import PlaybackMemory
+from learning.messages import Tally
+from learning.networks import Model
+from learning.rows import RowLayout
+from learning.settings import AgentSettings, RunSettings
+from learning.timing import PhaseTimer
+from learning.trainer import Output, Trainer
+
+
+@dataclass(frozen=True)
+class Job:
+    """The same on every rank."""
+
+    make_env: MakeEnv
+    spec: EnvSpec
+    model: Model  # the first weights
+    agent: AgentSettings
+    run: RunSettings
+    seed: int
+    has_pretrain_env: bool = False  # `make_env` gives another for the purpose "pretrain"
+    keeps_offset_scale: bool = False  # the model's is already fitted
+
+
+def usable_gpus(run: RunSettings) -> int:
+    """How many GPUs this rank's host offers the run."""
+    if run.device == "cuda" and not torch.cuda.is_available():
+        raise InputError(
+            f"--device cuda: torch {torch.__version__} finds no CUDA device; "
+            "use --device cpu, or install a CUDA build of torch on a machine with a GPU"
+        )
+    # Under local inference every rank would open the GPU for batches too small to gain from it.
+    is_wanted = run.device == "cuda" or (run.device == "auto" and run.inference == "server")
+    return torch.cuda.device_count() if is_wanted else 0
+
+
+def agree_on_roles(world: Group, run: RunSettings, gpus: int) -> Roles:
+    host = world.same_host().broadcast(world.rank)
+    hosts, gpu_counts = zip(*world.share((host, gpus)), strict=True)
+    return assign_roles(hosts, gpu_counts, run)
+
+
+def device_of(roles: Roles, rank: int) -> torch.device:
+    gpu = roles.gpus.get(rank)
+    return torch.device("cpu") if gpu is None else torch.device("cuda", gpu)
+
+
+def run(
+    job: Job,
+    world: Group,
+    roles: Roles,
+    output: Output | None,
+    started: float,
+    checkpoint: Mapping[str, Any] | None = None,
+) -> Trainer | None:
+    """Play this rank's roles until the run has ended. Rank 0 has `output`, and gets the trainer."""
+    trainer = None
+    if output:
+        model = copy.deepcopy(job.model).to(device_of(roles, 0))
+        server = ParameterServer(model, job.agent, job.run.max_staleness)
+        trainer = Trainer(
+            server,
+            job.agent,
+            job.run,
+            output,
+            started,
+            job.has_pretrain_env,
+            job.keeps_offset_scale,
+        )
+        if checkpoint:
+            trainer.restore(checkpoint)
+        else:
+            trainer.save()  # so that a run killed at once can be resumed like any other
+    _Rank(job, world, roles, trainer).run()
+    return trainer
+
+
+class _Rank:
+    """`trainer` is given on rank 0 alone."""
+
+    def __init__(self, job: Job, world: Group, roles: Roles, trainer: Trainer | None) -> None:
+        self._job, self._world, self._roles, self._trainer = job, world, roles, trainer
+        self._timer = PhaseTimer()
+        self._process = psutil.Process()
+        saved = trainer and (trainer.counters.iteration, trainer.counters.random_states)
+        iteration, states = world.broadcast(saved) or (0, {})
+        self._rng = self._restore_generator(iteration, states)
+        share = math.ceil(job.agent.batch_size / len(roles.acting_ranks))
+        self._num_envs = job.run.num_envs or min(max(share // 32, 8), 64)
+        self._steps = math.ceil(share / self._num_envs)
+
+    def run(self) -> None:
+        """Return when the run has ended and been saved."""
+        world, roles, rank = self._world, self._roles, self._world.rank
+        steps_together = rank in roles.actors and not roles.is_async
+        learners = world.split(0 if steps_together else None)
+        if rank in roles.actors:
+            self._learn(learners)
+        elif self._trainer:
+            assert isinstance(world, MpiGroup)
+            vitals = lambda: self._vitals(SERVER_ROLE)  # noqa: E731
+            asynchronous.serve(world, self._trainer, len(roles.actors), self._timer, vitals)
+        else:
+            assert isinstance(world, MpiGroup)
+            server = roles.learner_of(rank)
+            actor = self._actor(RemoteInference(world, server, self._job.spec), lanes=2)
+            act_for(world, server, actor, self._timer, lambda: self._vitals("actor"))
+
+    def _learn(self, learners: Group) -> None:
+        job, world, roles, timer = self._job, self._world, self._roles, self._timer
+        flat = FlatModel(copy.deepcopy(job.model).to(device_of(roles, world.rank)))
+        inference = LocalInference(flat.model, lambda: flat.version)
+        own_actors = roles.actors[world.rank]
+        actors: Actors
+        if own_actors == [world.rank]:
+            role, actors = "actor and learner", self._actor(inference, lanes=1)
+        else:
+            role, actors = "inference server and learner", self._server(inference)
+
+        own_samples = len(own_actors) * self._num_envs * self._steps
+        link: Link
+        if roles.is_async:
+            assert isinstance(world, MpiGroup)
+            link, samples_per_epoch = asynchronous.AsyncLink(flat, timer, world), own_samples
+        else:
+            link = SyncLink(flat, timer, learners, self._trainer)
+            samples_per_epoch = job.agent.batch_size
+        minibatches = max(round(samples_per_epoch / job.agent.minibatch_size), 1)
+        algorithm = ALGORITHMS[job.agent.algorithm](
+            flat.model, job.spec, job.agent, self._rng, minibatches
+        )
+        # At worst every step ends a segment, and so takes a second row.
+        capacity = max(job.agent.memory_size // len(roles.actors), 2 * own_samples)
+        memory = PlaybackMemory(RowLayout(job.spec), capacity)
+        Learner(link, actors, memory, algorithm, timer, lambda: self._vitals(role)).run()
+
+    def _actor(self, inference: Inference, lanes: int) -> Actor:
+        job, roles, rank = self._job, self._roles, self._world.rank
+        testers = roles.actors[roles.learner_of(rank)] if roles.is_async else roles.acting_ranks
+        place = testers.index(rank)
+        workload = Workload(
+            lanes=[count for count in _split(self._num_envs, lanes) if count],
+            steps=self._steps,
+            test_episodes=_split(job.run.test_episodes, len(testers))[place],
+            test_seed=(job.seed, place),
+        )
+        return Actor(job.make_env, inference, workload, self._rng, self._timer)
+
+    def _server(self, inference: LocalInference) -> InferenceServer:
+        world, run = self._world, self._job.run
+        assert isinstance(world, MpiGroup)
+        actors, half = self._roles.actors[world.rank], math.ceil(self._num_envs / 2)
+        return InferenceServer(
+            world,
+            actors,
+            inference,
+            self._timer,
+            full_rows=run.inference_batch or half * len(actors),
+            largest_request=max(half, run.test_episodes),
+            deadline=run.inference_deadline_us / 1e6,
+        )
+
+    def _restore_generator(self, iteration: int, states: Mapping[str, Any]) -> np.random.Generator:
+        rng = np.random.default_rng((self._job.seed, self._world.rank, iteration, 1))
+        if state := states.get(str(self._world.rank)):
+            rng.bit_generator.state = state
+        return rng
+
+    def _vitals(self, role: str) -> Tally:
+        return Tally(
+            seconds={role: self._timer.take()},
+            memory_mb=self._process.memory_info().rss / 2**20,
+            signals=signals.take(),
+            random_states={str(self._world.rank): self._rng.bit_generator.state},
+        )
+
+
+def _split(total: int, parts: int) -> list[int]:
+    return [total // parts + (index < total % parts) for index in range(parts)]

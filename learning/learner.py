@@ -1,0 +1,103 @@
+"""The learner: stores its actors' experience, and turns an algorithm's losses into gradients."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from env.spec import Array
+from learning.actor import Actors
+from learning.algorithms.base import Algorithm
+from learning.flat import FlatModel
+from learning.memory import PlaybackMemory
+from learning.messages import Directive, Order, Report, Stage, Tally
+from learning.normalizer import Moments
+from learning.timing import PhaseTimer
+
+
+class Link(ABC):
+    """A learner's connection to the trainer and the parameter server.
+
+    Each call that gives a directive, and `push`, also leaves the newest weights in `flat`.
+    """
+
+    is_spokesman = True  # of the learners that step together, the one that sends what all share
+
+    def __init__(self, flat: FlatModel, timer: PhaseTimer) -> None:
+        self.flat, self._timer = flat, timer
+
+    @abstractmethod
+    def register(self) -> Directive: ...
+
+    @abstractmethod
+    def report(self, report: Report) -> Directive: ...
+
+    @abstractmethod
+    def unregister(self) -> None: ...
+
+    @abstractmethod
+    def push(self) -> None:
+        """Send `flat.gradient`."""
+
+    def total(self, values: Array) -> Array:
+        return values
+
+    def __call__(self, losses: dict[str, Tensor], samples: int) -> None:
+        """An algorithm's `Optimize`."""
+        flat = self.flat
+        flat.gradient.values.zero_()
+        torch.autograd.backward(list(losses.values()))
+        counts = [samples * (group in losses) for group in flat.group_gradients]
+        flat.sample_counts.copy_(torch.tensor(counts))
+        self.push()
+
+
+class Learner:
+    def __init__(
+        self,
+        link: Link,
+        actors: Actors,
+        memory: PlaybackMemory,
+        algorithm: Algorithm,
+        timer: PhaseTimer,
+        vitals: Callable[[], Tally],
+    ) -> None:
+        self._link, self._actors, self._memory = link, actors, memory
+        self._algorithm, self._timer, self._vitals = algorithm, timer, vitals
+
+    def run(self) -> None:
+        """Register, follow directives until one says to stop, and unregister."""
+        directive = self._link.register()
+        while directive.order is not Order.STOP:
+            follow = self._test if directive.order is Order.TEST else self._iterate
+            directive = self._link.report(follow(directive))
+        self._link.unregister()
+        self._actors.close()
+
+    def _iterate(self, directive: Directive) -> Report:
+        version, refused_before = self._link.flat.version, self._memory.refused
+        batches, tally = self._actors.collect(directive)
+        with self._timer("batch"):
+            stored = sum(self._memory.add(segments) for segments in batches)
+            episodes = self._memory.episodes(version)
+            observations = episodes.observations
+            moments = Moments.of(observations) if directive.wants_moments else None
+        metrics = {}
+        with self._timer("update"):
+            if directive.stage is Stage.PRETRAIN:
+                metrics = self._algorithm.pretrain(episodes, self._link)
+            elif directive.stage is Stage.TRAIN:
+                metrics = self._algorithm.update(episodes, self._link)
+        counts = Tally({"samples": stored, "refused": self._memory.refused - refused_before})
+        return Report(directive, tally + counts + self._vitals(), metrics, moments)
+
+    def _test(self, directive: Directive) -> Report:
+        score, tally = self._actors.test(directive)
+        weights = None
+        if self._link.is_spokesman:  # by now an asynchronous server may hold newer ones
+            state = self._link.flat.model.state_dict()
+            weights = {name: tensor.cpu().clone() for name, tensor in state.items()}
+        return Report(directive, tally + self._vitals(), score=score, tested_weights=weights)

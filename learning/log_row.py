@@ -1,0 +1,53 @@
+"""One iteration's measurements as columns of the log."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+from learning.evaluation import add_by_key
+from learning.messages import Tally
+from learning.timing import PHASES
+
+SERVER_ROLE = "parameter server"  # mostly idle by design, so left out of the time shares
+# In every log, though the first iterations have no update to fill them.
+UPDATE_COLUMNS = (
+    "Critic_Loss",
+    "Actor_Loss",
+    "Clip_Frac",
+    "KL",
+    "Adv_Mean",
+    "Adv_Std",
+    "Explained_Variance",
+)
+
+
+def ratio(total: float, count: float) -> float:
+    return total / count if count else math.nan
+
+
+def experience_columns(tally: Tally) -> dict[str, float]:
+    columns = {
+        "Train_Reward": ratio(tally["reward"], tally["steps"]),
+        "Episode_Length": ratio(tally["episode_steps"], tally["episodes"]),
+        "Fall_Rate": ratio(tally["falls"], tally["episodes"]),
+        "Memory_MB": tally.memory_mb,
+    }
+    working: dict[str, float] = {}
+    for role, seconds in tally.seconds.items():
+        if role != SERVER_ROLE:
+            working = add_by_key(working, seconds)
+    columns |= {f"Time_{phase.title()}": share for phase, share in shares(working).items()}
+    columns |= {
+        name.title(): ratio(sum_, tally["steps"]) for name, sum_ in tally.metric_sums.items()
+    }
+    if tally["inference_batches"]:
+        latency = ratio(tally["inference_latency"], tally["inference_requests"])
+        columns["Batch_Fill"] = ratio(tally["inference_fill"], tally["inference_batches"])
+        columns["Inference_Latency_Ms"] = 1000 * latency
+        columns["Device_Use"] = ratio(tally["inference_busy"], tally["inference_serving"])
+    return columns
+
+
+def shares(seconds: Mapping[str, float]) -> dict[str, float]:
+    return {phase: ratio(seconds.get(phase, 0.0), sum(seconds.values())) for phase in PHASES}

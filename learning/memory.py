@@ -1,0 +1,67 @@
+"""The circular playback memory."""
+
+from __future__ import annotations
+
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+
+from env.spec import Array
+from learning.episodes import Episodes
+from learning.rows import Flag, RowLayout
+
+
+@dataclass(frozen=True)
+class Segments:
+    """Runs of consecutive steps, end to end. Each closes with a row flagged `END`."""
+
+    rows: Array  # (rows, layout.width) float32
+    flags: Array  # (rows,) uint8
+    version: int  # of the oldest weights that acted in them
+
+
+class PlaybackMemory:
+    """One preallocated ring of steps. The oldest are overwritten; non-finite ones are refused."""
+
+    def __init__(self, layout: RowLayout, capacity: int) -> None:
+        self.layout, self.capacity = layout, capacity
+        self.refused = 0  # steps
+        self._rows = np.zeros((capacity, layout.width), np.float32)
+        self._flags = np.zeros(capacity, np.uint8)
+        self._written = 0  # rows, ever; row `i` lives at `i % capacity`
+        self._added: deque[tuple[int, Array, Array]] = deque()  # version, first rows, step counts
+
+    def add(self, segments: Segments) -> int:
+        """Store all but the segments that hold a non-finite number; return the steps stored."""
+        rows, flags = segments.rows, segments.flags
+        ends = np.flatnonzero(flags & Flag.END)
+        sizes = np.diff(ends, prepend=-1)
+        is_sound = np.logical_and.reduceat(np.isfinite(rows).all(axis=1), ends - sizes + 1)
+        if not is_sound.all():
+            self.refused += int((sizes[~is_sound] - 1).sum())
+            kept = np.repeat(is_sound, sizes)
+            rows, flags, sizes = rows[kept], flags[kept], sizes[is_sound]
+        if len(rows) > self.capacity:
+            raise ValueError(f"{len(rows)} rows do not fit a memory of {self.capacity}")
+
+        slots = (self._written + np.arange(len(rows))) % self.capacity
+        self._rows[slots], self._flags[slots] = rows, flags
+        self._added.append((segments.version, self._written + sizes.cumsum() - sizes, sizes - 1))
+        self._written += len(rows)
+        while self._added and not (self._added[0][1] >= self._written - self.capacity).any():
+            self._added.popleft()
+        return len(rows) - len(sizes)
+
+    def episodes(self, min_version: int = 0) -> Episodes:
+        """The whole segments gathered since weights of `min_version`, valid until the next add."""
+        firsts, lengths = [np.zeros(0, int)], [np.zeros(0, int)]
+        for version, starts, counts in reversed(self._added):
+            if version < min_version:
+                break
+            is_whole = starts >= self._written - self.capacity
+            firsts.append(starts[is_whole])
+            lengths.append(counts[is_whole])
+        return Episodes(
+            self.layout, self._rows, self._flags, np.concatenate(firsts), np.concatenate(lengths)
+        )

@@ -1,0 +1,73 @@
+"""What the trainer tells learners and actors, and what they report back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import Enum, IntEnum
+from typing import Any
+
+from learning.agent import Exploration
+from learning.evaluation import Score, add_by_key
+from learning.normalizer import Moments
+
+
+class Stage(IntEnum):
+    INIT = 0  # fills the memory and fits offset-scale
+    PRETRAIN = 1  # fits the critic before the policy moves
+    TRAIN = 2
+
+
+class Order(Enum):
+    ITERATE = "iterate"
+    TEST = "test"
+    STOP = "stop"
+
+
+@dataclass(frozen=True)
+class Directive:
+    order: Order
+    stage: Stage
+    exploration: Exploration
+    samples: int  # of the whole run so far
+    pretraining: bool  # act in the pretraining environment
+    wants_moments: bool
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What some ranks did since they last reported. Tallies add up."""
+
+    sums: dict[str, float] = field(default_factory=dict)  # counts and totals, by name
+    metric_sums: dict[str, float] = field(default_factory=dict)  # the environment's, over steps
+    seconds: dict[str, dict[str, float]] = field(default_factory=dict)  # by role, then phase
+    memory_mb: float = 0.0  # the largest of any rank
+    signals: frozenset[str] = frozenset()
+    random_states: dict[str, Any] = field(default_factory=dict)  # by owner
+
+    def __getitem__(self, name: str) -> float:
+        return self.sums.get(name, 0.0)
+
+    def __add__(self, other: Tally) -> Tally:
+        return Tally(
+            add_by_key(self.sums, other.sums),
+            add_by_key(self.metric_sums, other.metric_sums),
+            {
+                role: add_by_key(self.seconds.get(role, {}), other.seconds.get(role, {}))
+                for role in self.seconds | other.seconds
+            },
+            max(self.memory_mb, other.memory_mb),
+            self.signals | other.signals,
+            self.random_states | other.random_states,
+        )
+
+
+@dataclass(frozen=True)
+class Report:
+    """A learner's answer to one directive."""
+
+    directive: Directive
+    tally: Tally
+    metrics: dict[str, float] = field(default_factory=dict)  # the algorithm's
+    moments: Moments | None = None
+    score: Score | None = None
+    tested_weights: dict[str, Any] | None = None  # a state dict, from one of the testers

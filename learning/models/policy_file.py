@@ -1,0 +1,47 @@
+"""Our policy file: a model, and the scene that it was trained in."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from env.spec import InputError
+from learning import storage
+from learning.networks import Architecture, Model
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class PolicyFile:
+    model: Model
+    scene: dict[str, Any]  # plain types and arrays; opaque here
+    training: dict[str, Any] = field(default_factory=dict)  # samples, minutes, test scores
+
+
+def write_policy(path: Path, policy: PolicyFile) -> None:
+    # Cloned, since a view would take its whole flat vector into the file.
+    weights = {name: each.cpu().clone() for name, each in policy.model.state_dict().items()}
+    content = {
+        "architecture": policy.model.architecture.model_dump(mode="json"),
+        "weights": weights,
+        "scene": storage.swap_arrays(policy.scene),
+        "training": policy.training,
+    }
+    storage.save(path, "policy", VERSION, content)
+
+
+def read_policy(path: Path) -> PolicyFile:
+    content = storage.load(path, "policy", VERSION)
+    try:
+        with torch.device("meta"):  # sizes are not trusted until the weights bear them out
+            model = Model(Architecture.model_validate(content["architecture"]))
+        model.load_state_dict(content["weights"], assign=True)
+        return PolicyFile(
+            model.float(), storage.swap_arrays(content["scene"]), dict(content["training"])
+        )
+    except (KeyError, TypeError, ValueError, RuntimeError):
+        raise InputError(f"{path}: damaged: its parts do not fit together") from None

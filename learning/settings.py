@@ -1,0 +1,141 @@
+"""The settings of the agent and of a run. Imports no torch, so that `--help` is quick."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+from pydantic import Field, model_validator
+
+from env.spec import Settings
+
+Widths = tuple[Annotated[int, Field(ge=1, le=16384)], ...]
+
+
+class AgentSettings(Settings):
+    """Agent (the keys of an agent file; any may also be given as --key)"""
+
+    algorithm: str = "ppo"
+    """The learning algorithm: ppo, or one that you registered."""
+    actor_layers: Widths = (256, 256)
+    """Widths of the actor's hidden layers."""
+    critic_layers: Widths = (256, 256)
+    """Widths of the critic's hidden layers."""
+    activation: Literal["elu", "relu"] = "elu"
+    """Nonlinearity of both networks."""
+    actor_output_scale: float = Field(0.01, gt=0)
+    """The actor's last weights start uniform within plus or minus this."""
+    optimizer: Literal["soap", "adam", "momentum"] = "soap"
+    """soap (Adam in each layer's own eigenbasis), adam, or momentum (SGD)."""
+    actor_stepsize: float = Field(3e-4, gt=0)
+    """The actor's step size; where --target_kl is set, its first value."""
+    critic_stepsize: float = Field(1e-3, gt=0)
+    """The critic's step size."""
+    actor_momentum: float = Field(0.9, ge=0, lt=1)
+    """Decay of the actor's running mean of gradients."""
+    critic_momentum: float = Field(0.9, ge=0, lt=1)
+    """The same for the critic."""
+    actor_weight_decay: float = Field(0.0, ge=0)
+    """Weight of half the sum of the actor's squared weights in its loss."""
+    critic_weight_decay: float = Field(0.0, ge=0)
+    """The same for the critic."""
+    max_gradient_norm: float | None = Field(1.0, gt=0)
+    """Each network's gradient is scaled down to at most this norm."""
+    target_kl: float | None = Field(0.05, gt=0)
+    """The actor's step size follows this KL divergence per iteration. Unset: it stays fixed."""
+    final_stepsize_share: float = Field(0.3, gt=0, le=1)
+    """By the end of the budget, the target KL and the critic's step size fall to this share."""
+    discount: float = Field(0.95, ge=0, lt=1)
+    """Discount per control step."""
+    td_lambda: float = Field(0.9, ge=0, le=1)
+    """Lambda of the TD(lambda) returns."""
+    success_value: float = Field(1.0, ge=0, le=1)
+    """Value of reaching the end of a clip, as a share of the largest return. DeepMimic's is 0."""
+    batch_size: int = Field(4096, ge=1, le=2**24)
+    """Samples per iteration, over all ranks."""
+    minibatch_size: int = Field(512, ge=1)
+    """Samples per gradient step, over all learners."""
+    epochs: int = Field(3, ge=1)
+    """Passes over each batch."""
+    ratio_clip: float = Field(0.2, gt=0)
+    """PPO's bound on the change of an action's probability."""
+    advantage_clip: float = Field(4.0, gt=0)
+    """Bound on standardized advantages."""
+    action_bound_weight: float = Field(0.0, ge=0)
+    """Weight of the loss on mean actions outside their bounds."""
+    critic_loss_scale: float = Field(1.0, gt=0)
+    """Factor on the critic's loss, which is on returns scaled into [0, 1]."""
+    memory_size: int = Field(65536, ge=1, le=2**27)
+    """Steps that the playback memory holds, over all learners; never less than one batch."""
+    init_samples: int = Field(4096, ge=1)
+    """Samples of the INIT stage, on which offset-scale is first fitted."""
+    normalizer_samples: int = Field(0, ge=0)
+    """Offset-scale goes on being fitted until this many samples."""
+    pretrain_iterations: int = Field(1, ge=0)
+    """Iterations of the PRETRAIN stage, which fits the critic alone."""
+    noise_start: float = Field(0.2, gt=0)
+    """Deviation of the exploration noise at first, in units of the action's scale."""
+    noise_end: float = Field(0.07, gt=0)
+    """The same at the end of the schedule."""
+    learn_noise_shape: bool = True
+    """Let the policy move noise between joints; the schedule sets their geometric mean."""
+    exploration_rate_start: float = Field(1.0, gt=0, le=1)
+    """Share of steps that explore, at first. The others take the mean action."""
+    exploration_rate_end: float = Field(1.0, gt=0, le=1)
+    """The same at the end of the schedule."""
+    temperature_start: float = Field(1.0, gt=0)
+    """Factor on the noise while collecting, at first. It is not saved with the policy."""
+    temperature_end: float = Field(1.0, gt=0)
+    """The same at the end of the schedule."""
+    schedule_samples: int | None = Field(None, ge=1)
+    """Samples over which the schedules run, if the budget does not end first."""
+
+
+class RunSettings(Settings):
+    """Training run"""
+
+    output_path: str = "output"
+    """Folder for the log, the best policy, the settings and the checkpoints."""
+    int_output_path: str | None = None
+    """Folder for numbered copies of the policy."""
+    int_output_iters: int = Field(200, ge=1)
+    """Iterations between those copies."""
+    max_samples: int | None = Field(None, ge=1)
+    """Budget in samples."""
+    max_minutes: float | None = Field(None, gt=0)
+    """Budget in minutes of wall time, over all resumed parts. With no budget at all: 10."""
+    target_return: float | None = Field(None, gt=0, le=1)
+    """Stop at the first test with this normalized return and --target_survival."""
+    target_survival: float = Field(0.9, ge=0, le=1)
+    """The survival rate that --target_return also waits for."""
+    test_episodes: int = Field(16, ge=1, le=4096)
+    """Episodes of each test during training."""
+    test_share: float = Field(0.06, gt=0, le=1)
+    """Tests are spaced to cost about this share of the simulation."""
+    num_envs: int | None = Field(None, ge=1, le=16384)
+    """Characters per acting rank. Unset: the rank's share of the batch over 32, from 8 to 64."""
+    pretrain_share: float = Field(0.85, gt=0, lt=1)
+    """Share of the budget spent on --pretrain_engine."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """Where the networks run. auto takes a GPU under --inference server, if there is one."""
+    inference: Literal["local", "server"] = "local"
+    """local: every rank acts and learns. server: ranks simulate, and one per GPU does the rest."""
+    inference_batch: int | None = Field(None, ge=1)
+    """Rows at which the server's batch is full. Unset: one request from each of its actors."""
+    inference_deadline_us: float = Field(100.0, ge=0)
+    """Microseconds that a request waits for others to join its batch."""
+    param_server: Literal["sync", "async"] = "sync"
+    """sync: learners step together. async: none waits for another, and rank 0 only serves."""
+    max_staleness: int | None = Field(None, ge=0)
+    """The async server refuses a gradient more updates old than this. Unset: 4 per learner."""
+    checkpoint_seconds: float = Field(30.0, ge=0)
+    """Seconds between checkpoints."""
+    resume: bool = False
+    """Carry on the run in --output_path, or start it if there is none."""
+    overwrite: bool = False
+    """Replace the run in --output_path."""
+
+    @model_validator(mode="after")
+    def _one_way_to_treat_an_old_run(self) -> RunSettings:
+        if self.resume and self.overwrite:
+            raise ValueError("--resume and --overwrite cannot both be true")
+        return self

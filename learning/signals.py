@@ -1,0 +1,44 @@
+"""Signals that ask a run to save, or to save and stop. Handlers only take note."""
+
+from __future__ import annotations
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+STOPPING = frozenset({"SIGTERM", "SIGINT"})
+_SAVING = "SIGUSR1"
+_received: set[str] = set()
+
+
+@contextmanager
+def noted() -> Iterator[None]:
+    """Note the signals while the block runs. A second Ctrl-C interrupts as usual."""
+    _received.clear()
+    names = [*STOPPING, _SAVING] if threading.current_thread() is threading.main_thread() else []
+    numbers = [signal.Signals[name] for name in names if hasattr(signal, name)]
+    previous = [signal.signal(number, _note) for number in numbers]
+    try:
+        yield
+    finally:
+        for number, handler in zip(numbers, previous, strict=True):
+            signal.signal(number, handler)
+
+
+def stop_requested() -> bool:
+    return not STOPPING.isdisjoint(_received)
+
+
+def take() -> frozenset[str]:
+    """The signals received. A request to save is given once; one to stop stands."""
+    names = frozenset(_received)
+    _received.difference_update(names - STOPPING)
+    return names
+
+
+def _note(number: int, frame: object) -> None:
+    name = signal.Signals(number).name
+    if name == "SIGINT" and name in _received:
+        raise KeyboardInterrupt
+    _received.add(name)

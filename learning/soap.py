@@ -1,0 +1,79 @@
+"""SOAP: Adam, run for each weight matrix in the eigenbasis of its own gradients' covariances.
+
+Vyas et al., "SOAP: Improving and Stabilizing Shampoo using Adam", 2024. A policy's inputs and
+hidden units are strongly correlated, which Adam's per-weight scaling cannot undo. A step costs
+more than Adam's, but far less than the simulation that it saves.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_SQUARE_DECAY = 0.99
+_COVARIANCE_DECAY = 0.95
+_COVARIANCE_INTERVAL = 2  # steps
+_BASIS_INTERVAL = 40  # steps
+_EPSILON = 1e-8
+
+
+class Soap(torch.optim.Optimizer):
+    """Vectors, such as biases, get plain Adam."""
+
+    def __init__(self, parameters: Iterable[Tensor], lr: float, momentum: float) -> None:
+        super().__init__(parameters, {"lr": lr, "momentum": momentum})
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            for parameter in group["params"]:
+                self._update(parameter, group["lr"], group["momentum"])
+
+    def _update(self, parameter: Tensor, lr: float, momentum: float) -> None:
+        gradient, state = parameter.grad, self.state[parameter]
+        assert gradient is not None
+        if not state:
+            state.update(count=0, mean=torch.zeros_like(gradient))
+            state["square"] = torch.zeros_like(gradient)
+        is_matrix = gradient.ndim == 2
+        if is_matrix:
+            _track_bases(state, gradient)
+            gradient = state["left"].T @ gradient @ state["right"]
+        state["count"] = count = state["count"] + 1
+        state["mean"].lerp_(gradient, 1 - momentum)
+        state["square"].lerp_(gradient.square(), 1 - _SQUARE_DECAY)
+        direction = state["mean"] / state["square"].sqrt().add_(_EPSILON)
+        size = lr * (1 - _SQUARE_DECAY**count) ** 0.5 / (1 - momentum**count)
+        if is_matrix:
+            parameter.addmm_(state["left"] @ direction, state["right"].T, alpha=-size)
+        else:
+            parameter.add_(direction, alpha=-size)
+
+
+def _track_bases(state: dict[str, Any], gradient: Tensor) -> None:
+    """Keep `left` and `right` near the eigenvectors of G G' and G' G. The moments live in them."""
+    count = state["count"]
+    for side, rows in (("left", gradient), ("right", gradient.T)):
+        if count == 0:
+            state[f"{side}_covariance"] = rows @ rows.T
+            state[side] = torch.eye(len(rows), device=rows.device)
+        elif count % _COVARIANCE_INTERVAL == 0:
+            decay = _COVARIANCE_DECAY
+            state[f"{side}_covariance"].addmm_(rows, rows.T, beta=decay, alpha=1 - decay)
+        if count % _BASIS_INTERVAL == _BASIS_INTERVAL // 4:
+            covariance = state[f"{side}_covariance"]
+            # One round of the power method, strongest direction first.
+            product = covariance @ state[side]
+            order = (state[side] * product).sum(dim=0).argsort(descending=True)
+            basis = torch.linalg.qr(product[:, order] / (covariance.trace() + 1e-30)).Q
+            change = basis.T @ state[side]
+            if side == "left":
+                state["mean"] = change @ state["mean"]
+                state["square"] = change.square() @ state["square"]
+            else:
+                state["mean"] = state["mean"] @ change.T
+                state["square"] = state["square"] @ change.square().T
+            state[side] = basis

@@ -1,0 +1,331 @@
+"""The trainer: registers learners, and decides stages, schedules, tests, saves and the end."""
+
+from __future__ import annotations
+
+import logging
+import math
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any, Protocol
+
+import torch
+
+from env.spec import RunError
+from learning import log_row, signals
+from learning.agent import Exploration
+from learning.distributed.param_server import ParameterServer
+from learning.evaluation import Score
+from learning.messages import Directive, Order, Report, Stage, Tally
+from learning.normalizer import Moments
+from learning.settings import AgentSettings, RunSettings
+
+log = logging.getLogger("kinemimic")
+
+DEFAULT_MINUTES = 10.0
+_MAX_EMPTY_ITERATIONS = 3
+_MIN_ITERATIONS_BETWEEN_TESTS = 10
+_PRETRAIN_SPEEDUP = 3  # roughly, samples of the pretraining environment for the cost of one other
+
+
+class Output(Protocol):
+    """Where a run's results go."""
+
+    def write_row(self, row: dict[str, float], progress: float) -> None: ...
+
+    def offer_policy(
+        self, weights: Mapping[str, Any], score: Score, samples: int, seconds: float
+    ) -> None:
+        """Keep these weights if no others have scored as well."""
+
+    def save_numbered(self, weights: Mapping[str, Any], iteration: int, samples: int) -> None: ...
+
+    def save_checkpoint(self, state: Mapping[str, Any]) -> None: ...
+
+
+@dataclass
+class Counters:
+    """Everything about a run's course that a checkpoint carries on from."""
+
+    iteration: int = 0  # the number of those finished
+    samples: int = 0
+    seconds: float = 0.0
+    stage: int = Stage.INIT.value
+    pretrained_iterations: int = 0
+    refused_samples: int = 0
+    next_test: int = 0  # in samples
+    test_seconds: float = 0.0  # that the last test took
+    tested_at: int = -1  # in samples
+    test_columns: dict[str, float] = field(default_factory=dict)
+    random_states: dict[str, Any] = field(default_factory=dict)
+
+
+class Trainer:
+    """Does no waiting and no messaging: its links hand it reports and ask it for directives."""
+
+    def __init__(
+        self,
+        server: ParameterServer,
+        agent: AgentSettings,
+        run: RunSettings,
+        output: Output,
+        started: float,
+        has_pretrain_env: bool = False,
+        keeps_offset_scale: bool = False,
+    ) -> None:
+        """`started` is the `time.monotonic()` from which this part of the run counts."""
+        self.server, self._agent, self._run, self._output = server, agent, run, output
+        self._started, self._has_pretrain_env = started, has_pretrain_env
+        self._keeps_offset_scale = keeps_offset_scale
+        self.counters = Counters()
+        self.learners: set[int] = set()
+        self.total = Tally()  # of this part of the run
+        self.ending: str | None = None  # "budget", "target", or a signal's name
+        self._moments: Moments | None = None
+        self._tally, self._reports = Tally(), list[Report]()  # of the open iteration
+        self._held_row: dict[str, float] | None = None  # waits for its test
+        self._test_started: float | None = None
+        self._iteration_started = self._saved_at = time.monotonic()
+        self._save_requested = self._warned_of_gradients = self._ordered_last_test = False
+        self._empty_iterations = 0
+
+    def register(self, learner: int) -> None:
+        self.learners.add(learner)
+        self.server.register(learner)
+
+    def unregister(self, learner: int) -> None:
+        """The others go on. When the last has left, the run is saved."""
+        self.learners.remove(learner)
+        self.server.unregister(learner)
+        if not self.learners:
+            if self._reports:
+                self._close_iteration()
+            self._write_row()
+            self.save()
+
+    def direct(self) -> Directive:
+        """What the next free learner, or all the learners that step together, are to do."""
+        counters, stage = self.counters, Stage(self.counters.stage)
+        if self.ending is None and self.progress() >= 1 and counters.iteration:
+            self.ending = "budget"
+        order = Order.STOP if self.ending else Order.ITERATE
+        if self._test_is_due():
+            order, self._test_started = Order.TEST, time.monotonic()
+            counters.tested_at, self._ordered_last_test = counters.samples, bool(self.ending)
+        exploration = Exploration.scheduled(self._agent, self._schedule_progress())
+        if order is Order.ITERATE:
+            self.server.set_noise(exploration.noise)
+        is_fitting = stage is Stage.INIT or counters.samples < self._agent.normalizer_samples
+        return Directive(
+            order,
+            stage,
+            exploration,
+            counters.samples,
+            pretraining=self._has_pretrain_env and self.progress() < self._run.pretrain_share,
+            wants_moments=is_fitting and not self._keeps_offset_scale,
+        )
+
+    def receive(self, reports: Sequence[Report], own: Tally | None = None) -> None:
+        """Take the answers to one directive, and the tally of a rank that only serves."""
+        tally = sum((report.tally for report in reports), own or Tally())
+        self._tally += tally
+        self.total += tally
+        self.counters.random_states |= tally.random_states
+        self._save_requested |= bool(tally.signals)
+        if stopping := tally.signals & signals.STOPPING:
+            self.ending = min(stopping)
+        if reports[0].directive.order is Order.TEST:
+            self._record_test(reports)
+            return
+        self._reports += reports
+        if len(self._reports) >= len(self.learners):
+            self._close_iteration()
+
+    def progress(self) -> float:
+        """The share of the budget spent. Time for the last test is kept back."""
+        run, shares = self._run, [0.0]
+        if run.max_samples:
+            shares.append((self.counters.samples + self._tally["samples"]) / run.max_samples)
+        if run.max_minutes or not run.max_samples:
+            budget = 60 * (run.max_minutes or DEFAULT_MINUTES)
+            shares.append(self.seconds() / max(budget - self.counters.test_seconds, budget / 2))
+        return min(max(shares), 1.0)
+
+    def seconds(self) -> float:
+        return time.monotonic() - self._started
+
+    def save(self) -> None:
+        if not all(torch.isfinite(each).all() for each in self.server.model.state_dict().values()):
+            raise RunError(
+                "the weights are no longer finite, and were not saved; lower --actor_stepsize "
+                "and --critic_stepsize, then --resume true"
+            )
+        self.counters.seconds = self.seconds()
+        moments = self._moments
+        self._output.save_checkpoint({
+            "counters": asdict(self.counters),
+            "server": self.server.state_dict(),
+            "moments": moments and [moments.count, moments.sums.tolist(), moments.squares.tolist()],
+            "keeps_offset_scale": self._keeps_offset_scale,
+        })  # fmt: skip
+        self._saved_at, self._save_requested = time.monotonic(), False
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self.counters = Counters(**state["counters"])
+        self._started -= self.counters.seconds
+        self.server.load_state_dict(state["server"])
+        self._keeps_offset_scale = state["keeps_offset_scale"]
+        if state["moments"]:
+            self._moments = Moments.from_lists(*state["moments"])
+
+    def _schedule_progress(self) -> float:
+        by_samples = self.counters.samples / (self._agent.schedule_samples or math.inf)
+        return min(max(self.progress(), by_samples), 1.0)
+
+    def _test_is_due(self) -> bool:
+        counters = self.counters
+        if self._test_started is not None or counters.tested_at == counters.samples:
+            return False
+        if self.ending:
+            return self.ending == "budget" and not self._ordered_last_test
+        return counters.stage == Stage.TRAIN and counters.samples >= counters.next_test
+
+    def _close_iteration(self) -> None:
+        self._write_row()
+        counters, tally, reports = self.counters, self._tally, self._reports
+        self._tally, self._reports = Tally(), []
+        counters.samples += int(tally["samples"])
+        counters.refused_samples += int(tally["refused"])
+        self._check_health(tally)
+        metrics = _mean_metrics(reports)
+        target_kl = self._follow_schedules(metrics.get("KL", math.nan))
+        directive, now = reports[-1].directive, time.monotonic()
+        self._held_row = {
+            "Iteration": counters.iteration,
+            "Wall_Time": self.seconds() / 3600,
+            "Samples": counters.samples,
+            "Train_Return": log_row.ratio(tally["episode_reward"], tally["episodes"]),
+            **_test_columns(None, 0),
+            "Stage": directive.stage.value,
+            "Pretrain_Engine": int(directive.pretraining),
+            "Samples_Per_Second": tally["samples"] / (now - self._iteration_started),
+            "Exp_Rate": directive.exploration.rate,
+            "Exp_Noise": directive.exploration.noise,
+            "Exp_Temp": directive.exploration.temperature,
+            **dict.fromkeys(log_row.UPDATE_COLUMNS, math.nan),
+            "Critic_Stepsize": self.server.stepsize("critic"),
+            "Actor_Stepsize": self.server.stepsize("actor"),
+            "Target_KL": target_kl,
+            "Refused_Samples": counters.refused_samples,
+            "Refused_Updates": self.server.refused,
+            "Stale_Updates": self.server.stale,
+            "Learners": len(reports),
+            **log_row.experience_columns(tally),
+            **metrics,
+        }
+        self._iteration_started = now
+        counters.iteration += 1
+        self._advance_stage(reports)
+        if self._run.int_output_path and counters.iteration % self._run.int_output_iters == 0:
+            weights = self.server.model.state_dict()
+            self._output.save_numbered(weights, counters.iteration, counters.samples)
+        if self.progress() < 1 and not self._test_is_due():
+            self._write_row()
+
+    def _check_health(self, tally: Tally) -> None:
+        counters = self.counters
+        if tally["refused"] and counters.refused_samples == tally["refused"]:
+            log.warning(
+                "a simulation blew up: it was reset and its steps refused. The log's "
+                "Refused_Samples counts them; if they mount up, raise --num_update_substeps"
+            )
+        if self.server.refused and not self._warned_of_gradients:
+            self._warned_of_gradients = True
+            log.warning("a NaN gradient was refused; the log's Refused_Updates counts them")
+        self._empty_iterations = 0 if tally["samples"] else self._empty_iterations + 1
+        if self._empty_iterations >= _MAX_EMPTY_ITERATIONS:
+            raise RunError(
+                f"every episode of {_MAX_EMPTY_ITERATIONS} iterations blew up, so there is nothing "
+                "to learn from; check the clip with inspect, or raise --num_update_substeps"
+            )
+
+    def _follow_schedules(self, kl: float) -> float:
+        """Set the step sizes of the next iteration, and return its target KL."""
+        agent = self._agent
+        share = 1 + (agent.final_stepsize_share - 1) * self._schedule_progress()
+        self.server.set_stepsize("critic", agent.critic_stepsize * share)
+        if agent.target_kl is None:
+            self.server.set_stepsize("actor", agent.actor_stepsize * share)
+            return math.nan
+        self.server.follow_kl(kl, agent.target_kl * share)
+        return agent.target_kl * share
+
+    def _advance_stage(self, reports: Sequence[Report]) -> None:
+        counters, agent = self.counters, self._agent
+        fresh = [report.moments for report in reports if report.moments and report.moments.count]
+        if counters.stage != Stage.INIT and counters.samples >= agent.normalizer_samples:
+            fresh = []  # a slow learner's, which would pull the inputs from under the policy
+        for moments in fresh:
+            self._moments = self._moments + moments if self._moments else moments
+        if counters.samples < agent.init_samples:
+            return
+        if fresh and self._moments:
+            self.server.set_offset_scale(*self._moments.offset_scale())
+        if any(report.directive.stage is Stage.PRETRAIN for report in reports):
+            counters.pretrained_iterations += 1
+        is_pretrained = counters.pretrained_iterations >= agent.pretrain_iterations
+        if counters.stage != Stage.TRAIN:
+            counters.stage = (Stage.TRAIN if is_pretrained else Stage.PRETRAIN).value
+
+    def _record_test(self, reports: Sequence[Report]) -> None:
+        counters, run, directive = self.counters, self._run, reports[0].directive
+        assert self._test_started is not None
+        counters.test_seconds, self._test_started = time.monotonic() - self._test_started, None
+        score = sum((report.score for report in reports if report.score), Score())
+        if score.episodes < run.test_episodes:  # a signal cut it short
+            counters.tested_at = -1
+            return
+        counters.test_columns = _test_columns(score, directive.samples)
+        cost = score.steps * (_PRETRAIN_SPEEDUP if directive.pretraining else 1)
+        least = _MIN_ITERATIONS_BETWEEN_TESTS * self._agent.batch_size
+        counters.next_test = directive.samples + max(int(cost / run.test_share), least)
+        reached = (
+            run.target_return is not None
+            and score.normalized_return >= run.target_return
+            and score.survival_rate >= run.target_survival
+        )
+        weights = next(report.tested_weights for report in reports if report.tested_weights)
+        self._output.offer_policy(weights, score, directive.samples, self.seconds())
+        if reached:
+            self.ending = "target"
+        if not self.ending:  # else the last row waits for what other learners still report
+            self._write_row()
+
+    def _write_row(self) -> None:
+        """Write the held row, if any. Checkpoints follow rows, so the log never lags one."""
+        row, self._held_row = self._held_row, None
+        if row is None:
+            return
+        row |= self.counters.test_columns
+        row["Wall_Time"] = self.seconds() / 3600
+        self._output.write_row(row, self.progress())
+        is_due = time.monotonic() - self._saved_at >= self._run.checkpoint_seconds
+        if (is_due or self._save_requested) and not self.ending:
+            self.save()
+
+
+def _test_columns(score: Score | None, samples: int) -> dict[str, float]:
+    return {
+        "Test_Return": score.mean_return if score else math.nan,
+        "Normalized_Return": score.normalized_return if score else math.nan,
+        "Survival_Rate": score.survival_rate if score else math.nan,
+        "Test_Samples": samples if score else math.nan,
+    }
+
+
+def _mean_metrics(reports: Sequence[Report]) -> dict[str, float]:
+    values: dict[str, list[float]] = {}
+    for report in reports:
+        for name, value in report.metrics.items():
+            values.setdefault(name, []).append(value)
+    return {name: sum(each) / len(each) for name, each in values.items()}
