@@ -17,6 +17,7 @@ COMMANDS: dict[str, str] = {
     "train": "train",
     "eval": "evaluate",
     "logs": "logs",
+    "import": "import_take",
 }
 
 

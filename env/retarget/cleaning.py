@@ -1,0 +1,58 @@
+"""Repairs to the captured tracks: calibration frames, glitches, frame rate and noise."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import ndimage
+from scipy.interpolate import CubicSpline
+
+from env.retarget.geometry import blur, length, low_pass, spans
+from env.retarget.landmarks import Landmarks
+from env.spec import Array
+
+CUTOFF_HZ = 12.0
+_DIRECTION_LEVER_M = 0.1  # a direction counts as a point this far out
+_JUMP_M, _JUMP_SPEED = 0.03, 3.0  # the least that is a glitch: in one step, and in m/s
+_LEAD_IN_FRAMES = 3
+
+
+def count_calibration_frames(marks: Landmarks) -> int:
+    """Leading frames, such as a T-pose, that the motion does not continue from."""
+    points = np.stack([track[:12] for name, track in marks.items() if "." not in name])
+    steps = length(np.diff(points, axis=1)).max(axis=0)
+    for count in range(min(_LEAD_IN_FRAMES, len(steps) - 2), 0, -1):
+        *held, leap = steps[:count]
+        if leap > max(0.1, 4 * steps[count : count + 3].max(), *(20 * step for step in held)):
+            return count
+    return 0
+
+
+def remove_glitches(marks: Landmarks, rate: float) -> tuple[Landmarks, list[int]]:
+    """Spikes of up to three frames go, and sudden steps are eased. Also gives each one's frame."""
+    cleaned, found = {}, []
+    for name, track in marks.items():
+        steps = np.diff(track, axis=0)
+        usual = _median(steps, 5)
+        size = length(steps - usual)
+        least = max(_JUMP_M, _JUMP_SPEED / rate) / (_DIRECTION_LEVER_M if "." in name else 1)
+        roughness = _median(length(np.diff(steps, axis=0, prepend=steps[:1])), 11)
+        bad = size > np.maximum(least, 5 * roughness)
+        if bad.any():
+            error = np.vstack([np.zeros(3), np.cumsum((steps - usual) * bad[:, None], axis=0)])
+            track = track - error + blur(_median(error, 7), 0.05, rate)
+        cleaned[name] = track
+        found.append(bad)
+    glitches = ndimage.binary_dilation(np.any(found, axis=0), [False, True, True], iterations=3)
+    return cleaned, [span.start + 1 for span in spans(glitches)]
+
+
+def resample(marks: Landmarks, rate: float, times: Array) -> Landmarks:
+    """At `times` seconds after the first frame, to be played at `RATE`, with noise filtered out."""
+    return {
+        name: low_pass(CubicSpline(np.arange(len(track)) / rate, track)(times), CUTOFF_HZ)
+        for name, track in marks.items()
+    }
+
+
+def _median(track: Array, frames: int) -> Array:
+    return ndimage.median_filter(track, frames, mode="mirror", axes=0)

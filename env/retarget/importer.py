@@ -1,0 +1,240 @@
+"""From a BVH file to a clip: the steps in order, and the record of what each did."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from env import rotation
+from env.character import Character
+from env.formats.bvh import Take, read_bvh
+from env.formats.motion_file import MAX_FRAMES
+from env.motion import Clip
+from env.retarget import cleaning, flight, ground, loops
+from env.retarget.geometry import HORIZONTAL, RATE, UP, length
+from env.retarget.landmarks import Landmarks, find_landmarks
+from env.retarget.overlap import separate_limbs
+from env.retarget.own_skeleton import own_poses
+from env.retarget.posing import follow
+from env.retarget.quality import Quality, measure
+from env.retarget.rig import Rig
+from env.retarget.skeleton import LIMB_ROLES, ROLES, match_skeleton
+from env.spec import Array, InputError
+
+_SHORTEST_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Options:
+    loop: Literal["auto", "wrap", "none"] = "auto"
+    start: float = 0.0  # seconds into the take
+    end: float | None = None
+    joint_map: Mapping[str, str] = field(default_factory=dict)  # role: the take's joint
+    up_axis: str = "auto"
+    speed: float | None = None  # None: 1, unless the take's jumps show that it is sped up
+
+
+@dataclass(frozen=True)
+class Repair:
+    kind: str
+    message: str
+
+
+@dataclass(frozen=True, eq=False)
+class Imported:
+    clip: Clip
+    source: Array  # (frames, limb roles, 3) the take's joints, in the clip's size, axes and frames
+    times: Array  # (frames,) seconds into the take
+    joint_map: dict[str, str]
+    scale: float  # metres to one unit of the take
+    up_axis: str
+    repairs: list[Repair]
+    quality: Quality
+
+
+@dataclass(frozen=True, eq=False)
+class _Draft:
+    """The take on the humanoid and on the floor, before its jumps, loop and feet are seen to."""
+
+    poses: Array
+    source: Array
+    times: Array
+    repairs: list[Repair]
+
+
+def import_take(path: Path, humanoid: Character, options: Options) -> Imported:
+    take, rig = read_bvh(path), Rig(humanoid)
+    try:
+        return _copy(path.stem, take, rig, options) or _fit(path.stem, take, rig, options)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _range(take: Take, options: Options, first_frame: int = 0) -> tuple[float, float]:
+    seconds = (take.frame_count - 1) * take.frame_time
+    start = max(options.start, first_frame * take.frame_time)
+    end = seconds if options.end is None else min(options.end, seconds)
+    if end - start < _SHORTEST_SECONDS:
+        raise InputError(
+            f"less than {_SHORTEST_SECONDS} s of motion lies between {start:.3g} s and {end:.3g} s "
+            f"of this {seconds:.3g} s take; check --start and --end, or export a longer take"
+        )
+    return start, end
+
+
+def _copy(name: str, take: Take, rig: Rig, options: Options) -> Imported | None:
+    """A take on the humanoid's own skeleton, frame for frame."""
+    is_plain = (
+        not options.joint_map and options.up_axis in ("auto", "y") and options.speed in (None, 1)
+    )
+    poses = own_poses(rig, take) if is_plain else None
+    if poses is None:
+        return None
+    first, last = (round(time / take.frame_time) for time in _range(take, options))
+    poses = poses[first : max(last, first + 1) + 1]
+    closes = loops.ends_meet(rig, poses)
+    if len(poses) < 2 or (options.loop == "wrap" and not closes):
+        return None
+    clip = Clip(
+        name, np.full(len(poses), take.frame_time), poses, closes and options.loop != "none"
+    )
+    source = rig.place(poses).joint_positions[:, [rig.index[role] for role in LIMB_ROLES]]
+    repairs = [Repair("copied", "none: the take is on the humanoid's own skeleton, and was copied")]
+    times, joint_map = first * take.frame_time + clip.times, {role: role for role in ROLES}
+    return Imported(clip, source, times, joint_map, 1.0, "y", repairs, measure(rig, clip, source))
+
+
+def _fit(name: str, take: Take, rig: Rig, options: Options) -> Imported:
+    roles, notes = match_skeleton(take, options.joint_map)
+    repairs = [Repair("sides", note) for note in notes]
+    marks, scale, up_axis = find_landmarks(take, roles, rig, options.up_axis)
+    marks, dropped = _clean(take, marks, options, repairs)
+
+    def draft(speed: float) -> _Draft:
+        return _follow_take(rig, take, marks, _range(take, options, dropped), dropped, speed)
+
+    motion = draft(options.speed or 1.0)
+    if options.speed is None and (speed := flight.natural_speed(rig, motion.poses)) != 1:
+        message = (
+            f"the take's jumps fall {speed**-2:.1f} times as fast as gravity allows, so it is "
+            f"played at {speed} of its speed; --speed 1 keeps its timing"
+        )
+        repairs.append(Repair("speed", message))
+        motion = draft(speed)
+    repairs += motion.repairs
+
+    poses, source, times = motion.poses, motion.source, motion.times
+    shift = flight.ballistic_shift(rig, poses)
+    if shift.any():
+        poses[:, :3] += shift
+        message = f"moved the body by up to {100 * length(shift).max():.1f} cm to fly on a parabola"
+        repairs.append(Repair("flight", message))
+    cycle = None if options.loop == "none" else loops.find_cycle(rig, poses, options.loop == "wrap")
+    if cycle:
+        poses, source, times = poses[cycle], source[cycle], times[cycle]
+        message = (
+            f"kept the cycle from {times[0]:.2f} s to {times[-1]:.2f} s and blended its ends; "
+            "--loop none keeps the whole take"
+        )
+        repairs.append(Repair("loop", message))
+        poses = _make_physical_cycle(rig, poses, repairs)
+    else:
+        poses = _make_physical(rig, poses, repairs)
+
+    origin, unturn = poses[0, :3] * HORIZONTAL, rotation.about_y(-rotation.heading(poses[0, 3:7]))
+    poses[:, :3] = rotation.rotate(unturn, poses[:, :3] - origin)
+    poses[:, 3:7] = rotation.multiply(unturn, poses[:, 3:7])
+    source = rotation.rotate(unturn, source - origin)
+    clip = Clip(name, np.full(len(poses), 1 / RATE), poses, loops=cycle is not None)
+    joint_map = {role: take.names[roles[role]] for role in ROLES}
+    quality = measure(rig, clip, source)
+    return Imported(clip, source, times, joint_map, scale, up_axis, repairs, quality)
+
+
+def _clean(
+    take: Take, marks: Landmarks, options: Options, repairs: list[Repair]
+) -> tuple[Landmarks, int]:
+    """The landmarks without glitches, and how many frames were dropped from their start."""
+    rate = 1 / take.frame_time
+    dropped = cleaning.count_calibration_frames(marks)
+    start, end = _range(take, options, dropped)
+    if start > options.start:
+        which = "frame 0" if dropped == 1 else f"frames 0 to {dropped - 1}"
+        repairs.append(Repair("calibration", f"dropped {which}, a calibration pose"))
+    marks, frames = cleaning.remove_glitches({k: v[dropped:] for k, v in marks.items()}, rate)
+    frames = [frame + dropped for frame in frames if start <= (frame + dropped) / rate <= end]
+    if frames:
+        more = f" and {len(frames) - 10} more" if len(frames) > 10 else ""
+        listed = ", ".join(map(str, frames[:10]))
+        repairs.append(Repair("glitch", f"smoothed the glitch at frame {listed}{more}"))
+    return marks, dropped
+
+
+def _follow_take(
+    rig: Rig, take: Take, marks: Landmarks, span: tuple[float, float], dropped: int, speed: float
+) -> _Draft:
+    count = int((span[1] - span[0]) * RATE / speed + 0.01) + 1
+    if not _SHORTEST_SECONDS * RATE < count <= MAX_FRAMES:
+        raise InputError(
+            f"at speed {speed} the clip would last {(count - 1) / RATE:.3g} s, but must last "
+            f"{_SHORTEST_SECONDS} to {MAX_FRAMES // RATE} s; change --speed, --start or --end"
+        )
+    times = span[0] + np.arange(count) * speed / RATE
+    marks = cleaning.resample(marks, 1 / take.frame_time, times - dropped * take.frame_time)
+    message = (
+        f"resampled from {speed / take.frame_time:.4g} to {RATE} frames a second, "
+        f"and filtered out what is faster than {cleaning.CUTOFF_HZ:.0f} Hz"
+    )
+    repairs = [Repair("resample", message)]
+    poses = follow(rig, marks)
+    shift = _onto_floor(rig, poses, repairs)
+    poses[:, :3] += shift
+    source = np.stack([marks[role] + shift for role in LIMB_ROLES], axis=1)
+    return _Draft(poses, source, times, repairs)
+
+
+def _onto_floor(rig: Rig, poses: Array, repairs: list[Repair]) -> Array:
+    """(frames, 3) the shift that puts the motion on a level floor that stands still."""
+    belt = ground.belt_velocity(rig, poses)
+    if belt.any():
+        message = (
+            f"the take moves on the spot; added the {length(belt):.2f} m/s that its feet imply"
+        )
+        repairs.append(Repair("travel", message))
+    shift = -belt * np.arange(len(poses))[:, None] / RATE
+    floor = ground.floor_level(rig, np.hstack([poses[:, :3] + shift, poses[:, 3:]]))
+    message = (
+        f"moved the body by {-100 * floor.max():+.1f} to {-100 * floor.min():+.1f} cm "
+        "to stand it on a level floor"
+    )
+    repairs.append(Repair("floor", message))
+    return shift - floor[:, None] * UP
+
+
+def _make_physical(rig: Rig, poses: Array, repairs: list[Repair]) -> Array:
+    stances = ground.find_stances(rig, poses)
+    separated, depth = separate_limbs(rig, poses)
+    if depth > 0:
+        message = f"turned limbs away from shapes that they entered by up to {100 * depth:.1f} cm"
+        repairs.append(Repair("overlap", message))
+    planted = ground.lift_out(rig, ground.plant_feet(rig, separated, stances))
+    before, after = (rig.place(each).joint_positions[:, rig.feet] for each in (separated, planted))
+    message = (
+        "planted the stance feet and lifted the swinging ones clear, moving an ankle by up to "
+        f"{100 * length(after - before).max():.1f} cm"
+    )
+    repairs.append(Repair("feet", message))
+    return planted
+
+
+def _make_physical_cycle(rig: Rig, poses: Array, repairs: list[Repair]) -> Array:
+    """Repairs look at neighbouring frames, so a cycle is repaired between copies of itself."""
+    period = len(poses) - 1
+    repeated = _make_physical(rig, loops.three_cycles(rig, loops.close_cycle(rig, poses)), repairs)
+    poses = loops.close_cycle(rig, repeated[period : 2 * period + 1])
+    poses[:, 1] -= min(rig.place(poses).clearances.min(), 0.0)
+    return poses

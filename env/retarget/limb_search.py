@@ -1,0 +1,106 @@
+"""Recognising limbs by the tree's shape and geometry alone."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from env.formats.bvh import Take
+from env.retarget.geometry import length
+from env.spec import Array
+
+_STRAIGHT = 1.004  # a bone's path over its chord: twist joints lie on the bone
+_SKIP_DISCOUNT = 0.85  # for each joint taken to be a twist joint
+_MAX_SKIPPED = 3
+_MAX_CANDIDATES = 400
+
+
+@dataclass(frozen=True)
+class Limb:
+    """Two straight bones of similar length."""
+
+    joints: tuple[int, int, int]
+    lengths: tuple[float, float]
+    score: float
+
+
+@dataclass(frozen=True)
+class Pair:
+    """Two limbs that mirror each other."""
+
+    first: Limb
+    second: Limb
+    rivals: tuple[int, ...]  # the joints of a reading that is nearly as good, if there is one
+
+
+def fork(take: Take, a: int, b: int) -> int:
+    """The lowest joint that both hang from."""
+    return max(set(take.lineage(a)) & set(take.lineage(b)))
+
+
+def find_pairs(take: Take, positions: Array) -> list[Pair]:
+    """Every pair of long limbs, the legs first. `positions` is (nodes, frames, 3)."""
+    limbs = _candidates(take, positions)
+    lineages = {limb: take.lineage(limb.joints[2]) for limb in limbs}
+
+    def overlap(a: Limb, b: Limb) -> bool:
+        return a.joints[1] in lineages[b] or b.joints[1] in lineages[a]
+
+    def mirrored(a: Limb, b: Limb) -> bool:
+        apart = a.joints[0] not in lineages[b] and b.joints[0] not in lineages[a]
+        alike = all(0.8 < x / y < 1.25 for x, y in zip(a.lengths, b.lengths, strict=True))
+        if not (apart and alike and len(lineages[a]) == len(lineages[b])):
+            return False
+        # Collar bones and the pelvis's links start together; limbs start apart.
+        width = length(positions[a.joints[0], 0] - positions[b.joints[0], 0])
+        return bool(width > 0.2 * a.lengths[0])
+
+    matches = [(a, b) for at, a in enumerate(limbs) for b in limbs[at + 1 :] if mirrored(a, b)]
+    matches.sort(key=lambda match: -match[1].score)
+    pairs: list[Pair] = []
+    while matches and (not pairs or matches[0][1].score > 0.3 * pairs[0].second.score):
+        (first, second), *others = matches
+        near = [match for match in others if overlap(match[0], first) or overlap(match[0], second)]
+        close = [
+            limb
+            for match in near
+            if match[1].score > 0.95 * second.score
+            for limb in match
+            if overlap(limb, first) or overlap(limb, second)
+        ]
+        rivals = {joint for limb in close for joint in limb.joints}
+        pairs.append(Pair(first, second, tuple(sorted(rivals - {*first.joints, *second.joints}))))
+        matches = [
+            match
+            for match in others
+            if not any(overlap(limb, used) for limb in match for used in (first, second))
+        ]
+    # Legs part nearer the root than arms do. Among equals, they are the longer.
+    return sorted(
+        pairs,
+        key=lambda pair: len(take.lineage(fork(take, pair.first.joints[0], pair.second.joints[0]))),
+    )
+
+
+def _candidates(take: Take, positions: Array) -> list[Limb]:
+    links = length(positions - positions[take.parents])  # (nodes, frames)
+    bones: list[list[tuple[int, float, int]]] = []  # by far end: near end, length, joints skipped
+    for end in range(len(take.names)):
+        bones.append([])
+        path = np.zeros(positions.shape[1])
+        lineage = take.lineage(end)[::-1][: _MAX_SKIPPED + 2]
+        for skipped, start in enumerate(lineage[1:]):
+            path = path + links[lineage[skipped]]
+            chord = length(positions[end] - positions[start])
+            size = float(np.median(chord))
+            if size > 0 and np.quantile(path - _STRAIGHT * chord, 0.9) <= 0:
+                bones[end].append((start, size, skipped))
+    limbs = [
+        Limb((top, middle, end), (upper, lower), min(upper, lower) * _SKIP_DISCOUNT ** (a + b))
+        for end, ending in enumerate(bones)
+        for middle, lower, a in ending
+        for top, upper, b in bones[middle]
+        if 0.55 < upper / lower < 2.6
+    ]
+    return sorted(limbs, key=lambda limb: -limb.score)[:_MAX_CANDIDATES]

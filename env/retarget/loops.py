@@ -1,0 +1,130 @@
+"""Finding the cycle in a take, and closing it."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import ndimage, signal
+
+from env import kinematics, rotation
+from env.retarget.geometry import HORIZONTAL, RATE, blur, length, velocity
+from env.retarget.rig import Rig
+from env.spec import Array
+
+_SHORTEST, _LONGEST = round(0.3 * RATE), 4 * RATE  # periods, in frames
+_VELOCITY_SECONDS = 0.1  # weighs velocities against positions
+# Distances between frames, as shares of the usual distance between any two.
+_REPEATS, _CLOSES, _DEPARTS = 0.38, 0.35, 0.4
+_LEAST_MOTION_M = 0.02
+_IN_PLACE_M = 0.1
+
+
+def find_cycle(rig: Rig, poses: Array, insist: bool) -> slice | None:
+    """The frames of the best loop; unless `insist`, only if the take is cyclic."""
+    features = _features(rig, poses)
+    spread = max(float(np.sqrt(2 * features.var(axis=0).sum())), _LEAST_MOTION_M)
+    features /= spread
+    period = _period(features)
+    if period:
+        first, last = _best_repeat(features, _yaw(poses), period)
+        return slice(first, last + 1)
+    first, last, gap = _best_closure(features, 0.25 if insist else 0.1)
+    return slice(first, last + 1) if insist or _is_one_cycle(features, first, last, gap) else None
+
+
+def ends_meet(rig: Rig, poses: Array) -> bool:
+    """Whether the poses can loop just as they are."""
+    first, last = rig.place(poses[[0, -1]]).joint_positions - (
+        poses[[0, -1], None, :3] * HORIZONTAL
+    )
+    return bool(length(last - first).mean() < 0.03)
+
+
+def close_cycle(rig: Rig, poses: Array) -> Array:
+    """Make the last frame repeat the first, with no net turn, by spreading the gap over all."""
+    share = np.linspace(0, 1, len(poses))
+    poses = poses.copy()
+    unturn = rotation.about_y(-share * rotation.wrap_angle(np.diff(_yaw(poses[[0, -1]]))))
+    poses[:, 3:7] = rotation.multiply(unturn, poses[:, 3:7])
+    steps = rotation.rotate(unturn[1:], np.diff(poses[:, :3], axis=0))
+    poses[1:, :3] = poses[0, :3] + np.cumsum(steps, axis=0)
+    gap = kinematics.difference(rig.character, poses[-1:], poses[:1])
+    if length(gap[0, :3] * HORIZONTAL) > _IN_PLACE_M:
+        gap[0, [0, 2]] = 0.0
+    return kinematics.displace(rig.character, poses, share[:, None] * gap)
+
+
+def three_cycles(rig: Rig, cycle: Array) -> Array:
+    """A closed cycle with a copy on each side, and the change of speed at its seams eased."""
+    travel = np.zeros(cycle.shape[1])
+    travel[:3] = cycle[-1, :3] - cycle[0, :3]
+    poses = np.vstack([cycle[:-1] - travel, cycle[:-1], cycle + travel])
+    steps = kinematics.difference(rig.character, poses[:-1], poses[1:])
+    period = len(cycle) - 1
+    kink = steps[period] - steps[period - 1]
+    # A sudden change of velocity, blurred, less itself: a small bump on each side of the seam.
+    ramp = np.maximum(np.arange(-RATE, RATE + 1), 0)
+    bump = (blur(ramp, 0.03) - ramp)[RATE : RATE + RATE // 2]
+    phase = np.arange(len(poses)) % period
+    weights = np.interp(np.minimum(phase, period - phase), np.arange(len(bump)), bump)
+    return kinematics.displace(rig.character, poses, weights[:, None] * kink)
+
+
+def _yaw(poses: Array) -> Array:
+    """The root's twist about the vertical, which unlike its heading survives a deep bow."""
+    return 2 * np.arctan2(poses[:, 5], poses[:, 3])
+
+
+def _features(rig: Rig, poses: Array) -> Array:
+    """(frames, n) whose distance is the RMS gap between joints, wherever the body is or faces."""
+    joints = rig.place(poses).joint_positions
+    unturn = rotation.about_y(-_yaw(poses))[:, None]
+    places = rotation.rotate(unturn, joints - poses[:, None, :3] * HORIZONTAL)
+    speeds = rotation.rotate(unturn, blur(velocity(joints), 0.03)) * _VELOCITY_SECONDS
+    return np.hstack([places, speeds]).reshape(len(poses), -1) / np.sqrt(joints.shape[1])
+
+
+def _gaps(features: Array, lag: int, stride: int = 1) -> Array:
+    return length(features[lag::stride] - features[:-lag:stride])
+
+
+def _period(features: Array) -> int | None:
+    """The shortest lag after which most of the take repeats, having done something in between."""
+    lags = np.arange(1, min(_LONGEST, int(0.7 * len(features))) + 1)
+    stride = 1 + len(features) // 5000
+    gaps = np.array([np.quantile(_gaps(features, lag, stride), 0.6) for lag in lags])
+    dips = [
+        at
+        for at in signal.find_peaks(-gaps, height=-_REPEATS)[0]
+        if lags[at] >= _SHORTEST and gaps[:at].max() - gaps[at] > _DEPARTS
+    ]
+    if not dips:
+        return None
+    return next(int(lags[at]) for at in dips if gaps[at] < 1.3 * gaps[dips].min() + 0.05)
+
+
+def _best_repeat(features: Array, yaw: Array, period: int) -> tuple[int, int]:
+    """The cycle that closes best and turns least, among those with the take's usual vigour."""
+    vigour = ndimage.uniform_filter1d(_gaps(features, 1), period, origin=-(period // 2))
+    feeble = vigour < 0.8 * np.median(vigour)
+    best = (np.inf, 0, period)
+    for lag in range(round(0.85 * period), min(round(1.15 * period), len(features) - 2) + 1):
+        turn = np.abs(rotation.wrap_angle(yaw[lag:] - yaw[:-lag]))
+        cost = _gaps(features, lag) + 0.5 * turn + feeble[: len(turn)]
+        best = min(best, (cost.min(), int(cost.argmin()), int(cost.argmin()) + lag))
+    return best[1:]
+
+
+def _best_closure(features: Array, trim: float) -> tuple[int, int, float]:
+    """The most alike frames near the take's two ends, and their distance."""
+    count = min(int(trim * len(features)), 2 * RATE) + 1
+    gaps = length(features[:count, None] - features[None, -count:])
+    first, last = np.unravel_index(gaps.argmin(), gaps.shape)
+    return int(first), len(features) - count + int(last), float(gaps.min())
+
+
+def _is_one_cycle(features: Array, first: int, last: int, gap: float) -> bool:
+    """An action that starts and ends standing still also closes, but is no cycle."""
+    pace = _gaps(features, 1)
+    moving = min(pace[first], pace[last - 1]) > 0.4 * pace.mean()
+    departs = length(features - features[first]).max() > gap + _DEPARTS
+    return bool(gap < _CLOSES and moving and departs and last - first >= _SHORTEST)

@@ -1,0 +1,57 @@
+"""The humanoid's poses that follow a take's landmarks."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from env.retarget.geometry import across, angle_between, blur, dot, orientation, unit
+from env.retarget.joint_names import ARM, LEG, SIDES
+from env.retarget.landmarks import Landmarks, middle
+from env.retarget.rig import Rig
+from env.spec import Array
+
+_TELLING_BEND = np.radians(12)  # a limb bent this far shows its plane as well as the bone does
+
+
+def follow(rig: Rig, marks: Landmarks) -> Array:
+    """(frames, pose). Arms keep the take's directions, and ankles its positions."""
+
+    def facing(role: str) -> Rotation:
+        return orientation(marks[f"{role}.up"], marks[f"{role}.right"])
+
+    poses = np.tile(rig.character.rest_pose(), (len(marks["root.up"]), 1))
+    root, chest = facing("root"), facing("chest")
+    poses[:, :3] = middle(marks, "hip")
+    poses[:, 3:7] = root.as_quat(scalar_first=True)
+    rig.turn(poses, "chest", chest, root)
+    rig.turn(poses, "neck", facing("neck"), chest)
+    for side in SIDES:
+        upper, lower = bones(marks, side, ARM)
+        axis = _bending_axis(upper, lower, marks[f"{side}_elbow.axis"])
+        rig.turn(poses, f"{side}_shoulder", orientation(-upper, axis), chest)
+        bend = np.arctan2(dot(np.cross(upper, lower), axis), dot(upper, lower))
+        rig.bend(poses, f"{side}_elbow", np.where(bend < -np.pi / 2, np.pi, bend))
+
+        axis = -_bending_axis(*bones(marks, side, LEG), -marks[f"{side}_knee.axis"])
+        rig.reach(poses, side, marks[f"{side}_ankle"], axis, facing(f"{side}_ankle"))
+    return poses
+
+
+def bones(marks: Landmarks, side: str, parts: tuple[str, ...]) -> tuple[Array, Array]:
+    """The directions of a limb's upper and lower bone."""
+    top, hinge, end = (marks[f"{side}_{part}"] for part in parts)
+    return unit(hinge - top), unit(end - hinge)
+
+
+def _bending_axis(upper: Array, lower: Array, usual: Array) -> Array:
+    """The normal of the limb's plane. As the limb straightens, it eases to the `usual` axis."""
+    usual = across(usual, upper)
+    sideways = np.cross(upper, usual)
+    normal = unit(np.cross(upper, lower))
+    twist = np.column_stack([dot(normal, usual), dot(normal, sideways)])  # cosine, sine
+    bend = angle_between(upper, lower)
+    overstretched = (twist[:, 0] < -0.3) & (bend < 3 * _TELLING_BEND)
+    weight = (np.minimum(bend, 1.5) / _TELLING_BEND) ** 2 * ~overstretched
+    twist = unit(blur(twist * weight[:, None], 0.03) + np.array([1.0, 0.0]))
+    return twist[:, :1] * usual + twist[:, 1:] * sideways

@@ -1,0 +1,49 @@
+"""How well a clip keeps to its take and to the floor."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from env.motion import Clip
+from env.retarget.geometry import HORIZONTAL, angle_between, length
+from env.retarget.joint_names import LIMBS
+from env.retarget.rig import Rig
+from env.retarget.skeleton import LIMB_ROLES
+from env.spec import Array
+
+_TOUCHING_M = 0.01
+
+
+@dataclass(frozen=True)
+class Quality:
+    limb_error_degrees: float  # mean over frames and the eight limb bones
+    bone_errors_degrees: dict[str, float]  # by the joint at the bone's top
+    foot_slide_cm_per_s: float  # mean, of the middle of the corners within 1 cm of the floor
+    floor_penetration_cm: float  # the deepest of any shape
+
+
+def measure(rig: Rig, clip: Clip, source: Array) -> Quality:
+    """`source` is (frames, limb roles, 3): the take's joints at the clip's frames."""
+    state = rig.place(clip.poses)
+    joints = state.joint_positions[:, [rig.index[role] for role in LIMB_ROLES]]
+    ours, theirs = (
+        np.diff(each.reshape(-1, len(LIMBS), 3, 3), axis=2) for each in (joints, source)
+    )
+    errors = np.degrees(angle_between(ours, theirs)).mean(axis=0).ravel()
+    names = [role for limb in LIMBS for role in limb[:2]]
+
+    corners = rig.corners(state.joint_rotations[:, rig.feet])
+    corners += state.joint_positions[:, rig.feet, None]
+    touching = np.maximum(corners[1:, ..., 1], corners[:-1, ..., 1]) < _TOUCHING_M
+    velocities = np.diff(corners, axis=0) * HORIZONTAL / clip.durations[:-1, None, None, None]
+    stands = touching.any(axis=2)
+    slides = length((velocities * touching[..., None]).sum(axis=2))[stands]
+    slides /= touching.sum(axis=2)[stands]
+    return Quality(
+        limb_error_degrees=float(errors.mean()),
+        bone_errors_degrees=dict(zip(names, errors.tolist(), strict=True)),
+        foot_slide_cm_per_s=100 * float(slides.mean()) if slides.size else 0.0,
+        floor_penetration_cm=100 * max(0.0, -float(state.clearances.min())),
+    )

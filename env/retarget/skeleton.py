@@ -1,0 +1,238 @@
+"""Which of a take's joints plays each of the humanoid's, from names, geometry and the user."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from itertools import pairwise
+
+import numpy as np
+
+from env.formats.bvh import Take
+from env.retarget.geometry import dot, length, unit
+from env.retarget.joint_names import ARM, LEG, LIMBS, SIDES, roles_by_name
+from env.retarget.limb_search import find_pairs, fork
+from env.spec import Array, InputError
+
+LIMB_ROLES = [role for limb in LIMBS for role in limb]
+ROLES = ["root", "chest", "neck", *LIMB_ROLES]
+Roles = dict[str, int]
+_SAMPLED_FRAMES = 240
+
+
+def match_skeleton(take: Take, joint_map: Mapping[str, str]) -> tuple[Roles, list[str]]:
+    """Each role's joint, and notes for the user. "neck" is the joint that the head turns with.
+
+    `right_toe` and `left_toe` are there too, where a foot has a joint to point at.
+    """
+    frames = np.unique(np.linspace(1, take.frame_count - 1, _SAMPLED_FRAMES).astype(int))
+    placed, _ = take.place(range(len(take.names)), frames)
+    positions = np.stack(list(placed.values()))  # (nodes, frames, 3)
+    given = _resolve(take, joint_map)
+    named = roles_by_name(take.names[: take.joint_count], take.parents[: take.joint_count])
+    roles = {role: joint for role, joint in named.items() if joint not in given.values()} | given
+    sides_are_known = any(role in roles for role in LIMB_ROLES)
+    if any(role not in roles for role in LIMB_ROLES):
+        roles = _complete_by_shape(take, positions, roles)
+    _check_limbs(take, positions, roles, given)
+    roles.setdefault("root", fork(take, roles["right_hip"], roles["left_hip"]))
+    roles.setdefault("chest", fork(take, roles["right_shoulder"], roles["left_shoulder"]))
+    _check_biped(take, positions, roles)
+    roles.setdefault("neck", _find_head(take, positions, roles))
+    roles |= _find_toes(take, positions, roles)
+    return _settle_sides(take, positions, roles, given, sides_are_known)
+
+
+def _ask(roles: list[str]) -> str:
+    return f"--joint_map {' '.join(f'{role}=JOINT' for role in roles)}"
+
+
+def _resolve(take: Take, joint_map: Mapping[str, str]) -> Roles:
+    def plain(name: str) -> str:
+        return name.lower().replace(" ", "_")
+
+    given = {}
+    for role, name in joint_map.items():
+        if role.lower() not in ROLES:
+            raise InputError(f"--joint_map: {role} is not a role; they are {', '.join(ROLES)}")
+        found = [index for index, each in enumerate(take.names) if each == name] or [
+            index
+            for index, each in enumerate(take.names)
+            if plain(name) in (plain(each), plain(each.rpartition(":")[2]))
+        ]
+        if len(found) != 1:
+            raise InputError(
+                f"--joint_map {role}={name}: {len(found) or 'no'} joints have that name; "
+                f"the take's are {', '.join(take.names[: take.joint_count]):.1500}"
+            )
+        given[role.lower()] = found[0]
+    return given
+
+
+def _complete_by_shape(take: Take, positions: Array, known: Roles) -> Roles:
+    """Fill in the limbs from the tree's shape, which must agree with every role already known."""
+    missing = [role for role in LIMB_ROLES if role not in known]
+    pairs = find_pairs(take, positions)
+    if len(pairs) != 2 and len(missing) == len(LIMB_ROLES):
+        raise InputError(
+            f"the skeleton is not a biped: it has {len(pairs)} matching pairs of long limbs, not "
+            f"two legs and two arms; if it is one, name its joints with {_ask(missing)}"
+        )
+    roles = dict(known)
+    for pair, names in zip(pairs, (LIMBS[0] + LIMBS[1], LIMBS[2] + LIMBS[3]), strict=False):
+        for joints in (
+            pair.first.joints + pair.second.joints,
+            pair.second.joints + pair.first.joints,
+        ):
+            reading = dict(zip(names, joints, strict=True))
+            if any(known.get(role, joint) != joint for role, joint in reading.items()):
+                continue
+            unknown = [role for role in names if role in missing]
+            if pair.rivals and unknown:
+                doubtful = ", ".join(take.names[joint] for joint in sorted(joints + pair.rivals))
+                raise InputError(
+                    f"cannot tell which of {doubtful} are the limbs' joints; "
+                    f"name them with {_ask(unknown)}"
+                )
+            roles |= reading
+            break
+    missing = [role for role in LIMB_ROLES if role not in roles]
+    if missing:
+        raise InputError(
+            f"found no joint for {', '.join(missing)}; the take needs two whole legs and arms. "
+            f"If it has them, name them with {_ask(missing)}"
+        )
+    return roles
+
+
+def _check_limbs(take: Take, positions: Array, roles: Roles, given: Roles) -> None:
+    for limb in LIMBS:
+        joints = [roles[role] for role in limb]
+        bones = np.median(length(np.diff(positions[joints], axis=0)), axis=1)
+        others = [roles[role] for role in LIMB_ROLES if role not in limb]
+        most = 10 if all(role in given for role in limb) else 2 if limb in LIMBS[:2] else 3
+        if any(above not in take.lineage(below)[:-1] for above, below in pairwise(joints)):
+            cause = "they do not hang from one another in that order"
+        elif any(joints[0] in take.lineage(other) for other in others):
+            cause = "another limb hangs from them"
+        elif not bones.max() < most * bones.min():
+            cause = f"the bones between them are {bones[0]:.3g} and {bones[1]:.3g} long"
+        else:
+            continue
+        raise InputError(
+            f"{', '.join(take.names[joint] for joint in joints)} cannot be {', '.join(limb)}: "
+            f"{cause}; name the right joints with {_ask(list(limb))}"
+        )
+
+
+def _between(positions: Array, roles: Roles, start: str, end: str) -> Array:
+    """From one part to another, as the mean of both sides."""
+    ends = [positions[[roles[f"{side}_{part}"] for side in SIDES]] for part in (start, end)]
+    return (ends[1] - ends[0]).mean(axis=0)
+
+
+def _check_biped(take: Take, positions: Array, roles: Roles) -> None:
+    """A person may crawl, but only a quadruped is also built on all fours."""
+    rest = np.array(
+        [take.offsets[take.lineage(node)].sum(axis=0) for node in range(len(positions))]
+    )
+
+    def is_on_all_fours(points: Array) -> bool:
+        trunk, legs, arms = (
+            unit(_between(points, roles, *ends))
+            for ends in (("hip", "shoulder"), ("hip", "ankle"), ("shoulder", "wrist"))
+        )
+        return bool(np.median(dot(trunk, legs)) > -0.6 and np.median(dot(legs, arms)) > 0.6)
+
+    rest_trunk, rest_legs = (unit(_between(rest, roles, "hip", to)) for to in ("shoulder", "ankle"))
+    if dot(rest_trunk, rest_legs) < 0.6 and is_on_all_fours(rest) and is_on_all_fours(positions):
+        raise InputError(
+            "the skeleton is not a biped: it stands on four legs, and only takes of people can be "
+            "fitted to the humanoid"
+        )
+    trunk, thigh = (
+        np.median(length(_between(positions, roles, "hip", to))) for to in ("shoulder", "knee")
+    )
+    widths = [
+        np.median(length(positions[roles[f"right_{part}"]] - positions[roles[f"left_{part}"]]))
+        for part in ("hip", "shoulder")
+    ]
+    if min(trunk / 10, *widths) < 0.02 * thigh:
+        tops = [limb[0] for limb in LIMBS]
+        raise InputError(
+            f"{', '.join(take.names[roles[role]] for role in tops)} do not span a trunk; "
+            f"name the right joints with {_ask(tops)}"
+        )
+
+
+def _find_head(take: Take, positions: Array, roles: Roles) -> int:
+    """The joint above the shoulders that reaches farthest up, or else the chest."""
+    arms = {
+        joint
+        for side in SIDES
+        for joint in take.lineage(roles[f"{side}_shoulder"])
+        if joint not in take.lineage(roles["chest"])
+    }
+    trunk = unit(_between(positions, roles, "hip", "shoulder"))
+    heights = np.median(dot(positions - positions[roles["chest"]], trunk), axis=1)
+    above = [
+        joint
+        for joint in range(take.joint_count)
+        if roles["chest"] in take.lineage(joint) and arms.isdisjoint(take.lineage(joint))
+    ]
+    return max(above, key=lambda joint: heights[joint], default=roles["chest"])
+
+
+def _find_toes(take: Take, positions: Array, roles: Roles) -> Roles:
+    toes = {}
+    for side in SIDES:
+        ankle = roles[f"{side}_ankle"]
+        shin = np.median(length(positions[ankle] - positions[roles[f"{side}_knee"]]))
+        reach = np.median(length(positions - positions[ankle]), axis=1) / shin
+        children = [node for node, parent in enumerate(take.parents) if parent == ankle]
+        toe = max(children, key=lambda node: reach[node], default=ankle)
+        if 0.1 < reach[toe] < 0.8:
+            toes[f"{side}_toe"] = toe
+    return toes
+
+
+def _settle_sides(
+    take: Take, positions: Array, roles: Roles, given: Roles, sides_are_known: bool
+) -> tuple[Roles, list[str]]:
+    """Knees and toes point forward, which tells the body's right from its left."""
+
+    def at(role: str) -> Array:
+        return positions[roles[role]]
+
+    right = unit(at("right_hip") - at("left_hip"))
+    evidence = 0.0
+    for side in SIDES:
+        thigh, shin = (unit(at(f"{side}_{b}") - at(f"{side}_{a}")) for a, b in pairwise(LEG))
+        evidence += dot(np.cross(shin, thigh), right).mean()
+        if f"{side}_toe" in roles:
+            foot = unit(at(f"{side}_toe") - at(f"{side}_ankle"))
+            evidence += dot(np.cross(shin, foot), right).mean()
+    if abs(evidence) < 0.1 and not sides_are_known:
+        raise InputError(
+            f"cannot tell whether {take.names[roles['right_hip']]} is the right leg or the left; "
+            f"say so with {_ask(['right_hip'])}"
+        )
+    swap_legs = evidence < -0.1
+    arms_agree = dot(at("right_shoulder") - at("left_shoulder"), right).mean() > 0
+    swapped = [*((*LEG, "toe") if swap_legs else ()), *(ARM if swap_legs == arms_agree else ())]
+    settled, notes = {}, []
+    for role, joint in roles.items():
+        side, _, part = role.partition("_")
+        other = f"{SIDES[side == 'right']}_{part}"
+        if part in swapped and role in given:
+            raise InputError(
+                f"--joint_map {role}={take.names[joint]}: that joint is on the body's other side, "
+                f"going by how the knees bend; give it as {other}"
+            )
+        settled[other if part in swapped else role] = joint
+    if swapped and sides_are_known:
+        role = f"left_{swapped[0]}"
+        notes.append(
+            f"{take.names[settled[role]]} is on the body's left, going by how the knees bend, so "
+            "sides follow the geometry and not the names; the take may be mirrored"
+        )
+    return settled, notes
