@@ -1,0 +1,39 @@
+"""Colours, light and framing, shared by the browser viewer and the headless renderer."""
+
+import numpy as np
+
+from env import kinematics
+from env.character import Character
+from env.spec import Array
+
+SKY = (238, 242, 247)
+FLOOR_TILES = ((226, 231, 238), (211, 218, 228))
+GHOST = (244, 162, 72)
+GHOST_OPACITY = 0.5
+_BODY, _END_EFFECTOR = (66, 133, 214), (44, 72, 120)
+
+TO_SUN = np.array([0.35, 0.85, 0.4]) / np.linalg.norm([0.35, 0.85, 0.4])
+TO_CAMERA = np.array([0.48, 0.22, 0.85]) / np.linalg.norm([0.48, 0.22, 0.85])  # front right
+
+
+def body_colors(character: Character) -> list[tuple[int, int, int]]:
+    """Hands and feet are darker, so that the eye can follow them."""
+    return [_END_EFFECTOR if joint.is_end_effector else _BODY for joint in character.joints]
+
+
+def stature(character: Character) -> float:
+    """Metres: the longest side of the box around the character at rest."""
+    centres = kinematics.forward(character, character.rest_pose()[None]).body_positions[0]
+    reach = character.links["half_size"].max(axis=1, keepdims=True)
+    return float(((centres + reach).max(axis=0) - (centres - reach).min(axis=0)).max())
+
+
+def ghost_shift(stature: float) -> Array:
+    """(3,) from the reference to where it is drawn: on the character's left, far from the eye."""
+    return np.array([0.0, 0.0, -0.75 * stature])
+
+
+def camera_target(centre_of_mass: Array, stature: float) -> Array:
+    """(3,) follows travel fully, and height only in a leap, so that the floor holds still."""
+    x, y, z = centre_of_mass
+    return np.array([x, max(0.47 * stature, y - 0.2 * stature), z])
