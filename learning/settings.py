@@ -16,9 +16,9 @@ class AgentSettings(Settings):
 
     algorithm: str = "ppo"
     """The learning algorithm: ppo, or one that you registered."""
-    actor_layers: Widths = (256, 256)
+    actor_layers: Widths = (128, 128)
     """Widths of the actor's hidden layers."""
-    critic_layers: Widths = (256, 256)
+    critic_layers: Widths = (128, 128)
     """Widths of the critic's hidden layers."""
     activation: Literal["elu", "relu"] = "elu"
     """Nonlinearity of both networks."""
@@ -26,7 +26,7 @@ class AgentSettings(Settings):
     """The actor's last weights start uniform within plus or minus this."""
     optimizer: Literal["soap", "adam", "momentum"] = "soap"
     """soap (Adam in each layer's own eigenbasis), adam, or momentum (SGD)."""
-    actor_stepsize: float = Field(3e-4, gt=0)
+    actor_stepsize: float = Field(5e-4, gt=0)
     """The actor's step size; where --target_kl is set, its first value."""
     critic_stepsize: float = Field(1e-3, gt=0)
     """The critic's step size."""
@@ -40,13 +40,13 @@ class AgentSettings(Settings):
     """The same for the critic."""
     max_gradient_norm: float | None = Field(1.0, gt=0)
     """Each network's gradient is scaled down to at most this norm."""
-    target_kl: float | None = Field(0.05, gt=0)
+    target_kl: float | None = Field(0.1, gt=0)
     """The actor's step size follows this KL divergence per iteration. Unset: it stays fixed."""
     final_stepsize_share: float = Field(0.3, gt=0, le=1)
     """By the end of the budget, the target KL and the critic's step size fall to this share."""
-    discount: float = Field(0.95, ge=0, lt=1)
+    discount: float = Field(0.97, ge=0, lt=1)
     """Discount per control step."""
-    td_lambda: float = Field(0.9, ge=0, le=1)
+    td_lambda: float = Field(0.8, ge=0, le=1)
     """Lambda of the TD(lambda) returns."""
     success_value: float = Field(1.0, ge=0, le=1)
     """Value of reaching the end of a clip, as a share of the largest return. DeepMimic's is 0."""
@@ -56,7 +56,7 @@ class AgentSettings(Settings):
     """Samples per gradient step, over all learners."""
     epochs: int = Field(3, ge=1)
     """Passes over each batch."""
-    ratio_clip: float = Field(0.2, gt=0)
+    ratio_clip: float = Field(0.4, gt=0)
     """PPO's bound on the change of an action's probability."""
     advantage_clip: float = Field(4.0, gt=0)
     """Bound on standardized advantages."""

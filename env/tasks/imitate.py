@@ -83,25 +83,21 @@ class Imitate(Task):
         weights = np.array([self._weights[name] for name in terms])
         rewards = weights @ np.array(list(terms.values())) / weights.sum()
 
-        failed = fallen | self._has_strayed(state, wanted)
+        cosine = np.abs(np.einsum("ni,ni->n", state.pose[:, 3:7], wanted.pose[:, 3:7]))
+        angles = 2 * np.arccos(np.minimum(cosine, 1.0))
+        failed = fallen | (settings.enable_root_rot_fail & (angles > np.pi / 2))
         if self.mode == "train":
-            self._failures.extend(
-                zip(reference.clip_ids[failed], reference.times[failed], strict=True)
-            )
+            speeds = np.linalg.norm(state.com[:, 3:] - wanted.com[:, 3:], axis=1)
+            rewards *= 1 - settings.balance_weight * (1 - reward.balance(speeds, angles))
+            rises = np.abs(state.pose[:, 1] - wanted.pose[:, 1])
+            failed |= angles > (settings.stray_angle or np.inf)
+            failed |= rises > (settings.stray_distance or np.inf)
+            failed |= speeds > (settings.stray_speed or np.inf)
+            moments = zip(reference.clip_ids[failed], reference.times[failed], strict=True)
+            self._failures.extend(moments)
         metrics = {f"reward_{name}": values for name, values in terms.items()}
         metrics["joint_error_cm"] = 100 * reward.joint_error(state, wanted)
         return Verdict(rewards, failed, metrics)
-
-    def _has_strayed(self, state: Kinematics, wanted: Kinematics) -> Array:
-        settings = self.settings
-        max_angle = np.pi / 2 if settings.enable_root_rot_fail else np.inf
-        max_rise = np.inf
-        if self.mode == "train":
-            max_angle = min(max_angle, settings.stray_angle or np.inf)
-            max_rise = settings.stray_distance or np.inf
-        cosine = np.abs(np.einsum("ni,ni->n", state.pose[:, 3:7], wanted.pose[:, 3:7]))
-        turned = 2 * np.arccos(np.minimum(cosine, 1.0)) > max_angle
-        return turned | (np.abs(state.pose[:, 1] - wanted.pose[:, 1]) > max_rise)
 
     def _before_a_failure(self, rng: np.random.Generator) -> tuple[int, float]:
         clip_id, time = self._failures[rng.integers(len(self._failures))]

@@ -55,6 +55,15 @@ _ROOT_POSE_WEIGHTS = np.repeat([1.0, 0.1], 3)
 _ROOT_VELOCITY_WEIGHTS = np.repeat([0.01, 0.001], 3)
 
 
+def balance(speeds: Array, angles: Array) -> Array:
+    """(envs,) in [0, 1], from the errors of the centre of mass's velocity and the root's rotation.
+
+    DeepMimic's reward stays high well into a fall. This drops as soon as one begins, so training
+    on their product finds balance sooner.
+    """
+    return np.exp(-4.0 * speeds**2 - 3.0 * angles**2)
+
+
 def joint_error(state: Kinematics, reference: Kinematics) -> Array:
     """(envs,) mean distance of the joints from the reference's, each relative to its root; m."""
     apart = state.joint_positions - reference.joint_positions
