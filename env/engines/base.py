@@ -7,7 +7,7 @@ from itertools import combinations
 
 import numpy as np
 
-from env.character import Character
+from env.character import Body, Character
 from env.engines import stable_pd
 from env.settings import PhysicsSettings
 from env.spec import Array, InputError
@@ -15,6 +15,8 @@ from env.spec import Array, InputError
 # Stable PD is softer the farther it looks ahead. Capping the horizon gives every engine the same
 # joints at its default rate, so that a policy carries over from one to another.
 MAX_PD_HORIZON = 1 / 240
+
+THROWN_BOX = Body(shape="box", size=(0.22, 0.22, 0.22), mass=3.0)
 
 
 class Engine(ABC):
@@ -53,6 +55,13 @@ class Engine(ABC):
     def apply_force(self, env: int, body: int, force: Array) -> None:
         """Push a body's centre throughout the next `step`: newtons, in world axes."""
         self._forces[env, body] = self._forces.get((env, body), 0.0) + np.asarray(force, float)
+
+    def throw_box(self, position: Array, velocity: Array) -> None:
+        """Launch a `THROWN_BOX`, in place of any earlier one. Until then none is simulated."""
+        if self.num_envs != 1:
+            raise ValueError("a box can be thrown only in a batch of one")
+        self.remove_box()
+        self._add_box(position, velocity)
 
     def step(self, targets: Array) -> None:
         """Run one control step, driving the joints toward (envs, pose) `targets`."""
@@ -96,6 +105,18 @@ class Engine(ABC):
             for a, b in combinations(range(len(joints)), 2)
             if not self.character.can_collide(a, b) or (spare_ancestors and a in ancestors[b])
         ]
+
+    @abstractmethod
+    def remove_box(self) -> None:
+        """Take the thrown box away, if there is one."""
+
+    @abstractmethod
+    def box_pose(self) -> Array | None:
+        """(7,) the thrown box's position and rotation, if there is one."""
+
+    @abstractmethod
+    def _add_box(self, position: Array, velocity: Array) -> None:
+        """Add the box, unturned, to the first character's world."""
 
     @abstractmethod
     def _store(self, ids: Array) -> None:

@@ -14,7 +14,7 @@ from scipy.linalg import block_diag
 from env import rotation
 from env.character import Character
 from env.engines import urdf
-from env.engines.base import Engine
+from env.engines.base import THROWN_BOX, Engine
 from env.settings import PhysicsSettings
 from env.spec import Array
 
@@ -63,6 +63,7 @@ class BulletEngine(Engine):
         self._floor_centres = np.zeros((num_envs, 2))  # x, z
         self.floors = self._add_floors()
         self.bodies = self._add_characters()
+        self._box: int | None = None
 
         root = character.joints[0].body
         self._base_offset, self._base_rotation = np.array(root.offset), urdf.inertial_rotation(root)
@@ -74,6 +75,29 @@ class BulletEngine(Engine):
         if self.client >= 0:
             pybullet.disconnect(self.client)
             self.client = -1
+
+    def remove_box(self) -> None:
+        if self._box is not None:
+            pybullet.removeBody(self._box, self.client)
+            self._box = None
+
+    def box_pose(self) -> Array | None:
+        if self._box is None:
+            return None
+        position, xyzw = pybullet.getBasePositionAndOrientation(self._box, self.client)
+        return np.append(position, np.roll(xyzw, 1))
+
+    def _add_box(self, position: Array, velocity: Array) -> None:
+        client = self.client
+        shape = pybullet.createCollisionShape(
+            pybullet.GEOM_BOX, halfExtents=THROWN_BOX.half_size, physicsClientId=client
+        )
+        self._box = box = pybullet.createMultiBody(
+            THROWN_BOX.mass, shape, basePosition=position.tolist(), physicsClientId=client
+        )
+        pybullet.changeDynamics(box, -1, linearDamping=0, angularDamping=0, physicsClientId=client)
+        self._set_surface(box, -1)
+        pybullet.resetBaseVelocity(box, velocity.tolist(), (0, 0, 0), client)
 
     def _index_joints(self, moving: list[int]) -> None:
         """Build the linear maps between our poses and velocities and PyBullet's.

@@ -10,7 +10,7 @@ from mujoco.batch import Batch, SimulationError
 
 from env import rotation
 from env.character import Body, Character
-from env.engines.base import Engine
+from env.engines.base import THROWN_BOX, Engine
 from env.settings import PhysicsSettings
 from env.spec import Array
 
@@ -29,8 +29,13 @@ class MujocoEngine(Engine):
 
     def __init__(self, character: Character, physics: PhysicsSettings, num_envs: int) -> None:
         super().__init__(character, physics, num_envs)
+        self._build(with_box=False)
+
+    def _build(self, with_box: bool) -> None:
+        """A compiled model cannot gain a body, so a box comes and goes with a new model."""
+        self._has_box = with_box  # its numbers are the last of qpos and qvel
         self.model, self._body_ids = self._compile()
-        self.batch = Batch(self.model, num_envs, nthread=1)
+        self.batch = Batch(self.model, self.num_envs, nthread=1)
         self._qpos, self._qvel = self.batch.bind("qpos"), self.batch.bind("qvel")
         self._applied_torques = self.batch.bind("qfrc_applied")
         self._applied_forces = self.batch.bind("xfrc_applied")
@@ -41,6 +46,19 @@ class MujocoEngine(Engine):
 
     def close(self) -> None:
         """The batch frees itself with its last reference."""
+
+    def remove_box(self) -> None:
+        if self._has_box:
+            self._build(with_box=False)
+            self._store(np.arange(self.num_envs))
+
+    def box_pose(self) -> Array | None:
+        return np.array(self._qpos[0, -7:]) if self._has_box else None
+
+    def _add_box(self, position: Array, velocity: Array) -> None:
+        self._build(with_box=True)
+        self._store(np.arange(self.num_envs))
+        self._qpos[0, -7:-4], self._qvel[0, -6:-3] = position, velocity
 
     def _store(self, ids: Array) -> None:
         pose, velocity = self._pose[ids], self._velocity[ids]
@@ -95,6 +113,10 @@ class MujocoEngine(Engine):
         for a, b in self._pairs_that_never_collide():
             if self.character.joints[b].parent != a:  # MuJoCo spares parents by itself
                 spec.add_exclude(bodyname1=str(a), bodyname2=str(b))
+        if self._has_box:
+            box = spec.worldbody.add_body()
+            box.add_freejoint()
+            _add_solid(box, THROWN_BOX)
         model = spec.compile()
         return model, [body.id for body in bodies]
 

@@ -16,6 +16,7 @@ from typing import Any
 COMMANDS: dict[str, str] = {
     "train": "train",
     "eval": "evaluate",
+    "play": "play",
     "logs": "logs",
     "import": "import_take",
 }

@@ -1,0 +1,135 @@
+"""Watch a policy or a clip in the browser, or record it."""
+
+from __future__ import annotations
+
+import logging
+import math
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import Field
+
+from env.settings import PhysicsSettings, TaskSettings
+from env.spec import InputError, Settings
+from kinemimic import resources
+from kinemimic.commands import Outcome
+from kinemimic.config import Arguments
+from kinemimic.settings import SCENE_GROUPS, SeedSettings
+
+if TYPE_CHECKING:
+    from kinemimic.viewer.playback import ClipPlayback, Playback
+    from kinemimic.viewer.recording import Recording
+
+log = logging.getLogger("kinemimic")
+
+Pixels = Annotated[int, Field(ge=16, le=4096)]
+_LOOP_SECONDS = 4.0  # the least that a looping clip is recorded for, by default
+
+
+class PlaySettings(Settings):
+    """Playback"""
+
+    record: str | None = None
+    """Write a .gif, .mp4 or .html file, in place of opening the viewer."""
+    seconds: float | None = Field(None, gt=0, le=86_400)
+    """How long to play. Unset: the viewer runs until Ctrl-C; a recording holds the whole clip,
+    repeated for at least 4 s if it loops."""
+    record_size: tuple[Pixels, Pixels] = (480, 360)
+    """Width and height of a GIF or MP4."""
+    record_fps: float = Field(30.0, ge=1, le=240)
+    """Frames per second of a recording."""
+    deterministic: bool = True
+    """Use the policy's mean action; false samples around it."""
+    temperature: float = Field(1.0, gt=0, le=100)
+    """Factor on the noise of sampled actions. Giving it makes --deterministic false by default."""
+    host: str = "127.0.0.1"
+    """The address that the viewer listens on. It has no login."""
+    port: int = Field(8080, ge=0, le=65535)
+    """The viewer's port; 0 takes any that is free."""
+    dry_run: bool = False
+    """Load and check everything, step once, and write nothing."""
+
+
+SETTINGS = (PlaySettings, *SCENE_GROUPS)
+
+
+def run(arguments: Arguments) -> Outcome:
+    settings = arguments.build(PlaySettings, {"deterministic": "temperature" not in arguments})
+    seed = arguments.build(SeedSettings).rand_seed or 0
+    options = settings.deterministic, settings.temperature, seed
+    if "model_files" not in arguments and "motion_file" not in arguments:
+        raise InputError("there is nothing to play: give --model_files or --motion_file")
+    is_kinematic = arguments.build(TaskSettings).scene.lower() == "kin_char"
+    clip = _load_clip(arguments) if is_kinematic or "model_files" not in arguments else None
+    if settings.record is None and not settings.dry_run:
+        return _view(arguments, settings, clip, options)
+
+    with closing(clip or _simulate(arguments, options)) as playback:
+        recording = _plan_recording(settings, playback)
+        if settings.dry_run or recording is None:
+            playback.step()
+            return Outcome("Dry run: everything loads, and one step ran.", {"dry_run": True})
+        recording.write(playback)
+    seconds = recording.frames / recording.rate
+    kilobytes = recording.path.stat().st_size / 1000
+    return Outcome(
+        f"Wrote {recording.path}: {recording.frames} frames, {seconds:.2f} s, {kilobytes:,.0f} kB",
+        {"path": str(recording.path), "frames": recording.frames, "seconds": seconds},
+    )
+
+
+def _load_clip(arguments: Arguments) -> ClipPlayback:
+    from env.formats.motion_file import read_clips
+    from kinemimic.scenes import load_character
+    from kinemimic.viewer.playback import ClipPlayback
+
+    character = load_character(arguments)
+    clips = read_clips(arguments.find("motion_file"), character, resources.find)
+    return ClipPlayback(character, clips, 1 / arguments.build(PhysicsSettings).control_rate)
+
+
+def _simulate(arguments: Arguments, options: tuple[bool, float, int]) -> Playback:
+    from kinemimic.policies import load_policy
+    from kinemimic.viewer.simulation import Simulation
+
+    return Simulation(load_policy(arguments), *options)
+
+
+def _plan_recording(settings: PlaySettings, playback: Playback) -> Recording | None:
+    if settings.record is None:
+        return None
+    from kinemimic.viewer.recording import Recording
+
+    clip = playback.clips[0]
+    cycles = math.ceil(_LOOP_SECONDS / clip.seconds) if clip.loops else 1
+    frames = max(round((settings.seconds or cycles * clip.seconds) * settings.record_fps), 1)
+    path = Path(settings.record).expanduser()
+    return Recording(path, frames, settings.record_fps, settings.record_size)
+
+
+def _view(
+    arguments: Arguments,
+    settings: PlaySettings,
+    clip: ClipPlayback | None,
+    options: tuple[bool, float, int],
+) -> Outcome:
+    from kinemimic.viewer import live
+    from kinemimic.viewer.server import serving
+
+    policy = watcher = None
+    if clip is None:
+        from kinemimic.viewer.run_watcher import open_source
+
+        policy, watcher = open_source(arguments)
+    with serving(settings.host, settings.port) as server, suppress(KeyboardInterrupt):
+        host = f"[{settings.host}]" if ":" in settings.host else settings.host
+        url = f"http://{host}:{server.get_port()}"
+        log.warning("The viewer is at %s (Ctrl-C ends it)", url)  # needed even under --quiet
+        deadline = time.monotonic() + (settings.seconds or math.inf)
+        if clip:
+            live.show_clip(server, clip, deadline)
+        else:
+            live.show_policies(server, policy, watcher, options, deadline)
+    return Outcome(data={"url": url})

@@ -1,0 +1,1 @@
+"""Watching a policy or a clip: in a browser, or as a recording."""

@@ -1,0 +1,75 @@
+"""Something to watch, frame by frame, and the playback of a bare clip."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from env.character import Character
+from env.motion import Clip, Motions
+from env.spec import Array
+
+
+@dataclass(frozen=True)
+class Frame:
+    time: float  # seconds into the episode or clip
+    pose: Array  # (pose,)
+    reference_pose: Array | None = None
+    box_pose: Array | None = None  # (7,) position and rotation
+    readings: dict[str, float] = field(default_factory=dict)  # `reward`, its terms, and `value`
+
+
+class Playback(ABC):
+    """Runs without end: what finishes starts again."""
+
+    character: Character
+    clips: Sequence[Clip]
+    step_seconds: float
+
+    @abstractmethod
+    def advance(self, seconds: float) -> Frame:
+        """Move on by any time, 0 included, and return what is then to be seen."""
+
+    @abstractmethod
+    def reset(self) -> None:
+        """Go back to the start."""
+
+    def step(self) -> None:
+        """Move on by one control step."""
+        self.advance(self.step_seconds)
+
+    def close(self) -> None:  # noqa: B027
+        """Free the simulator, if there is one."""
+
+    def frames(self, count: int, rate: float) -> Iterator[Frame]:
+        """The present frame and those after it, `rate` to a second."""
+        return (self.advance(1 / rate if index else 0.0) for index in range(count))
+
+
+class ClipPlayback(Playback):
+    """One of some clips, with no physics."""
+
+    def __init__(self, character: Character, clips: Sequence[Clip], step_seconds: float) -> None:
+        self.character, self.clips, self.step_seconds = character, clips, step_seconds
+        self._motions = Motions(character, clips)
+        self.seek(0, 0.0)
+
+    def seek(self, clip_id: int, time: float) -> None:
+        self.clip_id, self._time = clip_id, min(time, self.clips[clip_id].seconds)
+        self._cycles = 0  # a looping clip travels on
+
+    def reset(self) -> None:
+        self.seek(self.clip_id, 0.0)
+
+    def advance(self, seconds: float) -> Frame:
+        clip = self.clips[self.clip_id]
+        self._time += seconds
+        if self._time > clip.seconds + 1e-9:
+            cycles, self._time = divmod(self._time, clip.seconds)
+            self._cycles += int(cycles) * clip.loops
+        time = self._cycles * clip.seconds + self._time
+        poses, _ = self._motions.sample(np.array([self.clip_id]), np.array([time]))
+        return Frame(self._time, poses[0])

@@ -1,0 +1,69 @@
+"""Live plots of the reward, its terms and the critic's value."""
+
+from __future__ import annotations
+
+from collections import deque
+from itertools import cycle
+
+import numpy as np
+import viser
+from viser import uplot
+
+from kinemimic.viewer.playback import Frame
+
+_WINDOW = 5.0  # seconds of playback shown
+_COLORS = ("#222222", "#4285d6", "#e8892b", "#2f9e6b", "#c9463d", "#8d62c9", "#8a8a8a")
+
+
+class Plots:
+    """Built from the first readings, so that they show whatever terms the task has."""
+
+    def __init__(self, gui: viser.GuiApi) -> None:
+        self._gui, self._folder = gui, gui.add_folder("Plots")
+        self._plots: list[tuple[list[str], viser.GuiUplotHandle]] = []
+        self._history: deque[tuple[float, dict[str, float]]] = deque()
+        self._clock, self._is_stale = 0.0, False
+
+    def add(self, frame: Frame, seconds: float) -> None:
+        """Take in a frame that is `seconds` of playback after the last."""
+        self._clock += seconds
+        if not frame.readings or (self._history and self._history[-1][1] is frame.readings):
+            return
+        self._history.append((self._clock, frame.readings))
+        while self._history[0][0] < self._clock - _WINDOW:
+            self._history.popleft()
+        self._is_stale = True
+
+    def draw(self) -> None:
+        if not self._is_stale:
+            return
+        self._is_stale = False
+        now, latest = self._history[-1]
+        if not self._plots:
+            self._add_plot("Reward and its terms", [name for name in latest if name != "value"])
+            if "value" in latest:
+                self._add_plot("Critic's value", ["value"])
+        times = np.array([time - now for time, _ in self._history])
+        for names, plot in self._plots:
+            columns = (np.array([row[name] for _, row in self._history]) for name in names)
+            plot.data = (times, *columns)
+
+    def _add_plot(self, title: str, names: list[str]) -> None:
+        lines = (
+            uplot.Series(label=name, stroke=color, width=1.5)
+            for name, color in zip(names, cycle(_COLORS))
+        )
+        with self._folder:
+            plot = self._gui.add_uplot(
+                tuple(np.zeros((1 + len(names), 1))),
+                (uplot.Series(label="seconds"), *lines),
+                title=title,
+                scales={
+                    "x": uplot.Scale(time=False, range=(-_WINDOW, 0.0)),
+                    "y": uplot.Scale(range=(0.0, 1.05)),
+                },
+                axes=(uplot.Axis(size=36), uplot.Axis(size=46, space=20)),
+                legend=uplot.Legend(show=len(names) > 1, live=False),
+                height=130,
+            )
+        self._plots.append((names, plot))

@@ -1,0 +1,92 @@
+"""The 3D scene in the browser."""
+
+from __future__ import annotations
+
+import numpy as np
+import viser
+
+from env import kinematics, look
+from env.character import Character
+from env.engines.base import THROWN_BOX
+from env.shapes import body_mesh
+from kinemimic.viewer.playback import Frame
+
+_BOX_COLOR = (214, 84, 72)
+_GRID_SECTION = 1.0  # m after which the grid repeats
+
+
+class Stage:
+    """Follows the character by sliding the world under the camera.
+
+    That leaves orbit and zoom to the user, and works in a saved page too. Nodes are named by
+    index, so users' names stay out.
+    """
+
+    def __init__(self, server: viser.ViserServer, character: Character) -> None:
+        self._server, self._character = server, character
+        self._stature = stature = look.stature(character)
+        self._origin = np.zeros(3)  # the point on the floor that is drawn at the centre
+        scene = server.scene
+        scene.set_up_direction("+y")
+        scene.configure_environment_map(None)
+        scene.configure_default_lights(enabled=False)
+        scene.add_light_hemisphere("/sky", ground_color=(170, 170, 180), intensity=2.0)
+        scene.add_light_directional(
+            "/sun", intensity=2.2, cast_shadow=True, position=tuple(10 * look.TO_SUN)
+        )
+        self._grid = scene.add_grid(
+            "/floor",
+            width=60.0,
+            height=60.0,
+            plane="xz",
+            cell_color=(196, 204, 216),
+            section_color=(160, 171, 189),
+            cell_size=_GRID_SECTION / 2,
+            section_size=_GRID_SECTION,
+            fade_distance=14 * stature,
+            shadow_opacity=0.25,
+        )
+        camera, target = server.initial_camera, look.camera_target(np.zeros(3), stature)
+        camera.look_at, camera.fov = target, 0.55
+        camera.position = target + 3.2 * stature * look.TO_CAMERA
+
+        meshes = [body_mesh(joint.body)[:2] for joint in character.joints]
+        self._bodies = [
+            scene.add_mesh_simple(f"/character/{j}", *mesh, color=color, receive_shadow=False)
+            for j, (mesh, color) in enumerate(zip(meshes, look.body_colors(character), strict=True))
+        ]
+        self._ghost = scene.add_frame("/ghost", show_axes=False, visible=False)
+        self._ghost_bodies = [
+            scene.add_mesh_simple(
+                f"/ghost/{j}",
+                *mesh,
+                color=look.GHOST,
+                opacity=look.GHOST_OPACITY,
+                cast_shadow=False,
+                receive_shadow=False,
+            )
+            for j, mesh in enumerate(meshes)
+        ]
+        self._box = scene.add_box("/box", _BOX_COLOR, THROWN_BOX.size, visible=False)
+
+    def show(self, frame: Frame, follow: bool = True, ghost: str = "beside") -> None:
+        """`ghost` is where the reference is drawn: beside, on top or hidden."""
+        poses, figures = [frame.pose], [self._bodies]
+        if frame.reference_pose is not None and ghost != "hidden":
+            poses.append(frame.reference_pose.copy())
+            poses[1][:3] += look.ghost_shift(self._stature) * (ghost == "beside")
+            figures.append(self._ghost_bodies)
+        state = kinematics.forward(self._character, np.array(poses))
+        if follow:
+            self._origin = state.com[0, :3] * (1.0, 0.0, 1.0)
+        with self._server.atomic():
+            self._grid.position = -self._origin % _GRID_SECTION
+            for n, figure in enumerate(figures):
+                for j, body in enumerate(figure):
+                    body.position = state.body_positions[n, j] - self._origin
+                    body.wxyz = state.body_rotations[n, j]
+            self._ghost.visible = len(figures) > 1
+            self._box.visible = frame.box_pose is not None
+            if frame.box_pose is not None:
+                self._box.position = frame.box_pose[:3] - self._origin
+                self._box.wxyz = frame.box_pose[3:]

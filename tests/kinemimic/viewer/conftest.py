@@ -1,0 +1,28 @@
+import pytest
+
+from env.character_env import make_task
+from kinemimic.config import Arguments
+from kinemimic.scenes import build_scene
+from learning.models.policy_file import PolicyFile, write_policy
+from learning.networks import Model
+from learning.settings import AgentSettings
+
+
+@pytest.fixture(scope="session")
+def save_policy():
+    """`save_policy(path)` writes an untrained policy, which tracks its clip until it falls."""
+
+    def save(path, clip="walk", samples=0):
+        keys = {"motion_file": f"data/motions/humanoid3d_{clip}.txt"}
+        scene = build_scene(Arguments.from_keywords(keys))
+        agent = AgentSettings(actor_layers=(8,), critic_layers=(8,))
+        model = Model.untrained(make_task(scene, 1, "test").spec, agent, samples)
+        write_policy(path, PolicyFile(model, scene.to_dict(), {"samples": samples}))
+        return path
+
+    return save
+
+
+@pytest.fixture(scope="session")
+def policy_path(save_policy, tmp_path_factory):
+    return save_policy(tmp_path_factory.mktemp("policy") / "walk.pt")
