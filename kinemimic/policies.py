@@ -6,13 +6,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
+from env.character import Character
 from env.character_env import make_task
 from env.scene import Scene
 from env.spec import Array, InputError
 from kinemimic.config import Arguments
-from kinemimic.scenes import build_scene
+from kinemimic.deepmimic import checkpoints
+from kinemimic.scenes import build_scene, load_character
 from learning.inference import Inference, LocalInference
 from learning.models.policy_file import read_policy
 from learning.networks import Model
@@ -31,6 +34,7 @@ class Policy:
     action_size: int
     model: Model | None = None  # None where the file holds no networks that we can train
     training: dict[str, Any] = field(default_factory=dict)  # samples, minutes, test scores
+    version: int | None = None  # of our policy file's format
 
     def act(self, observations: Array) -> Array:
         """The mean action for one observation, or for each of a batch."""
@@ -42,26 +46,37 @@ def load_policy(arguments: Arguments) -> Policy:
     """The policy that `--model_files` names, in its own scene as changed by the other keys."""
     path = arguments.find("model_files")
     policy = open_policy(path / POLICY_NAME if path.is_dir() else path, arguments)
-    scene = build_scene(arguments, policy.scene)
-    if misfits := find_misfits(policy, scene):
+    scene, misfits = try_on(policy, arguments)
+    if misfits:
         raise InputError(f"{policy.path} does not fit this environment: {'; '.join(misfits)}")
     return replace(policy, scene=scene)
 
 
+def try_on(policy: Policy, arguments: Arguments) -> tuple[Scene, list[str]]:
+    """The policy's scene as changed by the keys, and every reason why it cannot run there."""
+    # First, since the policy's own clip cannot even be loaded on another character.
+    if misfits := _compare(policy.scene.character, load_character(arguments, policy.scene)):
+        return policy.scene, misfits
+    scene = build_scene(arguments, policy.scene)
+    return scene, find_misfits(policy, scene)
+
+
 def open_policy(path: Path, arguments: Arguments) -> Policy:
     """A policy in the scene that its file describes. `arguments` fill in what a file lacks."""
+    if prefix := checkpoints.find_prefix(path):
+        return from_model(prefix, *checkpoints.open_checkpoint(prefix, arguments))
+    if path.suffix.lower() == ".onnx":
+        from kinemimic.onnx_policy import open_onnx  # onnxruntime is slow to import
+
+        return open_onnx(path, arguments)
     return _open_ours(path)
 
 
 def find_misfits(policy: Policy, scene: Scene) -> list[str]:
     """Every reason why the policy cannot run in `scene`."""
-    own, other = policy.scene, scene
-    kinds = [[(j.kind, j.parent) for j in each.character.joints] for each in (own, other)]
-    if kinds[0] != kinds[1]:
-        return [
-            f"it is for another character (its has {len(kinds[0])} joints, this one "
-            f"{len(kinds[1])}); leave out --character_files to use its own"
-        ]
+    own = policy.scene
+    if misfits := _compare(own.character, scene.character):
+        return misfits
     spec = make_task(scene, 1, "test").spec
     return [
         f"its {what} is {its}, the environment's {theirs}"
@@ -75,9 +90,45 @@ def find_misfits(policy: Policy, scene: Scene) -> list[str]:
     ]
 
 
-def from_model(path: Path, scene: Scene, model: Model, **training: Any) -> Policy:
+def _compare(own: Character, other: Character) -> list[str]:
+    trees = [[(joint.kind, joint.parent) for joint in each.joints] for each in (own, other)]
+    if trees[0] == trees[1]:
+        return []
+    difference = f"its own has {len(trees[0])} joints, this one {len(trees[1])}"
+    if len(trees[0]) == len(trees[1]):
+        index = [a == b for a, b in zip(*trees, strict=True)].index(False)
+        difference = f"the joint {other.names[index]} differs in type or parent"
+    return [f"it is for another character ({difference}); leave out --character_files"]
+
+
+def restore_scene(path: Path, content: Any) -> Scene:
+    """The scene that a file stores. Compiled kernels trust its indices, so they are checked."""
+    try:
+        scene = Scene.from_dict(content)
+        root, *others = scene.character.joints
+        if (root.kind, root.parent) != ("root", -1) or not all(
+            joint.kind != "root" and 0 <= joint.parent <= index
+            for index, joint in enumerate(others)
+        ):
+            raise ValueError("the joints are not a tree")
+        if not sum(clip.weight for clip in scene.clips) > 0 or not all(
+            clip.durations.shape == clip.poses.shape[:-1]
+            and clip.durations[:-1].min() > 0
+            and np.isfinite(clip.poses.sum() + clip.seconds)
+            for clip in scene.clips
+        ):
+            raise ValueError("its clips are incomplete")
+    except (LookupError, TypeError, ValueError) as error:
+        reason = " ".join(str(error).split())
+        raise InputError(f"{path}: damaged: its scene cannot be read ({reason:.200})") from None
+    return scene
+
+
+def from_model(path: Path, scene: Scene, model: Model, /, **training: Any) -> Policy:
     if not all(torch.isfinite(each).all() for each in model.state_dict().values()):
         raise InputError(f"{path}: damaged: some weights are NaN or infinite")
+    if not model.action_norm.scale.all():
+        raise InputError(f"{path}: damaged: an action's scale is 0")
     shape = model.architecture
     sizes = shape.observation_size, shape.action_size
     return Policy(path, scene, LocalInference(model), *sizes, model, training)
@@ -85,8 +136,5 @@ def from_model(path: Path, scene: Scene, model: Model, **training: Any) -> Polic
 
 def _open_ours(path: Path) -> Policy:
     file = read_policy(path)
-    try:
-        scene = Scene.from_dict(file.scene)
-    except (KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{path}: damaged: its scene cannot be read ({error!s:.200})") from None
-    return from_model(path, scene, file.model, **file.training)
+    policy = from_model(path, restore_scene(path, file.scene), file.model, **file.training)
+    return replace(policy, version=file.version)

@@ -18,6 +18,8 @@ COMMANDS: dict[str, str] = {
     "eval": "evaluate",
     "play": "play",
     "logs": "logs",
+    "export": "export",
+    "inspect": "inspect",
     "import": "import_take",
 }
 

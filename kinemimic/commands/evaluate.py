@@ -17,6 +17,8 @@ class EvalSettings(Settings):
 
     episodes: int = Field(32, ge=1, le=100_000)
     """Episodes to play, each from a random time in the clip."""
+    push_sweep: bool = False
+    """Also find the largest forward and sideways push survived, as the DeepMimic paper does."""
 
 
 SETTINGS = (EvalSettings, *SCENE_GROUPS)
@@ -25,9 +27,12 @@ SETTINGS = (EvalSettings, *SCENE_GROUPS)
 def run(arguments: Arguments) -> Outcome:
     settings, seed = arguments.build(EvalSettings), arguments.build(SeedSettings).rand_seed or 0
     from kinemimic.policies import load_policy
+    from kinemimic.push_sweep import sweep
     from kinemimic.scoring import evaluate
 
-    result = evaluate(load_policy(arguments), settings.episodes, seed)
+    policy = load_policy(arguments)
+    pushes = sweep(policy) if settings.push_sweep else {}
+    result = evaluate(policy, settings.episodes, seed)
     terms = ", ".join(f"{name} {value:.3f}" for name, value in result.reward_terms.items())
     lines = [
         f"normalized_return  {result.normalized_return:.3f}",
@@ -37,4 +42,7 @@ def run(arguments: Arguments) -> Outcome:
         f"reward_terms       {terms}",
         f"engine             {result.engine}",
     ]
-    return Outcome("\n".join(lines), asdict(result))
+    for direction, newtons in pushes.items():
+        verdict = "none: it falls without a push" if newtons is None else f"{newtons} N"
+        lines.append(f"{f'{direction} push':19}{verdict}")
+    return Outcome("\n".join(lines), asdict(result) | ({"push_sweep": pushes} if pushes else {}))

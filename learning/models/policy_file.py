@@ -20,6 +20,7 @@ class PolicyFile:
     model: Model
     scene: dict[str, Any]  # plain types and arrays; opaque here
     training: dict[str, Any] = field(default_factory=dict)  # samples, minutes, test scores
+    version: int = VERSION  # of the file that it was read from
 
 
 def write_policy(path: Path, policy: PolicyFile) -> None:
@@ -40,8 +41,7 @@ def read_policy(path: Path) -> PolicyFile:
         with torch.device("meta"):  # sizes are not trusted until the weights bear them out
             model = Model(Architecture.model_validate(content["architecture"]))
         model.load_state_dict(content["weights"], assign=True)
-        return PolicyFile(
-            model.float(), storage.swap_arrays(content["scene"]), dict(content["training"])
-        )
+        scene, training = storage.swap_arrays(content["scene"]), dict(**content["training"])
+        return PolicyFile(model.float(), scene, training, content["version"])
     except (KeyError, TypeError, ValueError, RuntimeError):
         raise InputError(f"{path}: damaged: its parts do not fit together") from None

@@ -1,0 +1,106 @@
+"""Write a policy as ONNX, or its motion or a clip as BVH, glTF or a DeepMimic clip."""
+
+from __future__ import annotations
+
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pydantic import Field
+
+from env.spec import InputError, Settings
+from kinemimic.commands import Outcome
+from kinemimic.config import Arguments
+from kinemimic.settings import SCENE_GROUPS, FileSettings
+
+if TYPE_CHECKING:
+    from env.character import Character
+    from env.motion import Clip
+
+log = logging.getLogger("kinemimic")
+
+
+class ExportSettings(Settings):
+    """Export"""
+
+    out: str | None = None
+    """The file to write: .onnx for the policy; .bvh, .glb or .txt for motion."""
+    seconds: float | None = Field(None, gt=0)
+    """Length of the motion. Unset: the clip's, but at least 10 for a policy whose clip loops."""
+
+
+SETTINGS = (ExportSettings, *SCENE_GROUPS)
+
+
+def run(arguments: Arguments) -> Outcome:
+    settings = arguments.build(ExportSettings)
+    out = Path(settings.out or "").expanduser()
+    if out.suffix.lower() not in (".onnx", ".bvh", ".glb", ".txt"):
+        raise InputError("--out must name a .onnx, .bvh, .glb or .txt file")
+    for key in ("motion_file", "character_files", "char_ctrl_files", "arg_file"):
+        if key in arguments and arguments.find(key).resolve() == out.resolve():
+            raise InputError(f"--out {out} would overwrite --{key}; choose another name")
+    if out.suffix.lower() == ".onnx":
+        return _export_policy(arguments, out)
+    if arguments.build(FileSettings).model_files:
+        return _export_simulation(arguments, out, settings.seconds)
+    if "motion_file" not in arguments:
+        raise InputError("there is nothing to export: give --model_files or --motion_file")
+    return _export_clip(arguments, out, settings.seconds)
+
+
+def _export_policy(arguments: Arguments, out: Path) -> Outcome:
+    from env.formats.files import write_file
+    from kinemimic.onnx_metadata import write_metadata
+    from kinemimic.policies import load_policy
+    from learning.models.onnx_writer import to_onnx
+
+    policy = load_policy(arguments)
+    if policy.model is None:
+        raise InputError(f"{policy.path} is ONNX already; export the policy that it came from")
+    write_file(out, to_onnx(policy.model, write_metadata(policy.scene, policy.action_size)))
+    sizes = {"observation_size": policy.observation_size, "action_size": policy.action_size}
+    text = f"Wrote {out}: {policy.observation_size} observations, {policy.action_size} actions"
+    return Outcome(text, {"out": str(out), **sizes})
+
+
+def _export_simulation(arguments: Arguments, out: Path, seconds: float | None) -> Outcome:
+    from kinemimic.policies import load_policy
+    from kinemimic.rollout import simulate
+
+    policy = load_policy(arguments)
+    rollout = simulate(policy, seconds)
+    outcome = _write_motion(out, policy.scene.character, rollout.clip)
+    if rollout.fell_at is not None:
+        log.warning(
+            "The character fell after %.2f s, and the motion shows that. Train for longer, or "
+            "give fewer --seconds",
+            rollout.fell_at,
+        )
+    return Outcome(outcome.text, outcome.data | {"fell_at": rollout.fell_at})
+
+
+def _export_clip(arguments: Arguments, out: Path, seconds: float | None) -> Outcome:
+    from env.formats.motion_file import read_clips
+    from kinemimic import resources
+    from kinemimic.rollout import replay
+    from kinemimic.scenes import load_character
+
+    character, path = load_character(arguments), arguments.find("motion_file")
+    clip, *others = read_clips(path, character, resources.find)
+    if others:
+        raise InputError(f"{path} is a dataset of {len(others) + 1} clips; name one of them")
+    return _write_motion(out, character, replay(character, clip, seconds) if seconds else clip)
+
+
+def _write_motion(out: Path, character: Character, clip: Clip) -> Outcome:
+    from env.formats.bvh_writer import write_bvh
+    from env.formats.gltf import write_glb
+    from env.formats.motion_file import write_clip
+
+    if out.suffix.lower() == ".txt":
+        write_clip(out, clip)
+    else:
+        {".bvh": write_bvh, ".glb": write_glb}[out.suffix.lower()](out, character, clip)
+    data = {"out": str(out), "frames": len(clip.poses), "seconds": round(clip.seconds, 6)}
+    return Outcome(f"Wrote {out}: {len(clip.poses)} frames, {clip.seconds:.2f} s", data)
