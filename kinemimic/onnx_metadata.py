@@ -28,13 +28,19 @@ _OFFSET_TARGETS = (
     "for a revolute joint, and q * quaternion_of_rotation_vector(d) for a spherical one."
 )
 _ABSOLUTE_TARGETS = (
-    "Absolute targets: each joint's numbers are its PD target relative to its parent, encoded as "
-    "the action layout says. No reference is added."
+    "Absolute targets: each joint's numbers are its PD target relative to its parent. No "
+    "reference is added."
 )
+_ENCODINGS = {
+    "deepmimic": " A revolute joint has an angle, a spherical one a rotation vector.",
+    "deepmimic_legacy": " A revolute joint has an angle, a spherical one an angle and then an "
+    "axis, which must be normalized.",
+}
 
 
 def write_metadata(scene: Scene, action_size: int) -> dict[str, str]:
     is_offset = scene.task.action_layout == "reference_offset"
+    absolute = _ABSOLUTE_TARGETS + _ENCODINGS.get(scene.task.action_layout, "")
     entries = {
         VERSION_KEY: VERSION,
         SCENE_KEY: scene.to_dict(),
@@ -43,7 +49,7 @@ def write_metadata(scene: Scene, action_size: int) -> dict[str, str]:
         "control_rate": scene.physics.control_rate,
         "conventions": _CONVENTIONS,
         "joints": _joints(scene.character, action_size),
-        "action_to_target": _OFFSET_TARGETS if is_offset else _ABSOLUTE_TARGETS,
+        "action_to_target": _OFFSET_TARGETS if is_offset else absolute,
     }
     if is_offset:
         entries["reference"] = [_reference(clip) for clip in scene.clips]

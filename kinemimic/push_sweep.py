@@ -17,7 +17,7 @@ log = logging.getLogger("kinemimic")
 
 DIRECTIONS = {"forward": (1.0, 0.0, 0.0), "sideways": (0.0, 0.0, 1.0)}  # in the clip's axes
 PUSH_SECONDS, STEP_NEWTONS, MAX_NEWTONS = 0.2, 10, 3000
-# The paper gives neither: time to settle into the policy's own gait, and time to fall.
+# Our own choices: time to settle into the policy's own gait, and time to fall.
 _LEAD_IN_SECONDS, _WATCH_SECONDS = 1.0, 5.0
 _PUSHES_AT_ONCE = 16
 _PELVIS = 0
