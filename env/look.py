@@ -6,8 +6,8 @@ from env import kinematics
 from env.character import Character
 from env.spec import Array
 
-SKY = (238, 242, 247)
-FLOOR_TILES = ((226, 231, 238), (211, 218, 228))
+SKY = (230, 236, 242)  # midway between the tiles, so that their fading needs few of a GIF's colours
+FLOOR_TILES = ((242, 246, 250), (218, 226, 234))
 GHOST = (244, 162, 72)
 GHOST_OPACITY = 0.5
 _BODY, _END_EFFECTOR = (66, 133, 214), (44, 72, 120)

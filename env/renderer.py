@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -27,6 +28,7 @@ _SOLID = np.dtype(
         ("rotation", "f8", 4),
     ]
 )
+# Compiled into the kernels, whose cache does not see edits to `look`: run `make clean` after one.
 _SUN = tuple(look.TO_SUN)
 _SKY, _TILES = np.array(look.SKY, float), np.array(look.FLOOR_TILES, float)
 _GHOST_OPACITY = look.GHOST_OPACITY
@@ -90,7 +92,7 @@ def _distance(geometry: int, half: v.Vector, point: v.Vector) -> float:
 
 
 @v.kernel
-def _march(solid: Array, start: v.Vector, direction: v.Vector) -> tuple[float, v.Vector]:
+def _march(solid: Any, start: v.Vector, direction: v.Vector) -> tuple[float, v.Vector]:
     """How far a ray goes before it meets a solid (infinite if never), and the normal there."""
     rotation, half = v.quaternion_at(solid.rotation, 0), v.vector_at(solid.half_size, 0)
     offset = v.subtract(start, v.vector_at(solid.position, 0))

@@ -34,7 +34,8 @@ class Page(ABC):
         self._requests: deque[Callable[[], None]] = deque()
         self._since_panel = math.inf
 
-        gui.configure_theme(show_logo=False, show_share_button=False, control_layout="collapsible")
+        gui.configure_theme(show_logo=False, show_share_button=False)
+        gui.main_panel.dock_right()
         gui.set_panel_label("Kinemimic")
         self._status = gui.add_html("")
         self._pause = gui.add_button("Pause", icon=viser.Icon.PLAYER_PAUSE)
@@ -115,8 +116,8 @@ class ClipPage(Page):
     def _update_panel(self, frame: Frame) -> None:
         clip = self._clips.clips[self._clips.clip_id]
         self._scrubber.max = self._length()
-        if not self._requests:
-            self._scrubber.value = round(frame.time, 3)
+        if not self._requests and abs(self._scrubber.value - frame.time) > 1e-3:  # not in a drag
+            self._scrubber.value = round(frame.time, 3)  # type: ignore[misc]
         index = clip.times.searchsorted(frame.time + 1e-9) - 1
         loop = "loops" if clip.loops else "does not loop"
         self._set_status(clip.name, f"frame {index} of {len(clip.poses)}, {loop}")

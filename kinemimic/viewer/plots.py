@@ -60,7 +60,7 @@ class Plots:
                 title=title,
                 scales={
                     "x": uplot.Scale(time=False, range=(-_WINDOW, 0.0)),
-                    "y": uplot.Scale(range=(0.0, 1.05)),
+                    "y": uplot.Scale(range=(0.0, 1.1)),
                 },
                 axes=(uplot.Axis(size=36), uplot.Axis(size=46, space=20)),
                 legend=uplot.Legend(show=len(names) > 1, live=False),
