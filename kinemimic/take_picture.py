@@ -26,8 +26,7 @@ _VIEWS = (("from the side", (1, 0, 0), (0, 0, 1)), ("from the front", (0, 0, -1)
 def draw_comparison(character: Character, imported: Imported) -> bytes:
     """A PNG. Each moment has the take's skeleton on the left and the character on the right."""
     clip = imported.clip
-    frames = np.linspace(0, len(clip.poses) - 1, _MOMENTS, endpoint=not clip.loops).round()
-    frames = frames.astype(int)
+    frames = np.linspace(0, len(clip.poses) - 1, _MOMENTS, endpoint=not clip.loops, dtype=int)
     state = kinematics.forward(character, clip.poses[frames])
     vertices = [body_mesh(joint.body)[0] for joint in character.joints]
     figure = Figure((16, 5.4), layout="constrained")

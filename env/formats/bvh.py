@@ -79,7 +79,7 @@ class Take:
         """World positions (frames, 3) and rotations of `nodes` and their ancestors."""
         positions: dict[int, Array] = {}
         rotations: dict[int, Rotation] = {}
-        for node in sorted({each for node in nodes for each in self.lineage(node)}):
+        for node in sorted({above for wanted in nodes for above in self.lineage(wanted)}):
             parent = self.parents[node]
             if node >= self.joint_count:
                 shift, turn = self.offsets[node], Rotation.identity()

@@ -62,10 +62,10 @@ def _joint_lines(
     yield "{"
     yield f"\t{_offset(character.links['offset'][index])}"
     yield f"\tCHANNELS {'3' if index else '6 Xposition Yposition Zposition'} {_ROTATIONS}"
-    children = np.flatnonzero(character.links["parent"] == index)
+    children = np.flatnonzero(character.links["parent"] == index).tolist()
     for child in children:
         yield from (f"\t{line}" for line in _joint_lines(character, names, child, order))
-    if not len(children):
+    if not children:
         yield from ("\tEnd Site", "\t{", f"\t\t{_offset(_tip(character, index))}", "\t}")
     yield "}"
 

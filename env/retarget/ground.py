@@ -151,7 +151,7 @@ def _flatten(foot: Rotation, stands: Array) -> Rotation:
 
 
 def _ankle_path(ankle: Array, corners: Array, stands: Array) -> Array:
-    """Where the ankle must be for the foot to roll without slipping, and clear the floor between."""
+    """Where the ankle must be for the foot to roll without slipping, and swing clear."""
     height = ankle[:, 1] + corners[..., 1].min(axis=1)
     if not stands.any():
         return ankle + g.envelope(np.maximum(-height, 0), 0.05)[:, None] * g.UP

@@ -57,6 +57,21 @@ class Imported:
 
 
 @dataclass(frozen=True, eq=False)
+class _Capture:
+    """What the humanoid is to follow, still at the take's frame rate."""
+
+    marks: Landmarks
+    rate: float
+    first_time: float  # seconds into the take of the landmarks' first frame
+    start: float
+    end: float
+    joint_map: dict[str, str]
+    scale: float
+    up_axis: str
+    repairs: list[Repair]
+
+
+@dataclass(frozen=True, eq=False)
 class _Draft:
     """The take on the humanoid and on the floor, before its jumps, loop and feet are seen to."""
 
@@ -69,7 +84,11 @@ class _Draft:
 def import_take(path: Path, humanoid: Character, options: Options) -> Imported:
     take, rig = read_bvh(path), Rig(humanoid)
     try:
-        return _copy(path.stem, take, rig, options) or _fit(path.stem, take, rig, options)
+        if copied := _copy(path.stem, take, rig, options):
+            return copied
+        capture = _capture(take, rig, options)
+        del take  # most of a long take's memory
+        return _fit(path.stem, capture, rig, options)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
@@ -108,23 +127,16 @@ def _copy(name: str, take: Take, rig: Rig, options: Options) -> Imported | None:
     return Imported(clip, source, times, joint_map, 1.0, "y", repairs, measure(rig, clip, source))
 
 
-def _fit(name: str, take: Take, rig: Rig, options: Options) -> Imported:
-    roles, notes = match_skeleton(take, options.joint_map)
-    repairs = [Repair("sides", note) for note in notes]
-    marks, scale, up_axis = find_landmarks(take, roles, rig, options.up_axis)
-    marks, dropped = _clean(take, marks, options, repairs)
-
-    def draft(speed: float) -> _Draft:
-        return _follow_take(rig, take, marks, _range(take, options, dropped), dropped, speed)
-
-    motion = draft(options.speed or 1.0)
+def _fit(name: str, capture: _Capture, rig: Rig, options: Options) -> Imported:
+    repairs = list(capture.repairs)
+    motion = _draft(rig, capture, options.speed or 1.0)
     if options.speed is None and (speed := flight.natural_speed(rig, motion.poses)) != 1:
         message = (
             f"the take's jumps fall {speed**-2:.1f} times as fast as gravity allows, so it is "
             f"played at {speed} of its speed; --speed 1 keeps its timing"
         )
         repairs.append(Repair("speed", message))
-        motion = draft(speed)
+        motion = _draft(rig, capture, speed)
     repairs += motion.repairs
 
     poses, source, times = motion.poses, motion.source, motion.times
@@ -150,15 +162,14 @@ def _fit(name: str, take: Take, rig: Rig, options: Options) -> Imported:
     poses[:, 3:7] = rotation.multiply(unturn, poses[:, 3:7])
     source = rotation.rotate(unturn, source - origin)
     clip = Clip(name, np.full(len(poses), 1 / RATE), poses, loops=cycle is not None)
-    joint_map = {role: take.names[roles[role]] for role in ROLES}
-    quality = measure(rig, clip, source)
-    return Imported(clip, source, times, joint_map, scale, up_axis, repairs, quality)
+    found = capture.joint_map, capture.scale, capture.up_axis
+    return Imported(clip, source, times, *found, repairs, measure(rig, clip, source))
 
 
-def _clean(
-    take: Take, marks: Landmarks, options: Options, repairs: list[Repair]
-) -> tuple[Landmarks, int]:
-    """The landmarks without glitches, and how many frames were dropped from their start."""
+def _capture(take: Take, rig: Rig, options: Options) -> _Capture:
+    roles, notes = match_skeleton(take, options.joint_map)
+    repairs = [Repair("sides", note) for note in notes]
+    marks, scale, up_axis = find_landmarks(take, roles, rig, options.up_axis)
     rate = 1 / take.frame_time
     dropped = cleaning.count_calibration_frames(marks)
     start, end = _range(take, options, dropped)
@@ -171,22 +182,21 @@ def _clean(
         more = f" and {len(frames) - 10} more" if len(frames) > 10 else ""
         listed = ", ".join(map(str, frames[:10]))
         repairs.append(Repair("glitch", f"smoothed the glitch at frame {listed}{more}"))
-    return marks, dropped
+    joint_map = {role: take.names[roles[role]] for role in ROLES}
+    return _Capture(marks, rate, dropped / rate, start, end, joint_map, scale, up_axis, repairs)
 
 
-def _follow_take(
-    rig: Rig, take: Take, marks: Landmarks, span: tuple[float, float], dropped: int, speed: float
-) -> _Draft:
-    count = int((span[1] - span[0]) * RATE / speed + 0.01) + 1
+def _draft(rig: Rig, capture: _Capture, speed: float) -> _Draft:
+    count = int((capture.end - capture.start) * RATE / speed + 0.01) + 1
     if not _SHORTEST_SECONDS * RATE < count <= MAX_FRAMES:
         raise InputError(
             f"at speed {speed} the clip would last {(count - 1) / RATE:.3g} s, but must last "
             f"{_SHORTEST_SECONDS} to {MAX_FRAMES // RATE} s; change --speed, --start or --end"
         )
-    times = span[0] + np.arange(count) * speed / RATE
-    marks = cleaning.resample(marks, 1 / take.frame_time, times - dropped * take.frame_time)
+    times = capture.start + np.arange(count) * speed / RATE
+    marks = cleaning.resample(capture.marks, capture.rate, times - capture.first_time)
     message = (
-        f"resampled from {speed / take.frame_time:.4g} to {RATE} frames a second, "
+        f"resampled from {speed * capture.rate:.4g} to {RATE} frames a second, "
         f"and filtered out what is faster than {cleaning.CUTOFF_HZ:.0f} Hz"
     )
     repairs = [Repair("resample", message)]
@@ -233,8 +243,7 @@ def _make_physical(rig: Rig, poses: Array, repairs: list[Repair]) -> Array:
 
 def _make_physical_cycle(rig: Rig, poses: Array, repairs: list[Repair]) -> Array:
     """Repairs look at neighbouring frames, so a cycle is repaired between copies of itself."""
-    period = len(poses) - 1
-    repeated = _make_physical(rig, loops.three_cycles(rig, loops.close_cycle(rig, poses)), repairs)
-    poses = loops.close_cycle(rig, repeated[period : 2 * period + 1])
+    padded, cycle = loops.with_margins(rig, loops.close_cycle(rig, poses))
+    poses = loops.close_cycle(rig, _make_physical(rig, padded, repairs)[cycle])
     poses[:, 1] -= min(rig.place(poses).clearances.min(), 0.0)
     return poses

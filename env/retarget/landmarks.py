@@ -17,7 +17,7 @@ from env.retarget.skeleton import LIMB_ROLES, Roles
 from env.spec import Array, InputError
 
 # (frames, 3) by name. Points, in metres: each limb role, and `<side>_toe`. Unit directions:
-# `<role>.up` and `<role>.right` of the root, chest, neck and ankles, and `<role>.axis` of the hinges.
+# `<role>.up` and `<role>.right` of the root, chest, neck and ankles, and each hinge's `.axis`.
 Landmarks = dict[str, Array]
 
 AXES = {

@@ -13,8 +13,9 @@ from env.spec import Array
 _SHORTEST, _LONGEST = round(0.3 * RATE), 4 * RATE  # periods, in frames
 _VELOCITY_SECONDS = 0.1  # weighs velocities against positions
 # Distances between frames, as shares of the usual distance between any two.
-_REPEATS, _CLOSES, _DEPARTS = 0.38, 0.35, 0.4
+_REPEATS, _CLOSES, _DEPARTS = 0.38, 0.45, 0.4
 _LEAST_MOTION_M = 0.02
+_MEETS_M = 0.06  # the mean gap between joints at a seam that needs no blending
 _IN_PLACE_M = 0.1
 
 
@@ -36,7 +37,7 @@ def ends_meet(rig: Rig, poses: Array) -> bool:
     first, last = rig.place(poses[[0, -1]]).joint_positions - (
         poses[[0, -1], None, :3] * HORIZONTAL
     )
-    return bool(length(last - first).mean() < 0.03)
+    return bool(length(last - first).mean() < _MEETS_M)
 
 
 def close_cycle(rig: Rig, poses: Array) -> Array:
@@ -53,20 +54,24 @@ def close_cycle(rig: Rig, poses: Array) -> Array:
     return kinematics.displace(rig.character, poses, share[:, None] * gap)
 
 
-def three_cycles(rig: Rig, cycle: Array) -> Array:
-    """A closed cycle with a copy on each side, and the change of speed at its seams eased."""
+def with_margins(rig: Rig, cycle: Array) -> tuple[Array, slice]:
+    """A closed cycle amid what comes before and after it, and where the cycle itself lies.
+
+    The change of speed at its seams is eased.
+    """
+    period = len(cycle) - 1
+    margin = min(period, _LONGEST)
     travel = np.zeros(cycle.shape[1])
     travel[:3] = cycle[-1, :3] - cycle[0, :3]
-    poses = np.vstack([cycle[:-1] - travel, cycle[:-1], cycle + travel])
-    steps = kinematics.difference(rig.character, poses[:-1], poses[1:])
-    period = len(cycle) - 1
-    kink = steps[period] - steps[period - 1]
+    poses = np.vstack([cycle[-margin - 1 : -1] - travel, cycle, cycle[1 : margin + 1] + travel])
+    leaving, arriving = kinematics.difference(rig.character, cycle[[0, -2]], cycle[[1, -1]])
     # A sudden change of velocity, blurred, less itself: a small bump on each side of the seam.
     ramp = np.maximum(np.arange(-RATE, RATE + 1), 0)
     bump = (blur(ramp, 0.03) - ramp)[RATE : RATE + RATE // 2]
-    phase = np.arange(len(poses)) % period
+    phase = (np.arange(len(poses)) - margin) % period
     weights = np.interp(np.minimum(phase, period - phase), np.arange(len(bump)), bump)
-    return kinematics.displace(rig.character, poses, weights[:, None] * kink)
+    eased = kinematics.displace(rig.character, poses, weights[:, None] * (leaving - arriving))
+    return eased, slice(margin, margin + period + 1)
 
 
 def _yaw(poses: Array) -> Array:
@@ -91,7 +96,7 @@ def _period(features: Array) -> int | None:
     """The shortest lag after which most of the take repeats, having done something in between."""
     lags = np.arange(1, min(_LONGEST, int(0.7 * len(features))) + 1)
     stride = 1 + len(features) // 5000
-    gaps = np.array([np.quantile(_gaps(features, lag, stride), 0.6) for lag in lags])
+    gaps = np.array([np.quantile(_gaps(features, int(lag), stride), 0.6) for lag in lags])
     dips = [
         at
         for at in signal.find_peaks(-gaps, height=-_REPEATS)[0]
@@ -127,4 +132,4 @@ def _is_one_cycle(features: Array, first: int, last: int, gap: float) -> bool:
     pace = _gaps(features, 1)
     moving = min(pace[first], pace[last - 1]) > 0.4 * pace.mean()
     departs = length(features - features[first]).max() > gap + _DEPARTS
-    return bool(gap < _CLOSES and moving and departs and last - first >= _SHORTEST)
+    return bool(gap < _CLOSES and moving and departs and _SHORTEST <= last - first <= 2 * _LONGEST)

@@ -13,7 +13,7 @@ from env.spec import Array
 
 _PASSES = 4
 _MAX_SWING = np.radians(6)  # in one pass
-_BATCH = 2000  # frames
+_BATCH = 250  # frames: few enough to stay in the cache
 
 
 class _Beads:
@@ -30,31 +30,34 @@ class _Beads:
         self.bodies, self.radii, self.offsets = (
             np.array(each) for each in zip(*beads, strict=True)
         )
-        self.collide = np.array(
-            [[a != b and rig.character.can_collide(a, b) for a in self.bodies] for b in self.bodies]
-        )
+        self.limbs = [self._pairs(limb) for limb in LIMBS]
+
+    def _pairs(self, limb: tuple[str, ...]) -> tuple[Array, Array, Array]:
+        """A limb's beads, those that it must avoid, and the distance at which each pair meets."""
+        own = np.isin(self.bodies, [self.rig.index[role] for role in limb])
+        # Arms give way to legs, and not legs to arms.
+        arms = [self.rig.index[role] for arm in LIMBS[2:] for role in arm if limb in LIMBS[:2]]
+        mine, theirs = np.flatnonzero(own), np.flatnonzero(~own & ~np.isin(self.bodies, arms))
+        collide = np.vectorize(self.rig.character.can_collide)
+        meets = collide(self.bodies[mine, None], self.bodies[theirs])
+        return mine, theirs, ((self.radii[mine, None] + self.radii[theirs]) * meets).ravel()
 
     def swings(self, poses: Array) -> tuple[Array, Array]:
         """(frames, limbs, 3) the turn that frees each limb, and (frames, limbs) how deep it is."""
         state = self.rig.place(poses)
         centres = rotation.rotate(state.body_rotations[:, self.bodies], self.offsets)
         centres += state.body_positions[:, self.bodies] - poses[:, None, :3]
-        squares = g.dot(centres, centres)
-        gaps = squares[:, :, None] + squares[:, None] - 2 * centres @ centres.transpose(0, 2, 1)
-        depths = (self.radii[:, None] + self.radii - np.sqrt(np.abs(gaps))) * self.collide
+        squares = np.einsum("fbi,fbi->fb", centres, centres)
         frames = np.arange(len(poses))
         swings, deepest = [], []
-        for limb in LIMBS:
-            joints = [self.rig.index[role] for role in limb]
-            own = np.isin(self.bodies, joints)
-            # Arms give way to legs, and not legs to arms.
-            kept = [self.rig.index[role] for arm in LIMBS[2:] for role in arm if limb in LIMBS[:2]]
-            mine, theirs = np.flatnonzero(own), np.flatnonzero(~own & ~np.isin(self.bodies, kept))
-            among = depths[:, mine[:, None], theirs].reshape(len(poses), -1)
-            a, b = np.divmod(among.argmax(axis=1), len(theirs))
-            depth = np.maximum(among.max(axis=1), 0)
+        for limb, (mine, theirs, meeting) in zip(LIMBS, self.limbs, strict=True):
+            gaps = -2 * centres[:, mine] @ centres[:, theirs].transpose(0, 2, 1)
+            gaps += squares[:, mine, None] + squares[:, None, theirs]
+            depths = meeting - np.sqrt(np.abs(gaps)).reshape(len(poses), -1)
+            a, b = np.divmod(depths.argmax(axis=1), len(theirs))
+            depth = np.maximum(depths.max(axis=1), 0)
             bead = centres[frames, mine[a]]
-            lever = bead + poses[:, :3] - state.joint_positions[:, joints[0]]
+            lever = bead + poses[:, :3] - state.joint_positions[:, self.rig.index[limb[0]]]
             torque = np.cross(lever, g.unit(bead - centres[frames, theirs[b]]))
             angle = np.minimum(depth / np.maximum(g.length(torque), 0.1), _MAX_SWING)
             swings.append(g.unit(torque) * angle[:, None])
@@ -69,7 +72,9 @@ def separate_limbs(rig: Rig, poses: Array) -> tuple[Array, float]:
         batches = [beads.swings(poses[at : at + _BATCH]) for at in range(0, len(poses), _BATCH)]
         swings, depths = (np.concatenate(each) for each in zip(*batches, strict=True))
         found = found or float(depths.max())
-        turns = rig.place(poses).joint_rotations
+        if not depths.any():
+            break
+        turns = rig.place(poses).joint_rotations.copy()
         for at, limb in enumerate(LIMBS):
             share = 0.7 if limb in LIMBS[:2] else 1.3  # two legs both move; blurring loses some
             swing = Rotation.from_rotvec(share * g.blur(swings[:, at], 0.06))

@@ -14,13 +14,15 @@ _TOLERANCE = 1e-3  # metres and radians
 def own_poses(rig: Rig, take: Take) -> Array | None:
     """(frames, pose), or None if the humanoid cannot play the take exactly as it is."""
     character = rig.character
-    if take.names[: take.joint_count] != character.names:
+    if sorted(take.names[: take.joint_count]) != sorted(character.names):
         return None
-    if take.parents[: take.joint_count] != character.links["parent"].tolist():
-        return None
-    if np.abs(take.translations[:, 1:] - character.links["offset"][1:]).max() > _TOLERANCE:
-        return None
-    positions, turns = take.place(range(take.joint_count))
+    nodes = [take.names.index(name) for name in character.names]
+    for node, joint in zip(nodes[1:], character.joints[1:], strict=True):
+        is_moved = np.abs(take.translations[:, node] - joint.offset).max() > _TOLERANCE
+        if is_moved or take.parents[node] != nodes[joint.parent]:
+            return None
+    positions, placed = take.place(nodes)
+    turns = [placed[node] for node in nodes]
     poses = np.empty((take.frame_count, character.pose_size))
     poses[:, :3], poses[:, 3:7] = positions[0], turns[0].as_quat(scalar_first=True)
     for index, joint in enumerate(character.joints[1:], start=1):
