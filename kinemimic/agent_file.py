@@ -1,24 +1,75 @@
-"""Agent files."""
+"""Agent files: our YAML, or DeepMimic's JSON."""
 
 from __future__ import annotations
 
+import logging
+import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import yaml
 from pydantic import ValidationError
 
-from env.formats.files import describe, read_text
+from env.formats.files import describe, read_json, read_text
+from env.scene import Scene
 from env.spec import InputError
-from kinemimic.config import MAX_SETTINGS_BYTES, suggest
+from kinemimic.config import MAX_SETTINGS_BYTES, Arguments, suggest
+from kinemimic.deepmimic import agent as deepmimic
+from kinemimic.deepmimic.layouts import current_layouts
+from kinemimic.settings import FileSettings
 from learning.settings import AgentSettings
 
+log = logging.getLogger("kinemimic")
+
 VERSION = 1
+DEEPMIMIC_SAMPLES = 100_000_000  # its paper's skills took from 41 to 191 million, most under 90
 
 
 def read_agent_file(path: Path) -> dict[str, Any]:
     """The defaults that an agent file sets, by key."""
-    return _read_yaml(path, read_text(path, MAX_SETTINGS_BYTES))
+    text = read_text(path, MAX_SETTINGS_BYTES)
+    if re.search(r'"(AgentType|ActorNet)"\s*:', text, re.IGNORECASE):
+        return {**deepmimic.read_defaults(path, read_json(path)), "action_layout": "deepmimic"}
+    return _read_yaml(path, text)
+
+
+def load_agent(arguments: Arguments, known: Scene | None = None) -> dict[str, Any]:
+    """The defaults of `--agent_files`. DeepMimic's agent brings its observation and actions too.
+
+    A `known` scene (a checkpoint's) that is in one of DeepMimic's layouts keeps it.
+    """
+    defaults = read_agent_file(arguments.find("agent_files", FileSettings().agent_files))
+    if not _is_deepmimics(defaults):
+        return defaults
+    if known and known.task.action_layout.startswith("deepmimic"):
+        return defaults | known.task.model_dump(include={"observation_layout", "action_layout"})
+    return defaults | current_layouts(arguments)
+
+
+def load_agent_to_train(
+    arguments: Arguments, known: Scene | None, stored: Mapping[str, Any]
+) -> dict[str, Any]:
+    """As `load_agent`, with a budget that fits it unless one is given or `stored`."""
+    defaults = load_agent(arguments, known)
+    if _is_deepmimics(defaults):
+        log.info(
+            "This is DeepMimic's agent, which needs tens of millions of samples. For Kinemimic's "
+            "faster agent, physics rate and time limits, add --fast true"
+        )
+        if not any(key in arguments or stored.get(key) for key in ("max_samples", "max_minutes")):
+            defaults["max_samples"] = DEEPMIMIC_SAMPLES
+            log.info("No budget is given, so it is --max_samples %d", DEEPMIMIC_SAMPLES)
+    elif "anneal_samples" in arguments and not arguments.on_command_line("anneal_samples"):
+        log.info(
+            "The arg file's substeps and time limits, if DeepMimic's, slow this agent down; "
+            "--fast true sets them aside"
+        )
+    return defaults
+
+
+def _is_deepmimics(defaults: Mapping[str, Any]) -> bool:
+    return "action_layout" in defaults  # our YAML holds agent settings alone
 
 
 def _read_yaml(path: Path, text: str) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from env.spec import InputError, RunError, Settings
 from kinemimic import launch
 from kinemimic.commands import COMMANDS, Outcome
 from kinemimic.config import Arguments, suggest
+from kinemimic.deepmimic import keys as deepmimic_keys
 from kinemimic.settings import LaunchSettings
 
 log = logging.getLogger("kinemimic")
@@ -50,6 +51,7 @@ def main(words: Sequence[str] | None = None) -> int:
             name = _check(name, arguments)
             if name == "train":
                 launch.start_ranks(arguments.build(LaunchSettings).num_workers, words)
+        deepmimic_keys.announce_idle(arguments, keys_read_by(name))
         if name == "train" or launch.is_first_rank():
             return _finish(_command(name).run(arguments), as_json)
         return 0
@@ -67,7 +69,13 @@ def main(words: Sequence[str] | None = None) -> int:
 
 def known_keys() -> set[str]:
     groups = [group for name in COMMANDS for group in _command(name).SETTINGS]
-    return {key for group in (CommonSettings, *groups) for key in group.model_fields}
+    keys = {key for group in (CommonSettings, *groups) for key in group.model_fields}
+    return keys | set(deepmimic_keys.IDLE_KEYS)
+
+
+def keys_read_by(name: str) -> set[str]:
+    keys = {key for each in (CommonSettings, *_command(name).SETTINGS) for key in each.model_fields}
+    return keys if name == "train" else keys - {"agent_files"}  # a policy brings its own layouts
 
 
 def _command(name: str) -> ModuleType:
@@ -86,6 +94,7 @@ def _pop_json(arguments: Arguments) -> bool:
 
 def _check(name: str | None, arguments: Arguments) -> str:
     """Refuse keys and words that mean nothing, and return the command to run."""
+    deepmimic_keys.screen(arguments)
     arguments.reject_unknown(known_keys())
     common = arguments.build(CommonSettings)
     if common.quiet:
@@ -97,7 +106,7 @@ def _check(name: str | None, arguments: Arguments) -> str:
     command = _command(name)
     if arguments.operands and not hasattr(command, "OPERANDS"):
         raise InputError(f"{name} takes only --key value pairs, not {arguments.operands[0]!r}")
-    read = {key for group in (CommonSettings, *command.SETTINGS) for key in group.model_fields}
+    read = keys_read_by(name) | set(deepmimic_keys.IDLE_KEYS)
     unread = [key for key in arguments.given if key not in read and arguments.on_command_line(key)]
     if unread:
         log.warning("%s has no use for --%s", name, ", --".join(unread))

@@ -75,6 +75,10 @@ class Arguments:
         kept.given = {key: given for key, given in self.given.items() if key not in keys}
         return kept
 
+    def without_from_file(self, keys: Collection[str]) -> Arguments:
+        """A copy that lacks those of `keys` that only the arg file gives."""
+        return self.without([key for key in keys if not self.on_command_line(key)])
+
     def reject_unknown(self, known: Collection[str]) -> None:
         for key, given in self.given.items():
             if key not in known:

@@ -13,13 +13,14 @@ from env.settings import EngineName, PhysicsSettings
 from env.spec import EnvSpec, InputError
 from env.tasks.base import choose
 from kinemimic import policies, scenes
-from kinemimic.agent_file import read_agent_file
+from kinemimic.agent_file import load_agent_to_train
 from kinemimic.config import Arguments
 from kinemimic.logs.writer import require_tensorboard
 from kinemimic.settings import FileSettings, SeedSettings, TrainSettings
 from learning.actor import Purpose
 from learning.algorithms import ALGORITHMS
 from learning.job import Job
+from learning.models.deepmimic import initialize_as_deepmimic
 from learning.networks import Model
 from learning.settings import AgentSettings, RunSettings
 
@@ -82,10 +83,10 @@ def make_plan(arguments: Arguments, drawn_seed: int, stored: StoredRun | None) -
     start = None
     if "model_files" in arguments and not stored and arguments.build(FileSettings).model_files:
         start = policies.load_policy(arguments)
-    if not stored or "agent_files" in arguments:
-        defaults |= read_agent_file(arguments.find("agent_files", FileSettings().agent_files))
-
     known = Scene.from_dict(stored.scene) if stored else start.scene if start else None
+    if not stored or "agent_files" in arguments:
+        defaults |= load_agent_to_train(arguments, known, defaults)
+
     scene = scenes.build_scene(arguments, known, defaults)
     engines.require(scene.physics.engine)
     spec = make_task(scene, 1, "train").spec
@@ -99,6 +100,8 @@ def make_plan(arguments: Arguments, drawn_seed: int, stored: StoredRun | None) -
     seed = arguments.build(SeedSettings, defaults).rand_seed
     seed = drawn_seed if seed is None else seed
     model = _warm_model(start, scene) if start else Model.untrained(spec, agent, seed)
+    if options.weight_init == "xavier" and not start:
+        initialize_as_deepmimic(model, agent.critic_loss_scale, seed)
     shape = model.architecture.model_dump(include=set(AgentSettings.model_fields))
     agent = agent.model_copy(update=shape)
 

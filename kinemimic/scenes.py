@@ -11,7 +11,7 @@ import numpy as np
 
 from env import clip_checks
 from env.character import Character
-from env.formats.character_file import read_character
+from env.formats.character_file import Controller, parse, read_character
 from env.formats.motion_file import read_clips
 from env.motion import Clip
 from env.scene import Scene
@@ -23,6 +23,8 @@ from kinemimic.settings import FileSettings
 
 log = logging.getLogger("kinemimic")
 
+SUBSTEP_KEYS = ("num_update_substeps", "num_sim_substeps")
+
 
 def build_scene(
     arguments: Arguments, stored: Scene | None = None, defaults: Mapping[str, Any] | None = None
@@ -31,6 +33,10 @@ def build_scene(
     character = load_character(arguments, stored)
     clips = _load_clips(arguments, character, stored)
     base: dict[str, Any] = {}
+    if stored is None and "char_ctrl_files" in arguments:
+        base["control_rate"] = load_controller(arguments).query_rate
+    if stored and stored.task.action_layout == "deepmimic_legacy":
+        arguments = arguments.without_from_file(SUBSTEP_KEYS)  # the port never read them
     for group in (stored.physics, stored.episode, stored.task) if stored else ():
         base |= group.model_dump()
     base |= defaults or {}
@@ -63,6 +69,10 @@ def load_character(arguments: Arguments, stored: Scene | None = None) -> Charact
         arguments.find("character_files", files.character_files),
         arguments.find("char_ctrl_files", files.char_ctrl_files),
     )
+
+
+def load_controller(arguments: Arguments) -> Controller:
+    return parse(Controller, arguments.find("char_ctrl_files", FileSettings().char_ctrl_files))
 
 
 def check_trainable(scene: Scene) -> None:

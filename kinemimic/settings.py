@@ -9,20 +9,37 @@ from pydantic import Field
 from env.settings import EpisodeSettings, PhysicsSettings, TaskSettings
 from env.spec import Settings
 
+NO_TIME_LIMIT = 1e9  # seconds; stands for DeepMimic's `inf`
+
 
 class FileSettings(Settings):
     """Files (looked for in the working folder, beside the file that names them, in the presets)"""
 
     motion_file: str | None = None
-    """A DeepMimic clip, or a dataset of clips. A policy file brings its own."""
+    """A DeepMimic clip, a dataset of clips, or a folder of them. A policy file brings its own."""
     character_files: str = "data/characters/humanoid3d.txt"
     """A DeepMimic character."""
     char_ctrl_files: str = "data/controllers/humanoid3d_ctrl.txt"
     """Its controller, which gives the PD gains."""
     model_files: str | None = None
-    """A policy, or a run's folder. For train, the policy to start from."""
+    """A policy, a DeepMimic checkpoint, or a run's folder. For train, the policy to start from."""
     agent_files: str = "data/agents/ppo.yaml"
     """The agent's settings: our YAML, or DeepMimic's JSON."""
+
+
+class DeepMimicSettings(Settings):
+    """DeepMimic's arg files (its other keys are accepted, and listed as having no effect)"""
+
+    fast: bool = False
+    """Set aside the arg file's agent, substeps and time limits for Kinemimic's own."""
+    terrain_file: str | None = None
+    """A DeepMimic terrain; only a plane is supported."""
+    char_types: str = "general"
+    """The only kind of character."""
+    char_ctrls: str = "ct_pd"
+    """The only kind of controller: actions are PD targets."""
+    kin_ctrl: str = "motion"
+    """motion or clips. Either way, --motion_file is read as what it holds."""
 
 
 class SeedSettings(Settings):
@@ -44,6 +61,8 @@ class TrainSettings(Settings):
 
     pretrain_engine: Literal["auto", "none", "mujoco", "pybullet"] = "auto"
     """The engine of the run's first part. auto: mujoco, where it is installed."""
+    weight_init: Literal["fan_in", "xavier"] = "fan_in"
+    """The spread of a new network's weights. xavier is DeepMimic's."""
     dry_run: bool = False
     """Load and check everything, step once, and write nothing."""
     tensorboard: bool = False
@@ -53,6 +72,7 @@ class TrainSettings(Settings):
 # Every command that builds a scene reads these.
 SCENE_GROUPS: tuple[type[Settings], ...] = (
     FileSettings,
+    DeepMimicSettings,
     SeedSettings,
     PhysicsSettings,
     EpisodeSettings,

@@ -1,23 +1,56 @@
 """DeepMimic's character and controller files."""
 
+import difflib
+import logging
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
 from pydantic.alias_generators import to_pascal
 from scipy.spatial.transform import Rotation
 
 from env.character import Body, Character, Joint, Shape
-from env.formats.files import describe, read_json
+from env.formats.files import describe, read_json, read_text
 from env.spec import InputError
 
+log = logging.getLogger("kinemimic")
+
 MAX_JOINTS = 128
+MAX_DESCRIPTION_BYTES = 2**22  # of a character, a controller, a terrain or an agent
+AnyCase = BeforeValidator(lambda word: word.lower() if isinstance(word, str) else word)
 
 
 class Entry(BaseModel):
-    """Part of a DeepMimic JSON file: PascalCase keys, unknown ones passed over."""
+    """Part of a DeepMimic JSON file: PascalCase keys in any case, unknown ones passed over."""
 
     model_config = ConfigDict(alias_generator=to_pascal, allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _match_keys(cls, content: Any, info: ValidationInfo) -> Any:
+        """The context, if any, collects {unknown key: the absent one that it resembles}."""
+        if not isinstance(content, dict):
+            return content
+        known = {str(each.alias).lower(): str(each.alias) for each in cls.model_fields.values()}
+        matched = {known.get(key.lower(), key): value for key, value in content.items()}
+        if len(matched) < len(content):
+            raise ValueError("a key is given twice, in different letter case")
+        absent = [key for key in known.values() if key not in matched]
+        if absent and info.context is not None:
+            for key in matched.keys() - known.values():
+                # Files really hold LimLow1 and the like, which are no misspelling of LimLow0.
+                close = difflib.get_close_matches(key[:50], absent, n=1, cutoff=0.8)
+                if close and not key[-1].isdigit():
+                    info.context[key] = close[0]
+        return matched
 
 
 EntryType = TypeVar("EntryType", bound=Entry)
@@ -25,10 +58,21 @@ EntryType = TypeVar("EntryType", bound=Entry)
 
 def parse(kind: type[EntryType], path: Path, content: dict[str, Any] | None = None) -> EntryType:
     """Validate a file, or its `content` if that has been read already."""
+    misspelt: dict[str, str] = {}
     try:
-        return kind.model_validate(read_json(path) if content is None else content)
+        content = read_description(path) if content is None else content
+        entry = kind.model_validate(content, context=misspelt)
     except ValidationError as error:
         raise InputError(f"{path}: {describe(error)}") from None
+    for key, meant in misspelt.items():
+        log.warning("%s: the key %.50s is passed over; did you mean %s?", path, key, meant)
+    return entry
+
+
+def read_description(path: Path) -> dict[str, Any]:
+    """A JSON file that holds no frames, and so is small."""
+    read_text(path, MAX_DESCRIPTION_BYTES)  # refuses a large one before it is parsed
+    return read_json(path)
 
 
 class _Attached(Entry):
@@ -49,7 +93,9 @@ class _Attached(Entry):
 
 class _JointEntry(_Attached):
     name: str = ""
-    type: Literal["none", "spherical", "revolute", "fixed", "prismatic", "planar"]
+    type: Annotated[
+        Literal["none", "spherical", "revolute", "fixed", "prismatic", "planar"], AnyCase
+    ]
     parent: int = -1
     lim_low0: float = 1.0
     lim_high0: float = 0.0
@@ -59,7 +105,7 @@ class _JointEntry(_Attached):
 
 
 class _BodyEntry(_Attached):
-    shape: Shape
+    shape: Annotated[Shape, AnyCase]
     mass: float = Field(gt=0)
     param0: float = Field(gt=0)
     param1: float = Field(0.0, ge=0)
@@ -91,7 +137,7 @@ class Controller(Entry):
     """A controller file: gains by joint, the policy's rate, and what DeepMimic observes."""
 
     gains: list[_Gains] = Field(alias="PDControllers", max_length=MAX_JOINTS)
-    query_rate: float = Field(30.0, gt=0)
+    query_rate: float = Field(30.0, gt=0, le=1000)
     enable_phase_input: bool = False
     record_world_root_pos: bool = False
     record_world_root_rot: bool = False

@@ -7,20 +7,21 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from env.character import Character
-from env.formats.character_file import Entry, parse
-from env.formats.files import read_json, write_file
+from env.formats.character_file import AnyCase, Entry, parse
+from env.formats.files import read_json, read_text, write_file
 from env.motion import Clip
 from env.spec import InputError
 
-MAX_FRAMES = 500_000
+MAX_FRAMES = 500_000  # of a clip, and of all a dataset's clips together
 MAX_CLIPS = 10_000
+_MAX_NUMBER = 1e9  # in a frame; squares of far larger ones overflow
 
 
 class _MotionFile(Entry):
-    loop: Annotated[Literal["none", "wrap"], BeforeValidator(lambda x: str(x).lower())] = "none"
+    loop: Annotated[Literal["none", "wrap"], AnyCase] = "none"
     frames: list[Annotated[list[float], Field(fail_fast=True)]] = Field(
         min_length=2, max_length=MAX_FRAMES, fail_fast=True
     )
@@ -28,7 +29,7 @@ class _MotionFile(Entry):
 
 class _DatasetEntry(Entry):
     file: str
-    weight: float = Field(1.0, ge=0)
+    weight: float = Field(1.0, ge=0, le=1e100)
 
 
 class _DatasetFile(Entry):
@@ -36,23 +37,34 @@ class _DatasetFile(Entry):
 
 
 def read_clip(path: Path, character: Character) -> Clip:
-    return _clip(path, read_json(path), character)
+    return _clip(path, _read(path), character)
 
 
 def read_clips(path: Path, character: Character, find: Callable[[str, Path], Path]) -> list[Clip]:
-    """One clip, or a dataset's. `find(name, dataset_path)` locates the files a dataset names."""
-    content = read_json(path)
-    if "Motions" not in content:
+    """One clip, a dataset's or a folder's. `find(name, dataset_path)` locates a dataset's files."""
+    if path.is_dir():
+        files = sorted(each for each in path.glob("[!.]*") if each.suffix.lower() == ".txt")
+        if not files:
+            raise InputError(f"{path}: the folder holds no .txt clips")
+        content: dict[str, Any] = {"Motions": [{"File": str(each.absolute())} for each in files]}
+    else:
+        content = _read(path)
+    if "motions" not in map(str.lower, content):
         return [_clip(path, content, character)]
     entries = parse(_DatasetFile, path, content).motions
     if not any(entry.weight for entry in entries):
         raise InputError(f"{path}: every Weight is 0; give at least one clip a positive Weight")
-    clips = []
+    clips, frames = [], 0
     for index, entry in enumerate(entries):
         try:
             clip = read_clip(find(entry.file, path), character)
         except InputError as error:
             raise InputError(f"{path}: Motions[{index}]: {error}") from None
+        frames += len(clip.poses)
+        if frames > MAX_FRAMES:
+            raise InputError(
+                f"{path}: Motions[{index}] takes it past the limit of {MAX_FRAMES:,} frames"
+            )
         clips.append(replace(clip, weight=entry.weight))
     return clips
 
@@ -62,6 +74,13 @@ def write_clip(path: Path, clip: Clip) -> None:
     rows = ",\n".join(json.dumps(frame) for frame in frames)
     loop = "wrap" if clip.loops else "none"
     write_file(path, f'{{\n"Loop": "{loop}",\n"Frames": [\n{rows}\n]\n}}\n'.encode())
+
+
+def _read(path: Path) -> dict[str, Any]:
+    # Each frame opens one bracket, and counting those takes a hundredth of the time of parsing.
+    if read_text(path).count("[") > MAX_FRAMES + 100:
+        raise InputError(f"{path}: Frames is past the limit of {MAX_FRAMES:,}; cut the clip")
+    return read_json(path)
 
 
 def _clip(path: Path, content: dict[str, Any], character: Character) -> Clip:
@@ -77,6 +96,10 @@ def _clip(path: Path, content: dict[str, Any], character: Character) -> Clip:
             f"but this character's frames have {width}: {remedy}"
         )
     frames = np.array(file.frames)
+    if (huge := np.abs(frames) > _MAX_NUMBER).any():
+        raise InputError(
+            f"{path}: Frames[{np.argwhere(huge)[0, 0]}] has a number past {_MAX_NUMBER:g}"
+        )
     durations, poses = frames[:, 0].copy(), frames[:, 1:].copy()
     if (durations[:-1] <= 0).any():
         index = np.argmax(durations <= 0)

@@ -9,6 +9,7 @@ import numpy as np
 from env import kinematics
 from env.character import Character
 from env.spec import Array
+from env.tasks import deepmimic_layouts
 from env.tasks.reference import Reference
 
 
@@ -50,4 +51,28 @@ class ReferenceOffset(ActionLayout):
         return kinematics.displace(self.character, pose, offsets)
 
 
-ACTIONS: dict[str, type[ActionLayout]] = {"reference_offset": ReferenceOffset}
+class DeepMimicTargets(ActionLayout):
+    """The targets themselves, whatever the reference does: a rotation vector or an angle each."""
+
+    is_legacy = False
+
+    def __init__(self, character: Character) -> None:
+        super().__init__(character)
+        ranges = deepmimic_layouts.action_ranges(character, self.is_legacy)
+        self.mean, self.std, self.low, self.high = ranges
+
+    def targets(self, reference: Reference, actions: Array) -> Array:
+        return deepmimic_layouts.action_targets(self.character, self.is_legacy, actions)
+
+
+class LegacyDeepMimicTargets(DeepMimicTargets):
+    """A spherical joint takes an angle and an axis instead."""
+
+    is_legacy = True
+
+
+ACTIONS: dict[str, type[ActionLayout]] = {
+    "reference_offset": ReferenceOffset,
+    "deepmimic": DeepMimicTargets,
+    "deepmimic_legacy": LegacyDeepMimicTargets,
+}

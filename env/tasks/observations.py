@@ -9,6 +9,7 @@ import numpy as np
 from env import kinematics, rotation
 from env.kinematics import Kinematics
 from env.spec import Array
+from env.tasks.deepmimic_layouts import BODY_OBSERVATIONS
 from env.tasks.reference import Reference
 
 # (reference, the state of the characters `ids`, ids) -> (ids, observations)
@@ -63,4 +64,4 @@ def tracking(reference: Reference, state: Kinematics, ids: Array) -> Array:
     ])  # fmt: skip
 
 
-OBSERVATIONS: dict[str, Observation] = {"tracking": tracking}
+OBSERVATIONS: dict[str, Observation] = {"tracking": tracking, **BODY_OBSERVATIONS}

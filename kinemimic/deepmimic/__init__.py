@@ -1,0 +1,1 @@
+"""What DeepMimic's own arg files, agent files and checkpoints mean here."""

@@ -1,0 +1,108 @@
+import runpy
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+import kinemimic
+from env.character_env import TASKS
+from env.tasks.reward import EXTRA_TERMS
+from learning.algorithms import ALGORITHMS
+from tests.processes import ROOT, python
+
+WALK = {"arg_file": "args/train_humanoid3d_walk_args.txt"}
+TINY = {"batch_size": 64, "init_samples": 64, "pretrain_iterations": 0, "max_samples": 192}
+TINY |= {"actor_layers": [8], "critic_layers": [8], "test_episodes": 1, "pretrain_engine": "none"}
+
+
+@pytest.fixture
+def example():
+    """Runs an example's top level, and afterwards forgets what it registered."""
+    saved = [(registry, dict(registry)) for registry in (TASKS, EXTRA_TERMS, ALGORITHMS)]
+    yield lambda name: runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
+    for registry, entries in saved:
+        registry.clear()
+        registry.update(entries)
+
+
+def test_the_package_and_help_load_nothing_heavy():
+    code = (
+        "import sys, kinemimic.cli as c; c.main(['--help']); print(*sys.modules, file=sys.stderr)"
+    )
+    modules = python("-c", code).stderr.split()
+    assert "kinemimic.cli" in modules and not {"torch", "numba", "gymnasium"} & set(modules)
+
+
+def test_every_public_name_exists():
+    assert [getattr(kinemimic, name).__name__ for name in kinemimic.__all__] == dir(kinemimic)
+
+
+def test_train_load_act_and_evaluate(example, tmp_path, capsys):
+    assert example("train_and_act")["main"](output_path=tmp_path, **TINY) > 1
+    assert "episodes=4" in capsys.readouterr().out
+
+
+def test_the_reward_term_counts_in_training_alone(example):
+    example("reward_term")
+    rewards = {}
+    for mode, terms in (("train", []), ("test", ["head_height"]), ("train", ["head_height"])):
+        keys = {"extra_rewards": terms, "rand_seed": 0, "balance_weight": 0, **WALK}
+        with closing(kinemimic.make_env(2, mode, **keys)) as env:
+            env.reset()
+            step = env.step(np.zeros((2, 28)))
+        rewards[mode, bool(terms)] = step.rewards
+    plain = rewards["train", False]
+    assert rewards["test", True] == pytest.approx(plain)
+    assert step.rewards == pytest.approx((plain + step.metrics["reward_head_height"] / 4) / 1.25)
+
+
+def test_the_task_and_the_algorithm_train(example, tmp_path):
+    example("task"), example("algorithm")
+    keys = {"scene": "corridor", "algorithm": "imitate_the_best", "rand_seed": 3}
+    policy = kinemimic.load_policy(
+        kinemimic.train(output_path=tmp_path, **WALK, **TINY, **keys).model_file
+    )
+    with closing(kinemimic.make_env(**WALK)) as plain:
+        assert policy.observation_size == plain.spec.observation_size + 1
+    with closing(kinemimic.make_env(2, model_files=tmp_path)) as env:
+        env.reset()
+        state = env.state
+        state.pose[1, 2] = 0.6
+        assert env.task.advance(state, np.zeros(2, bool)).failed.tolist() == [False, True]
+    header, *_, last = map(str.split, (tmp_path / "agent0_log.txt").read_text().splitlines())
+    row = dict(zip(header, last, strict=True))
+    assert row["Clip_Frac"] == "nan" and np.isfinite(float(row["Adv_Mean"]))  # not PPO's
+
+
+def test_stable_baselines3_updates_its_policy(example):
+    pytest.importorskip("stable_baselines3")
+    model = example("sb3_ppo")["main"](steps_per_update=64, updates=2)
+    assert model.num_timesteps == 128 and len(model.ep_info_buffer) > 0
+    assert model.policy.log_std.isfinite().all() and (model.policy.log_std != -2).any()
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: kinemimic.make_env(engin="mujoco", **WALK), "did you mean engine"),
+        (lambda: kinemimic.make_env(max_minutes=3, **WALK), "max_minutes is not a setting"),
+        (lambda: kinemimic.make_env(mode="eval", **WALK), "train, test, play"),
+        (lambda: kinemimic.train(num_workers=2, **WALK), "mpiexec -n 2"),
+        (lambda: kinemimic.register_task("imitate", kinemimic.Imitate), "not built in"),
+        (lambda: kinemimic.register_reward("mine", np.add, weight=-1), "above 0"),
+    ],
+)
+def test_mistakes_are_refused(call, message):
+    with pytest.raises(kinemimic.InputError, match=message):
+        call()
+
+
+@pytest.mark.parametrize("has_started_mpi", [False, True])
+def test_an_exception_on_one_rank_ends_a_script_under_mpiexec(has_started_mpi):
+    code = f"""import kinemimic
+from learning.distributed import transport
+if {has_started_mpi}: transport.connect()
+if transport.launcher_rank() == 1: raise KeyError("only here")
+transport.connect().share(0)"""
+    result = python("-c", code, ranks=2)
+    assert result.returncode != 0 and "only here" in result.stderr
