@@ -25,6 +25,7 @@ class Kinematics:
     velocity: Array  # (n, dofs)
     rows: Array  # (n, joints, ROW_SIZE)
     com: Array  # (n, 6) the centre of mass's position, then its velocity
+    spin: Array  # (n, 3) angular momentum about the centre of mass, over the mass: m^2/s
 
     def _columns(self, start: int, width: int) -> Array:
         return self.rows[:, :, start : start + width]
@@ -59,11 +60,11 @@ class Kinematics:
         return self.rows[:, :, CLEARANCE]
 
     def __getitem__(self, ids: Array | slice) -> Kinematics:
-        return Kinematics(self.pose[ids], self.velocity[ids], self.rows[ids], self.com[ids])
+        return Kinematics(self.pose[ids], self.velocity[ids], self.rows[ids], self.com[ids], self.spin[ids])
 
     def __setitem__(self, ids: Array, other: Kinematics) -> None:
         self.pose[ids], self.velocity[ids] = other.pose, other.velocity
-        self.rows[ids], self.com[ids] = other.rows, other.com
+        self.rows[ids], self.com[ids], self.spin[ids] = other.rows, other.com, other.spin
 
 
 def forward(character: Character, pose: Array, velocity: Array | None = None) -> Kinematics:
@@ -74,8 +75,9 @@ def forward(character: Character, pose: Array, velocity: Array | None = None) ->
         velocity = np.zeros((count, character.dof_count))
     velocity = _checked(velocity, count, character.dof_count)
     rows, com = np.empty((count, len(character.joints), ROW_SIZE)), np.zeros((count, 6))
-    _forward(character.links, pose, velocity, rows, com)
-    return Kinematics(pose, velocity, rows, com)
+    spin = np.empty((count, 3))
+    _forward(character.links, pose, velocity, rows, com, spin)
+    return Kinematics(pose, velocity, rows, com, spin)
 
 
 def difference(character: Character, start: Array, end: Array) -> Array:
@@ -152,7 +154,7 @@ def place_links(links: Array, pose: Array, velocity: Array, rows: Array) -> None
 
 
 @v.kernel
-def _forward(links: Array, pose: Array, velocity: Array, rows: Array, com: Array) -> None:
+def _forward(links: Array, pose: Array, velocity: Array, rows: Array, com: Array, spin: Array) -> None:
     total_mass = 0.0
     for link in links:
         total_mass += link.mass
@@ -163,6 +165,18 @@ def _forward(links: Array, pose: Array, velocity: Array, rows: Array, com: Array
             for axis in range(3):
                 com[n, axis] += share * rows[n, j, BODY_POSITION + axis]
                 com[n, 3 + axis] += share * rows[n, j, BODY_VELOCITY + axis]
+        momentum = (0.0, 0.0, 0.0)
+        for j in range(len(links)):
+            link, row = links[j], rows[n, j]
+            arm = v.subtract(v.vector_at(row, BODY_POSITION), v.vector_at(com[n], 0))
+            orbit = v.scale(v.cross(arm, v.vector_at(row, BODY_VELOCITY)), link.mass)
+            own = v.apply_inertia(
+                v.vector_at(link.inertia, 0),
+                v.quaternion_at(row, BODY_ROTATION),
+                v.vector_at(row, ANGULAR_VELOCITY),
+            )
+            momentum = v.add(momentum, v.add(orbit, own))
+        v.put(spin[n], 0, v.scale(momentum, 1 / total_mass))
 
 
 @v.kernel

@@ -109,11 +109,11 @@ class TaskSettings(Settings):
     """A root more than 90 degrees from the reference's counts as a fall."""
     hold_end_frame: float = Field(0.0, ge=0)
     """Seconds for which training holds the last frame of a clip that does not loop."""
-    stray_angle: float | None = Field(0.8, gt=0)
+    stray_angle: float | None = Field(1.0, gt=0)
     """Training only: end an episode whose root turns this many radians from the reference's."""
-    stray_distance: float | None = Field(0.3, gt=0)
+    stray_distance: float | None = Field(0.4, gt=0)
     """Training only: end an episode whose root is this many metres above or below it."""
-    stray_speed: float | None = Field(1.5, gt=0)
+    stray_speed: float | None = Field(2.0, gt=0)
     """Training only: end an episode whose centre of mass is this many m/s off the reference's."""
     balance_weight: float = Field(0.7, ge=0, le=1)
     """Training only: share of the reward that is lost with the reference's momentum and tilt."""

@@ -86,6 +86,13 @@ def rotate(q: Quaternion, v: Vector) -> Vector:
 
 
 @kernel
+def apply_inertia(moments: Vector, rotation: Quaternion, spin: Vector) -> Vector:
+    """The inertia tensor of a body with these principal moments and rotation, times `spin`."""
+    x, y, z = rotate(conjugate(rotation), spin)
+    return rotate(rotation, (moments[0] * x, moments[1] * y, moments[2] * z))
+
+
+@kernel
 def from_rotvec(v: Vector) -> Quaternion:
     angle = math.sqrt(dot(v, v))
     factor = math.sin(0.5 * angle) / angle if angle > 1e-12 else 0.5

@@ -46,7 +46,7 @@ class AgentSettings(Settings):
     """By the end of the budget, the target KL and the critic's step size fall to this share."""
     discount: float = Field(0.97, ge=0, lt=1)
     """Discount per control step."""
-    td_lambda: float = Field(0.8, ge=0, le=1)
+    td_lambda: float = Field(0.85, ge=0, le=1)
     """Lambda of the TD(lambda) returns."""
     success_value: float = Field(1.0, ge=0, le=1)
     """Value of reaching the end of a clip, as a share of the largest return. DeepMimic's is 0."""
@@ -72,9 +72,9 @@ class AgentSettings(Settings):
     """Offset-scale goes on being fitted until this many samples."""
     pretrain_iterations: int = Field(1, ge=0)
     """Iterations of the PRETRAIN stage, which fits the critic alone."""
-    noise_start: float = Field(0.2, gt=0)
+    noise_start: float = Field(0.25, gt=0)
     """Deviation of the exploration noise at first, in units of the action's scale."""
-    noise_end: float = Field(0.07, gt=0)
+    noise_end: float = Field(0.1, gt=0)
     """The same at the end of the schedule."""
     learn_noise_shape: bool = True
     """Let the policy move noise between joints; the schedule sets their geometric mean."""

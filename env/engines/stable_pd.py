@@ -87,13 +87,6 @@ def _unit(axis: int) -> v.Vector:
 
 
 @v.kernel
-def _spin_inertia(moments: v.Vector, rotation: v.Quaternion, spin: v.Vector) -> v.Vector:
-    """A body's inertia tensor, in world axes, times `spin`."""
-    x, y, z = v.rotate(v.conjugate(rotation), spin)
-    return v.rotate(rotation, (moments[0] * x, moments[1] * y, moments[2] * z))
-
-
-@v.kernel
 def _body_dynamics(links: Array, rows: Array, inertia: Array, bias: Array, drift: Array) -> None:
     """Each body's spatial inertia, and the force that it needs while no joint accelerates."""
     origin = v.vector_at(rows[0], k.JOINT_POSITION)
@@ -119,15 +112,15 @@ def _body_dynamics(links: Array, rows: Array, inertia: Array, bias: Array, drift
         linear = v.add(linear, v.add(v.cross(angular, arm), v.cross(spin, arm_speed)))
         force, centre = v.scale(linear, link.mass), v.subtract(centre, origin)
         moments, rotation = v.vector_at(link.inertia, 0), v.quaternion_at(row, k.BODY_ROTATION)
-        gyroscopic = v.cross(spin, _spin_inertia(moments, rotation, spin))
-        moment = v.add(_spin_inertia(moments, rotation, angular), gyroscopic)
+        gyroscopic = v.cross(spin, v.apply_inertia(moments, rotation, spin))
+        moment = v.add(v.apply_inertia(moments, rotation, angular), gyroscopic)
         v.put(bias[j], 0, v.add(moment, v.cross(centre, force)))
         v.put(bias[j], 3, force)
 
         for axis in range(3):  # the momentum of a unit turn about, then shift along, each axis
             unit = _unit(axis)
             momentum = v.scale(v.cross(unit, centre), link.mass)
-            own = _spin_inertia(moments, rotation, unit)
+            own = v.apply_inertia(moments, rotation, unit)
             v.put(inertia[j, axis], 0, v.add(own, v.cross(centre, momentum)))
             v.put(inertia[j, axis], 3, momentum)
             v.put(inertia[j, 3 + axis], 0, v.scale(momentum, -1.0))

@@ -88,7 +88,8 @@ class Imitate(Task):
         failed = fallen | (settings.enable_root_rot_fail & (angles > np.pi / 2))
         if self.mode == "train":
             speeds = np.linalg.norm(state.com[:, 3:] - wanted.com[:, 3:], axis=1)
-            rewards *= 1 - settings.balance_weight * (1 - reward.balance(speeds, angles))
+            spins = np.linalg.norm(state.spin - wanted.spin, axis=1)
+            rewards *= 1 - settings.balance_weight * (1 - reward.balance(speeds, angles, spins))
             rises = np.abs(state.pose[:, 1] - wanted.pose[:, 1])
             failed |= angles > (settings.stray_angle or np.inf)
             failed |= rises > (settings.stray_distance or np.inf)

@@ -42,6 +42,7 @@ def tracking(reference: Reference, state: Kinematics, ids: Array) -> Array:
         speed_error[:, :3],
         speed_error[:, 3:6],
         state.com[:, 3:] - now.com[:, 3:],
+        state.spin - now.spin,
         now.com[:, 3:],
         soon.com[:, 3:],
         now.velocity[:, 3:6],

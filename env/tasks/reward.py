@@ -55,13 +55,13 @@ _ROOT_POSE_WEIGHTS = np.repeat([1.0, 0.1], 3)
 _ROOT_VELOCITY_WEIGHTS = np.repeat([0.01, 0.001], 3)
 
 
-def balance(speeds: Array, angles: Array) -> Array:
-    """(envs,) in [0, 1], from the errors of the centre of mass's velocity and the root's rotation.
+def balance(speeds: Array, angles: Array, spins: Array) -> Array:
+    """(envs,) in (0, 1], from the errors of momentum, root rotation and angular momentum, per kg.
 
-    DeepMimic's reward stays high well into a fall. This drops as soon as one begins, so training
-    on their product finds balance sooner.
+    DeepMimic's reward stays high well into a fall, or a flip begun with too little spin. This
+    drops as soon as either starts, and its long tail still tells bad from worse.
     """
-    return np.exp(-4.0 * speeds**2 - 3.0 * angles**2)
+    return 1 / (1 + 3 * speeds**2 + 5 * angles**2 + 20 * spins**2)
 
 
 def joint_error(state: Kinematics, reference: Kinematics) -> Array:
