@@ -5,18 +5,17 @@ from __future__ import annotations
 import math
 import time
 import typing
-from collections.abc import Iterable, MutableMapping
+from collections.abc import Collection, MutableMapping
 from os import PathLike
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from env.character_env import TASKS, CharacterEnv
 from env.scene import Mode, Scene
-from env.spec import InputError, Settings
+from env.spec import InputError
 from env.tasks import reward
 from env.tasks.base import Task
 from kinemimic import cli, launch, scenes
 from kinemimic.agent_file import load_agent
-from kinemimic.commands import train as train_command
 from kinemimic.config import Arguments
 from kinemimic.deepmimic import keys as deepmimic_keys
 from kinemimic.settings import SCENE_GROUPS, LaunchSettings, SeedSettings
@@ -29,12 +28,13 @@ if TYPE_CHECKING:  # these import torch, which an environment does not need
     from learning.algorithms.base import Algorithm
 
 Entry = TypeVar("Entry")
+_SCENE_KEYS = {"arg_file", *(key for group in SCENE_GROUPS for key in group.model_fields)}
 _BUILT_IN = frozenset({*reward.WEIGHTS, *TASKS, "kin_char", "ppo"})
 
 
 def make_env(num_envs: int = 1, mode: Mode = "train", **keys: Any) -> CharacterEnv:
     """A batch of characters, as the trainer steps it. With `model_files`, that policy's own."""
-    arguments = _arguments(keys, SCENE_GROUPS)
+    arguments = _arguments(keys, _SCENE_KEYS)
     seed = arguments.build(SeedSettings).rand_seed
     return open_env(_scene(arguments), num_envs, mode, seed)
 
@@ -46,7 +46,7 @@ def train(**keys: Any) -> TrainingResult:
 
     try:
         with launch.agreeing_on_input():
-            arguments = _arguments(keys, train_command.SETTINGS)
+            arguments = _arguments(keys, cli.keys_read_by("train") - {"quiet", "train_agents"})
             wanted, ranks = arguments.build(LaunchSettings).num_workers, transport.launcher_size()
             if wanted not in (None, "auto", ranks):
                 raise InputError(
@@ -65,7 +65,7 @@ def load_policy(path: str | PathLike[str], **keys: Any) -> Policy:
     """A policy file, a run's folder or a DeepMimic checkpoint. `keys` change its scene."""
     from kinemimic import policies
 
-    return policies.load_policy(_arguments({**keys, "model_files": path}, SCENE_GROUPS))
+    return policies.load_policy(_arguments({**keys, "model_files": path}, _SCENE_KEYS))
 
 
 def evaluate(policy: Policy, episodes: int = 32, rand_seed: int = 0) -> Evaluation:
@@ -100,7 +100,7 @@ def register_algorithm(name: str, algorithm: type[Algorithm]) -> None:
 
 
 def make_scene(keys: dict[str, Any]) -> Scene:
-    return _scene(_arguments(keys, SCENE_GROUPS))
+    return _scene(_arguments(keys, _SCENE_KEYS))
 
 
 def open_env(scene: Scene, num_envs: int, mode: Mode, seed: int | None) -> CharacterEnv:
@@ -121,9 +121,8 @@ def _scene(arguments: Arguments) -> Scene:
     return scene
 
 
-def _arguments(keywords: dict[str, Any], groups: Iterable[type[Settings]]) -> Arguments:
-    """An arg file may hold any command's keys; the keywords, only those of `groups`."""
-    read = {"arg_file", *(key for group in groups for key in group.model_fields)}
+def _arguments(keywords: dict[str, Any], read: Collection[str]) -> Arguments:
+    """An arg file may hold any command's keys; the keywords, only those `read`."""
     arguments = Arguments.from_keywords(keywords)
     deepmimic_keys.screen(arguments)
     from_file = [key for key in arguments.given if not arguments.on_command_line(key)]

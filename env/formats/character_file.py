@@ -40,7 +40,7 @@ class Entry(BaseModel):
         if not isinstance(content, dict):
             return content
         known = {str(each.alias).lower(): str(each.alias) for each in cls.model_fields.values()}
-        matched = {known.get(key.lower(), key): value for key, value in content.items()}
+        matched = {known.get(key.lower(), str(key)): value for key, value in content.items()}
         if len(matched) < len(content):
             raise ValueError("a key is given twice, in different letter case")
         absent = [key for key in known.values() if key not in matched]
