@@ -60,7 +60,9 @@ class Kinematics:
         return self.rows[:, :, CLEARANCE]
 
     def __getitem__(self, ids: Array | slice) -> Kinematics:
-        return Kinematics(self.pose[ids], self.velocity[ids], self.rows[ids], self.com[ids], self.spin[ids])
+        return Kinematics(
+            self.pose[ids], self.velocity[ids], self.rows[ids], self.com[ids], self.spin[ids]
+        )
 
     def __setitem__(self, ids: Array, other: Kinematics) -> None:
         self.pose[ids], self.velocity[ids] = other.pose, other.velocity
@@ -154,7 +156,9 @@ def place_links(links: Array, pose: Array, velocity: Array, rows: Array) -> None
 
 
 @v.kernel
-def _forward(links: Array, pose: Array, velocity: Array, rows: Array, com: Array, spin: Array) -> None:
+def _forward(
+    links: Array, pose: Array, velocity: Array, rows: Array, com: Array, spin: Array
+) -> None:
     total_mass = 0.0
     for link in links:
         total_mass += link.mass

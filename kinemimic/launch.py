@@ -61,16 +61,27 @@ def core_count() -> int:
     return physical
 
 
-def mpi_command(ranks: int, words: Sequence[str]) -> list[str]:
-    """The command that runs `kinemimic WORDS` on `ranks` ranks of this interpreter."""
+def rank_count(wanted: int | str) -> int:
+    """The number that a value of `--num_workers` stands for."""
+    ranks = core_count() if wanted == "auto" else int(wanted)
+    if not 1 <= ranks <= _MAX_RANKS:
+        raise InputError(f"--num_workers {ranks}: must be from 1 to {_MAX_RANKS}")
+    return ranks
+
+
+def rank_command(ranks: int, words: Sequence[str], module: str = "kinemimic.cli") -> list[str]:
+    """The command that runs the module's `main` on `ranks` ranks of this interpreter."""
+    root = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+    start = f"import sys; sys.path[:0] = [{root!a}]; import {module} as m; sys.exit(m.main())"
+    # -P keeps the working folder off the import path: DeepMimic's has its own env/ and learning/.
+    command = [sys.executable, "-P", "-c", start, *words]
+    if ranks == 1:
+        return command
     own_first = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")])
     mpiexec = shutil.which("mpiexec", path=own_first)
     if mpiexec is None:
         raise InputError("--num_workers needs mpiexec: pip install mpich, or load your own MPI")
-    # -P keeps the working folder off the import path: DeepMimic's has its own env/ and learning/.
-    root = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-    start = f"import sys; sys.path[:0] = [{root!a}]; import kinemimic.cli as c; sys.exit(c.main())"
-    return [mpiexec, "-n", str(ranks), sys.executable, "-P", "-c", start, *words]
+    return [mpiexec, "-n", str(ranks), *command]
 
 
 def start_ranks(wanted: int | str | None, words: Sequence[str]) -> None:
@@ -78,14 +89,12 @@ def start_ranks(wanted: int | str | None, words: Sequence[str]) -> None:
     running = transport.launcher_size()
     if wanted is None or (wanted == "auto" and running > 1):
         return
-    ranks = core_count() if wanted == "auto" else int(wanted)
-    if not 1 <= ranks <= _MAX_RANKS:
-        raise InputError(f"--num_workers {ranks}: must be from 1 to {_MAX_RANKS}")
+    ranks = rank_count(wanted)
     if ranks == running:
         return
     if running > 1:
         raise InputError(f"--num_workers is {ranks}, but the launcher started {running} ranks")
-    command = mpi_command(ranks, words)
+    command = rank_command(ranks, words)
     os.environ[_STARTED_AS] = _started_as()
     os.environ.setdefault("UCX_TLS", "self,sm")  # one host: the ranks need no network listeners
     os.execv(command[0], command)

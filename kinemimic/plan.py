@@ -131,7 +131,7 @@ def _stored_defaults(arguments: Arguments, stored: StoredRun | None) -> dict[str
 
 def _warm_model(start: policies.Policy, scene: Scene) -> Model:
     if start.model is None:
-        raise InputError(f"{start.path} has no critic to train on from; give the .pt policy")
+        raise InputError(f"{start.path} cannot be trained further; give the .pt policy")
     if misfits := policies.find_misfits(start, scene):
         raise InputError(f"{start.path} does not fit --agent_files: {'; '.join(misfits)}")
     return start.model

@@ -72,6 +72,11 @@ def device_of(roles: Roles, rank: int) -> torch.device:
     return torch.device("cpu") if gpu is None else torch.device("cuda", gpu)
 
 
+def envs_per_actor(agent: AgentSettings, run: RunSettings, actors: int) -> int:
+    """More share the Python's cost per step; fewer give longer segments, and so better returns."""
+    return run.num_envs or min(max(agent.batch_size // actors // 32, 8), 64)
+
+
 def run(
     job: Job,
     world: Group,
@@ -113,7 +118,7 @@ class _Rank:
         iteration, states = world.broadcast(saved) or (0, {})
         self._rng = self._restore_generator(iteration, states)
         share = math.ceil(job.agent.batch_size / len(roles.acting_ranks))
-        self._num_envs = job.run.num_envs or min(max(share // 32, 8), 64)
+        self._num_envs = envs_per_actor(job.agent, job.run, len(roles.acting_ranks))
         self._steps = math.ceil(share / self._num_envs)
 
     def run(self) -> None:

@@ -26,7 +26,7 @@ class AgentSettings(Settings):
     """The actor's last weights start uniform within plus or minus this."""
     optimizer: Literal["soap", "adam", "momentum"] = "soap"
     """soap (Adam in each layer's own eigenbasis), adam, or momentum (SGD)."""
-    actor_stepsize: float = Field(5e-4, gt=0)
+    actor_stepsize: float = Field(8e-4, gt=0)
     """The actor's step size; where --target_kl is set, its first value."""
     critic_stepsize: float = Field(1e-3, gt=0)
     """The critic's step size."""
@@ -40,13 +40,13 @@ class AgentSettings(Settings):
     """The same for the critic."""
     max_gradient_norm: float | None = Field(1.0, gt=0)
     """Each network's gradient is scaled down to at most this norm."""
-    target_kl: float | None = Field(0.1, gt=0)
+    target_kl: float | None = Field(0.25, gt=0)
     """The actor's step size follows this KL divergence per iteration. Unset: it stays fixed."""
     final_stepsize_share: float = Field(0.3, gt=0, le=1)
     """By the end of the budget, the target KL and the critic's step size fall to this share."""
     discount: float = Field(0.97, ge=0, lt=1)
     """Discount per control step."""
-    td_lambda: float = Field(0.85, ge=0, le=1)
+    td_lambda: float = Field(0.75, ge=0, le=1)
     """Lambda of the TD(lambda) returns."""
     success_value: float = Field(1.0, ge=0, le=1)
     """Value of reaching the end of a clip, as a share of the largest return. DeepMimic's is 0."""
@@ -56,7 +56,7 @@ class AgentSettings(Settings):
     """Samples per gradient step, over all learners."""
     epochs: int = Field(3, ge=1)
     """Passes over each batch."""
-    ratio_clip: float = Field(0.4, gt=0)
+    ratio_clip: float = Field(0.6, gt=0)
     """PPO's bound on the change of an action's probability."""
     advantage_clip: float = Field(4.0, gt=0)
     """Bound on standardized advantages."""
@@ -72,9 +72,9 @@ class AgentSettings(Settings):
     """Offset-scale goes on being fitted until this many samples."""
     pretrain_iterations: int = Field(1, ge=0)
     """Iterations of the PRETRAIN stage, which fits the critic alone."""
-    noise_start: float = Field(0.25, gt=0)
+    noise_start: float = Field(0.22, gt=0)
     """Deviation of the exploration noise at first, in units of the action's scale."""
-    noise_end: float = Field(0.1, gt=0)
+    noise_end: float = Field(0.08, gt=0)
     """The same at the end of the schedule."""
     learn_noise_shape: bool = True
     """Let the policy move noise between joints; the schedule sets their geometric mean."""

@@ -14,9 +14,9 @@ import torch
 from torch import Tensor
 
 _SQUARE_DECAY = 0.99
-_COVARIANCE_DECAY = 0.95
+_COVARIANCE_DECAY = 0.98
 _COVARIANCE_INTERVAL = 2  # steps
-_BASIS_INTERVAL = 40  # steps
+_BASIS_INTERVAL = 48  # steps
 _EPSILON = 1e-8
 
 
@@ -54,7 +54,7 @@ class Soap(torch.optim.Optimizer):
 
 
 def _track_bases(state: dict[str, Any], gradient: Tensor) -> None:
-    """Keep `left` and `right` near the eigenvectors of G G' and G' G. The moments live in them."""
+    """Keep `left` and `right` at the eigenvectors of G G' and G' G. The moments live in them."""
     count = state["count"]
     for side, rows in (("left", gradient), ("right", gradient.T)):
         if count == 0:
@@ -64,11 +64,8 @@ def _track_bases(state: dict[str, Any], gradient: Tensor) -> None:
             decay = _COVARIANCE_DECAY
             state[f"{side}_covariance"].addmm_(rows, rows.T, beta=decay, alpha=1 - decay)
         if count % _BASIS_INTERVAL == _BASIS_INTERVAL // 4:
-            covariance = state[f"{side}_covariance"]
-            # One round of the power method, strongest direction first.
-            product = covariance @ state[side]
-            order = (state[side] * product).sum(dim=0).argsort(descending=True)
-            basis = torch.linalg.qr(product[:, order] / (covariance.trace() + 1e-30)).Q
+            covariance = state[f"{side}_covariance"].double()  # float32 can fail to converge
+            basis = torch.linalg.eigh(covariance).eigenvectors.float()
             change = basis.T @ state[side]
             if side == "left":
                 state["mean"] = change @ state["mean"]

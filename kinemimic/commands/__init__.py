@@ -16,6 +16,7 @@ from typing import Any
 COMMANDS: dict[str, str] = {
     "train": "train",
     "eval": "evaluate",
+    "bench": "bench",
     "play": "play",
     "logs": "logs",
     "export": "export",

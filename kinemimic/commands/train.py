@@ -29,16 +29,17 @@ def run(arguments: Arguments) -> Outcome:
     return Outcome(_summary(result), data)
 
 
+def describe_shares(shares: dict[str, float]) -> str:
+    return ", ".join(f"{phase} {share:.0%}" for phase, share in shares.items() if share >= 0.005)
+
+
 def _summary(result: TrainingResult) -> str:
     if result.ending == "dry_run":
         return "Everything loads and the simulation steps. Nothing was written."
     ending = _ENDINGS.get(result.ending, f"Stopped by {result.ending}")
     lines = [f"{ending} after {result.samples:,} samples and {result.minutes:.1f} minutes."]
     for role, shares in result.time_shares.items():
-        spent = ", ".join(
-            f"{phase} {share:.0%}" for phase, share in shares.items() if share >= 5e-3
-        )
-        lines.append(f"Time as {role}: {spent}")
+        lines.append(f"Time as {role}: {describe_shares(shares)}")
     if result.ending not in _ENDINGS:
         lines.append("The run is saved: --resume true carries it on.")
     if result.model_file:

@@ -1,0 +1,62 @@
+"""The time of one policy call, in the caller's process and through a server. Runs on two ranks."""
+
+import json
+import sys
+import time
+
+import numpy as np
+
+from kinemimic import launch
+from kinemimic.config import Arguments
+from kinemimic.plan import make_plan
+from learning import job
+from learning.agent import Exploration
+from learning.distributed import transport
+from learning.distributed.inference_server import InferenceServer, RemoteInference
+from learning.inference import Inference, LocalInference
+from learning.messages import Directive, Order, Stage, Tally
+from learning.timing import PhaseTimer
+
+_BATCH_SIZES = (1, 16, 64, 256, 1024)
+_CALLS = 200
+
+
+def main() -> None:
+    try:
+        _measure(Arguments.from_command_line(sys.argv[1:]))
+    except Exception:
+        launch.end_other_ranks()
+        raise
+
+
+def _measure(arguments: Arguments) -> None:
+    world, plan = transport.connect(), make_plan(arguments, 0, None)
+    assert isinstance(world, transport.MpiGroup)
+    if world.rank == 0:
+        has_gpu = job.usable_gpus(plan.run.model_copy(update={"inference": "server"}))
+        local = LocalInference(plan.model.to("cuda" if has_gpu else "cpu"))
+        largest = max(_BATCH_SIZES)
+        server = InferenceServer(world, [1], local, PhaseTimer(), largest, largest, 0.0)
+        server.collect(Directive(Order.ITERATE, Stage.TRAIN, Exploration(1, 1, 1), 0, False, False))
+        return
+    world.receive(0)
+    ways = {
+        "local_us": LocalInference(plan.model),
+        "server_us": RemoteInference(world, 0, plan.spec),
+    }
+    rows = [
+        {"batch": size}
+        | {name: _microseconds(way, size, plan.spec.observation_size) for name, way in ways.items()}
+        for size in _BATCH_SIZES
+    ]
+    world.send(([], Tally()), 0)
+    print(f"result {json.dumps(rows)}", flush=True)
+
+
+def _microseconds(inference: Inference, rows: int, width: int) -> float:
+    observations = np.random.default_rng(0).standard_normal((rows, width), np.float32)
+    moments = []
+    for _ in range(_CALLS):
+        inference.infer("policy", observations)
+        moments.append(time.perf_counter())
+    return 1e6 * float(np.median(np.diff(moments)))

@@ -1,0 +1,103 @@
+"""Measure this machine: each rate beside its baseline from the same run."""
+
+from __future__ import annotations
+
+import logging
+from typing import Any
+
+from pydantic import Field
+
+from env.spec import InputError, Settings
+from kinemimic import launch
+from kinemimic.commands import Outcome, train
+from kinemimic.config import Arguments
+from kinemimic.settings import LaunchSettings
+from learning.distributed import transport
+
+log = logging.getLogger("kinemimic")
+
+
+class BenchSettings(Settings):
+    """Benchmark (of the walk, unless another clip is given)"""
+
+    bench_seconds: float = Field(4.0, gt=0, le=3600)
+    """Length of each measurement of a simulator alone."""
+    bench_samples: int = Field(36864, ge=1)
+    """Length of each measured training run."""
+
+
+SETTINGS = (BenchSettings, *train.SETTINGS)
+
+
+def run(arguments: Arguments) -> Outcome:
+    settings = arguments.build(BenchSettings)
+    workers = arguments.build(LaunchSettings).num_workers
+    ranks = launch.rank_count(2 if workers is None else workers)
+    if transport.launcher_size() > 1:
+        raise InputError("bench starts its own ranks: run it without mpiexec, with --num_workers")
+    from kinemimic.bench import jobs, simulation
+    from kinemimic.plan import make_plan
+    from learning import job
+
+    words = _training_words(arguments)
+    plan = make_plan(Arguments.from_command_line(words), 0, None)
+    job.usable_gpus(plan.run)
+    log.info("Measuring the engine, the environment and the peer")
+    envs = job.envs_per_actor(plan.agent, plan.run, actors=1)
+    engine, env = simulation.measure(
+        plan.scene, envs, plan.agent.noise_start, settings.bench_seconds
+    )
+    peer = jobs.result_of("peer", [str(settings.bench_seconds)])
+    runs = []
+    for count in sorted({1, ranks}):
+        log.info("Measuring training on %d rank%s", count, "s" * (count > 1))
+        runs.append(jobs.training(words, count, settings.bench_samples))
+    log.info("Measuring inference")
+    data = {
+        "engine": plan.scene.physics.engine,
+        "engine_samples_per_second": engine,
+        "env_samples_per_second": env,
+        "peer_samples_per_second": peer,
+        "training": runs,
+        "inference": jobs.result_of("inference", words, ranks=2),
+    }
+    return Outcome(_report(data), data)
+
+
+def _training_words(arguments: Arguments) -> list[str]:
+    """The user's keys, less those that are the benchmark's own or would touch a real run."""
+    dropped = {*BenchSettings.model_fields, "num_workers", "max_minutes", "resume", "overwrite"}
+    words = []
+    for key, given in arguments.given.items():
+        if arguments.on_command_line(key) and key not in dropped:
+            words += [f"--{key}", *given.words]
+    if not any(key in arguments for key in ("arg_file", "motion_file", "model_files")):
+        words += ["--arg_file", "args/train_humanoid3d_walk_args.txt"]
+    return words
+
+
+def _report(data: dict[str, Any]) -> str:
+    engine, peer = data["engine_samples_per_second"], data["peer_samples_per_second"]
+    one = data["training"][0]
+    lines = [f"{'One core, ' + data['engine']:34}{'samples/s':>10}{'of engine':>11}{'x peer':>8}"]
+    for name, rate in (
+        ("bare engine loop, with its PD", engine),
+        ("our environment", data["env_samples_per_second"]),
+        ("whole training", one["samples_per_second"]),
+        ("peer: pybullet_envs.deep_mimic", peer),
+    ):
+        lines.append(f"  {name:32}{rate:10,.0f}{rate / engine:11.0%}{rate / peer:8.1f}")
+    for each in data["training"]:
+        speed, collecting = (
+            each[key] / one[key] for key in ("samples_per_second", "collected_per_second")
+        )
+        lines += [
+            "",
+            f"Training on {each['ranks']}: {each['samples_per_second']:,.0f} samples/s, {speed:.2f} "
+            f"times one rank ({collecting:.2f} while collecting), peak "
+            f"{each['peak_memory_mb']:.0f} MB a rank",
+            f"  {train.describe_shares(each['time_shares'])}",
+        ]
+    lines += ["", "Microseconds per policy call", f"{'batch':>9}{'local':>9}{'server':>9}"]
+    lines += ["{batch:9}{local_us:9.0f}{server_us:9.0f}".format(**row) for row in data["inference"]]
+    return "\n".join(lines)

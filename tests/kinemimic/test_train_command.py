@@ -1,0 +1,207 @@
+"""`train` and `eval` as a user runs them, on real PyBullet."""
+
+import json
+import os
+import shutil
+
+import pytest
+import torch
+import yaml
+
+from env import engines
+from kinemimic import resources
+from kinemimic.cli import main
+from learning.models.policy_file import read_policy
+from tests.processes import ROOT, TINY, WALK, kinemimic, python
+
+ALONE = [*TINY, "--pretrain_engine", "none", "--rand_seed", "3"]
+
+
+def log_column(folder, name):
+    header, *rows = (line.split() for line in (folder / "agent0_log.txt").read_text().splitlines())
+    assert {len(row) for row in rows} == {len(header)}
+    return [float(row[header.index(name)]) for row in rows]
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    """Two ranks, started by the command itself, from another folder and with a bare environment."""
+    folder = tmp_path_factory.mktemp("finished")
+    words = [*ALONE, "--num_workers", 2, "--max_samples", 1024, "--json"]
+    done = kinemimic(*words, cwd=folder, env={"PATH": os.defpath, "HOME": str(folder)})
+    assert done.returncode == 0, done.stderr
+    return folder / "output", done
+
+
+@pytest.fixture
+def run(finished, tmp_path):
+    return shutil.copytree(finished[0], tmp_path / "run")
+
+
+def test_a_run_leaves_its_log_policy_settings_plot_and_checkpoints(finished):
+    folder, done = finished
+    assert json.loads(done.stdout)["samples"] == 1024
+    assert done.stderr.count("2 ranks") == 1
+    header = (folder / "agent0_log.txt").read_text().split()
+    assert header[:5] == ["Iteration", "Wall_Time", "Samples", "Train_Return", "Test_Return"]
+    assert log_column(folder, "Samples") == [256, 512, 768, 1024]
+    assert log_column(folder, "Learners") == [2] * 4
+    best = max(score for score in log_column(folder, "Normalized_Return") if score > 0)
+    saved = read_policy(folder / "agent0_model.pt").training["normalized_return"]
+    assert saved == pytest.approx(best, rel=1e-4)
+    config = yaml.safe_load((folder / "config.yaml").read_text())
+    assert (config["rand_seed"], config["batch_size"], config["max_minutes"]) == (3, 256, None)
+    assert (folder / "agent0_log.png").stat().st_size > 10_000
+    assert len(list((folder / "checkpoints").iterdir())) == 2
+
+
+def test_a_seed_repeats_on_two_ranks_under_plain_mpiexec(finished, tmp_path):
+    done = kinemimic(*ALONE, "--max_samples", 1024, "--output_path", tmp_path, ranks=2)
+    assert done.returncode == 0, done.stderr
+    assert log_column(tmp_path, "KL")[2:] == log_column(finished[0], "KL")[2:]
+
+
+def test_the_policy_file_is_enough_for_eval(finished, tmp_path, capsys):
+    policy = shutil.copy(finished[0] / "agent0_model.pt", tmp_path / "alone.pt")
+    assert main(["eval", "--model_files", str(policy), "--episodes", "3", "--json"]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert (result["episodes"], result["engine"], result["survival_rate"]) == (3, "pybullet", 0)
+    assert 0 < result["normalized_return"] < 0.2
+    assert list(result["reward_terms"]) == ["pose", "velocity", "end_effector", "root", "com"]
+
+
+def test_resume_needs_only_the_folder_and_takes_another_number_of_ranks(run):
+    with (run / "agent0_log.txt").open("a") as log:
+        log.write("4        0.1      12")  # torn
+    assert main(["--output_path", str(run), "--resume", "true", "--max_samples", "1536"]) == 0
+    assert log_column(run, "Iteration") == [0, 1, 2, 3, 4, 5]
+    assert log_column(run, "Learners") == [2, 2, 2, 2, 1, 1]
+    assert log_column(run, "Stage")[4:] == [2, 2]
+
+
+def test_resume_falls_back_from_a_damaged_checkpoint_and_says_so(run, capsys):
+    newest = max((run / "checkpoints").iterdir())
+    damaged = bytearray(newest.read_bytes())
+    damaged[len(damaged) // 2] ^= 1
+    newest.write_bytes(damaged)
+    assert (
+        main([*ALONE, "--output_path", str(run), "--resume", "true", "--max_samples", "512"]) == 0
+    )
+    assert "Falling back to the previous checkpoint" in capsys.readouterr().err
+    assert log_column(run, "Iteration") == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("words", "named"),
+    [
+        ([], "--overwrite true"),
+        (["--resume", "true", "--discount", "0.5"], "--discount was 0.97"),
+        (["--resume", "true", "--actor_layers", "64"], "--actor_layers"),
+        (["--resume", "true", "--motion_file", "data/motions/humanoid3d_run.txt"], "--motion_file"),
+        (["--overwrite", "true", "--epochs", "many"], "--epochs"),
+        (["--overwrite", "true", "--motion_file", "absent.txt"], "absent.txt"),
+    ],
+)
+def test_a_refused_command_leaves_an_old_run_untouched(run, capsys, words, named):
+    before = contents(run)
+    assert main([*ALONE, "--output_path", str(run), *words]) == 2
+    assert named in capsys.readouterr().err
+    assert contents(run) | {run / ".lock": b""} == before | {run / ".lock": b""}
+
+
+def test_overwrite_replaces_a_run_and_a_warm_start_keeps_the_offset_scale(run):
+    start = read_policy(run / "agent0_model.pt").model
+    words = ["--model_files", str(run), "--overwrite", "true", "--max_samples", "512"]
+    assert main([*ALONE, "--output_path", str(run), *words, "--rand_seed", "4"]) == 0
+    assert log_column(run, "Iteration") == [0, 1]
+    model = read_policy(run / "agent0_model.pt").model
+    assert torch.equal(model.observation_norm.scale, start.observation_norm.scale)
+    assert torch.equal(model.actor[0].weight, start.actor[0].weight)
+
+
+def test_a_staged_run_has_one_log_and_saves_a_pybullet_policy(tmp_path, capsys):
+    pytest.importorskip("mujoco")
+    words = [*TINY, "--output_path", str(tmp_path), "--pretrain_share", "0.5"]
+    assert (
+        main(
+            [
+                *words,
+                "--max_samples",
+                "1024",
+                "--int_output_path",
+                str(tmp_path / "int"),
+                "--int_output_iters",
+                "2",
+            ]
+        )
+        == 0
+    )
+    assert "runs on mujoco" in capsys.readouterr().err
+    assert log_column(tmp_path, "Pretrain_Engine") == [1, 1, 0, 0]
+    assert read_policy(tmp_path / "agent0_model.pt").scene["physics"]["engine"] == "pybullet"
+    assert len(list((tmp_path / "int" / "agent0_models").iterdir())) == 2
+
+
+def test_without_mujoco_pybullet_still_trains_and_mujoco_gives_the_install_command(
+    monkeypatch, capsys
+):
+    monkeypatch.setattr(engines, "is_installed", lambda name: name != "mujoco")
+    assert main([*WALK, "--dry_run", "true"]) == 0
+    assert "mujoco" not in capsys.readouterr().err
+    assert main([*WALK, "--dry_run", "true", "--engine", "mujoco"]) == 2
+    assert 'pip install ".[mujoco]"' in capsys.readouterr().err
+
+
+def test_a_dry_run_writes_nothing(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert main([*WALK, "--dry_run", "true"]) == 0
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a CUDA device")
+def test_cuda_without_a_gpu_is_refused(capsys):
+    assert main([*WALK, "--dry_run", "true", "--device", "cuda"]) == 2
+    assert "--device cpu" in capsys.readouterr().err
+
+
+def test_a_clip_that_would_end_its_own_episodes_gets_a_warning(capsys):
+    roll = ["--motion_file", "data/motions/humanoid3d_roll.txt", "--dry_run", "true"]
+    assert main([*roll, "--fall_contact_bodies", "0", "1", "2"]) == 0
+    assert "out of --fall_contact_bodies" in capsys.readouterr().err
+    assert main([*WALK, *roll]) == 0
+    said = capsys.readouterr().err
+    assert "may touch the ground: root, chest" in said
+    assert "would end" not in said
+
+
+def test_a_jump_of_the_root_is_named_at_load(tmp_path, capsys):
+    clip = json.loads(resources.find("data/motions/humanoid3d_walk.txt").read_text())
+    for frame in clip["Frames"][20:]:
+        frame[1] += 1
+    (tmp_path / "joined.txt").write_text(json.dumps(clip))
+    main(["--motion_file", str(tmp_path / "joined.txt"), "--dry_run", "true"])
+    assert "frame 20" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("words", "named"),
+    [(["--max_sample", "5"], "did you mean max_samples"), (["--motion_file", "no.txt"], "no.txt")],
+)
+def test_bad_input_under_mpiexec_is_one_message_and_status_2(tmp_path, words, named):
+    done = kinemimic(*WALK, *words, ranks=2, cwd=tmp_path)
+    assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (2, "", 1)
+    assert named in done.stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_help_lists_keys_and_defaults_without_torch():
+    done = python("-X", "importtime", ROOT / "run.py", "--help")
+    assert "--max_minutes (none)" in done.stdout
+    assert "--episodes (32)" in done.stdout
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "pydantic" in imported
+    assert not imported & {"torch", "mpi4py", "numba"}

@@ -1,0 +1,118 @@
+"""Checks that run on several ranks: `python -m mpi4py -m tests.learning.mpi_programs NAME`."""
+
+import copy
+import sys
+import time
+
+import numpy as np
+import torch
+
+from env.spec import EnvSpec
+from learning.agent import Exploration
+from learning.algorithms.ppo import Ppo
+from learning.distributed import transport
+from learning.distributed.inference_server import InferenceServer, RemoteInference
+from learning.distributed.param_server import ParameterServer
+from learning.distributed.sync import SyncLink
+from learning.flat import FlatModel
+from learning.inference import LocalInference
+from learning.memory import PlaybackMemory, Segments
+from learning.messages import Directive, Order, Stage, Tally
+from learning.networks import Model
+from learning.rows import Flag, RowLayout
+from learning.settings import AgentSettings, RunSettings
+from learning.timing import PhaseTimer
+from learning.trainer import Trainer
+from tests.toy import Notebook
+
+# The humanoid's sizes: small messages hide deadlocks.
+SPEC = EnvSpec("x", 139, "x", np.zeros(28), np.ones(28), -np.ones(28), np.ones(28))
+LAYOUT = RowLayout(SPEC)
+
+
+def weights_after_an_update(group, parts):
+    agent = AgentSettings(optimizer="momentum", actor_stepsize=1e-3, critic_stepsize=1e-2)
+    model = Model.untrained(SPEC, agent, 0)
+    memory = PlaybackMemory(LAYOUT, 1000)
+    for part in parts:
+        rng, length = np.random.default_rng(part), 60 + 70 * part
+        rows = rng.normal(0, 0.2, (length, LAYOUT.width)).astype(np.float32)
+        rows[:, LAYOUT.reward] = rng.random(length) * (1 + part)
+        rows[:, LAYOUT.temperature] = 1
+        rows[:, LAYOUT.log_probability] = -0.5 * np.square(rows[:, LAYOUT.action] / 0.2).sum(1) + 45
+        flags = np.array([Flag.EXPLORING] * (length - 1) + [Flag.END], np.uint8)
+        memory.add(Segments(rows, flags, 0))
+    trainer = None
+    if group.rank == 0:
+        server = ParameterServer(copy.deepcopy(model), agent)
+        trainer = Trainer(server, agent, RunSettings(), Notebook(), time.monotonic())
+    flat = FlatModel(model)
+    link = SyncLink(flat, PhaseTimer(), group, trainer)
+    link.register()
+    before = flat.weights.values.clone()
+    Ppo(model, SPEC, agent, np.random.default_rng(group.rank), 1).update(memory.episodes(), link)
+    return (flat.weights.values - before)[:-2]
+
+
+def sync_update_equals_one_ranks(world):
+    together = weights_after_an_update(world, [world.rank])
+    alone = weights_after_an_update(transport.Group(), range(world.size))
+    assert alone.abs().max() > 1e-4
+    torch.testing.assert_close(together, alone, rtol=1e-3, atol=1e-7)
+
+
+def server_replies_equal_local_inference(world):
+    models = [Model.untrained(SPEC, AgentSettings(actor_output_scale=0.3), seed) for seed in (0, 1)]
+    for model, mean in zip(models, (5.0, 4.0), strict=True):
+        model.observation_norm.set(np.full(139, -mean), np.full(139, 10.0))
+    if world.rank == 0:
+        flat = FlatModel(copy.deepcopy(models[0]))
+
+        class SwapsAfterEachBatch(LocalInference):
+            def infer(self, model, observations):
+                reply = super().infer(model, observations)
+                flat.version += 1
+                flat.model.load_state_dict(models[flat.version % 2].state_dict())
+                return reply
+
+        inference = SwapsAfterEachBatch(flat.model, lambda: flat.version)
+        server = InferenceServer(world, range(1, world.size), inference, PhaseTimer(), 80, 64, 0.01)
+        directive = Directive(Order.ITERATE, Stage.TRAIN, Exploration(1, 1, 1), 0, False, False)
+        _, tally = server.collect(directive)
+        assert tally["inference_batches"] < tally["inference_requests"] == 80 * (world.size - 1)
+        return
+    world.receive(0)
+    remote, rng, parities = (
+        RemoteInference(world, 0, SPEC),
+        np.random.default_rng(world.rank),
+        set(),
+    )
+    for _ in range(40):
+        names = rng.choice(["policy", "policy", "critic"], 2)
+        asked = [(name, rng.normal(5, 0.1, (rng.integers(1, 65), 139))) for name in names]
+        in_flight = [remote.submit(*request) for request in asked]
+        for request, collect in zip(asked, in_flight, strict=True):
+            reply = collect()
+            wanted = LocalInference(models[reply.version % 2]).infer(*request)
+            np.testing.assert_allclose(reply.means, wanted.means, atol=1e-5)
+            np.testing.assert_array_equal(reply.deviations, wanted.deviations)
+            parities.add(reply.version % 2)
+    assert parities == {0, 1}
+    world.send(([], Tally()), 0)
+
+
+def waiting_does_not_burn_a_core(world):
+    world.share(None)
+    started = time.process_time()
+    if world.rank == 0:
+        time.sleep(1)
+    world.share(None)
+    assert time.process_time() - started < 0.5
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:]:
+        globals()[name](transport.connect())
+        transport.connect().share(None)
+        if transport.connect().rank == 0:
+            print("passed", name)

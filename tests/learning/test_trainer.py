@@ -1,0 +1,129 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+
+from env.spec import RunError
+from tests import toy
+
+
+def column(notebook, name):
+    return [row[name] for row in notebook.rows]
+
+
+def same_weights(a, b, prefix=""):
+    return all(torch.equal(a[name], b[name]) for name in a if name.startswith(prefix))
+
+
+@pytest.mark.parametrize("optimizer", ["soap", "adam"])
+def test_the_whole_trainer_solves_the_toy_task(optimizer):
+    trainer, notebook = toy.train({"optimizer": optimizer})
+    assert notebook.scores[0] < 0.5 < 0.95 < notebook.scores[-1]
+    assert column(notebook, "Iteration") == list(range(24))
+    assert notebook.rows[-1]["Normalized_Return"] == notebook.scores[-1]
+    assert (trainer.ending, trainer.learners) == ("budget", set())
+    shares = [value for name, value in notebook.rows[-1].items() if name.startswith("Time_")]
+    assert sum(shares) == pytest.approx(1)
+
+
+@pytest.mark.cuda
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+def test_the_toy_task_is_solved_on_a_gpu():
+    trainer, notebook = toy.train(run={"device": "cuda"})
+    assert trainer.server.model.noise.is_cuda
+    assert notebook.scores[-1] > 0.95
+
+
+def test_init_fits_offset_scale_then_pretrain_moves_only_the_critic():
+    agent = {"init_samples": 1024, "pretrain_iterations": 2}
+    _, notebook = toy.train(agent, {"max_samples": 2560, "checkpoint_seconds": 0})
+    assert column(notebook, "Stage") == [0, 0, 1, 1, 2]
+    by_iteration = {c["counters"]["iteration"]: c["server"]["model"] for c in notebook.checkpoints}
+    first, fitted, pretrained, trained = (by_iteration[index] for index in (0, 2, 4, 5))
+    assert fitted["observation_norm.offset"].tolist() == pytest.approx([-500, -500], abs=10)
+    assert same_weights(first, fitted, "critic")
+    assert not same_weights(fitted, pretrained, "critic")
+    assert same_weights(first, pretrained, "actor")
+    assert not same_weights(pretrained, trained, "actor")
+    assert same_weights(fitted, trained, "observation_norm")
+
+
+def test_a_fixed_seed_repeats_and_another_differs():
+    a, b, c = (toy.train(run={"max_samples": 3000}, seed=s)[0].server.model for s in (1, 1, 2))
+    assert same_weights(a.state_dict(), b.state_dict())
+    assert not same_weights(a.state_dict(), c.state_dict())
+
+
+def test_a_run_stops_at_its_target():
+    trainer, notebook = toy.train(run={"target_return": 0.9, "max_samples": 10**6})
+    assert trainer.ending == "target"
+    assert max(notebook.scores[:-1]) < 0.9 <= notebook.scores[-1]
+
+
+def test_a_resumed_run_carries_on_its_counters_past_2_to_the_31():
+    _, before = toy.train()
+    checkpoint = before.checkpoints[-1]
+    checkpoint["counters"]["samples"] += 2**31
+    run = {"max_samples": checkpoint["counters"]["samples"] + 1024}
+    _, after = toy.train(run=run, checkpoint=checkpoint)
+    assert column(after, "Iteration") == [24, 25]
+    assert column(after, "Samples") == [2**31 + 12800, 2**31 + 13312]
+    assert column(after, "Stage") == [2, 2]
+    assert after.rows[0]["Wall_Time"] > before.rows[-1]["Wall_Time"]
+    assert after.rows[0]["Exp_Noise"] == pytest.approx(0.2, abs=1e-4)
+    assert after.scores[0] > 0.95
+    steps = [
+        notebook.checkpoints[-1]["server"]["optimizers"]["actor"]["state"][0]["count"]
+        for notebook in (before, after)
+    ]
+    assert steps[0] == 22 * 3 * 4
+    assert steps[1] == 24 * 3 * 4
+
+
+def test_the_pretraining_environment_serves_its_share_and_never_a_test():
+    purposes = []
+
+    def make_env(purpose, count):
+        purposes.append(purpose)
+        return toy.Drift(count)
+
+    run = {"max_samples": 5120, "pretrain_share": 0.6}
+    _, notebook = toy.train(run=run, make_env=make_env, has_pretrain_env=True)
+    assert column(notebook, "Pretrain_Engine") == [1] * 6 + [0] * 4
+    assert purposes == ["pretrain", "test", "train"]
+
+
+class BlowsUp(toy.Drift):
+    def __init__(self, count, broken):
+        super().__init__(count)
+        self.broken = broken
+
+    def step(self, actions):
+        step = super().step(actions)
+        step.rewards[: self.broken] = math.nan
+        return step
+
+
+def test_one_broken_environment_is_counted_and_the_rest_learn():
+    def make_env(purpose, count):
+        return BlowsUp(count, broken=purpose != "test")
+
+    _, notebook = toy.train(make_env=make_env)
+    assert np.diff(column(notebook, "Refused_Samples")).tolist() == [32] * (len(notebook.rows) - 1)
+    assert notebook.scores[-1] > 0.95
+
+
+def test_a_run_with_only_broken_episodes_stops_with_an_error():
+    with pytest.raises(RunError, match="blew up"):
+        toy.train(make_env=lambda purpose, count: BlowsUp(count, broken=count))
+
+
+def test_a_diverging_run_stops_and_never_saves_bad_weights():
+    notebook = toy.Notebook()
+    agent = {"optimizer": "momentum", "critic_stepsize": 1e6, "max_gradient_norm": None}
+    with pytest.raises(RunError, match="critic_stepsize"):
+        toy.train(agent, {"checkpoint_seconds": 0}, notebook=notebook)
+    saved = [each for c in notebook.checkpoints for each in c["server"]["model"].values()]
+    assert saved
+    assert all(torch.isfinite(each).all() for each in saved)

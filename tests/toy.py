@@ -1,0 +1,125 @@
+"""A toy task for the whole trainer. As a program, it trains on it under mpiexec."""
+
+import copy
+import json
+import sys
+import time
+
+import numpy as np
+import torch
+
+from env.spec import Done, EnvSpec, Step, VecEnv
+from learning import job
+from learning.distributed import transport
+from learning.networks import Model
+from learning.settings import AgentSettings, RunSettings
+
+AGENT = {
+    "actor_layers": (32,),
+    "critic_layers": (32,),
+    "batch_size": 512,
+    "minibatch_size": 128,
+    "init_samples": 512,
+    "discount": 0.8,
+    "actor_stepsize": 2e-3,
+    "critic_stepsize": 5e-3,
+    "noise_start": 0.4,
+    "noise_end": 0.2,
+}
+SPEC = EnvSpec("toy", 2, "toy", np.full(2, 3.0), np.full(2, 2.0), np.zeros(2), np.full(2, 6.0))
+
+
+class Drift(VecEnv):
+    """A point drifts from the origin until it fails; actions steer it.
+
+    Observations and actions are far from zero mean and unit scale, so offset-scale must work.
+    """
+
+    spec = SPEC
+    EPISODE = 20
+
+    def __init__(self, num_envs, before_step=lambda: None):
+        self.num_envs, self.before_step = num_envs, before_step
+        self.rng = np.random.default_rng(0)
+        self.points, self.ages = np.zeros((num_envs, 2)), np.zeros(num_envs)
+
+    def reset(self, ids=None):
+        ids = np.arange(self.num_envs) if ids is None else ids
+        self.points[ids], self.ages[ids] = self.rng.uniform(-0.5, 0.5, (len(ids), 2)), 0
+        return self._observe()[ids]
+
+    def step(self, actions):
+        self.before_step()
+        self.points = 1.3 * self.points + 0.25 * (actions - 3.0)
+        self.ages += 1
+        distances = np.linalg.norm(self.points, axis=1)
+        done = np.where(self.ages >= self.EPISODE, Done.TIMED_OUT, Done.RUNNING)
+        done[distances > 2] = Done.FAILED
+        return Step(self._observe(), np.exp(-(distances**2)), done, self.EPISODE - self.ages)
+
+    def _observe(self):
+        return (500 + 40 * self.points).astype(np.float32)
+
+
+class Notebook:
+    """A trainer's output, kept in memory."""
+
+    def __init__(self):
+        self.rows, self.scores, self.checkpoints, self.numbered = [], [], [], []
+
+    def write_row(self, row, progress):
+        self.rows.append(row)
+
+    def offer_policy(self, weights, score, samples, seconds):
+        self.scores.append(score.normalized_return)
+
+    def save_numbered(self, weights, iteration, samples):
+        self.numbered.append(iteration)
+
+    def save_checkpoint(self, state):
+        self.checkpoints.append(copy.deepcopy(state))
+
+
+def train(agent=None, run=None, seed=0, make_env=None, checkpoint=None, notebook=None, **more):
+    torch.set_num_threads(1)
+    world = transport.connect()
+    agent = AgentSettings(**AGENT | (agent or {}))
+    run = RunSettings(**{"max_samples": 12_000, "test_episodes": 16} | (run or {}))
+    make_env = make_env or (lambda purpose, count: Drift(count))
+    work = job.Job(make_env, SPEC, Model.untrained(SPEC, agent, seed), agent, run, seed, **more)
+    notebook = (notebook or Notebook()) if world.rank == 0 else None
+    roles = job.agree_on_roles(world, run, job.usable_gpus(run))
+    return job.run(work, world, roles, notebook, time.monotonic(), checkpoint), notebook
+
+
+def main():
+    """Takes a JSON list of `{agent, run, slow_rank}`, and prints one of results."""
+    world, results = transport.connect(), []
+    for case in json.loads(sys.argv[1]):
+        steps = []
+
+        def before_step(case=case, steps=steps):
+            steps.append(1)
+            if world.rank == case.get("slow_rank"):
+                time.sleep(0.15)
+
+        def make_env(purpose, count, before_step=before_step):
+            return Drift(count) if purpose == "test" else Drift(count, before_step)
+
+        trainer, notebook = train(case.get("agent"), case.get("run"), make_env=make_env)
+        steps_by_rank = world.gather(len(steps))
+        if trainer:
+            results.append({
+                "score": max(notebook.scores),
+                "rows": notebook.rows,
+                "roles": sorted(trainer.total.seconds),
+                "steps_by_rank": steps_by_rank,
+                "left_registered": len(trainer.learners),
+            })  # fmt: skip
+    hosts = set(world.share(world.same_host().broadcast(world.rank)))
+    if world.rank == 0:
+        print(json.dumps([result | {"hosts": len(hosts)} for result in results]))
+
+
+if __name__ == "__main__":
+    main()
