@@ -63,6 +63,8 @@ class CharacterEnv(VecEnv):
         targets = self.task.targets(actions)
         if self._pushes:
             self._pushes.apply(self.rng)
+        if (wrenches := self.task.root_wrenches(self.state)) is not None:
+            self.engine.apply_root_wrenches(wrenches)
         started = time.perf_counter()
         self.engine.step(targets)
         engine_seconds = time.perf_counter() - started
@@ -90,7 +92,8 @@ class CharacterEnv(VecEnv):
             engine_seconds,
         )
 
-    def anneal(self, samples: int) -> None:
+    def anneal(self, samples: int, progress: float = 1.0) -> None:
+        self.task.anneal(progress)
         span = self.scene.episode.anneal_samples
         self._annealed = min(samples / span, 1.0) ** 4 if span > 0 else 0.0
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -66,6 +67,18 @@ class Motions:
         self._velocities[:, hinges] = rotation.wrap_angle(self._changes[:, hinges])
         self._velocities /= self._durations[:, None]
         self._velocities[last_frames] = self._velocities[last_frames - 1]
+
+    @cached_property
+    def com_velocity_spreads(self) -> Array:
+        """(clips,) m/s: the deviation of the centre of mass's velocity over each clip."""
+        spreads = []
+        for first, last in zip(self._first_frames, self._last_spans, strict=True):
+            frames = slice(first, last + 1, 1 + (last - first) // 1000)
+            state = kinematics.forward(
+                self.character, self._poses[frames], self._velocities[frames]
+            )
+            spreads.append(np.linalg.norm(state.com[:, 3:].std(axis=0)))
+        return np.array(spreads)
 
     def cycles(self, clip_ids: Array, times: Array) -> Array:
         """(n,) whole cycles played by `times`; always 0 for a clip that does not loop."""

@@ -113,11 +113,14 @@ class TaskSettings(Settings):
     """Training only: end an episode whose root turns this many radians from the reference's."""
     stray_distance: float | None = Field(0.4, gt=0)
     """Training only: end an episode whose root is this many metres above or below it."""
-    stray_speed: float | None = Field(2.0, gt=0)
-    """Training only: end an episode whose centre of mass is this many m/s off the reference's."""
+    stray_speed: float | None = Field(0.8, gt=0)
+    """Training only: end an episode whose centre of mass is this many m/s off the reference's,
+    beyond the spread of that velocity over the clip."""
     balance_weight: float = Field(0.7, ge=0, le=1)
     """Training only: share of the reward that is lost with the reference's momentum and tilt."""
-    hard_start_share: float = Field(0.5, ge=0, le=1)
+    helping_share: float = Field(0.6, ge=0, le=1)
+    """Training only: share of the budget in which a force may help where episodes keep failing."""
+    hard_start_share: float = Field(0.2, ge=0, le=1)
     """Share of training episodes that start just before the moments at which others failed."""
     extra_rewards: tuple[str, ...] = ()
     """Training only: names of reward terms that you registered."""

@@ -91,8 +91,8 @@ class VecEnv(ABC):
     def step(self, actions: Array) -> Step:
         """Apply (envs, actions) for one control step."""
 
-    def anneal(self, samples: int) -> None:  # noqa: B027
-        """Hear how many samples the run has trained on, for schedules of the environment's own."""
+    def anneal(self, samples: int, progress: float = 1.0) -> None:  # noqa: B027
+        """Hear the run's samples and the share of its budget spent, for schedules of its own."""
 
     def close(self) -> None:  # noqa: B027
         """Free the simulator."""

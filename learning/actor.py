@@ -118,10 +118,10 @@ class Actor:
             for count in self._workload.lanes:
                 env = self._make_env(purpose, count)
                 env.rng = self._agent.rng
-                env.anneal(directive.samples)
+                env.anneal(directive.samples, directive.progress)
                 self._lanes.append(_Lane(env, self._workload.steps))
         for lane in self._lanes:
-            lane.env.anneal(directive.samples)
+            lane.env.anneal(directive.samples, directive.progress)
         self._agent.rate = directive.exploration.rate
         self._agent.temperature = directive.exploration.temperature
 

@@ -28,9 +28,10 @@ class Directive:
     order: Order
     stage: Stage
     exploration: Exploration
-    samples: int  # of the whole run so far
-    pretraining: bool  # act in the pretraining environment
-    wants_moments: bool
+    samples: int = 0  # of the whole run so far
+    progress: float = 0.0  # of the schedules, from 0 to 1
+    pretraining: bool = False  # act in the pretraining environment
+    wants_moments: bool = False
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ class AgentSettings(Settings):
     """Each network's gradient is scaled down to at most this norm."""
     target_kl: float | None = Field(0.25, gt=0)
     """The actor's step size follows this KL divergence per iteration. Unset: it stays fixed."""
-    final_stepsize_share: float = Field(0.3, gt=0, le=1)
+    final_stepsize_share: float = Field(0.15, gt=0, le=1)
     """By the end of the budget, the target KL and the critic's step size fall to this share."""
     discount: float = Field(0.97, ge=0, lt=1)
     """Discount per control step."""
@@ -60,6 +60,8 @@ class AgentSettings(Settings):
     """PPO's bound on the change of an action's probability."""
     advantage_clip: float = Field(4.0, gt=0)
     """Bound on standardized advantages."""
+    action_weight: float = Field(0.05, ge=0)
+    """Weight of the loss on the size of mean actions, which keeps idle joints from drifting."""
     action_bound_weight: float = Field(0.0, ge=0)
     """Weight of the loss on mean actions outside their bounds."""
     critic_loss_scale: float = Field(1.0, gt=0)

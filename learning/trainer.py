@@ -112,7 +112,8 @@ class Trainer:
         if self._test_is_due():
             order, self._test_started = Order.TEST, time.monotonic()
             counters.tested_at, self._ordered_last_test = counters.samples, bool(self.ending)
-        exploration = Exploration.scheduled(self._agent, self._schedule_progress())
+        progress = self._schedule_progress()
+        exploration = Exploration.scheduled(self._agent, progress)
         if order is Order.ITERATE:
             self.server.set_noise(exploration.noise)
         is_fitting = stage is Stage.INIT or counters.samples < self._agent.normalizer_samples
@@ -121,6 +122,7 @@ class Trainer:
             stage,
             exploration,
             counters.samples,
+            progress,
             pretraining=self._has_pretrain_env and self.progress() < self._run.pretrain_share,
             wants_moments=is_fitting and not self._keeps_offset_scale,
         )

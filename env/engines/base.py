@@ -41,7 +41,7 @@ class Engine(ABC):
         self.blown = np.zeros(num_envs, bool)  # during the last step; such a state means nothing
         self._pose = np.tile(character.rest_pose(), (num_envs, 1))
         self._velocity = np.zeros((num_envs, character.dof_count))
-        self._forces: dict[tuple[int, int], Array] = {}  # (env, body): newtons, world axes
+        self._wrenches = np.zeros((num_envs, joints, 6))  # force, then torque; world axes
 
     def read(self) -> tuple[Array, Array]:
         """Copies of the (envs, pose) poses and (envs, dofs) velocities."""
@@ -54,7 +54,11 @@ class Engine(ABC):
 
     def apply_force(self, env: int, body: int, force: Array) -> None:
         """Push a body's centre throughout the next `step`: newtons, in world axes."""
-        self._forces[env, body] = self._forces.get((env, body), 0.0) + np.asarray(force, float)
+        self._wrenches[env, body, :3] += force
+
+    def apply_root_wrenches(self, wrenches: Array) -> None:
+        """Likewise, (envs, 6): a force on each root's body, then a torque."""
+        self._wrenches[:, 0] += wrenches
 
     def throw_box(self, position: Array, velocity: Array) -> None:
         """Launch a `THROWN_BOX`, in place of any earlier one. Until then none is simulated."""
@@ -85,7 +89,7 @@ class Engine(ABC):
             self._advance()
         self.blown |= ~np.isfinite(self._pose.sum(axis=1) + self._velocity.sum(axis=1))
         self._park_blown()
-        self._forces.clear()
+        self._wrenches[:] = 0.0
 
     def _park_blown(self) -> None:
         """Hold blown-up characters in the air, where their numbers cannot reach the simulator."""
@@ -124,7 +128,7 @@ class Engine(ABC):
 
     @abstractmethod
     def _advance(self) -> None:
-        """Simulate one PD period under `torques` and `_forces`; refresh `_pose`, `_velocity`."""
+        """Simulate one PD period under `torques` and `_wrenches`; refresh `_pose`, `_velocity`."""
 
     @abstractmethod
     def close(self) -> None:

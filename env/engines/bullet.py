@@ -214,6 +214,10 @@ class BulletEngine(Engine):
 
     def step(self, targets: Array) -> None:
         self._follow_with_floors()
+        self._pushes = [
+            (self.bodies[env], index - 1, self._wrenches[env, index].tolist())
+            for env, index in np.argwhere(self._wrenches.any(axis=2)).tolist()
+        ]
         super().step(targets)
 
     def _follow_with_floors(self) -> None:
@@ -234,17 +238,19 @@ class BulletEngine(Engine):
                 pybullet.setJointMotorControlMultiDofArray(  # crashes unless `forces` is a list
                     body, links, mode, forces=list(torques), physicsClientId=client
                 )
-            for (env, index), force in self._forces.items():
-                self._push(self.bodies[env], index - 1, force)
+            for push in self._pushes:
+                self._push(*push)
             pybullet.stepSimulation(client)
         self._load()
 
-    def _push(self, body: int, link: int, force: Array) -> None:
+    def _push(self, body: int, link: int, wrench: list[float]) -> None:
         if link < 0:
             centre = pybullet.getBasePositionAndOrientation(body, self.client)[0]
         else:
             centre = pybullet.getLinkState(body, link, 0, 1, self.client)[0]
-        pybullet.applyExternalForce(body, link, force, centre, pybullet.WORLD_FRAME, self.client)
+        world = pybullet.WORLD_FRAME
+        pybullet.applyExternalForce(body, link, wrench[:3], centre, world, self.client)
+        pybullet.applyExternalTorque(body, link, wrench[3:], world, self.client)
 
     def _load(self) -> None:
         client, links = self.client, self._links

@@ -67,16 +67,16 @@ class MujocoEngine(Engine):
         self._qvel[ids[:, None], self._dof_columns] = velocity
         self._warm_start[ids] = 0.0
 
+    def step(self, targets: Array) -> None:
+        self._applied_forces[:, self._body_ids] = self._wrenches
+        super().step(targets)
+
     def _advance(self) -> None:
         self._applied_torques[:, self._dof_columns] = self.torques
-        for (env, body), force in self._forces.items():
-            self._applied_forces[env, self._body_ids[body], :3] = force
         try:
             self.batch.step(nstep=self.physics.num_sim_substeps)
         except SimulationError as error:
             self.blown[error.ids] = True
-        if self._forces:
-            self._applied_forces[:] = 0.0
         self._pose[:] = self._qpos[:, self._pose_columns]
         self._velocity[:] = self._qvel[:, self._dof_columns]
         self._velocity[:, 3:6] = rotation.rotate(self._pose[:, 3:7], self._velocity[:, 3:6])

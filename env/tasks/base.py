@@ -51,6 +51,13 @@ class Task(ABC):
     def advance(self, state: Kinematics, fallen: Array) -> Verdict:
         """Move on by one control step, and judge the `state` that it led to."""
 
+    def anneal(self, progress: float) -> None:  # noqa: B027
+        """Hear the share of the training budget spent. Only a trainer calls this."""
+
+    def root_wrenches(self, state: Kinematics) -> Array | None:
+        """(envs, 6) a force and a torque on each root during the next step, if there is any."""
+        return None
+
     def steps_to_finish(self, ids: Array) -> Array:
         """(ids,) steps after which episodes just begun have succeeded; infinite if never."""
         return np.full(len(ids), np.inf)

@@ -12,6 +12,7 @@ from env.spec import Array, EnvSpec
 from env.tasks import reward
 from env.tasks.actions import ACTIONS
 from env.tasks.base import Task, Verdict, choose
+from env.tasks.helping_hand import HelpingHand
 from env.tasks.observations import OBSERVATIONS
 from env.tasks.reference import Reference
 
@@ -35,6 +36,7 @@ class Imitate(Task):
         }
         self._weights = reward.WEIGHTS | {name: term[0] for name, term in self._extra_terms.items()}
         self._failures: deque[tuple[int, float]] = deque(maxlen=_REMEMBERED_FAILURES)  # clip, time
+        self._hand = HelpingHand(self.reference)
         self.spec = EnvSpec(
             settings.observation_layout,
             self.observe(self.reference.state, self.reference.everyone).shape[1],
@@ -59,7 +61,16 @@ class Imitate(Task):
                 clip_ids[index], times[index] = self._before_a_failure(rng)
         headings = rng.uniform(-np.pi, np.pi, count) * self.settings.enable_rand_rot_reset
         self.reference.restart(ids, clip_ids, times, headings)
+        self._hand.restart(ids)
         return self.reference.state.pose[ids], self.reference.state.velocity[ids]
+
+    def anneal(self, progress: float) -> None:
+        share = self.settings.helping_share
+        if share and self.mode == "train":
+            self._hand.ceiling = min(max(2 * (1 - progress / share), 0.0), 1.0)
+
+    def root_wrenches(self, state: Kinematics) -> Array | None:
+        return self._hand.wrenches(state) if self._hand.ceiling else None
 
     def steps_to_finish(self, ids: Array) -> Array:
         motions, clip_ids = self.scene.motions, self.reference.clip_ids[ids]
@@ -93,9 +104,12 @@ class Imitate(Task):
             rises = np.abs(state.pose[:, 1] - wanted.pose[:, 1])
             failed |= angles > (settings.stray_angle or np.inf)
             failed |= rises > (settings.stray_distance or np.inf)
-            failed |= speeds > (settings.stray_speed or np.inf)
+            spreads = self.scene.motions.com_velocity_spreads[reference.clip_ids]
+            failed |= speeds > (settings.stray_speed or np.inf) + spreads
             moments = zip(reference.clip_ids[failed], reference.times[failed], strict=True)
             self._failures.extend(moments)
+            if self._hand.ceiling:
+                self._hand.learn(failed)
         metrics = {f"reward_{name}": values for name, values in terms.items()}
         metrics["joint_error_cm"] = 100 * reward.joint_error(state, wanted)
         return Verdict(rewards, failed, metrics)

@@ -37,7 +37,7 @@ def _measure(arguments: Arguments) -> None:
         local = LocalInference(plan.model.to("cuda" if has_gpu else "cpu"))
         largest = max(_BATCH_SIZES)
         server = InferenceServer(world, [1], local, PhaseTimer(), largest, largest, 0.0)
-        server.collect(Directive(Order.ITERATE, Stage.TRAIN, Exploration(1, 1, 1), 0, False, False))
+        server.collect(Directive(Order.ITERATE, Stage.TRAIN, Exploration(1, 1, 1)))
         return
     world.receive(0)
     ways = {

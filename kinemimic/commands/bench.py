@@ -93,8 +93,8 @@ def _report(data: dict[str, Any]) -> str:
         )
         lines += [
             "",
-            f"Training on {each['ranks']}: {each['samples_per_second']:,.0f} samples/s, {speed:.2f} "
-            f"times one rank ({collecting:.2f} while collecting), peak "
+            f"Training on {each['ranks']}: {each['samples_per_second']:,.0f} samples/s, "
+            f"{speed:.2f} times one rank ({collecting:.2f} while collecting), peak "
             f"{each['peak_memory_mb']:.0f} MB a rank",
             f"  {train.describe_shares(each['time_shares'])}",
         ]

@@ -37,6 +37,8 @@ _ALWAYS = {
     "pretrain_engine": "none",
     "stray_angle": None,
     "stray_distance": None,
+    "action_weight": 0.0,
+    "helping_share": 0.0,
     "stray_speed": None,
     "balance_weight": 0.0,
     "hard_start_share": 0.0,

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from env import kinematics, rotation
 from env.character_env import CharacterEnv
-from env.spec import Array, Done
+from env.spec import Array, Done, InputError
 from env.tasks.imitate import Imitate
 from kinemimic.policies import Policy
 from kinemimic.viewer.playback import Frame, Playback
@@ -82,7 +83,7 @@ class Simulation(Playback):
             for name, values in step.metrics.items()
             if name.startswith("reward_")
         }
-        if self.policy.model is not None:
+        with suppress(InputError):  # another trainer's ONNX file has no critic
             critic = self.policy.inference.infer("critic", self._observations)
             readings["value"] = float(critic.means[0, 0])
         self._earlier, self._latest, self._lead = self._latest, self._snapshot(readings), 0.0

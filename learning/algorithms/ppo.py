@@ -9,6 +9,8 @@ from torch import Tensor
 from learning.algorithms.base import Algorithm, Metrics, Optimize, mean_and_deviation
 from learning.episodes import Episodes
 
+_MAX_RATIO = 4.0  # else one bad action whose probability has soared outweighs its whole minibatch
+
 
 class Ppo(Algorithm):
     """The actor learns from the steps that explored, the critic from all."""
@@ -42,6 +44,9 @@ class Ppo(Algorithm):
                 log_ratios = (log_probabilities - old_log_probabilities[rows]).clamp(-10, 10)
                 ratios = log_ratios.exp()
                 losses = clipped_surrogate(ratios, advantages[rows], settings.ratio_clip)
+                if settings.action_weight:
+                    sizes = model.action_norm(means).square().sum(dim=-1)
+                    losses = losses + settings.action_weight * sizes
                 if settings.action_bound_weight:
                     losses = losses + settings.action_bound_weight * self._bound_losses(means)
                 actor_loss = (weights[rows] * losses).sum()
@@ -49,7 +54,7 @@ class Ppo(Algorithm):
                 optimize({"actor": actor_loss, "critic": critic_loss}, len(rows))
                 with torch.no_grad():
                     clipped = (weights[rows] * ((ratios - 1).abs() > settings.ratio_clip)).sum()
-                    kl = (weights[rows] * (ratios - 1 - log_ratios)).sum()
+                    kl = (weights[rows] * log_ratios.square()).sum() / 2
                     sums += torch.stack([actor_loss, critic_loss, clipped, kl])
 
         names = "Actor_Loss", "Critic_Loss", "Clip_Frac", "KL"
@@ -68,4 +73,5 @@ class Ppo(Algorithm):
 
 def clipped_surrogate(ratios: Tensor, advantages: Tensor, clip: float) -> Tensor:
     """(n,) PPO's loss: a change of probability past `clip` earns nothing more."""
+    ratios = ratios.clamp(max=_MAX_RATIO)
     return -torch.minimum(ratios * advantages, ratios.clamp(1 - clip, 1 + clip) * advantages)

@@ -80,6 +80,15 @@ def test_a_push_gives_its_impulse_for_one_step_to_one_character(build, humanoid)
     np.testing.assert_allclose(state_of(engine).com[:, 3:], wanted, atol=2e-3)
 
 
+def test_a_torque_on_the_root_is_in_world_axes(build, humanoid):
+    pose = random_states(humanoid, 1, spread=0.05)[0]
+    engine = build(humanoid, pose, gravity=WEIGHTLESS)
+    engine.apply_root_wrenches(np.array([[0, 0, 0, 27.0, 0, -13.5]]))
+    for _ in range(2):
+        engine.step(pose)
+    np.testing.assert_allclose(state_of(engine).spin[0], [0.02, 0, -0.01], atol=1e-3)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_joints_settle_on_their_targets(build, seed):
     creature = odd_creature(seed)

@@ -211,6 +211,31 @@ def test_hard_starts_come_just_before_earlier_failures(scene):
     assert 2.0 < task.reference.times.min() < task.reference.times.max() < 2.9
 
 
+@pytest.mark.parametrize(
+    ("mode", "progress", "helped"),
+    [("train", 0.1, True), ("train", 0.6, False), ("test", 0.1, False)],
+)
+def test_help_comes_only_before_failures_early_in_training(scene, mode, progress, helped):
+    task, ids, rng = make_task(scene("spin"), 50, mode), np.arange(50), np.random.default_rng(0)
+
+    def lift_at(time):
+        pose, velocity = task.start(ids, rng, time)
+        velocity[:, 1] -= 0.5
+        wrenches = task.root_wrenches(kinematics.forward(task.scene.character, pose, velocity))
+        return 0 if wrenches is None else wrenches[0, 1]
+
+    task.anneal(progress)
+    assert lift_at(2.0) == 0
+    for step in range(30):
+        task.advance(task.reference.at(ids, 1 / 30), np.full(50, step == 29))
+    assert (lift_at(2.6) > 0, lift_at(1.0), lift_at(3.5)) == (helped, 0, 0)
+    for _ in range(3):  # passes without a failure
+        task.start(ids, rng, 2.4)
+        for _ in range(12):
+            task.advance(task.reference.at(ids, 1 / 30), np.zeros(50, bool))
+    assert lift_at(2.6) == 0
+
+
 def test_a_nan_action_fails_its_episode_with_a_nan_reward(scene, build):
     step = play_out(build(scene(), 1, "train"), np.nan)[0]
     assert step.done[0] == Done.FAILED

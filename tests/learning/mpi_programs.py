@@ -77,7 +77,7 @@ def server_replies_equal_local_inference(world):
 
         inference = SwapsAfterEachBatch(flat.model, lambda: flat.version)
         server = InferenceServer(world, range(1, world.size), inference, PhaseTimer(), 80, 64, 0.01)
-        directive = Directive(Order.ITERATE, Stage.TRAIN, Exploration(1, 1, 1), 0, False, False)
+        directive = Directive(Order.ITERATE, Stage.TRAIN, Exploration(1, 1, 1))
         _, tally = server.collect(directive)
         assert tally["inference_batches"] < tally["inference_requests"] == 80 * (world.size - 1)
         return

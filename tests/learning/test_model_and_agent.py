@@ -52,38 +52,37 @@ def test_schedules_are_linear():
     )
 
 
-def test_the_surrogate_stops_paying_past_the_clip_but_never_stops_charging():
-    ratios, advantages = torch.tensor([1.5, 1.5, 0.5, 0.5, 1.1]), torch.tensor([2.0, -2, 2, -2, 2])
+def test_the_surrogate_stops_paying_past_the_clip_and_charges_up_to_a_cap():
+    ratios, advantages = (
+        torch.tensor([1.5, 1.5, 0.5, 0.5, 1.1, 50]),
+        torch.tensor([2.0, -2, 2, -2, 2, -2]),
+    )
     losses = clipped_surrogate(ratios, advantages, 0.2)
-    assert losses.tolist() == pytest.approx([-2.4, 3.0, -1.0, 1.6, -2.2])
+    assert losses.tolist() == pytest.approx([-2.4, 3.0, -1.0, 1.6, -2.2, 8.0])
 
 
-def fit_correlated_inputs(make_optimizer, steps):
+def steps_under_correlated_gradients(make_optimizer):
+    """(steps, outputs, 16) along 16 oblique directions, in which the gradients fall a hundredfold."""
     generator = torch.Generator().manual_seed(0)
-    turn = torch.linalg.qr(torch.randn(16, 16, generator=generator)).Q
-    inputs = torch.randn(256, 16, generator=generator) * torch.logspace(0, -2, 16) @ turn
-    truth = torch.randn(16, 4, generator=generator)
-    targets = inputs @ truth
-    weights = torch.zeros(4, 16, requires_grad=True)
-    optimizer = make_optimizer([weights])
-    for _ in range(steps):
-        optimizer.zero_grad()
-        loss = (inputs @ weights.T - targets).square().mean()
-        loss.backward()
+    directions = torch.linalg.qr(torch.randn(16, 16, generator=generator)).Q
+    weights = torch.zeros(8, 16, requires_grad=True)
+    optimizer, path = make_optimizer([weights]), []
+    for _ in range(600):
+        weights.grad = (
+            torch.randn(8, 16, generator=generator) * torch.logspace(0, -2, 16) @ directions
+        )
         optimizer.step()
-    return weights.detach(), (weights.detach().T - truth).norm()
+        path.append(weights.detach() @ directions.T)
+    return torch.stack(path).diff(dim=0)
 
 
-def test_soap_is_adam_until_it_has_a_basis_and_then_beats_it_on_correlated_inputs():
-    def soap(parameters):
-        return Soap(parameters, 0.02, 0.9)
-
-    def adam(parameters):
-        return torch.optim.Adam(parameters, 0.02, betas=(0.9, 0.99))
-
-    early = [fit_correlated_inputs(each, 8)[0] for each in (soap, adam)]
-    torch.testing.assert_close(*early, atol=1e-4, rtol=0)
-    assert fit_correlated_inputs(soap, 300)[1] < 0.3 * fit_correlated_inputs(adam, 300)[1]
+def test_soap_is_adam_until_it_has_a_basis_and_then_steps_evenly_in_every_direction():
+    soap = steps_under_correlated_gradients(lambda weights: Soap(weights, 0.02, 0.9))
+    adam = steps_under_correlated_gradients(lambda w: torch.optim.Adam(w, 0.02, (0.9, 0.99)))
+    torch.testing.assert_close(soap[:8], adam[:8], atol=1e-5, rtol=0)
+    soap_sizes, adam_sizes = (steps[300:].std(dim=(0, 1)) for steps in (soap, adam))
+    assert soap_sizes.max() / soap_sizes.min() < 2
+    assert adam_sizes.max() / adam_sizes.min() > 10
 
 
 def test_the_score_counts_the_steps_lost_to_a_fall_as_0():

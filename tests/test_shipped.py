@@ -1,0 +1,47 @@
+"""The presets and policies that ship with the package."""
+
+import pytest
+
+import kinemimic
+from kinemimic.agent_file import read_agent_file
+from kinemimic.cli import main
+from kinemimic.config import read_arg_file
+from learning.settings import AgentSettings
+from tests.processes import ROOT
+
+POLICIES = sorted((ROOT / "data/policies").glob("*.pt"))
+PRESETS = sorted((ROOT / "args").glob("*.txt"))
+
+
+def test_the_shipped_walk_still_walks():
+    policy = kinemimic.load_policy("data/policies/humanoid3d_walk.pt")
+    result = kinemimic.evaluate(policy, episodes=4)
+    assert (result.engine, result.survival_rate) == ("pybullet", 1)
+    assert result.normalized_return > 0.93
+
+
+@pytest.mark.parametrize("path", POLICIES, ids=lambda path: path.stem)
+def test_each_policy_is_small_has_a_preset_and_performs_its_clip(path):
+    assert path.stat().st_size < 1.5e6
+    env = kinemimic.make_env(1, "test", arg_file=f"args/run_{path.stem}_args.txt", rand_seed=0)
+    policy, observations = kinemimic.load_policy(path), env.reset(start_time=0.0)
+    assert env.scene.physics.engine == "pybullet"
+    rewards = []
+    for _ in range(int(30 * env.scene.clips[0].seconds)):
+        step = env.step(policy.act(observations))
+        assert kinemimic.Done.FAILED not in step.done
+        observations = step.observations
+        rewards.append(step.rewards.mean())
+    env.close()
+    assert sum(rewards) / len(rewards) > 0.65
+
+
+@pytest.mark.parametrize("path", PRESETS, ids=lambda path: path.stem)
+def test_each_preset_loads_and_tunes_nothing(path):
+    allowed = {"motion_file", "fall_contact_bodies", "enable_char_contact_fall", "max_minutes"}
+    assert set(read_arg_file(path)) <= allowed | {"model_files", "train_agents"}
+    assert main(["--arg_file", str(path), "--dry_run", "true"]) == 0
+
+
+def test_the_agent_file_shows_every_default():
+    assert read_agent_file(ROOT / "data/agents/ppo.yaml") == AgentSettings().model_dump()
