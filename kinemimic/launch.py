@@ -96,7 +96,9 @@ def start_ranks(wanted: int | str | None, words: Sequence[str]) -> None:
         raise InputError(f"--num_workers is {ranks}, but the launcher started {running} ranks")
     command = rank_command(ranks, words)
     os.environ[_STARTED_AS] = _started_as()
-    os.environ.setdefault("UCX_TLS", "self,sm")  # one host: the ranks need no network listeners
+    # One host: the ranks need no network listeners, and a scheduler must not spread them.
+    for name, value in ("UCX_TLS", "self,sm"), ("HYDRA_RMK", "user"), ("HYDRA_LAUNCHER", "fork"):
+        os.environ.setdefault(name, value)
     os.execv(command[0], command)
 
 

@@ -63,6 +63,8 @@ def train(arguments: Arguments, started: float) -> TrainingResult:
             if folder:
                 recorder = stack.enter_context(closing(folder.open(plan, checkpoint)))
 
+        if world.rank:  # until now it could only have repeated rank 0's warnings
+            log.setLevel(logging.WARNING)
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(launch.maths_threads())
         with signals.noted():

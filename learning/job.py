@@ -140,7 +140,10 @@ class _Rank:
 
     def _learn(self, learners: Group) -> None:
         job, world, roles, timer = self._job, self._world, self._roles, self._timer
-        flat = FlatModel(copy.deepcopy(job.model).to(device_of(roles, world.rank)))
+        device = device_of(roles, world.rank)
+        if device.type == "cuda":
+            torch.cuda.set_device(device)  # else pinning memory would also open GPU 0
+        flat = FlatModel(copy.deepcopy(job.model).to(device))
         inference = LocalInference(flat.model, lambda: flat.version)
         own_actors = roles.actors[world.rank]
         actors: Actors

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from learning.evaluation import add_by_key
-from learning.messages import Tally
+from learning.evaluation import Score, add_by_key
+from learning.messages import Directive, Report, Tally
 from learning.timing import PHASES
 
 SERVER_ROLE = "parameter server"  # mostly idle by design, so left out of the time shares
@@ -51,3 +51,30 @@ def experience_columns(tally: Tally) -> dict[str, float]:
 
 def shares(seconds: Mapping[str, float]) -> dict[str, float]:
     return {phase: ratio(seconds.get(phase, 0.0), sum(seconds.values())) for phase in PHASES}
+
+
+def directive_columns(directive: Directive) -> dict[str, float]:
+    return {
+        "Stage": directive.stage.value,
+        "Pretrain_Engine": int(directive.pretraining),
+        "Exp_Rate": directive.exploration.rate,
+        "Exp_Noise": directive.exploration.noise,
+        "Exp_Temp": directive.exploration.temperature,
+    }
+
+
+def test_columns(score: Score | None, samples: int) -> dict[str, float]:
+    return {
+        "Test_Return": score.mean_return if score else math.nan,
+        "Normalized_Return": score.normalized_return if score else math.nan,
+        "Survival_Rate": score.survival_rate if score else math.nan,
+        "Test_Samples": samples if score else math.nan,
+    }
+
+
+def mean_metrics(reports: Sequence[Report]) -> dict[str, float]:
+    values: dict[str, list[float]] = {}
+    for report in reports:
+        for name, value in report.metrics.items():
+            values.setdefault(name, []).append(value)
+    return {name: sum(each) / len(each) for name, each in values.items()}

@@ -199,21 +199,17 @@ class Trainer:
         counters.samples += int(tally["samples"])
         counters.refused_samples += int(tally["refused"])
         self._check_health(tally)
-        metrics = _mean_metrics(reports)
+        metrics = log_row.mean_metrics(reports)
         target_kl = self._follow_schedules(metrics.get("KL", math.nan))
-        directive, now = reports[-1].directive, time.monotonic()
+        now = time.monotonic()
         self._held_row = {
             "Iteration": counters.iteration,
             "Wall_Time": self.seconds() / 3600,
             "Samples": counters.samples,
             "Train_Return": log_row.ratio(tally["episode_reward"], tally["episodes"]),
-            **_test_columns(None, 0),
-            "Stage": directive.stage.value,
-            "Pretrain_Engine": int(directive.pretraining),
+            **log_row.test_columns(None, 0),
             "Samples_Per_Second": tally["samples"] / (now - self._iteration_started),
-            "Exp_Rate": directive.exploration.rate,
-            "Exp_Noise": directive.exploration.noise,
-            "Exp_Temp": directive.exploration.temperature,
+            **log_row.directive_columns(reports[-1].directive),
             **dict.fromkeys(log_row.UPDATE_COLUMNS, math.nan),
             "Critic_Stepsize": self.server.stepsize("critic"),
             "Actor_Stepsize": self.server.stepsize("actor"),
@@ -287,7 +283,7 @@ class Trainer:
         if score.episodes < run.test_episodes:  # a signal cut it short
             counters.tested_at = -1
             return
-        counters.test_columns = _test_columns(score, directive.samples)
+        counters.test_columns = log_row.test_columns(score, directive.samples)
         cost = score.steps * (_PRETRAIN_SPEEDUP if directive.pretraining else 1)
         least = _MIN_ITERATIONS_BETWEEN_TESTS * self._agent.batch_size
         counters.next_test = directive.samples + max(int(cost / run.test_share), least)
@@ -314,20 +310,3 @@ class Trainer:
         is_due = time.monotonic() - self._saved_at >= self._run.checkpoint_seconds
         if (is_due or self._save_requested) and not self.ending:
             self.save()
-
-
-def _test_columns(score: Score | None, samples: int) -> dict[str, float]:
-    return {
-        "Test_Return": score.mean_return if score else math.nan,
-        "Normalized_Return": score.normalized_return if score else math.nan,
-        "Survival_Rate": score.survival_rate if score else math.nan,
-        "Test_Samples": samples if score else math.nan,
-    }
-
-
-def _mean_metrics(reports: Sequence[Report]) -> dict[str, float]:
-    values: dict[str, list[float]] = {}
-    for report in reports:
-        for name, value in report.metrics.items():
-            values.setdefault(name, []).append(value)
-    return {name: sum(each) / len(each) for name, each in values.items()}

@@ -14,8 +14,7 @@ from env.spec import Array, InputError
 
 Value = TypeVar("Value")
 
-_SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
-_RANK_VARIABLES = ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "SLURM_PROCID")
+_RANK_VARIABLES = ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK")
 _SPIN_SECONDS = 2e-3
 _yield_core = getattr(os, "sched_yield", lambda: time.sleep(0))
 
@@ -35,7 +34,12 @@ class LauncherMismatchError(InputError):
 
 
 def launcher_size() -> int:
-    return next((int(os.environ[name]) for name in _SIZE_VARIABLES if name in os.environ), 1)
+    """How many ranks the launcher says that it started."""
+    names = ["PMI_SIZE", "OMPI_COMM_WORLD_SIZE"]
+    # srun with PMIx states no size of its own. An interactive shell inherits its step's count.
+    if "PMIX_RANK" in os.environ and "SLURM_PTY_PORT" not in os.environ:
+        names.append("SLURM_STEP_NUM_TASKS")
+    return next((int(os.environ[name]) for name in names if name in os.environ), 1)
 
 
 def launcher_rank() -> int:

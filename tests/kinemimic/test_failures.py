@@ -96,3 +96,14 @@ def test_a_full_disk_is_named_and_costs_no_checkpoint(tmp_path, capsys):
     assert "No space left on device" in capsys.readouterr().err
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
     assert main([*words, "--max_samples", "768"]) == 0
+
+
+def test_each_rank_has_one_maths_thread_with_no_variables_set(tmp_path):
+    script = tmp_path / "counting.py"
+    script.write_text(
+        f"import os, sys\nsys.path.insert(0, {str(ROOT)!r})\n"
+        "from kinemimic.cli import main\nmain()\nimport torch\n"
+        "os.write(1, f'threads={torch.get_num_threads()} '.encode())\n"
+    )
+    done = python(script, *WALK, "--dry_run", "true", ranks=2, env={"PATH": os.defpath})
+    assert done.stdout.count("threads=1 ") == 2, done.stderr

@@ -64,7 +64,7 @@ def test_a_change_of_engine_is_neither_collapse_nor_slowdown(ours):
         ({"Critic_Loss": np.nan}, "NaN", "first at iteration 200"),
         ({"Reward_Pose": np.inf}, "NaN", "Reward_Pose"),
         ({"KL": 0.4}, "Excessive KL", "--epochs"),
-        ({"KL": 0.4, "Target_KL": 0.4}, "Excessive KL", "Lower --target_kl"),
+        ({"KL": 0.8, "Target_KL": 0.8}, "Excessive KL", "Lower --target_kl"),
         ({"Refused_Samples": 9000}, "Refused samples", "9,000"),
         ({"Refused_Updates": 1}, "Refused updates", "--critic_stepsize"),
         ({"Stale_Updates": 5000}, "Stale updates", "--max_staleness"),
@@ -82,7 +82,7 @@ def test_each_fault_gives_its_own_finding(ours, values, name, words):
 
 
 def test_a_fixed_step_size_with_a_large_kl_is_told_to_adapt(ours):
-    columns = ours() | {"KL": np.full(300, 0.25), "Target_KL": np.full(300, np.nan)}
+    columns = ours() | {"KL": np.full(300, 0.6), "Target_KL": np.full(300, np.nan)}
     assert "Set --target_kl" in findings(columns)["Excessive KL"]
 
 
