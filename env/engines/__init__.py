@@ -30,6 +30,9 @@ def make_engine(character: Character, physics: PhysicsSettings, num_envs: int) -
         from env.engines.mujoco import MujocoEngine
 
         return MujocoEngine(character, physics, num_envs)
-    from env.engines.bullet import BulletEngine
+    from env.engines.bullet import CHARACTERS_PER_WORLD, BulletEngine
+    from env.engines.sharded import ShardedEngine
 
+    if num_envs > CHARACTERS_PER_WORLD:
+        return ShardedEngine(BulletEngine, CHARACTERS_PER_WORLD, character, physics, num_envs)
     return BulletEngine(character, physics, num_envs)

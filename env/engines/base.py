@@ -1,4 +1,4 @@
-"""What every engine shares: the PD loop, ground contact and recovery from blow-ups."""
+"""The interface of an engine, and what every simulator shares."""
 
 from __future__ import annotations
 
@@ -22,19 +22,8 @@ THROWN_BOX = Body(shape="box", size=(0.22, 0.22, 0.22), mass=3.0)
 class Engine(ABC):
     """A batch of characters, each alone on a flat floor at y = 0. Knows nothing of rewards."""
 
-    default_update_substeps: int  # PD updates per 1/60 s
-
     def __init__(self, character: Character, physics: PhysicsSettings, num_envs: int) -> None:
         self.character, self.physics, self.num_envs = character, physics, num_envs
-        pd_rate = 60 * (physics.num_update_substeps or self.default_update_substeps)
-        self.pd_steps = round(pd_rate / physics.control_rate)  # per control step
-        if self.pd_steps < 1:
-            raise InputError("--control_rate is above the PD rate; raise --num_update_substeps")
-        pd_seconds = 1 / (physics.control_rate * self.pd_steps)
-        self.timestep = pd_seconds / physics.num_sim_substeps
-        # Below half a PD step, the damping would overshoot and diverge.
-        self.pd_horizon = max(min(pd_seconds, MAX_PD_HORIZON), 0.6 * pd_seconds)
-
         joints = len(character.joints)
         self.torques = np.zeros((num_envs, character.dof_count))  # of the last PD update
         self.touched = np.zeros((num_envs, joints), bool)  # the ground, during the last step
@@ -67,8 +56,48 @@ class Engine(ABC):
         self.remove_box()
         self._add_box(position, velocity)
 
+    @abstractmethod
     def step(self, targets: Array) -> None:
         """Run one control step, driving the joints toward (envs, pose) `targets`."""
+
+    @abstractmethod
+    def remove_box(self) -> None:
+        """Take the thrown box away, if there is one."""
+
+    @abstractmethod
+    def box_pose(self) -> Array | None:
+        """(7,) the thrown box's position and rotation, if there is one."""
+
+    @abstractmethod
+    def _add_box(self, position: Array, velocity: Array) -> None:
+        """Add the box, unturned, to the first character's world."""
+
+    @abstractmethod
+    def _store(self, ids: Array) -> None:
+        """Copy `_pose` and `_velocity` of `ids` into the simulator."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Free the simulator."""
+
+
+class Simulator(Engine):
+    """An engine that is one simulation: it runs the PD loop, and recovers from blow-ups."""
+
+    default_update_substeps: int  # PD updates per 1/60 s
+
+    def __init__(self, character: Character, physics: PhysicsSettings, num_envs: int) -> None:
+        super().__init__(character, physics, num_envs)
+        pd_rate = 60 * (physics.num_update_substeps or self.default_update_substeps)
+        self.pd_steps = round(pd_rate / physics.control_rate)  # per control step
+        if self.pd_steps < 1:
+            raise InputError("--control_rate is above the PD rate; raise --num_update_substeps")
+        pd_seconds = 1 / (physics.control_rate * self.pd_steps)
+        self.timestep = pd_seconds / physics.num_sim_substeps
+        # Below half a PD step, the damping would overshoot and diverge.
+        self.pd_horizon = max(min(pd_seconds, MAX_PD_HORIZON), 0.6 * pd_seconds)
+
+    def step(self, targets: Array) -> None:
         if targets.shape != self._pose.shape:
             raise ValueError(f"expected targets of shape {self._pose.shape}, got {targets.shape}")
         targets = np.ascontiguousarray(targets, np.float64)
@@ -111,25 +140,5 @@ class Engine(ABC):
         ]
 
     @abstractmethod
-    def remove_box(self) -> None:
-        """Take the thrown box away, if there is one."""
-
-    @abstractmethod
-    def box_pose(self) -> Array | None:
-        """(7,) the thrown box's position and rotation, if there is one."""
-
-    @abstractmethod
-    def _add_box(self, position: Array, velocity: Array) -> None:
-        """Add the box, unturned, to the first character's world."""
-
-    @abstractmethod
-    def _store(self, ids: Array) -> None:
-        """Copy `_pose` and `_velocity` of `ids` into the simulator."""
-
-    @abstractmethod
     def _advance(self) -> None:
         """Simulate one PD period under `torques` and `_wrenches`; refresh `_pose`, `_velocity`."""
-
-    @abstractmethod
-    def close(self) -> None:
-        """Free the simulator."""

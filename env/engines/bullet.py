@@ -14,7 +14,7 @@ from scipy.linalg import block_diag
 from env import rotation
 from env.character import Character
 from env.engines import urdf
-from env.engines.base import THROWN_BOX, Engine
+from env.engines.base import THROWN_BOX, Simulator
 from env.settings import PhysicsSettings
 from env.spec import Array
 
@@ -34,8 +34,10 @@ def _without_stderr() -> Iterator[None]:
 with _without_stderr():  # the import prints its build time
     import pybullet
 
-# All characters share one world, since a world costs tens of megabytes. Each has its own floor,
-# a box, which gives a foot four contact points at once where a plane gives one.
+# Characters share a world, since one costs several megabytes; but with more than this many, it
+# outgrows the processor's cache and each step slows by a third.
+CHARACTERS_PER_WORLD = 16
+# Each has its own floor: a box, which gives a foot four contact points at once, unlike a plane.
 STOREY_HEIGHT = 50.0
 _FLOOR_HALF_SIZE = (20.0, 1.0, 20.0)
 _FLOOR_SLACK = 10.0  # m that a character may stray from its floor's centre before it follows
@@ -43,7 +45,7 @@ _SOLVER_ITERATIONS = 10
 _XYZW = [1, 2, 3, 0]
 
 
-class BulletEngine(Engine):
+class BulletEngine(Simulator):
     """PyBullet's link `j - 1` is joint `j`; its base is the root's body, not the root's joint."""
 
     default_update_substeps = 4

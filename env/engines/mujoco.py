@@ -10,7 +10,7 @@ from mujoco.batch import Batch, SimulationError
 
 from env import rotation
 from env.character import Body, Character
-from env.engines.base import THROWN_BOX, Engine
+from env.engines.base import THROWN_BOX, Simulator
 from env.settings import PhysicsSettings
 from env.spec import Array
 
@@ -22,7 +22,7 @@ _JOINT_TYPES = {
 }
 
 
-class MujocoEngine(Engine):
+class MujocoEngine(Simulator):
     """MuJoCo's state has our layout, but for the root's spin, which is in the root's own axes."""
 
     default_update_substeps = 3

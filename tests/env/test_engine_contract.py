@@ -80,6 +80,20 @@ def test_a_push_gives_its_impulse_for_one_step_to_one_character(build, humanoid)
     np.testing.assert_allclose(state_of(engine).com[:, 3:], wanted, atol=2e-3)
 
 
+def test_characters_of_a_large_batch_move_as_they_do_alone(build, humanoid):
+    pose, velocity = random_states(humanoid, 37, spread=0.05)
+    batch, picked = build(humanoid, pose[::-1]), [0, 16, 36]
+    batch.write(np.arange(37)[::-1], pose[::-1], velocity[::-1])
+    alone = build(humanoid, pose[picked], velocity[picked])
+    batch.apply_force(36, 2, np.array([50.0, 0, 0]))
+    alone.apply_force(2, 2, np.array([50.0, 0, 0]))
+    for _ in range(3):
+        batch.step(pose)
+        alone.step(pose[picked])
+    for ours, wanted in zip(batch.read(), alone.read(), strict=True):
+        np.testing.assert_allclose(ours[picked], wanted, atol=1e-6)
+
+
 def test_a_torque_on_the_root_is_in_world_axes(build, humanoid):
     pose = random_states(humanoid, 1, spread=0.05)[0]
     engine = build(humanoid, pose, gravity=WEIGHTLESS)

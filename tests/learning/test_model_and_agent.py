@@ -62,7 +62,7 @@ def test_the_surrogate_stops_paying_past_the_clip_and_charges_up_to_a_cap():
 
 
 def steps_under_correlated_gradients(make_optimizer):
-    """(steps, outputs, 16) along 16 oblique directions, in which the gradients fall a hundredfold."""
+    """(steps, outputs, 16) along oblique directions over which gradients fall a hundredfold."""
     generator = torch.Generator().manual_seed(0)
     directions = torch.linalg.qr(torch.randn(16, 16, generator=generator)).Q
     weights = torch.zeros(8, 16, requires_grad=True)

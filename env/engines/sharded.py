@@ -1,0 +1,54 @@
+"""A large batch as several small ones."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from env.character import Character
+from env.engines.base import Engine
+from env.settings import PhysicsSettings
+from env.spec import Array
+
+_PER_CHARACTER = ("torques", "touched", "blown", "_pose", "_velocity", "_wrenches")
+
+
+class ShardedEngine(Engine):
+    """Runs each shard through a whole control step while its data is in the processor's cache."""
+
+    def __init__(
+        self,
+        kind: type[Engine],
+        shard_size: int,
+        character: Character,
+        physics: PhysicsSettings,
+        num_envs: int,
+    ) -> None:
+        super().__init__(character, physics, num_envs)
+        self._shard_size = shard_size
+        self._rows = [slice(start, start + shard_size) for start in range(0, num_envs, shard_size)]
+        self._shards = [kind(character, physics, len(self.blown[rows])) for rows in self._rows]
+        for shard, rows in zip(self._shards, self._rows, strict=True):
+            for name in _PER_CHARACTER:  # a shard works in place, on its rows of our arrays
+                setattr(shard, name, getattr(self, name)[rows])
+
+    def close(self) -> None:
+        for shard in self._shards:
+            shard.close()
+
+    def step(self, targets: Array) -> None:
+        for shard, rows in zip(self._shards, self._rows, strict=True):
+            shard.step(targets[rows])
+
+    def remove_box(self) -> None:
+        self._shards[0].remove_box()
+
+    def box_pose(self) -> Array | None:
+        return self._shards[0].box_pose()
+
+    def _add_box(self, position: Array, velocity: Array) -> None:
+        self._shards[0]._add_box(position, velocity)
+
+    def _store(self, ids: Array) -> None:
+        owners, rows = np.divmod(ids, self._shard_size)
+        for owner in np.unique(owners):
+            self._shards[owner]._store(rows[owners == owner])
