@@ -115,7 +115,7 @@ class RunSettings(Settings):
     """Tests are spaced to cost about this share of the simulation."""
     num_envs: int | None = Field(None, ge=1, le=16384)
     """Characters per acting rank. Unset: the rank's share of the batch over 32, from 8 to 64."""
-    pretrain_share: float = Field(0.85, gt=0, lt=1)
+    pretrain_share: float = Field(0.9, gt=0, lt=1)
     """Share of the budget spent on --pretrain_engine."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where the networks run. auto takes a GPU under --inference server, if there is one."""

@@ -38,7 +38,7 @@ def test_each_policy_is_small_has_a_preset_and_performs_its_clip(path):
 
 @pytest.mark.parametrize("path", PRESETS, ids=lambda path: path.stem)
 def test_each_preset_loads_and_tunes_nothing(path):
-    allowed = {"motion_file", "fall_contact_bodies", "enable_char_contact_fall", "max_minutes"}
+    allowed = {"motion_file", "fall_contact_bodies", "enable_char_contact_fall", "max_samples"}
     assert set(read_arg_file(path)) <= allowed | {"model_files", "train_agents"}
     assert main(["--arg_file", str(path), "--dry_run", "true"]) == 0
 
