@@ -122,7 +122,7 @@ class Simulator(Engine):
 
     def _park_blown(self) -> None:
         """Hold blown-up characters in the air, where their numbers cannot reach the simulator."""
-        if self.blown.any():
+        if np.count_nonzero(self.blown):  # cheaper than any(), in a hot loop
             pose = self.character.rest_pose()
             pose[1] = 5.0
             self.write(np.flatnonzero(self.blown), pose, np.zeros(self.character.dof_count))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import struct
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -67,8 +68,7 @@ class BulletEngine(Simulator):
         self.bodies = self._add_characters()
         self._box: int | None = None
 
-        root = character.joints[0].body
-        self._base_offset, self._base_rotation = np.array(root.offset), urdf.inertial_rotation(root)
+        self._base_offset = np.array(character.joints[0].body.offset)
         moving = [j for j, joint in enumerate(character.joints) if j and joint.dof_count]
         self._links = [j - 1 for j in moving]
         self._index_joints(moving)
@@ -122,7 +122,8 @@ class BulletEngine(Simulator):
                 dof_map[dofs, dofs] = axes
                 pose_map[poses, poses] = block_diag(1.0, axes)[:, _XYZW]
             order += [*range(at, poses.stop), *(character.pose_size + np.r_[dofs])]
-        pose_map[3:7, 3:7] = np.eye(4)[:, _XYZW]
+        base_rotation = urdf.inertial_rotation(character.joints[0].body)
+        pose_map[3:7, 3:7] = rotation.multiply(np.eye(4), base_rotation)[:, _XYZW]
         self._pose_map, self._dof_map = pose_map, dof_map  # ours @ map = PyBullet's
         # From the numbers that `_load` collects, to our pose and velocity side by side.
         self._state_map = block_diag(pose_map, dof_map).T[order]
@@ -198,7 +199,6 @@ class BulletEngine(Simulator):
         arm = rotation.rotate(pose[:, 3:7], self._base_offset)
         pose[:, :3] += arm
         pose[:, 1] += self._storeys[ids]
-        pose[:, 3:7] = rotation.multiply(pose[:, 3:7], self._base_rotation)
         velocity[:, :3] += rotation.cross(velocity[:, 3:6], arm)
         client = self.client
         pose, velocity = pose @ self._pose_map, velocity @ self._dof_map
@@ -233,12 +233,12 @@ class BulletEngine(Simulator):
 
     def _advance(self) -> None:
         client, links, mode = self.client, self._links, pybullet.TORQUE_CONTROL
-        mapped = self.torques @ self._dof_map
-        by_joint = [mapped[:, part].tolist() for part in self._dof_slices]
+        rows = (self.torques @ self._dof_map).tolist()
         for _ in range(self.physics.num_sim_substeps):  # torques and forces last one step
-            for body, torques in zip(self.bodies, zip(*by_joint, strict=True), strict=True):
+            for body, row in zip(self.bodies, rows, strict=True):
+                torques = [row[part] for part in self._dof_slices]
                 pybullet.setJointMotorControlMultiDofArray(  # crashes unless `forces` is a list
-                    body, links, mode, forces=list(torques), physicsClientId=client
+                    body, links, mode, forces=torques, physicsClientId=client
                 )
             for push in self._pushes:
                 self._push(*push)
@@ -265,11 +265,10 @@ class BulletEngine(Simulator):
             for position, speed, _, _ in pybullet.getJointStatesMultiDof(body, links, client):
                 numbers += position
                 numbers += speed
-        state = np.fromiter(numbers, float, len(numbers)).reshape(self.num_envs, -1)
+        packed = struct.pack(f"{len(numbers)}d", *numbers)  # three times as fast as np.array
         pose, velocity = self._pose, self._velocity
-        state = state @ self._state_map
+        state = np.frombuffer(packed).reshape(self.num_envs, -1) @ self._state_map
         pose[:], velocity[:] = state[:, : pose.shape[1]], state[:, pose.shape[1] :]
-        pose[:, 3:7] = rotation.multiply(pose[:, 3:7], rotation.conjugate(self._base_rotation))
         arm = rotation.rotate(pose[:, 3:7], self._base_offset)
         pose[:, :3] -= arm
         pose[:, 1] -= self._storeys
