@@ -305,7 +305,6 @@ class Trainer:
         if row is None:
             return
         row |= self.counters.test_columns
-        row["Wall_Time"] = self.seconds() / 3600
         self._output.write_row(row, self.progress())
         is_due = time.monotonic() - self._saved_at >= self._run.checkpoint_seconds
         if (is_due or self._save_requested) and not self.ending:

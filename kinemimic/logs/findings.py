@@ -18,6 +18,7 @@ _ALWAYS_FINITE = (
 _NEAR_TOP_SCORE = 0.8
 _NEAR_TOP_DEEPMIMIC_RETURN = 420  # 0.7 of a 20 s test at 30 Hz
 _MIN_SAMPLES_TO_JUDGE = 300_000
+_SKILL_SAMPLES = 1_000_000  # by which even a flip has begun to score
 _MAX_KL = 0.5  # twice the default target
 
 
@@ -165,7 +166,11 @@ def _plateau(log: RunLog) -> str | None:
         name: (samples[samples >= halfway], values[samples >= halfway])
         for name, (samples, values) in _scores(log).items()
     }
-    if any(len(values) >= 2 and _is_rising(samples, values) for samples, values in late.values()):
+    # Falling noise lifts the training return even where the skill never comes.
+    tests = late.get("Normalized_Return", (None, []))[1]
+    is_stuck = halfway >= _SKILL_SAMPLES / 2 and len(tests) >= 3 and np.ptp(tests) < 0.02
+    is_rising = any(len(values) >= 2 and _is_rising(x, values) for x, values in late.values())
+    if is_rising and not is_stuck:
         return None
     name = next((name for name, (_, values) in late.items() if len(values) >= 3), None)
     if name is None:

@@ -101,3 +101,10 @@ def test_deepmimics_nan_and_clipping(deepmimic):
     columns["Train_Return"][10] = np.nan
     found = findings(columns)
     assert "iteration 2000" in found["NaN"] and "80%" in found["Excessive KL"]
+
+
+def test_a_skill_that_never_comes_is_a_plateau_though_the_training_return_creeps_up():
+    samples = np.linspace(1e4, 2e6, 200)
+    columns = {"Samples": samples, "Test_Samples": samples, "Train_Return": 10 + samples / 4e5}
+    assert list(findings(columns | {"Normalized_Return": 0.03 + samples / 2e8})) == ["Plateau"]
+    assert findings(columns | {"Normalized_Return": 0.03 + samples / 1e7}) == {}
