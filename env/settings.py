@@ -121,6 +121,7 @@ class TaskSettings(Settings):
     helping_share: float = Field(0.6, ge=0, le=1)
     """Training only: share of the budget in which a force may help where episodes keep failing."""
     hard_start_share: float = Field(0.2, ge=0, le=1)
-    """Share of training episodes that start just before the moments at which others failed."""
+    """Share of training episodes that start just before the moments at which others failed.
+    Above 0, the others also favour the start of a clip that does not loop."""
     extra_rewards: tuple[str, ...] = ()
     """Training only: names of reward terms that you registered."""

@@ -53,7 +53,11 @@ class Imitate(Task):
         motions, count = self.scene.motions, len(ids)
         shares = motions.probabilities.cumsum()
         clip_ids = shares.searchsorted(rng.random(count) * shares[-1], side="right")
-        times = rng.random(count) * motions.seconds[clip_ids]
+        phases = rng.random(count)
+        if self.mode == "train" and self.settings.hard_start_share:
+            # Without a loop, every episode plays the clip's end but only early ones its start.
+            phases = np.where(motions.loops[clip_ids], phases, phases**2)
+        times = phases * motions.seconds[clip_ids]
         if time is not None:
             times[:] = time
         elif self._failures:

@@ -236,6 +236,16 @@ def test_help_comes_only_before_failures_early_in_training(scene, mode, progress
     assert lift_at(2.6) == 0
 
 
+@pytest.mark.parametrize(
+    ("name", "mode", "early"),
+    [("kick", "train", 0.5), ("kick", "test", 0.25), ("walk", "train", 0.25)],
+)
+def test_starts_are_uniform_but_in_training_on_a_clip_that_ends(scene, name, mode, early):
+    task, ids = make_task(scene(name), 4000, mode), np.arange(4000)
+    task.start(ids, np.random.default_rng(0))
+    assert np.mean(task.reference.phases(ids) < 0.25) == pytest.approx(early, abs=0.03)
+
+
 def test_a_nan_action_fails_its_episode_with_a_nan_reward(scene, build):
     step = play_out(build(scene(), 1, "train"), np.nan)[0]
     assert step.done[0] == Done.FAILED
