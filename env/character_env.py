@@ -13,8 +13,15 @@ from env.scene import Mode, Scene
 from env.spec import Array, Done, Step, VecEnv
 from env.tasks.base import Task, choose
 from env.tasks.imitate import Imitate
+from env.tasks.steering import Heading, Target
+from env.tasks.style import Style
 
-TASKS: dict[str, type[Task]] = {"imitate": Imitate}
+TASKS: dict[str, type[Task]] = {
+    "imitate": Imitate,
+    "imitate_amp": Style,
+    "heading_amp": Heading,
+    "target_amp": Target,
+}
 TEST_SECONDS = 20.0
 _START_CLEARANCE = 1e-3  # m
 
@@ -90,6 +97,7 @@ class CharacterEnv(VecEnv):
             np.minimum(self._steps_to_limit, self._steps_to_finish),
             verdict.metrics,
             engine_seconds,
+            verdict.styles,
         )
 
     def anneal(self, samples: int, progress: float = 1.0) -> None:

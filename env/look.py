@@ -9,6 +9,7 @@ from env.spec import Array
 SKY = (230, 236, 242)  # midway between the tiles, so that their fading needs few of a GIF's colours
 FLOOR_TILES = ((242, 246, 250), (218, 226, 234))
 GHOST = (244, 162, 72)
+MARKER, MARKER_RADIUS = (226, 72, 60), 0.1  # of a goal; m
 GHOST_OPACITY = 0.5
 _BODY, _END_EFFECTOR = (66, 133, 214), (44, 72, 120)
 

@@ -80,6 +80,11 @@ class Motions:
             spreads.append(np.linalg.norm(state.com[:, 3:].std(axis=0)))
         return np.array(spreads)
 
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        """(count,) clips, by their weights."""
+        shares = self.probabilities.cumsum()
+        return shares.searchsorted(rng.random(count) * shares[-1], side="right")
+
     def cycles(self, clip_ids: Array, times: Array) -> Array:
         """(n,) whole cycles played by `times`; always 0 for a clip that does not loop."""
         return np.floor(times / self.seconds[clip_ids]) * self.loops[clip_ids]

@@ -10,7 +10,7 @@ from PIL import Image
 
 from env import kinematics, look
 from env import vectors as v
-from env.character import BOX, CYLINDER, Character
+from env.character import BOX, CYLINDER, SPHERE, Character
 from env.spec import Array
 
 _OVERSAMPLING = 2  # rays per pixel, each way
@@ -52,13 +52,19 @@ class Renderer:
         self._axes = np.array([right, np.cross(right, look.TO_CAMERA), -look.TO_CAMERA])
         self._focal = _OVERSAMPLING * min(width, height) * _DISTANCE / _VIEW_HEIGHT  # in rays
 
-    def render(self, pose: Array, reference_pose: Array | None = None) -> Array:
-        """(height, width, 3) uint8 of one (pose,), with the reference as a ghost beside it."""
+    def render(
+        self, pose: Array, reference_pose: Array | None = None, marker: Array | None = None
+    ) -> Array:
+        """(height, width, 3) uint8 of one (pose,), the reference's ghost and a (3,) goal's ball."""
         poses = np.array([pose] if reference_pose is None else [pose, reference_pose], float)
         poses[1:, :3] += look.ghost_shift(self._stature)
         state = kinematics.forward(self.character, poses)
         solids = self._solids[: len(poses)]
         solids["position"], solids["rotation"] = state.body_positions, state.body_rotations
+        if marker is not None:
+            radius = look.MARKER_RADIUS
+            ball = SPHERE, False, radius, (radius,) * 3, marker, look.MARKER, (1, 0, 0, 0)
+            solids = np.append(solids, np.array(ball, _SOLID))
         target = look.camera_target(state.com[0, :3], self._stature)
         if reference_pose is not None:
             target += 0.3 * look.ghost_shift(self._stature)

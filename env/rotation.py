@@ -49,8 +49,12 @@ def about_y(angles: Array) -> Array:
 
 def heading(q: Array) -> Array:
     """DeepMimic's heading: the angle about Y of the rotated X axis."""
-    forward = rotate(q, np.array([1.0, 0.0, 0.0]))
-    return np.arctan2(-forward[..., 2], forward[..., 0])
+    return bearing(rotate(q, np.array([1.0, 0.0, 0.0])))
+
+
+def bearing(vectors: Array) -> Array:
+    """The angle about Y from the X axis to each vector."""
+    return np.arctan2(-vectors[..., 2], vectors[..., 0])
 
 
 def wrap_angle(angles: Array) -> Array:

@@ -78,15 +78,13 @@ class EpisodeSettings(Settings):
 
     @model_validator(mode="after")
     def _ranges_are_in_order(self) -> EpisodeSettings:
-        for low, high in (
+        _check_order(
+            self,
             ("time_end_lim_min", "time_end_lim_max"),
             ("perturb_time_min", "perturb_time_max"),
             ("min_perturb", "max_perturb"),
             ("min_pertrub_duration", "max_perturb_duration"),
-        ):
-            bounds = getattr(self, low), getattr(self, high)
-            if None not in bounds and bounds[0] > bounds[1]:
-                raise ValueError(f"--{low} ({bounds[0]}) is above --{high} ({bounds[1]})")
+        )
         return self
 
 
@@ -94,11 +92,12 @@ class TaskSettings(Settings):
     """Task"""
 
     scene: str = "imitate"
-    """The task: imitate, kin_char (only plays the clip), or one that you registered."""
+    """The task: imitate, imitate_amp, heading_amp, target_amp, kin_char (only plays the clip), or
+    one that you registered."""
     observation_layout: str = "tracking"
-    """What the policy observes."""
+    """What the policy observes. In AMP's scenes the default is body."""
     action_layout: str = "reference_offset"
-    """How an action becomes PD targets."""
+    """How an action becomes PD targets. In AMP's scenes the default is absolute."""
     sync_char_root_pos: bool = True
     """At each cycle's end, move the reference onto the character."""
     sync_char_root_rot: bool = False
@@ -125,3 +124,53 @@ class TaskSettings(Settings):
     Above 0, the others also favour the start of a clip that does not loop."""
     extra_rewards: tuple[str, ...] = ()
     """Training only: names of reward terms that you registered."""
+    enable_amp_obs_local_root: bool = True
+    """AMP: the discriminator sees the root in its heading frame, not in world axes."""
+    rand_target_time_min: float | None = Field(None, gt=0)
+    """AMP: shortest time between changes of goal, in seconds. Unset: 0.2 (heading), 1 (target)."""
+    rand_target_time_max: float | None = Field(None, gt=0)
+    """AMP: the longest. Unset: 0.5 (heading), 5 (target)."""
+    tar_speed: float = Field(1.0, gt=0)
+    """AMP: the wanted speed, in m/s."""
+    enable_min_tar_vel: bool = False
+    """AMP: going faster than wanted loses no reward."""
+    steering_weight: float = Field(0.7, ge=0, le=1)
+    """AMP, training only: share of the reward for speed that goes to facing and holding course."""
+    tar_speed_min: float | None = Field(None, gt=0)
+    """heading_amp: the lowest speed that is drawn. Unset: --tar_speed."""
+    tar_speed_max: float | None = Field(None, gt=0)
+    """heading_amp: the highest. Unset: --tar_speed."""
+    max_heading_turn_rate: float = Field(0.15, ge=0)
+    """heading_amp: deviation of a change of heading, in radians."""
+    sharp_turn_prob: float = Field(0.025, ge=0, le=1)
+    """heading_amp: chance that a change is to any heading at all."""
+    speed_change_prob: float = Field(0.1, ge=0, le=1)
+    """heading_amp: chance that a change draws a new speed."""
+    vel_reward_scale: float = Field(1.0, ge=0)
+    """heading_amp: the reward is exp(-this * the speed's squared error)."""
+    max_target_dist: float = Field(3.0, gt=0)
+    """target_amp: a new target is up to this many metres away."""
+    target_succ_dist: float = Field(0.5, gt=0)
+    """target_amp: a target is reached within this many metres."""
+    tar_fail_dist: float | None = Field(None, gt=0)
+    """target_amp: an episode fails this many metres from its target."""
+    pos_reward_scale: float = Field(1.0, ge=0)
+    """target_amp: 0.6 of the reward is exp(-this * the squared distance)."""
+
+    @property
+    def speed_range(self) -> tuple[float, float]:
+        return self.tar_speed_min or self.tar_speed, self.tar_speed_max or self.tar_speed
+
+    @model_validator(mode="after")
+    def _ranges_are_in_order(self) -> TaskSettings:
+        _check_order(self, ("rand_target_time_min", "rand_target_time_max"))
+        if self.speed_range[0] > self.speed_range[1]:
+            raise ValueError("--tar_speed_min is above --tar_speed_max; unset, each is --tar_speed")
+        return self
+
+
+def _check_order(settings: Settings, *ranges: tuple[str, str]) -> None:
+    for low, high in ranges:
+        bounds = getattr(settings, low), getattr(settings, high)
+        if None not in bounds and bounds[0] > bounds[1]:
+            raise ValueError(f"--{low} ({bounds[0]}) is above --{high} ({bounds[1]})")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
@@ -45,6 +46,15 @@ class Done(IntEnum):
 
 
 @dataclass(frozen=True)
+class StyleSpec:
+    """The motion that a discriminator is to judge: `Step.styles`, against the clips' own."""
+
+    size: int
+    sample: Callable[[int, np.random.Generator], Array]  # (count, size) from the clips
+    has_task: bool  # else the rewards only report progress, and are not to be learned from
+
+
+@dataclass(frozen=True)
 class EnvSpec:
     """What a policy must match. Layout names are stored with every policy."""
 
@@ -55,6 +65,8 @@ class EnvSpec:
     action_std: Array  # (actions,)
     action_low: Array  # (actions,) advisory: environments accept actions past the bounds
     action_high: Array  # (actions,)
+    goal_size: int = 0  # of the numbers that end an observation
+    style: StyleSpec | None = None
 
     @property
     def action_size(self) -> int:
@@ -74,6 +86,10 @@ class Step:
     steps_left: Array  # (envs,) steps that the episode could still last, were it not to fail
     metrics: dict[str, Array] = field(default_factory=dict)  # each (envs,)
     engine_seconds: float = 0.0  # the part of the call spent in the physics engine
+    styles: Array | None = None  # (envs, style size) the step's motion, if the spec has a style
+    demonstration: Array | None = (
+        None  # (envs, actions) a teacher's, who acted in the agent's place
+    )
 
 
 class VecEnv(ABC):

@@ -11,9 +11,12 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
+from env.character_env import TASKS
 from env.formats.files import describe, read_json, read_text
 from env.scene import Scene
+from env.settings import TaskSettings
 from env.spec import InputError
+from env.tasks.style import Style
 from kinemimic.config import MAX_SETTINGS_BYTES, Arguments, suggest
 from kinemimic.deepmimic import agent as deepmimic
 from kinemimic.deepmimic.layouts import current_layouts
@@ -39,7 +42,10 @@ def load_agent(arguments: Arguments, known: Scene | None = None) -> dict[str, An
 
     A `known` scene (a checkpoint's) that is in one of DeepMimic's layouts keeps it.
     """
-    defaults = read_agent_file(arguments.find("agent_files", FileSettings().agent_files))
+    scene = arguments.build(TaskSettings, known and known.task.model_dump()).scene
+    is_style = scene in TASKS and issubclass(TASKS[scene], Style)
+    usual = "data/agents/amp.yaml" if is_style else FileSettings().agent_files
+    defaults = read_agent_file(arguments.find("agent_files", usual)) | {"agent_files": usual}
     if not _is_deepmimics(defaults):
         return defaults
     if known and known.task.action_layout.startswith("deepmimic"):

@@ -29,7 +29,9 @@ if TYPE_CHECKING:  # these import torch, which an environment does not need
 
 Entry = TypeVar("Entry")
 _SCENE_KEYS = {"arg_file", *(key for group in SCENE_GROUPS for key in group.model_fields)}
-_BUILT_IN = frozenset({*reward.WEIGHTS, *TASKS, "kin_char", "ppo"})
+_BUILT_IN = frozenset(
+    {*reward.WEIGHTS, *TASKS, "kin_char", "ppo", "amp", "awr", "cacla", "reinforce"}
+)
 
 
 def make_env(num_envs: int = 1, mode: Mode = "train", **keys: Any) -> CharacterEnv:

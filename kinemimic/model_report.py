@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kinemimic.config import Arguments
 from kinemimic.onnx_policy import check_onnx
-from kinemimic.policies import POLICY_NAME, open_policy, try_on
+from kinemimic.policies import open_policy, try_on
 from learning.models.contract import ModelInfo
 from learning.models.onnx_file import Port, read_onnx
 
@@ -14,7 +14,7 @@ from learning.models.onnx_file import Port, read_onnx
 def report_model(path: Path, arguments: Arguments, deterministic: bool) -> ModelInfo:
     if path.suffix.lower() == ".onnx":
         return check_onnx(read_onnx(path), arguments, deterministic)[1]
-    policy = open_policy(path / POLICY_NAME if path.is_dir() else path, arguments)
+    policy = open_policy(path, arguments)
     return ModelInfo(
         inputs={"observations": Port("float32", ("batch", policy.observation_size))},
         outputs={
@@ -23,7 +23,7 @@ def report_model(path: Path, arguments: Arguments, deterministic: bool) -> Model
             "critic_value": Port("float32", ("batch", 1)),
         },
         version=policy.version,
-        memory_size=0,
+        memory_size=policy.inference.recurrent_size,
         continuous_action_size=policy.action_size,
         discrete_action_size=0,
         errors=try_on(policy, arguments)[1],

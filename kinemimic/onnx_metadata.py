@@ -31,8 +31,10 @@ _ABSOLUTE_TARGETS = (
     "Absolute targets: each joint's numbers are its PD target relative to its parent. No "
     "reference is added."
 )
+_VECTORS = " A revolute joint has an angle, a spherical one a rotation vector."
 _ENCODINGS = {
-    "deepmimic": " A revolute joint has an angle, a spherical one a rotation vector.",
+    "absolute": _VECTORS,
+    "deepmimic": _VECTORS,
     "deepmimic_legacy": " A revolute joint has an angle, a spherical one an angle and then an "
     "axis, which must be normalized.",
 }

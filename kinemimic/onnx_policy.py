@@ -46,6 +46,6 @@ def check_onnx(
     widths = [shape[1] for shape in shapes if isinstance(shape[1], int)]
     actions = info.continuous_action_size
     sizes = sum(widths) or spec.observation_size, spec.action_size if actions is None else actions
-    policy = Policy(file.path, scene, OnnxInference(file), *sizes)
+    policy = Policy(file.path, scene, OnnxInference(file, info.memory_size or 0), *sizes)
     errors = [*info.errors, *find_obstacles(info), *try_on(policy, arguments)[1]]
     return policy, replace(info, errors=errors)

@@ -17,6 +17,7 @@ from kinemimic.agent_file import load_agent_to_train
 from kinemimic.config import Arguments
 from kinemimic.logs.writer import require_tensorboard
 from kinemimic.settings import FileSettings, SeedSettings, TrainSettings
+from kinemimic.teacher import TaughtEnv, load_teacher
 from learning.actor import Purpose
 from learning.algorithms import ALGORITHMS
 from learning.job import Job
@@ -34,6 +35,8 @@ _FIXED_FOR_A_RUN = (
     *("scene", "observation_layout", "action_layout", "sync_char_root_pos", "sync_char_root_rot"),
     *("fall_contact_bodies", "enable_char_contact_fall", "enable_root_rot_fail"),
     *("algorithm", "optimizer", "actor_layers", "critic_layers", "activation", "discount"),
+    *("recurrent_size", "critic_count", "value_bins", "gated", "discriminator_layers"),
+    *("reward_mode", "enable_amp_obs_local_root"),
 )
 
 
@@ -57,22 +60,29 @@ class Plan:
     options: TrainSettings
     seed: int
     config: dict[str, Any]  # every resolved setting
+    teacher: policies.Policy | None = None
 
     def make_env(self, purpose: Purpose, num_envs: int) -> CharacterEnv:
-        if purpose == "pretrain" and self.pretrain_engine:
-            return CharacterEnv(self.scene.on_engine(self.pretrain_engine), num_envs)
-        return CharacterEnv(self.scene, num_envs, "test" if purpose == "test" else "train")
+        scene = self.scene
+        if purpose in ("pretrain", "teach") and self.pretrain_engine:
+            scene = scene.on_engine(self.pretrain_engine)
+        if purpose == "teach" and self.teacher:
+            return TaughtEnv(scene, num_envs, self.teacher)
+        return CharacterEnv(scene, num_envs, "test" if purpose == "test" else "train")
 
     def job(self) -> Job:
         return Job(
             self.make_env,
             self.spec,
             self.model,
-            self.agent,
+            self.agent.model_copy(update={"pretrain_iterations": self.options.teacher_iterations})
+            if self.teacher
+            else self.agent,
             self.run,
             self.seed,
             has_pretrain_env=self.pretrain_engine is not None,
             keeps_offset_scale=self.is_warm_start,
+            has_teacher=self.teacher is not None,
         )
 
 
@@ -93,17 +103,24 @@ def make_plan(arguments: Arguments, drawn_seed: int, stored: StoredRun | None) -
     scenes.check_trainable(scene)
 
     agent = arguments.build(AgentSettings, defaults)
-    choose(ALGORITHMS, agent.algorithm, "algorithm")
+    choose(ALGORITHMS, agent.algorithm, "algorithm").check(spec, agent)
+    if agent.discriminator_layers and not spec.style:
+        raise InputError(f"--discriminator_layers has no use in the scene {scene.task.scene}")
     run, options = arguments.build(RunSettings, defaults), arguments.build(TrainSettings, defaults)
     if options.tensorboard:
         require_tensorboard()
     seed = arguments.build(SeedSettings, defaults).rand_seed
     seed = drawn_seed if seed is None else seed
-    model = _warm_model(start, scene) if start else Model.untrained(spec, agent, seed)
+    model = _warm_model(start, scene, agent, seed) if start else Model.untrained(spec, agent, seed)
     if options.weight_init == "xavier" and not start:
         initialize_as_deepmimic(model, agent.critic_loss_scale, seed)
     shape = model.architecture.model_dump(include=set(AgentSettings.model_fields))
-    agent = agent.model_copy(update=shape)
+    agent = arguments.without(shape).build(AgentSettings, defaults | shape)
+    teacher = None
+    if options.teacher_file:
+        path = arguments.find("teacher_file", options.teacher_file)
+        teacher = load_teacher(path, scene)
+        options = options.model_copy(update={"teacher_file": str(path.resolve())})  # for a resume
 
     config: dict[str, Any] = {"rand_seed": seed}
     files = arguments.build(FileSettings, defaults)
@@ -112,7 +129,9 @@ def make_plan(arguments: Arguments, drawn_seed: int, stored: StoredRun | None) -
     if stored and known:
         _refuse_changes(config, scene, stored.config, known)
     pretrain_engine = _pretrain_engine(options, scene)
-    return Plan(scene, spec, model, bool(start), pretrain_engine, agent, run, options, seed, config)
+    return Plan(
+        scene, spec, model, bool(start), pretrain_engine, agent, run, options, seed, config, teacher
+    )
 
 
 def _with_one_source_of_budget(arguments: Arguments) -> Arguments:
@@ -129,12 +148,18 @@ def _stored_defaults(arguments: Arguments, stored: StoredRun | None) -> dict[str
     return {key: value for key, value in stored.config.items() if key not in dropped}
 
 
-def _warm_model(start: policies.Policy, scene: Scene) -> Model:
+def _warm_model(start: policies.Policy, scene: Scene, agent: AgentSettings, seed: int) -> Model:
+    """The networks of `start`, and a new discriminator if the agent needs one that it lacks."""
     if start.model is None:
         raise InputError(f"{start.path} cannot be trained further; give the .pt policy")
     if misfits := policies.find_misfits(start, scene):
         raise InputError(f"{start.path} does not fit --agent_files: {'; '.join(misfits)}")
-    return start.model
+    shape = start.model.architecture.model_dump(include=set(AgentSettings.model_fields))
+    if shape.pop("discriminator_layers") or not agent.discriminator_layers:
+        return start.model
+    model = Model.untrained(make_task(scene, 1, "train").spec, agent.model_copy(update=shape), seed)
+    model.load_state_dict(start.model.state_dict(), strict=False)
+    return model
 
 
 def _pretrain_engine(options: TrainSettings, scene: Scene) -> EngineName | None:

@@ -36,18 +36,32 @@ class Policy:
     training: dict[str, Any] = field(default_factory=dict)  # samples, minutes, test scores
     version: int | None = None  # of our policy file's format
 
-    def act(self, observations: Array) -> Array:
-        """The mean action for one observation, or for each of a batch."""
+    def act(self, observations: Array, hidden: Array | None = None) -> Array:
+        """The mean action for one observation, or for each of a batch.
+
+        A recurrent policy needs the array from `new_hidden`, and updates it in place.
+        """
+        if hidden is None and self.inference.recurrent_size:
+            raise InputError(f"{self.path} is recurrent: give act the array from new_hidden")
         rows = observations.reshape(-1, self.observation_size)
-        return self.inference.infer("policy", rows).means.reshape(*observations.shape[:-1], -1)
+        reply = self.inference.infer("policy", rows, hidden)
+        if hidden is not None:
+            hidden[:] = reply.hidden
+        return reply.means.reshape(*observations.shape[:-1], -1)
+
+    def new_hidden(self, count: int = 1) -> Array:
+        """(count, recurrent size) zeros. Zero an environment's row again when you reset it."""
+        return self.inference.blank(count)
 
 
 def load_policy(arguments: Arguments) -> Policy:
     """The policy that `--model_files` names, in its own scene as changed by the other keys."""
     path = arguments.find("model_files")
-    policy = open_policy(path / POLICY_NAME if path.is_dir() else path, arguments)
+    policy = open_policy(path, arguments)
     scene, misfits = try_on(policy, arguments)
     if misfits:
+        if policy.scene.task.scene == "imitate" and scene.task.scene.endswith("_amp"):
+            misfits.append("to train a style policy from it, give it as --teacher_file")
         raise InputError(f"{policy.path} does not fit this environment: {'; '.join(misfits)}")
     return replace(policy, scene=scene)
 
@@ -55,7 +69,9 @@ def load_policy(arguments: Arguments) -> Policy:
 def try_on(policy: Policy, arguments: Arguments) -> tuple[Scene, list[str]]:
     """The policy's scene as changed by the keys, and every reason why it cannot run there."""
     # First, since the policy's own clip cannot even be loaded on another character.
-    if misfits := _compare(policy.scene.character, load_character(arguments, policy.scene)):
+    if misfits := compare_characters(
+        policy.scene.character, load_character(arguments, policy.scene)
+    ):
         return policy.scene, misfits
     scene = build_scene(arguments, policy.scene)
     return scene, find_misfits(policy, scene)
@@ -63,6 +79,7 @@ def try_on(policy: Policy, arguments: Arguments) -> tuple[Scene, list[str]]:
 
 def open_policy(path: Path, arguments: Arguments) -> Policy:
     """A policy in the scene that its file describes. `arguments` fill in what a file lacks."""
+    path = path / POLICY_NAME if path.is_dir() else path
     if prefix := checkpoints.find_prefix(path):
         return from_model(prefix, *checkpoints.open_checkpoint(prefix, arguments))
     if path.suffix.lower() == ".onnx":
@@ -75,7 +92,7 @@ def open_policy(path: Path, arguments: Arguments) -> Policy:
 def find_misfits(policy: Policy, scene: Scene) -> list[str]:
     """Every reason why the policy cannot run in `scene`."""
     own = policy.scene
-    if misfits := _compare(own.character, scene.character):
+    if misfits := compare_characters(own.character, scene.character):
         return misfits
     spec = make_task(scene, 1, "test").spec
     return [
@@ -90,7 +107,7 @@ def find_misfits(policy: Policy, scene: Scene) -> list[str]:
     ]
 
 
-def _compare(own: Character, other: Character) -> list[str]:
+def compare_characters(own: Character, other: Character) -> list[str]:
     trees = [[(joint.kind, joint.parent) for joint in each.joints] for each in (own, other)]
     if trees[0] == trees[1]:
         return []

@@ -44,7 +44,7 @@ def count_survivors(policy: Policy, forces: Array) -> int:
     start = (middle - lead_in / rate) % clip.seconds if clip.loops else middle - lead_in / rate
     survivors = len(forces)
     with closing(CharacterEnv(scene, len(forces), "test", seed=0)) as env:
-        observations = env.reset(start_time=start)
+        observations, hidden = env.reset(start_time=start), policy.new_hidden(len(forces))
         # A clip that ends early is watched in its last pose, since falling takes time.
         seconds = _WATCH_SECONDS if clip.loops else min(_WATCH_SECONDS, max(middle, 1.0))
         for count in range(-lead_in, math.ceil(rate * (PUSH_SECONDS + seconds))):
@@ -52,7 +52,7 @@ def count_survivors(policy: Policy, forces: Array) -> int:
             if count >= 0 and share > 0:
                 for index in range(survivors):
                     env.engine.apply_force(index, _PELVIS, share * forces[index])
-            step = env.step(policy.act(observations))
+            step = env.step(policy.act(observations, hidden))
             observations = step.observations
             fallen = np.flatnonzero(step.done == Done.FAILED)
             if len(fallen):

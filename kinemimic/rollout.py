@@ -44,10 +44,10 @@ def simulate(policy: Policy, seconds: float | None) -> Rollout:
         seconds = max(_LOOP_SECONDS, source.seconds) if source.loops else source.seconds
     steps, fell_at = _count_steps(seconds, step_seconds), None
     with closing(CharacterEnv(scene, 1, "test", seed=0)) as env:
-        observations = env.reset(start_time=0.0)
+        observations, hidden = env.reset(start_time=0.0), policy.new_hidden()
         poses = [env.state.pose[0].copy()]
         for count in range(1, steps + 1):
-            step = env.step(policy.act(observations))
+            step = env.step(policy.act(observations, hidden))
             if env.engine.blown[0]:
                 raise RunError(
                     f"the simulation blew up after {count * step_seconds:.2f} s; give fewer "

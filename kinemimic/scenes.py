@@ -11,6 +11,7 @@ import numpy as np
 
 from env import clip_checks
 from env.character import Character
+from env.character_env import TASKS
 from env.formats.character_file import Controller, parse, read_character
 from env.formats.motion_file import read_clips
 from env.motion import Clip
@@ -40,6 +41,8 @@ def build_scene(
     for group in (stored.physics, stored.episode, stored.task) if stored else ():
         base |= group.model_dump()
     base |= defaults or {}
+    if task := TASKS.get(arguments.build(TaskSettings, base).scene):
+        base = dict(zip(("observation_layout", "action_layout"), task.layouts, strict=True)) | base
     scene = Scene(
         character,
         clips,

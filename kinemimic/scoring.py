@@ -20,6 +20,10 @@ class Evaluation:
     joint_error_cm: float  # mean over joints and steps played, relative to the root
     reward_terms: dict[str, float]  # each in [0, 1]; means over the steps played
     engine: str
+    # AMP's scenes give these in place of the joint error and the reward's terms.
+    time_warped_error_cm: float | None = None  # mean over joints and steps played
+    heading_error_degrees: float | None = None  # of the centre of mass's travel; mean over steps
+    targets_reached: float | None = None  # share of those whose time ran out, or that saw a fall
 
 
 def evaluate(policy: Policy, episodes: int, seed: int) -> Evaluation:
@@ -28,7 +32,7 @@ def evaluate(policy: Policy, episodes: int, seed: int) -> Evaluation:
         count = min(episodes - first, _EPISODES_AT_ONCE)
         with closing(CharacterEnv(policy.scene, count, "test", seed + first)) as env:
             total += score(env, policy.inference)
-    metrics = total.metrics
+    metrics, targets = total.metrics, total.metric_sums.get("targets_ended")
     return Evaluation(
         total.normalized_return,
         total.survival_rate,
@@ -36,4 +40,7 @@ def evaluate(policy: Policy, episodes: int, seed: int) -> Evaluation:
         metrics.get("joint_error_cm", float("nan")),
         {k.removeprefix("reward_"): v for k, v in metrics.items() if k.startswith("reward_")},
         policy.scene.physics.engine,
+        metrics.get("time_warped_error_cm"),
+        metrics.get("heading_error_degrees"),
+        total.metric_sums["targets_reached"] / targets if targets else None,
     )

@@ -24,7 +24,8 @@ class FileSettings(Settings):
     model_files: str | None = None
     """A policy, a DeepMimic checkpoint, or a run's folder. For train, the policy to start from."""
     agent_files: str = "data/agents/ppo.yaml"
-    """The agent's settings: our YAML, or DeepMimic's JSON."""
+    """The agent's settings: our YAML, or DeepMimic's JSON. In AMP's scenes the default is
+    data/agents/amp.yaml."""
 
 
 class DeepMimicSettings(Settings):
@@ -61,6 +62,10 @@ class TrainSettings(Settings):
 
     pretrain_engine: Literal["auto", "none", "mujoco", "pybullet"] = "auto"
     """The engine of the run's first part. auto: mujoco, where it is installed."""
+    teacher_file: str | None = None
+    """AMP: a tracking policy, whose actions the new policy copies in the PRETRAIN stage."""
+    teacher_iterations: int = Field(40, ge=1)
+    """Iterations of that stage, in place of --pretrain_iterations."""
     weight_init: Literal["fan_in", "xavier"] = "fan_in"
     """The spread of a new network's weights. xavier is DeepMimic's."""
     dry_run: bool = False

@@ -101,6 +101,8 @@ def _announce(plan: Plan, roles: Roles, ranks: int, checkpoint: dict[str, Any] |
             "--pretrain_engine none trains on %s alone",
             *(100 * run.pretrain_share, plan.pretrain_engine, engine, engine),
         )
+    if plan.teacher:
+        log.info("It starts by copying %s", plan.teacher.path.name)
     if ranks == 1 and (run.inference == "server" or run.param_server == "async"):
         log.info("With one rank the servers run in its own process; --num_workers starts more")
     elif ranks == 1 and launch.core_count() > 1:

@@ -13,13 +13,13 @@ from env.spec import Array, Done, Step, VecEnv
 from learning import evaluation, signals
 from learning.agent import Agent, Collector
 from learning.evaluation import Score
-from learning.inference import Inference
+from learning.inference import Inference, Reply
 from learning.memory import Segments
-from learning.messages import Directive, Tally
+from learning.messages import Directive, Stage, Tally
 from learning.rows import RowLayout
 from learning.timing import PhaseTimer
 
-Purpose = Literal["train", "pretrain", "test"]
+Purpose = Literal["train", "pretrain", "teach", "test"]
 MakeEnv = Callable[[Purpose, int], VecEnv]  # takes the number of environments
 
 
@@ -39,14 +39,15 @@ class Workload:
     steps: int  # per iteration
     test_episodes: int
     test_seed: Sequence[int]  # every test plays the same starts, so that tests compare fairly
+    has_teacher: bool = False  # who acts until the TRAIN stage
 
 
 class _Lane:
     """One batch of environments, with its episodes in progress."""
 
-    def __init__(self, env: VecEnv, steps: int) -> None:
-        self.env = env
-        self.collector = Collector(RowLayout(env.spec), env.num_envs, steps)
+    def __init__(self, env: VecEnv, steps: int, hidden: Array) -> None:
+        self.env, self.hidden = env, hidden
+        self.collector = Collector(RowLayout(env.spec, hidden.shape[1]), env.num_envs, steps)
         self.observations = env.reset()
         self.returns, self.lengths = np.zeros((2, env.num_envs))
 
@@ -73,7 +74,7 @@ class Actor:
         sums: dict[str, float] = defaultdict(float)
         metrics: dict[str, list[Array]] = defaultdict(list)
         with timer("infer"):
-            replies = [self._inference.submit("policy", lane.observations) for lane in lanes]
+            replies = [self._ask(lane) for lane in lanes]
         for steps_left in reversed(range(steps)):
             for index, lane in enumerate(lanes):
                 with timer("infer"):
@@ -82,14 +83,15 @@ class Actor:
                     step = lane.env.step(decision.actions)
                 timer.rebook(step.engine_seconds, "observe", "simulate")
                 with timer("batch"):
-                    lane.collector.record(lane.observations, decision, step)
+                    lane.collector.record(lane.observations, lane.hidden, decision, step)
                     for name, values in step.metrics.items():
                         metrics[name].append(values)
                 with timer("observe"):
+                    lane.hidden = decision.hidden
                     _carry_on(lane, step, sums)
                 if steps_left:
                     with timer("infer"):
-                        replies[index] = self._inference.submit("policy", lane.observations)
+                        replies[index] = self._ask(lane)
         with timer("batch"):
             sums["steps"] = steps * sum(self._workload.lanes)
             totals = {name: float(np.nansum(np.hstack(each))) for name, each in metrics.items()}
@@ -110,8 +112,13 @@ class Actor:
         if self._test_env is not None:
             self._test_env.close()
 
+    def _ask(self, lane: _Lane) -> Callable[[], Reply]:
+        return self._inference.submit("policy", lane.observations, lane.hidden)
+
     def _prepare(self, directive: Directive) -> None:
         purpose: Purpose = "pretrain" if directive.pretraining else "train"
+        if self._workload.has_teacher and directive.stage is not Stage.TRAIN:
+            purpose = "teach"
         if purpose != self._purpose:
             self._close_lanes()
             self._purpose = purpose
@@ -119,7 +126,7 @@ class Actor:
                 env = self._make_env(purpose, count)
                 env.rng = self._agent.rng
                 env.anneal(directive.samples, directive.progress)
-                self._lanes.append(_Lane(env, self._workload.steps))
+                self._lanes.append(_Lane(env, self._workload.steps, self._inference.blank(count)))
         for lane in self._lanes:
             lane.env.anneal(directive.samples, directive.progress)
         self._agent.rate = directive.exploration.rate
@@ -143,5 +150,5 @@ def _carry_on(lane: _Lane, step: Step, sums: dict[str, float]) -> None:
         sums["falls"] += int(np.count_nonzero(step.done == Done.FAILED))
         sums["episode_reward"] += float(lane.returns[ended].sum())
         sums["episode_steps"] += float(lane.lengths[ended].sum())
-        lane.returns[ended] = lane.lengths[ended] = 0.0
+        lane.returns[ended] = lane.lengths[ended] = lane.hidden[ended] = 0.0
         lane.observations[ended] = lane.env.reset(ended)

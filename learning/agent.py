@@ -40,6 +40,7 @@ class Decision:
     exploring: Array  # (envs,)
     temperature: float
     version: int
+    hidden: Array  # (envs, recurrent size) the policy's state after it
 
 
 class Agent:
@@ -54,7 +55,9 @@ class Agent:
         deviations = reply.deviations * self.temperature
         log_probabilities = -0.5 * np.square(noise).sum(axis=1) - np.log(deviations).sum()
         actions = reply.means + noise * deviations
-        return Decision(actions, log_probabilities, exploring, self.temperature, reply.version)
+        return Decision(
+            actions, log_probabilities, exploring, self.temperature, reply.version, reply.hidden
+        )
 
 
 class Collector:
@@ -69,25 +72,30 @@ class Collector:
         self._step = 0
         self._version = 0
 
-    def record(self, observations: Array, decision: Decision, step: Step) -> None:
+    def record(self, observations: Array, hidden: Array, decision: Decision, step: Step) -> None:
         layout, now = self._layout, self._step
         if now == 0:
             self._version = decision.version
         row = self._rows[:, now, 0]
         row[:, layout.observation] = observations
-        row[:, layout.action] = decision.actions
+        row[:, layout.hidden] = hidden
+        is_taught = step.demonstration is not None
+        row[:, layout.action] = step.demonstration if is_taught else decision.actions
+        if step.styles is not None:
+            row[:, layout.style] = step.styles
         row[:, layout.reward] = step.rewards
         row[:, layout.log_probability] = decision.log_probabilities
         row[:, layout.temperature] = decision.temperature
         self._flags[:, now, 0] = (
             Flag.FAILED * (step.done == Done.FAILED)
             + Flag.SUCCEEDED * (step.done == Done.SUCCEEDED)
-            + Flag.EXPLORING * decision.exploring
+            + (Flag.TAUGHT if is_taught else Flag.EXPLORING * decision.exploring)
         )
         self._step += 1
         ends = (step.done != Done.RUNNING) | (self._step == self._rows.shape[1])
         self._kept[:, now, 1] = ends
         self._rows[ends, now, 1, layout.observation] = step.observations[ends]
+        self._rows[ends, now, 1, layout.hidden] = decision.hidden[ends]
 
     def take(self) -> Segments:
         """Call once every step has been recorded; recording then starts over."""

@@ -35,7 +35,8 @@ class Episodes:
 
     @cached_property
     def observations(self) -> Array:
-        return self._rows[self._slots, self._layout.observation]
+        """(steps, inputs) each followed by the policy's recurrent state, if it has one."""
+        return self._rows[self._slots, self._layout.inputs]
 
     @cached_property
     def actions(self) -> Array:
@@ -58,9 +59,17 @@ class Episodes:
         return self._flags[self._slots] & Flag.EXPLORING > 0
 
     @cached_property
+    def taught(self) -> Array:
+        return self._flags[self._slots] & Flag.TAUGHT > 0
+
+    @cached_property
+    def styles(self) -> Array:
+        return self._rows[self._slots, self._layout.style]
+
+    @cached_property
     def final_observations(self) -> Array:
         """(segments, observations) the state that each segment's last step led to."""
-        return self._rows[(self._firsts + self.lengths) % len(self._rows), self._layout.observation]
+        return self._rows[(self._firsts + self.lengths) % len(self._rows), self._layout.inputs]
 
     def returns(
         self,
@@ -69,16 +78,20 @@ class Episodes:
         discount: float,
         td_lambda: float,
         success_value: float = 1.0,
+        average_reward: float | None = None,
     ) -> Array:
         """(steps,) TD(lambda) returns of rewards times (1 - discount), so within [0, 1].
 
         `values` are those of `observations`. A segment that timed out or was cut goes on from its
-        `final_values`; after a failure comes 0, and after success `success_value`.
+        `final_values`; after a failure comes 0, and after success `success_value`. An
+        `average_reward` is subtracted from each reward; nothing is then discounted or bounded.
         """
         endings = self._flags[(self._firsts + self.lengths - 1) % len(self._rows)]
+        returns = (1 - discount) * (self.rewards - (average_reward or 0.0))
+        if average_reward is not None:
+            discount, success_value = 1.0, 0.0
         ahead = np.where(endings & Flag.SUCCEEDED, success_value, final_values)
         ahead[endings & Flag.FAILED > 0] = 0.0
-        returns = (1 - discount) * self.rewards
         end = len(returns)
         for count in self.batch_sizes[::-1]:
             step = slice(end - count, end)
@@ -87,9 +100,20 @@ class Episodes:
             end -= count
         return returns
 
+    def pack(self, segments: Array) -> tuple[Array, Array]:
+        """The rows of just these segments, which are packed too, and their batch sizes."""
+        steps, owners = self._places
+        rows = np.flatnonzero(np.isin(owners, segments))
+        return rows, np.bincount(steps[rows])
+
     @cached_property
-    def _slots(self) -> Array:
+    def _places(self) -> tuple[Array, Array]:
+        """Each row's step, and its segment."""
         sizes = self.batch_sizes
         steps = np.repeat(np.arange(len(sizes)), sizes)
-        segments = np.arange(len(steps)) - np.repeat(sizes.cumsum() - sizes, sizes)
+        return steps, np.arange(len(steps)) - np.repeat(sizes.cumsum() - sizes, sizes)
+
+    @cached_property
+    def _slots(self) -> Array:
+        steps, segments = self._places
         return (self._firsts[segments] + steps) % len(self._rows)

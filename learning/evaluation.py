@@ -61,7 +61,7 @@ def score(
 
     If `should_stop` cuts the episodes short, the score is of no episodes.
     """
-    observations = env.reset()
+    observations, hidden = env.reset(), inference.blank(env.num_envs)
     playing = np.ones(env.num_envs, bool)
     survived = np.zeros(env.num_envs, bool)
     rewards, steps, steps_lost = np.zeros((3, env.num_envs))
@@ -69,7 +69,8 @@ def score(
     while playing.any():
         if should_stop():
             return Score()
-        step = env.step(inference.infer("policy", observations).means)
+        reply = inference.infer("policy", observations, hidden)
+        step, hidden = env.step(reply.means), reply.hidden
         steps += playing
         is_counted = playing & np.isfinite(step.rewards)
         rewards += np.where(is_counted, step.rewards, 0.0)
@@ -83,6 +84,7 @@ def score(
             steps_lost[counted] = step.steps_left[counted]
             playing &= ~ended
             observations[ended] = env.reset(np.flatnonzero(ended))  # on their feet they cost less
+            hidden[ended] = 0.0
     return Score(
         env.num_envs,
         int(survived.sum()),

@@ -34,6 +34,8 @@ from learning.settings import AgentSettings, RunSettings
 from learning.timing import PhaseTimer
 from learning.trainer import Output, Trainer
 
+_BFLOAT16_WIDTH = 256  # narrower layers are too small a part of a run's time to gain from it
+
 
 @dataclass(frozen=True)
 class Job:
@@ -47,6 +49,7 @@ class Job:
     seed: int
     has_pretrain_env: bool = False  # `make_env` gives another for the purpose "pretrain"
     keeps_offset_scale: bool = False  # the model's is already fitted
+    has_teacher: bool = False  # `make_env` gives one for the purpose "teach"
 
 
 def usable_gpus(run: RunSettings) -> int:
@@ -70,6 +73,13 @@ def agree_on_roles(world: Group, run: RunSettings, gpus: int) -> Roles:
 def device_of(roles: Roles, rank: int) -> torch.device:
     gpu = roles.gpus.get(rank)
     return torch.device("cpu") if gpu is None else torch.device("cuda", gpu)
+
+
+def learns_in_bfloat16(agent: AgentSettings, run: RunSettings, device: torch.device) -> bool:
+    if run.precision != "auto":
+        return run.precision == "bfloat16"
+    is_wide = max((*agent.actor_layers, *agent.critic_layers, 0)) >= _BFLOAT16_WIDTH
+    return device.type == "cpu" and is_wide and torch.cpu._is_avx512_bf16_supported()
 
 
 def envs_per_actor(agent: AgentSettings, run: RunSettings, actors: int) -> int:
@@ -135,7 +145,7 @@ class _Rank:
         else:
             assert isinstance(world, MpiGroup)
             server = roles.learner_of(rank)
-            actor = self._actor(RemoteInference(world, server, self._job.spec), lanes=2)
+            actor = self._actor(RemoteInference(world, server, self._job.model.architecture), 2)
             act_for(world, server, actor, self._timer, lambda: self._vitals("actor"))
 
     def _learn(self, learners: Group) -> None:
@@ -144,6 +154,8 @@ class _Rank:
         if device.type == "cuda":
             torch.cuda.set_device(device)  # else pinning memory would also open GPU 0
         flat = FlatModel(copy.deepcopy(job.model).to(device))
+        if learns_in_bfloat16(job.agent, job.run, device):
+            flat.model.learn_in_bfloat16()
         inference = LocalInference(flat.model, lambda: flat.version)
         own_actors = roles.actors[world.rank]
         actors: Actors
@@ -161,12 +173,12 @@ class _Rank:
             link = SyncLink(flat, timer, learners, self._trainer)
             samples_per_epoch = job.agent.batch_size
         minibatches = max(round(samples_per_epoch / job.agent.minibatch_size), 1)
-        algorithm = ALGORITHMS[job.agent.algorithm](
-            flat.model, job.spec, job.agent, self._rng, minibatches
-        )
         # At worst every step ends a segment, and so takes a second row.
         capacity = max(job.agent.memory_size // len(roles.actors), 2 * own_samples)
-        memory = PlaybackMemory(RowLayout(job.spec), capacity)
+        memory = PlaybackMemory(RowLayout(job.spec, inference.recurrent_size), capacity)
+        algorithm = ALGORITHMS[job.agent.algorithm](
+            flat.model, job.spec, job.agent, self._rng, minibatches, memory
+        )
         Learner(link, actors, memory, algorithm, timer, lambda: self._vitals(role)).run()
 
     def _actor(self, inference: Inference, lanes: int) -> Actor:
@@ -178,6 +190,7 @@ class _Rank:
             steps=self._steps,
             test_episodes=_split(job.run.test_episodes, len(testers))[place],
             test_seed=(job.seed, place),
+            has_teacher=job.has_teacher,
         )
         return Actor(job.make_env, inference, workload, self._rng, self._timer)
 

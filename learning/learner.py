@@ -83,7 +83,7 @@ class Learner:
         with self._timer("batch"):
             stored = sum(self._memory.add(segments) for segments in batches)
             episodes = self._memory.episodes(version)
-            observations = episodes.observations
+            observations = episodes.observations[:, self._memory.layout.observation]
             moments = Moments.of(observations) if directive.wants_moments else None
         metrics = {}
         with self._timer("update"):

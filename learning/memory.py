@@ -55,6 +55,17 @@ class PlaybackMemory:
 
     def episodes(self, min_version: int = 0) -> Episodes:
         """The whole segments gathered since weights of `min_version`, valid until the next add."""
+        return Episodes(self.layout, self._rows, self._flags, *self._segments(min_version))
+
+    def sample(self, steps: int, rng: np.random.Generator) -> Episodes:
+        """Distinct whole segments of any age, just enough for `steps` if there are that many."""
+        firsts, lengths = self._segments(0)
+        order = rng.permutation(len(firsts))
+        chosen = order[: lengths[order].cumsum().searchsorted(steps) + 1]
+        return Episodes(self.layout, self._rows, self._flags, firsts[chosen], lengths[chosen])
+
+    def _segments(self, min_version: int) -> tuple[Array, Array]:
+        """First rows and step counts."""
         firsts, lengths = [np.zeros(0, int)], [np.zeros(0, int)]
         for version, starts, counts in reversed(self._added):
             if version < min_version:
@@ -62,6 +73,4 @@ class PlaybackMemory:
             is_whole = starts >= self._written - self.capacity
             firsts.append(starts[is_whole])
             lengths.append(counts[is_whole])
-        return Episodes(
-            self.layout, self._rows, self._flags, np.concatenate(firsts), np.concatenate(lengths)
-        )
+        return np.concatenate(firsts), np.concatenate(lengths)

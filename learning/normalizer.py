@@ -35,10 +35,10 @@ class Moments:
             self.count + other.count, self.sums + other.sums, self.squares + other.squares
         )
 
-    def offset_scale(self) -> tuple[Array, Array]:
+    def offset_scale(self, min_deviation: float = MIN_DEVIATION) -> tuple[Array, Array]:
         mean = self.sums / self.count
         deviation = np.sqrt(np.maximum(self.squares / self.count - mean**2, 0.0))
-        return -mean, 1 / np.maximum(deviation, MIN_DEVIATION)
+        return -mean, 1 / np.maximum(deviation, min_deviation)
 
 
 class OffsetScale(nn.Module):

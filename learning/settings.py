@@ -9,19 +9,29 @@ from pydantic import Field, model_validator
 from env.spec import Settings
 
 Widths = tuple[Annotated[int, Field(ge=1, le=16384)], ...]
+MAX_CRITICS = 16
+_MIN_BINS = 16
 
 
 class AgentSettings(Settings):
     """Agent (the keys of an agent file; any may also be given as --key)"""
 
     algorithm: str = "ppo"
-    """The learning algorithm: ppo, or one that you registered."""
+    """The learning algorithm: ppo, amp, awr, cacla, reinforce, or one that you registered."""
     actor_layers: Widths = (128, 128)
     """Widths of the actor's hidden layers."""
     critic_layers: Widths = (128, 128)
     """Widths of the critic's hidden layers."""
     activation: Literal["elu", "relu"] = "elu"
-    """Nonlinearity of both networks."""
+    """Nonlinearity of the networks."""
+    recurrent_size: int = Field(0, ge=0, le=4096)
+    """Size of the state of a GRU that gives the policy a memory; 0 for none."""
+    critic_count: int = Field(1, ge=1, le=MAX_CRITICS)
+    """Critics in the pool, whose mean is the value."""
+    value_bins: int = Field(0, ge=0, le=4096)
+    """Bins over which each critic predicts a distribution of returns; 0 for a single number."""
+    gated: bool = False
+    """Let the scene's goal scale and shift each hidden layer, as in DeepMimic's task agents."""
     actor_output_scale: float = Field(0.01, gt=0)
     """The actor's last weights start uniform within plus or minus this."""
     optimizer: Literal["soap", "adam", "momentum"] = "soap"
@@ -90,6 +100,40 @@ class AgentSettings(Settings):
     """The same at the end of the schedule."""
     schedule_samples: int | None = Field(None, ge=1)
     """Samples over which the schedules run, if the budget does not end first."""
+    target_interval: int = Field(1, ge=1)
+    """awr and cacla: iterations between refreshes of the critics' frozen copies."""
+    reward_mode: Literal["discounted", "average"] = "discounted"
+    """awr and cacla: discount the rewards, or subtract their running average."""
+    awr_temperature: float = Field(1.0, gt=0)
+    """awr: an action's weight is the exponential of its standardized advantage over this."""
+    discriminator_layers: Widths = ()
+    """amp: widths of the discriminator's hidden layers."""
+    discriminator_output_scale: float = Field(0.1, gt=0)
+    """amp: its last weights start uniform within plus or minus this."""
+    discriminator_stepsize: float = Field(3e-4, gt=0)
+    """amp: its step size."""
+    discriminator_momentum: float = Field(0.9, ge=0, lt=1)
+    """amp: decay of its running mean of gradients."""
+    discriminator_weight_decay: float = Field(5e-4, ge=0)
+    """amp: weight of half the sum of its squared weights in its loss."""
+    discriminator_logit_decay: float = Field(0.05, ge=0)
+    """amp: the same again, for its last layer alone."""
+    discriminator_epochs: int = Field(1, ge=1)
+    """amp: batches that it replays from the playback memory each iteration."""
+    gradient_penalty: float = Field(10.0, ge=0)
+    """amp: weight of half its squared slope at the clips' motion, which keeps it smooth."""
+    style_reward_scale: float = Field(1.0, gt=0)
+    """amp: the largest style reward."""
+    task_reward_share: float = Field(0.5, ge=0, le=1)
+    """amp: the task's share of the reward in a scene that has one; the rest is style."""
+
+    @model_validator(mode="after")
+    def _critic_can_hold_the_returns(self) -> AgentSettings:
+        if 0 < self.value_bins < _MIN_BINS:
+            raise ValueError(f"--value_bins must be 0, or at least {_MIN_BINS}")
+        if self.value_bins and self.reward_mode == "average":
+            raise ValueError("--reward_mode average has unbounded values, so needs --value_bins 0")
+        return self
 
 
 class RunSettings(Settings):
@@ -119,6 +163,8 @@ class RunSettings(Settings):
     """Share of the budget spent on --pretrain_engine."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where the networks run. auto takes a GPU under --inference server, if there is one."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """Of the hidden layers while learning. auto: bfloat16 for wide ones, on a CPU that has it."""
     inference: Literal["local", "server"] = "local"
     """local: every rank acts and learns. server: ranks simulate, and one per GPU does the rest."""
     inference_batch: int | None = Field(None, ge=1)

@@ -1,14 +1,22 @@
 # Kinemimic's PPO agent, and its defaults. Copy it, change it, and give it as --agent_files.
 version: 1
 
-# The learning algorithm: ppo, or one that you registered.
+# The learning algorithm: ppo, amp, awr, cacla, reinforce, or one that you registered.
 algorithm: ppo
 # Widths of the actor's hidden layers.
 actor_layers: [128, 128]
 # Widths of the critic's hidden layers.
 critic_layers: [128, 128]
-# Nonlinearity of both networks.
+# Nonlinearity of the networks.
 activation: elu
+# Size of the state of a GRU that gives the policy a memory; 0 for none.
+recurrent_size: 0
+# Critics in the pool, whose mean is the value.
+critic_count: 1
+# Bins over which each critic predicts a distribution of returns; 0 for a single number.
+value_bins: 0
+# Let the scene's goal scale and shift each hidden layer, as in DeepMimic's task agents.
+gated: false
 # The actor's last weights start uniform within plus or minus this.
 actor_output_scale: 0.01
 # soap (Adam in each layer's own eigenbasis), adam, or momentum (SGD).
@@ -77,3 +85,29 @@ temperature_start: 1.0
 temperature_end: 1.0
 # Samples over which the schedules run, if the budget does not end first.
 schedule_samples: null
+# awr and cacla: iterations between refreshes of the critics' frozen copies.
+target_interval: 1
+# awr and cacla: discount the rewards, or subtract their running average.
+reward_mode: discounted
+# awr: an action's weight is the exponential of its standardized advantage over this.
+awr_temperature: 1.0
+# amp: widths of the discriminator's hidden layers.
+discriminator_layers: []
+# amp: its last weights start uniform within plus or minus this.
+discriminator_output_scale: 0.1
+# amp: its step size.
+discriminator_stepsize: 0.0003
+# amp: decay of its running mean of gradients.
+discriminator_momentum: 0.9
+# amp: weight of half the sum of its squared weights in its loss.
+discriminator_weight_decay: 0.0005
+# amp: the same again, for its last layer alone.
+discriminator_logit_decay: 0.05
+# amp: batches that it replays from the playback memory each iteration.
+discriminator_epochs: 1
+# amp: weight of half its squared slope at the clips' motion, which keeps it smooth.
+gradient_penalty: 10.0
+# amp: the largest style reward.
+style_reward_scale: 1.0
+# amp: the task's share of the reward in a scene that has one; the rest is style.
+task_reward_share: 0.5

@@ -65,6 +65,14 @@ class DeepMimicTargets(ActionLayout):
         return deepmimic_layouts.action_targets(self.character, self.is_legacy, actions)
 
 
+class AbsoluteTargets(DeepMimicTargets):
+    """As DeepMimic's, but with every action's scale 1 radian, as the offsets' is."""
+
+    def __init__(self, character: Character) -> None:
+        super().__init__(character)
+        self.std = np.ones_like(self.std)
+
+
 class LegacyDeepMimicTargets(DeepMimicTargets):
     """A spherical joint takes an angle and an axis instead."""
 
@@ -73,6 +81,7 @@ class LegacyDeepMimicTargets(DeepMimicTargets):
 
 ACTIONS: dict[str, type[ActionLayout]] = {
     "reference_offset": ReferenceOffset,
+    "absolute": AbsoluteTargets,
     "deepmimic": DeepMimicTargets,
     "deepmimic_legacy": LegacyDeepMimicTargets,
 }

@@ -23,12 +23,14 @@ class Verdict:
     rewards: Array  # in [0, 1]; the environment zeroes a fallen character's
     failed: Array  # a fall, or a failure of the task's own
     metrics: dict[str, Array] = field(default_factory=dict)  # `reward_*` are the reward's terms
+    styles: Array | None = None  # as `Step.styles`
 
 
 class Task(ABC):
     """What the character is to do. The environment owns the engine, falls, timers and pushes."""
 
     spec: EnvSpec
+    layouts = ("tracking", "reference_offset")  # of observations and actions, unless keys say
 
     def __init__(self, scene: Scene, num_envs: int, mode: Mode) -> None:
         self.scene, self.num_envs, self.mode = scene, num_envs, mode

@@ -3,32 +3,28 @@
 from __future__ import annotations
 
 from collections import deque
+from dataclasses import replace
 
 import numpy as np
 
 from env.kinematics import Kinematics
 from env.scene import Mode, Scene
-from env.spec import Array, EnvSpec
+from env.spec import Array
 from env.tasks import reward
-from env.tasks.actions import ACTIONS
-from env.tasks.base import Task, Verdict, choose
+from env.tasks.base import Verdict, choose
+from env.tasks.clip_task import ClipTask
 from env.tasks.helping_hand import HelpingHand
-from env.tasks.observations import OBSERVATIONS
-from env.tasks.reference import Reference
 
 _REMEMBERED_FAILURES = 256
 _RUN_UP = (0.2, 1.0)  # seconds before a failure at which a hard start begins
 
 
-class Imitate(Task):
+class Imitate(ClipTask):
     """Starts on the reference at a random time, and rewards staying on it."""
 
     def __init__(self, scene: Scene, num_envs: int, mode: Mode) -> None:
         super().__init__(scene, num_envs, mode)
-        self.settings = settings = scene.task
-        self.reference = Reference(scene.motions, num_envs, 1 / scene.physics.control_rate)
-        self._observe = choose(OBSERVATIONS, settings.observation_layout, "observation_layout")
-        self._actions = choose(ACTIONS, settings.action_layout, "action_layout")(scene.character)
+        settings = self.settings
         self._reward = reward.ImitationReward(scene.character)
         self._extra_terms = {
             name: choose(reward.EXTRA_TERMS, name, "extra_rewards")
@@ -37,22 +33,14 @@ class Imitate(Task):
         self._weights = reward.WEIGHTS | {name: term[0] for name, term in self._extra_terms.items()}
         self._failures: deque[tuple[int, float]] = deque(maxlen=_REMEMBERED_FAILURES)  # clip, time
         self._hand = HelpingHand(self.reference)
-        self.spec = EnvSpec(
-            settings.observation_layout,
-            self.observe(self.reference.state, self.reference.everyone).shape[1],
-            settings.action_layout,
-            self._actions.mean,
-            self._actions.std,
-            self._actions.low,
-            self._actions.high,
-        )
+        size = self.observe(self.reference.state, self.reference.everyone).shape[1]
+        self.spec = replace(self.spec, observation_size=size)  # a subclass may observe more
 
     def start(
         self, ids: Array, rng: np.random.Generator, time: float | None = None
     ) -> tuple[Array, Array]:
         motions, count = self.scene.motions, len(ids)
-        shares = motions.probabilities.cumsum()
-        clip_ids = shares.searchsorted(rng.random(count) * shares[-1], side="right")
+        clip_ids = motions.draw(count, rng)
         phases = rng.random(count)
         if self.mode == "train" and self.settings.hard_start_share:
             # Without a loop, every episode plays the clip's end but only early ones its start.
@@ -63,10 +51,9 @@ class Imitate(Task):
         elif self._failures:
             for index in np.flatnonzero(rng.random(count) < self.settings.hard_start_share):
                 clip_ids[index], times[index] = self._before_a_failure(rng)
-        headings = rng.uniform(-np.pi, np.pi, count) * self.settings.enable_rand_rot_reset
-        self.reference.restart(ids, clip_ids, times, headings)
+        start = self._start_at(ids, clip_ids, times, rng)
         self._hand.restart(ids)
-        return self.reference.state.pose[ids], self.reference.state.velocity[ids]
+        return start
 
     def anneal(self, progress: float) -> None:
         share = self.settings.helping_share
@@ -75,19 +62,6 @@ class Imitate(Task):
 
     def root_wrenches(self, state: Kinematics) -> Array | None:
         return self._hand.wrenches(state) if self._hand.ceiling else None
-
-    def steps_to_finish(self, ids: Array) -> Array:
-        motions, clip_ids = self.scene.motions, self.reference.clip_ids[ids]
-        hold = self.settings.hold_end_frame if self.mode == "train" else 0.0
-        seconds = motions.seconds[clip_ids] + hold - self.reference.times[ids]
-        steps = np.maximum(np.ceil(seconds / self.reference.step_seconds - 1e-6), 1)
-        return np.where(motions.loops[clip_ids], np.inf, steps)
-
-    def observe(self, state: Kinematics, ids: Array) -> Array:
-        return self._observe(self.reference, state, ids)
-
-    def targets(self, actions: Array) -> Array:
-        return self._actions.targets(self.reference, actions)
 
     def advance(self, state: Kinematics, fallen: Array) -> Verdict:
         settings, reference = self.settings, self.reference

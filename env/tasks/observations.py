@@ -65,4 +65,22 @@ def tracking(reference: Reference, state: Kinematics, ids: Array) -> Array:
     ])  # fmt: skip
 
 
-OBSERVATIONS: dict[str, Observation] = {"tracking": tracking, **BODY_OBSERVATIONS}
+def body(reference: Reference, state: Kinematics, ids: Array) -> Array:
+    """The character alone, with no clock or reference. Vectors are in its heading frame."""
+    character, ends = reference.character, reference.character.end_effectors
+    rest = np.tile(character.rest_pose(), (len(ids), 1))
+    root_axes = rotation.rotate(state.pose[:, None, 3:7], np.eye(3)[:2])
+    single = state.velocity[:, :3], state.velocity[:, 3:6], state.com[:, 3:], state.spin
+    reach = state.body_positions[:, ends] - state.com[:, None, :3]
+    unturn = rotation.about_y(-rotation.heading(state.pose[:, None, 3:7]))
+    local = rotation.rotate(unturn, np.hstack([root_axes, np.stack(single, axis=1), reach]))
+    return np.hstack([
+        state.pose[:, 1:2],
+        local.reshape(len(ids), -1),
+        kinematics.difference(character, rest, state.pose)[:, 6:],
+        state.velocity[:, 6:],
+        np.tanh(20.0 * state.clearances[:, ends]),
+    ])  # fmt: skip
+
+
+OBSERVATIONS: dict[str, Observation] = {"tracking": tracking, "body": body, **BODY_OBSERVATIONS}

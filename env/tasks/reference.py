@@ -57,6 +57,11 @@ class Reference:
                 self._turns[ids] = rotation.multiply(rotation.about_y(turn), self._turns[ids])
             self._move_roots(ids, followers[ids, :3] if sync_position else own[:, :3])
 
+    def turn(self, angles: Array) -> None:
+        """Turn each reference about Y by (envs,) radians, on the spot."""
+        self._turns = rotation.multiply(rotation.about_y(angles), self._turns)
+        self._move_roots(self.everyone, self.state.pose[:, :3])
+
     def _move_roots(self, ids: Array, positions: Array) -> None:
         pose, velocity = self.sample(ids)
         move = (positions - pose[:, :3]) * (1.0, 0.0, 1.0)

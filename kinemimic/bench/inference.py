@@ -42,7 +42,7 @@ def _measure(arguments: Arguments) -> None:
     world.receive(0)
     ways = {
         "local_us": LocalInference(plan.model),
-        "server_us": RemoteInference(world, 0, plan.spec),
+        "server_us": RemoteInference(world, 0, plan.model.architecture),
     }
     rows = [
         {"batch": size}

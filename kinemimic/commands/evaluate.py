@@ -35,14 +35,21 @@ def run(arguments: Arguments) -> Outcome:
     result = evaluate(policy, settings.episodes, seed)
     terms = ", ".join(f"{name} {value:.3f}" for name, value in result.reward_terms.items())
     lines = [
-        f"normalized_return  {result.normalized_return:.3f}",
-        f"survival_rate      {result.survival_rate:.3f}",
-        f"episodes           {result.episodes}",
-        f"joint_error_cm     {result.joint_error_cm:.1f}",
-        f"reward_terms       {terms}",
-        f"engine             {result.engine}",
+        f"{name:23}{value:{style}}"
+        for name, value, style in (
+            ("normalized_return", result.normalized_return, ".3f"),
+            ("survival_rate", result.survival_rate, ".3f"),
+            ("episodes", result.episodes, "d"),
+            ("joint_error_cm", result.joint_error_cm if terms else None, ".1f"),
+            ("reward_terms", terms or None, "s"),
+            ("time_warped_error_cm", result.time_warped_error_cm, ".1f"),
+            ("heading_error_degrees", result.heading_error_degrees, ".1f"),
+            ("targets_reached", result.targets_reached, ".3f"),
+            ("engine", result.engine, "s"),
+        )
+        if value is not None
     ]
     for direction, newtons in pushes.items():
         verdict = "none: it falls without a push" if newtons is None else f"{newtons} N"
-        lines.append(f"{f'{direction} push':19}{verdict}")
+        lines.append(f"{f'{direction} push':23}{verdict}")
     return Outcome("\n".join(lines), asdict(result) | ({"push_sweep": pushes} if pushes else {}))

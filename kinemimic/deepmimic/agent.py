@@ -14,7 +14,7 @@ from kinemimic.settings import NO_TIME_LIMIT
 
 log = logging.getLogger("kinemimic")
 
-_NET, _WIDTHS = "fc_2layers_1024units", (1024, 512)
+_NET, _GATED_NET, _WIDTHS = "fc_2layers_1024units", "fc_2layers_gated_1024units", (1024, 512)
 _ENDLESS = 2**62  # samples
 
 # What DeepMimic's PPO does whatever its file says. Our own aids to learning are all off.
@@ -42,6 +42,9 @@ _ALWAYS = {
     "stray_speed": None,
     "balance_weight": 0.0,
     "hard_start_share": 0.0,
+    "steering_weight": 0.0,
+    "enable_amp_obs_local_root": False,
+    "value_bins": 0,
     "time_lim_min": NO_TIME_LIMIT,
     "time_lim_max": NO_TIME_LIMIT,
 }
@@ -85,14 +88,35 @@ class _AgentFile(Entry):
     exp_params_end: _Exploration = Field(default_factory=lambda: _Exploration.model_validate({}))
 
 
+class _AmpAgentFile(_AgentFile):
+    disc_net: str
+    discriminator_output_scale: float = Field(1.0, gt=0, alias="DiscInitOutputScale")
+    discriminator_stepsize: float = Field(1e-3, gt=0, alias="DiscStepSize")
+    discriminator_momentum: float = Field(0.9, ge=0, lt=1, alias="DiscMomentum")
+    discriminator_weight_decay: float = Field(0.0, ge=0, alias="DiscWeightDecay")
+    discriminator_logit_decay: float = Field(0.0, ge=0, alias="DiscLogitRegWeight")
+    discriminator_epochs: int = Field(1, ge=1, alias="DiscStepsPerBatch")
+    gradient_penalty: float = Field(0.0, ge=0, alias="DiscGradPenalty")
+    memory_size: int = Field(100_000, ge=1, le=2**27, alias="DiscAgentBufferSize")
+    style_reward_scale: float = Field(1.0, gt=0, alias="RewardScale")
+    task_reward_share: float = Field(0.5, ge=0, le=1, alias="TaskRewardLerp")
+
+
 def read_defaults(path: Path, content: dict[str, Any]) -> dict[str, Any]:
     """Our keys for the file's `content`; all but the layouts, which the controller decides."""
     file = parse(_AgentFile, path, content)
-    if file.agent_type.upper() != "PPO":
-        raise InputError(f"{path}: AgentType {file.agent_type:.40} is not supported; only PPO is")
-    for key, net in (("ActorNet", file.actor_net), ("CriticNet", file.critic_net)):
-        if net.lower() != _NET:
-            raise InputError(f"{path}: {key} {net:.60} is not supported; only {_NET} is")
+    amp: dict[str, Any] = {}
+    if file.agent_type.upper() == "AMP":
+        file = parse(_AmpAgentFile, path, content)
+        amp = file.model_dump(include=set(_AmpAgentFile.model_fields) - {*_AgentFile.model_fields})
+        _check_net(path, "DiscNet", amp.pop("disc_net"), _NET)
+        amp |= {"algorithm": "amp", "discriminator_layers": _WIDTHS}
+    elif file.agent_type.upper() != "PPO":
+        raise InputError(
+            f"{path}: AgentType {file.agent_type:.40} is not supported; use PPO or AMP"
+        )
+    _check_net(path, "ActorNet", file.actor_net, _NET, _GATED_NET)
+    _check_net(path, "CriticNet", file.critic_net, file.actor_net.lower())
     start, end = file.exp_params_beg, file.exp_params_end
     idle = [key for part in (file, start, end) for key in part.model_extra or ()]
     is_legacy = "UpdatePeriod" in idle
@@ -124,4 +148,11 @@ def read_defaults(path: Path, content: dict[str, Any]) -> dict[str, Any]:
         "noise_end": end.noise,
         "exploration_rate_start": start.rate,
         "exploration_rate_end": end.rate,
+        "gated": file.actor_net.lower() == _GATED_NET,
+        **amp,
     }
+
+
+def _check_net(path: Path, key: str, net: str, *supported: str) -> None:
+    if net.lower() not in supported:
+        raise InputError(f"{path}: {key} {net:.60} is not supported; use {' or '.join(supported)}")

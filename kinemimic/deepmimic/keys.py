@@ -18,12 +18,8 @@ IDLE_KEYS = (
     *("world_scale", "terrain_blend", "char_init_pos_xs", "enable_rand_char_placement"),
     # DeepMimic ignores the first, and every reset overwrites the second.
     *("enable_char_soft_contact", "state_files", "cam_track_mode"),
-    # Only AMP's scenes read the rest.
-    *("enable_amp_obs_local_root", "enable_test_time_warp"),
-    *("rand_target_time_min", "rand_target_time_max", "max_target_dist", "target_succ_dist"),
-    *("tar_fail_dist", "tar_speed", "enable_min_tar_vel", "pos_reward_scale"),
-    *("max_heading_turn_rate", "sharp_turn_prob", "speed_change_prob"),
-    *("tar_speed_min", "tar_speed_max", "vel_reward_scale"),
+    # The time-warped error is always measured, and only unsupported scenes read the rest.
+    "enable_test_time_warp",
     *("getup_motion_ids", "head_id", "recover_episode_prob"),
     *("getup_height_root", "getup_height_head"),
     *("target_min", "target_max", "target_radius", "target_hit_reset_time", "hit_tar_speed"),
@@ -32,10 +28,7 @@ IDLE_KEYS = (
     *("rand_tar_obj_time_min", "rand_tar_obj_time_max"),
     *("min_tar_obj_dist", "max_tar_obj_dist", "ball_radius"),
 )
-_AMP_SCENES = (
-    *("imitate_amp", "target_amp", "heading_amp", "heading_amp_getup"),
-    *("strike_amp", "dribble_amp"),
-)
+_UNSUPPORTED_SCENES = ("heading_amp_getup", "strike_amp", "dribble_amp")
 _ONE_PER_CHARACTER = (
     *("character_files", "char_types", "char_ctrls", "char_ctrl_files"),
     *("agent_files", "model_files"),
@@ -56,13 +49,13 @@ _SLOW_KEYS = (
 def screen(arguments: Arguments) -> None:
     """Refuse DeepMimic's unsupported features by name, and put its `none` and `inf` our way."""
     given = arguments.given
-    if (scene := _word(arguments, "scene")) in _AMP_SCENES:
+    if (scene := _word(arguments, "scene")) in _UNSUPPORTED_SCENES:
         from env.character_env import TASKS
 
         if scene not in TASKS:
             raise InputError(
-                f"{given['scene'].place('scene')} {scene}: AMP and its task scenes are not "
-                "supported; the scenes imitate and kin_char are"
+                f"{given['scene'].place('scene')} {scene} is not supported; the scenes are "
+                f"{', '.join(TASKS)} and kin_char"
             )
     for key in _ONE_PER_CHARACTER:
         if key in given and len(given[key].words) > 1:

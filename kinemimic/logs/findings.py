@@ -20,6 +20,7 @@ _NEAR_TOP_DEEPMIMIC_RETURN = 420  # 0.7 of a 20 s test at 30 Hz
 _MIN_SAMPLES_TO_JUDGE = 300_000
 _SKILL_SAMPLES = 1_000_000  # by which even a flip has begun to score
 _MAX_KL = 0.5  # twice the default target
+_MIN_STYLE_REWARD = 0.05
 
 
 def find_problems(log: RunLog) -> list[str]:
@@ -34,6 +35,7 @@ def find_problems(log: RunLog) -> list[str]:
             _collapse(current) or _plateau(current),
             _excessive_kl(current),
             _weak_critic(current),
+            _winning_discriminator(current),
             _refused_samples(log),
             _stale_updates(log),
             _idle_ranks(current),
@@ -222,6 +224,23 @@ def _weak_critic(log: RunLog) -> str | None:
     return (
         f"Weak critic: Explained_Variance is {explained:.2f}, so the actor learns mostly from "
         "noise. Lower --critic_stepsize if Critic_Loss jumps about, and raise it if not."
+    )
+
+
+def _winning_discriminator(log: RunLog) -> str | None:
+    """It may well tell every sample apart; it has won once its reward is flat as well."""
+    hits = min(_recent(log, "Disc_Acc_Expert"), _recent(log, "Disc_Acc_Agent"))
+    reward = _recent(log, "Disc_Reward_Mean")
+    if not (hits > 0.99 and reward < _MIN_STYLE_REWARD and len(log.known("Disc_Loss")) >= 20):
+        return None
+    remedy = (
+        "Raise DiscGradPenalty or lower DiscStepSize in the agent file."
+        if log.is_deepmimic
+        else "Raise --gradient_penalty, lower --discriminator_stepsize, or give a --teacher_file."
+    )
+    return (
+        f"Discriminator wins: it tells the policy from the clips {hits:.0%} of the time, and the "
+        f"style reward of {reward:.2f} gives the policy nothing to climb. {remedy}"
     )
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import viser
 
+from kinemimic.viewer.goal_controls import GoalControls
 from kinemimic.viewer.playback import ClipPlayback, Frame, Playback
 from kinemimic.viewer.plots import Plots
 from kinemimic.viewer.stage import Stage
@@ -124,12 +125,16 @@ class ClipPage(Page):
 
 
 class PolicyPage(Page):
-    """Adds the ghost, action noise, pushes, the box and plots."""
+    """Adds the ghost, goals, action noise, pushes, the box and plots."""
 
     def __init__(self, server: viser.ViserServer, simulation: Simulation) -> None:
         super().__init__(server, simulation)
         self._simulation, gui = simulation, self._gui
         self._ghost = gui.add_dropdown("Reference", ("beside", "on top", "hidden"))
+        self._goal = None
+        if simulation.steering:
+            self._goal = GoalControls(gui, self._stage, simulation.steering, self._requests.append)
+        self._ghost.visible = simulation.advance(0.0).reference_pose is not None
         self._deterministic = gui.add_checkbox("Deterministic", simulation.deterministic)
         hottest = max(3.0, simulation.temperature)
         self._temperature = gui.add_slider(
@@ -170,3 +175,5 @@ class PolicyPage(Page):
             about.append(f"{samples:,} samples")
         self._set_status(", ".join(about), f"time {frame.time:.2f} s, falls {simulation.falls}")
         self._plots.draw()
+        if self._goal:
+            self._goal.update()

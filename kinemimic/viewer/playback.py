@@ -20,6 +20,7 @@ class Frame:
     reference_pose: Array | None = None
     box_pose: Array | None = None  # (7,) position and rotation
     readings: dict[str, float] = field(default_factory=dict)  # `reward`, its terms, and `value`
+    marker: Array | None = None  # (3,) on the ground: the target, or a point along the heading
 
 
 class Playback(ABC):

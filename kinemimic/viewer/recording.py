@@ -58,7 +58,7 @@ class Recording:
 def _pictures(recording: Recording, playback: Playback) -> Iterator[Array]:
     renderer = Renderer(playback.character, *recording.size)
     for frame in playback.frames(recording.frames, recording.rate):
-        yield renderer.render(frame.pose, frame.reference_pose)
+        yield renderer.render(frame.pose, frame.reference_pose, frame.marker)
 
 
 def _gif(recording: Recording, playback: Playback) -> bytes:

@@ -11,6 +11,7 @@ from env import kinematics, rotation
 from env.character_env import CharacterEnv
 from env.spec import Array, Done, InputError
 from env.tasks.imitate import Imitate
+from env.tasks.steering import Steering
 from kinemimic.policies import Policy
 from kinemimic.viewer.playback import Frame, Playback
 from learning.agent import Agent
@@ -33,6 +34,7 @@ class Simulation(Playback):
         self.character, self.clips = scene.character, scene.clips
         self.step_seconds = 1 / scene.physics.control_rate
         self.env = CharacterEnv(scene, 1, "play", seed)
+        self.steering = self.env.task if isinstance(self.env.task, Steering) else None
         self.falls = 0
         self._rng = np.random.default_rng([seed, 1])
         self.reset()
@@ -40,6 +42,7 @@ class Simulation(Playback):
     def reset(self) -> None:
         self.env.engine.remove_box()
         self._observations = self.env.reset(start_time=0.0)
+        self._hidden = self.policy.new_hidden()
         self._steps = 0
         self._last_step = np.inf  # of this episode
         self._push, self._push_seconds = (0, np.zeros(3)), 0.0  # body and force; time left
@@ -63,10 +66,13 @@ class Simulation(Playback):
             share = min(self._push_seconds / self.step_seconds, 1.0)
             self.env.engine.apply_force(0, body, share * force)
             self._push_seconds -= self.step_seconds
-        reply = self.policy.inference.infer("policy", self._observations)
+        inference = self.policy.inference
+        if self._hidden.shape[1] != inference.recurrent_size:  # another policy has taken over
+            self._hidden = self.policy.new_hidden()
+        reply = inference.infer("policy", self._observations, self._hidden)
         agent = Agent(self._rng, temperature=self.temperature)
         step = self.env.step(reply.means if self.deterministic else agent.decide(reply).actions)
-        self._observations = step.observations
+        self._observations, self._hidden = step.observations, reply.hidden
         self._steps += 1
 
         has_ended = self._last_step < np.inf
@@ -84,7 +90,7 @@ class Simulation(Playback):
             if name.startswith("reward_")
         }
         with suppress(InputError):  # another trainer's ONNX file has no critic
-            critic = self.policy.inference.infer("critic", self._observations)
+            critic = inference.infer("critic", self._observations, self._hidden)
             readings["value"] = float(critic.means[0, 0])
         self._earlier, self._latest, self._lead = self._latest, self._snapshot(readings), 0.0
 
@@ -120,6 +126,7 @@ class Simulation(Playback):
             None if reference is None else reference.copy(),
             env.engine.box_pose(),
             readings,
+            self.steering.markers(env.state)[0] if self.steering else None,
         )
 
     def _blend(self, share: float) -> Frame:
@@ -138,4 +145,7 @@ class Simulation(Playback):
             box = (1 - share) * a.box_pose + share * np.append(box[:3], same_side * box[3:])
             box[3:] /= np.linalg.norm(box[3:])
         time = a.time + share * (b.time - a.time)
-        return Frame(time, between(a.pose, b.pose), reference, box, b.readings)
+        marker = b.marker
+        if marker is not None and a.marker is not None:
+            marker = a.marker + share * (marker - a.marker)
+        return Frame(time, between(a.pose, b.pose), reference, box, b.readings, marker)

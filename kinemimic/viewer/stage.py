@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 import viser
 
@@ -9,6 +11,7 @@ from env import kinematics, look
 from env.character import Character
 from env.engines.base import THROWN_BOX
 from env.shapes import body_mesh
+from env.spec import Array
 from kinemimic.viewer.playback import Frame
 
 _BOX_COLOR = (214, 84, 72)
@@ -68,6 +71,16 @@ class Stage:
             for j, mesh in enumerate(meshes)
         ]
         self._box = scene.add_box("/box", _BOX_COLOR, THROWN_BOX.size, visible=False)
+        self._marker = scene.add_icosphere("/goal", look.MARKER_RADIUS, look.MARKER, visible=False)
+
+    def on_floor_click(self, take: Callable[[Array], None]) -> None:
+        """Call `take`, on one of viser's threads, with each (3,) point of the floor clicked."""
+
+        @self._server.scene.on_click()
+        def _(event: viser.SceneClickEvent) -> None:
+            eye, ray = np.array(event.ray_origin), np.array(event.ray_direction)
+            if eye[1] > 0 > ray[1]:
+                take(self._origin + eye - ray * eye[1] / ray[1])
 
     def show(self, frame: Frame, follow: bool = True, ghost: str = "beside") -> None:
         """`ghost` is where the reference is drawn: beside, on top or hidden."""
@@ -86,6 +99,9 @@ class Stage:
                     body.position = state.body_positions[n, j] - self._origin
                     body.wxyz = state.body_rotations[n, j]
             self._ghost.visible = len(figures) > 1
+            self._marker.visible = frame.marker is not None
+            if frame.marker is not None:
+                self._marker.position = frame.marker - self._origin
             self._box.visible = frame.box_pose is not None
             if frame.box_pose is not None:
                 self._box.position = frame.box_pose[:3] - self._origin

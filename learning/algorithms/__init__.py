@@ -1,6 +1,16 @@
 """Learning algorithms. Each is a file of losses; the trainer, memory and servers are shared."""
 
+from learning.algorithms.amp import Amp
+from learning.algorithms.awr import Awr
 from learning.algorithms.base import Algorithm
+from learning.algorithms.cacla import Cacla
 from learning.algorithms.ppo import Ppo
+from learning.algorithms.reinforce import Reinforce
 
-ALGORITHMS: dict[str, type[Algorithm]] = {"ppo": Ppo}
+ALGORITHMS: dict[str, type[Algorithm]] = {
+    "ppo": Ppo,
+    "amp": Amp,
+    "awr": Awr,
+    "cacla": Cacla,
+    "reinforce": Reinforce,
+}

@@ -11,8 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from env.spec import Array, EnvSpec
+from env.spec import Array, EnvSpec, InputError
 from learning.episodes import Episodes
+from learning.memory import PlaybackMemory
 from learning.networks import Model
 from learning.settings import AgentSettings
 
@@ -42,25 +43,40 @@ class Algorithm(ABC):
         settings: AgentSettings,
         rng: np.random.Generator,
         minibatches: int,
+        memory: PlaybackMemory,
     ) -> None:
         self.model, self.spec, self.settings, self.rng = model, spec, settings, rng
+        self.memory = memory  # for older steps than the iteration's
         self._minibatches = minibatches  # per epoch
+
+    @classmethod
+    def check(cls, spec: EnvSpec, settings: AgentSettings) -> None:
+        """Refuse, before any training, what it cannot learn from."""
+        if spec.style and not spec.style.has_task:
+            raise InputError(
+                f"--algorithm {settings.algorithm} cannot learn from a scene that rewards style "
+                "alone; use --agent_files data/agents/amp.yaml"
+            )
 
     @abstractmethod
     def update(self, episodes: Episodes, optimize: Optimize) -> Metrics:
         """Learn from the iteration's episodes. A metric `KL` steers the actor's step size."""
 
     def pretrain(self, episodes: Episodes, optimize: Optimize) -> Metrics:
-        """Fit the critic while the policy stays still."""
+        """Fit the critic. The policy stays still, unless it has a teacher's actions to copy."""
         observations = self.tensor(episodes.observations)
-        total = self.tensor(np.zeros(()))
+        is_taught = optimize.total(np.array([episodes.taught.any()]))[0] > 0
+        total, metrics = self.tensor(np.zeros(())), {}
         for _ in range(self.settings.epochs):
             returns, _ = self.returns_and_values(episodes, observations)
             for rows in self.minibatches(len(episodes)):
                 loss = self.critic_loss(observations[rows], returns[rows])
                 optimize({"critic": loss}, len(rows))
                 total += loss.detach()
-        return {"Critic_Loss": total.item() / max(self.settings.epochs * len(episodes), 1)}
+            if is_taught:
+                metrics = self._copy_teacher(self.memory.sample(len(episodes), self.rng), optimize)
+        steps = max(self.settings.epochs * len(episodes), 1)
+        return metrics | {"Critic_Loss": total.item() / steps}
 
     def tensor(self, values: Array) -> Tensor:
         """A float32 copy on the model's device."""
@@ -72,6 +88,23 @@ class Algorithm(ABC):
         """One epoch of shuffled row numbers, in as many parts on every learner."""
         order = torch.as_tensor(self.rng.permutation(count), device=self.model.noise.device)
         yield from order.tensor_split(self._minibatches)
+
+    def policy_minibatches(
+        self, episodes: Episodes, observations: Tensor
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        """One epoch of row numbers, each part with the policy's mean actions in those rows.
+
+        A recurrent policy gets whole segments, and its gradient flows back through each.
+        """
+        if self.model.recurrence is None:
+            for rows in self.minibatches(len(episodes)):
+                yield rows, self.model.mean_actions(observations[rows])
+            return
+        for segments in self.minibatches(len(episodes.lengths)):
+            packed, sizes = episodes.pack(segments.cpu().numpy())
+            rows = torch.as_tensor(packed, device=observations.device)
+            batch_sizes = torch.as_tensor(sizes) if len(sizes) else None
+            yield rows, self.model.act(observations[rows], batch_sizes)[0]
 
     @torch.no_grad()
     def returns_and_values(self, episodes: Episodes, observations: Tensor) -> tuple[Tensor, Tensor]:
@@ -89,8 +122,27 @@ class Algorithm(ABC):
         return self.tensor(returns), values
 
     def critic_loss(self, observations: Tensor, returns: Tensor) -> Tensor:
-        errors = self.model.values(observations) - returns
-        return 0.5 * self.settings.critic_loss_scale * errors.square().sum()
+        if self.settings.reward_mode == "discounted":
+            returns = returns.clamp(0, 1)  # a style reward may pass 1
+        return self.settings.critic_loss_scale * self.model.value_loss(observations, returns)
+
+    def action_penalties(self, means: Tensor) -> Tensor:
+        """(n,) on the size of mean actions, and on half their squared excess over the bounds."""
+        settings, norm = self.settings, self.model.action_norm
+        penalties: Tensor = settings.action_weight * norm(means).square().sum(dim=-1)
+        if settings.action_bound_weight:
+            low, high = self.tensor(self.spec.action_low), self.tensor(self.spec.action_high)
+            excess = (means - means.clamp(low, high)) * norm.scale
+            penalties = penalties + settings.action_bound_weight * 0.5 * excess.square().sum(dim=-1)
+        return penalties
+
+    def _copy_teacher(self, replay: Episodes, optimize: Optimize) -> Metrics:
+        actions, total = self.tensor(replay.actions), self.tensor(np.zeros(()))
+        for rows, means in self.policy_minibatches(replay, self.tensor(replay.observations)):
+            loss = 0.5 * ((means - actions[rows]) * self.model.action_norm.scale).square().sum()
+            optimize({"actor": loss}, len(rows))
+            total += loss.detach()
+        return {"Actor_Loss": total.item() / max(len(replay), 1)}
 
 
 def mean_and_deviation(values: Tensor, optimize: Optimize) -> tuple[float, float]:

@@ -35,22 +35,15 @@ class Ppo(Algorithm):
 
         for _ in range(settings.epochs):
             sums = self.tensor(np.zeros(4))  # of the last epoch
-            for rows in self.minibatches(len(episodes)):
-                inputs = observations[rows]
-                means = model.mean_actions(inputs)
+            for rows, means in self.policy_minibatches(episodes, observations):
                 log_probabilities = model.log_probabilities(
                     means, actions[rows], temperatures[rows]
                 )
                 log_ratios = (log_probabilities - old_log_probabilities[rows]).clamp(-10, 10)
                 ratios = log_ratios.exp()
                 losses = clipped_surrogate(ratios, advantages[rows], settings.ratio_clip)
-                if settings.action_weight:
-                    sizes = model.action_norm(means).square().sum(dim=-1)
-                    losses = losses + settings.action_weight * sizes
-                if settings.action_bound_weight:
-                    losses = losses + settings.action_bound_weight * self._bound_losses(means)
-                actor_loss = (weights[rows] * losses).sum()
-                critic_loss = self.critic_loss(inputs, returns[rows])
+                actor_loss = (weights[rows] * (losses + self.action_penalties(means))).sum()
+                critic_loss = self.critic_loss(observations[rows], returns[rows])
                 optimize({"actor": actor_loss, "critic": critic_loss}, len(rows))
                 with torch.no_grad():
                     clipped = (weights[rows] * ((ratios - 1).abs() > settings.ratio_clip)).sum()
@@ -64,11 +57,6 @@ class Ppo(Algorithm):
             "Adv_Std": deviation,
             "Explained_Variance": 1 - (deviation / (spread + 1e-8)) ** 2,
         }
-
-    def _bound_losses(self, means: Tensor) -> Tensor:
-        """(n,) half the squared excess of the mean actions over their bounds, normalized."""
-        inside = means.clamp(self.tensor(self.spec.action_low), self.tensor(self.spec.action_high))
-        return 0.5 * ((means - inside) * self.model.action_norm.scale).square().sum(dim=-1)
 
 
 def clipped_surrogate(ratios: Tensor, advantages: Tensor, clip: float) -> Tensor:

@@ -1,7 +1,8 @@
 """Batched inference for actors on other ranks.
 
-A request is float32: the model's number, then the observations. A reply is the weights' version
-(an int64 in two slots), the deviations, then the means.
+A request is float32: the model's number, then a row per observation, which ends with its recurrent
+state. A reply is the weights' version (an int64 in two slots), the deviations, then a row per
+observation: its means and its next state.
 """
 
 from __future__ import annotations
@@ -15,13 +16,14 @@ from typing import Any, get_args
 import numpy as np
 import torch
 
-from env.spec import Array, EnvSpec
+from env.spec import Array
 from learning.actor import Actor
 from learning.distributed.transport import MpiGroup, Tag, wait_until
 from learning.evaluation import Score
 from learning.inference import Inference, LocalInference, ModelName, Reply
 from learning.memory import Segments
 from learning.messages import Directive, Order, Tally
+from learning.networks import Architecture
 from learning.timing import PhaseTimer
 
 log = logging.getLogger("kinemimic")
@@ -34,24 +36,29 @@ _UNDERUSED = 0.25  # share of the serving time in which the device works
 class RemoteInference(Inference):
     """An actor's end of the server."""
 
-    def __init__(self, world: MpiGroup, server: int, spec: EnvSpec) -> None:
-        self._world, self._server, self._actions = world, server, spec.action_size
+    def __init__(self, world: MpiGroup, server: int, architecture: Architecture) -> None:
+        self._world, self._server, self._actions = world, server, architecture.action_size
+        self.recurrent_size = architecture.recurrent_size
 
-    def infer(self, model: ModelName, observations: Array) -> Reply:
-        return self.submit(model, observations)()
+    def infer(self, model: ModelName, observations: Array, hidden: Array | None = None) -> Reply:
+        return self.submit(model, observations, hidden)()
 
-    def submit(self, model: ModelName, observations: Array) -> Callable[[], Reply]:
+    def submit(
+        self, model: ModelName, observations: Array, hidden: Array | None = None
+    ) -> Callable[[], Reply]:
         world, outputs = self._world, self._actions if model == "policy" else 1
-        request = np.append(np.float32(_MODELS.index(model)), observations.astype(np.float32))
-        answer = np.empty(2 + (1 + len(observations)) * outputs, np.float32)
+        inputs = self._inputs(observations, hidden).astype(np.float32)
+        request = np.append(np.float32(_MODELS.index(model)), inputs)
+        answer = np.empty(2 + outputs + len(inputs) * (outputs + self.recurrent_size), np.float32)
         receiving = world.expect_array(answer, self._server, Tag.INFERRED)
         sending = world.post_array(request, self._server, Tag.INFER)
 
         def collect() -> Reply:
             world.finish(sending)
             world.finish(receiving)
-            rows = answer[2:].reshape(-1, outputs)
-            return Reply(rows[1:], rows[0], int(answer[:2].view(np.int64)[0]))
+            version, deviations, rows = np.split(answer, [2, 2 + outputs])
+            means, states = np.hsplit(rows.reshape(len(inputs), -1), [outputs])
+            return Reply(means, deviations, int(version.view(np.int64)[0]), states)
 
         return collect
 
@@ -97,7 +104,7 @@ class InferenceServer:
     ) -> None:
         self._world, self._actors, self._inference, self._timer = world, actors, inference, timer
         self._full_rows, self._deadline = full_rows, deadline
-        self._width = inference.model.architecture.observation_size
+        self._width = inference.model.architecture.observation_size + inference.recurrent_size
         self._on_gpu = inference.model.noise.is_cuda
         rows = full_rows + largest_request  # the last request may overfill it
         self._batch = torch.empty((rows, self._width), pin_memory=self._on_gpu).numpy()
@@ -172,12 +179,13 @@ class InferenceServer:
     def _run_batch(self) -> None:
         with self._timer("infer"):
             started, rows = time.perf_counter(), self._waiting[-1].rows.stop
-            reply = self._inference.infer(self._model, self._batch[:rows])
+            reply = self._inference.answer(self._model, self._batch[:rows])
             finished = time.perf_counter()
             version = np.array([reply.version], np.int64).view(np.float32)
             self._replies = [each for each in self._replies if not each[0].Test()]
+            outputs = np.hstack([reply.means, reply.hidden])
             for request in self._waiting:
-                answer = np.hstack([version, reply.deviations, reply.means[request.rows].ravel()])
+                answer = np.hstack([version, reply.deviations, outputs[request.rows].ravel()])
                 sending = self._world.post_array(answer, request.actor, Tag.INFERRED)
                 self._replies.append((sending, answer))
                 self._sums["latency"] += finished - request.arrived

@@ -116,9 +116,7 @@ class ParameterServer:
 
     @torch.no_grad()
     def _decay_weights(self, group: str) -> None:
-        decay = (
-            self._agent.actor_weight_decay if group == "actor" else self._agent.critic_weight_decay
-        )
+        decay = getattr(self._agent, f"{group}_weight_decay")
         for parameter in self._optimizers[group].param_groups[0]["params"] if decay else ():
             if parameter.ndim == 2:
                 parameter.grad.add_(parameter, alpha=decay)
@@ -127,8 +125,7 @@ class ParameterServer:
 def _optimizer(
     agent: AgentSettings, group: str, parameters: list[nn.Parameter]
 ) -> torch.optim.Optimizer:
-    stepsize = agent.actor_stepsize if group == "actor" else agent.critic_stepsize
-    momentum = agent.actor_momentum if group == "actor" else agent.critic_momentum
+    stepsize, momentum = (getattr(agent, f"{group}_{key}") for key in ("stepsize", "momentum"))
     if agent.optimizer == "soap":
         return Soap(parameters, stepsize, momentum)
     if agent.optimizer == "adam":

@@ -12,11 +12,12 @@ from env.spec import Array
 from learning.models.onnx_file import GraphError, OnnxFile, Port
 
 MEANS = "deterministic_continuous_actions"
+RECURRENT_IN, RECURRENT_OUT = "recurrent_in", "recurrent_out"
 _KINDS = "continuous", "discrete"
 _OBSERVATION_NAMES = {2: r"vector_observation|visual_observation_\d+", 3: r"obs_\d+"}
 _OTHER_INPUTS = (
     "action_masks",
-    "recurrent_in",
+    RECURRENT_IN,
     "prev_action",
     "epsilon",
     "batch_size",
@@ -107,10 +108,11 @@ def find_obstacles(info: ModelInfo) -> Iterator[str]:
     elif ports[0].type != "float32" or [*map(type, ports[0].shape)] != [str, int]:
         yield f"its observation is {ports[0].type} {list(ports[0].shape)}, not float32 [batch, n]"
     for name in _OTHER_INPUTS:
-        if name in info.inputs:
+        if name in info.inputs and not (name == RECURRENT_IN and info.memory_size):
             yield f"it needs the input {name}, which the environment does not give"
-    if info.memory_size:
-        yield f"it has a memory of {info.memory_size}, and recurrent models are not supported"
+    state = info.inputs.get(RECURRENT_IN)
+    if info.memory_size and state and state.shape[1:] != (1, info.memory_size):
+        yield f"its {RECURRENT_IN} is {list(state.shape)}, not [batch, 1, {info.memory_size}]"
     if info.discrete_action_size:
         yield f"it has {info.discrete_action_size} discrete actions, and the environment has none"
 
@@ -137,7 +139,7 @@ def _check_inputs(info: ModelInfo) -> Iterator[str]:
         yield "it has no observation input, such as obs_0"
     if info.discrete_action_size and "action_masks" not in info.inputs:
         yield "it has discrete actions, but no input action_masks"
-    for name, ports in (("recurrent_in", info.inputs), ("recurrent_out", info.outputs)):
+    for name, ports in ((RECURRENT_IN, info.inputs), (RECURRENT_OUT, info.outputs)):
         if info.memory_size and name not in ports:
             yield f"its memory_size is {info.memory_size}, but it has no {name}"
 

@@ -18,8 +18,9 @@ import torch
 from torch import nn
 
 from env.spec import Array, InputError
+from learning.layers import linear_layers
 from learning.models import tf1
-from learning.networks import Architecture, Model, linear_layers
+from learning.networks import Architecture, Model
 
 # What a checkpoint does not record is as in DeepMimic's imitation agents.
 _DISCOUNT, _LEGACY_NOISE = 0.95, 0.05
@@ -36,7 +37,9 @@ def read_checkpoint(prefix: Path) -> Checkpoint:
     stored = tf1.read_variables(prefix)
     variables = {name.removeprefix("agent/"): value for name, value in stored.items()}
     if np.size(variables.get("resource/g_norm/mean", ())):
-        raise InputError(f"{prefix}: the policy takes a goal, and task scenes are not supported")
+        raise InputError(
+            f"{prefix}: the checkpoints of task scenes, which take a goal, are not supported"
+        )
     is_legacy = f"{_HEAD}/mean/kernel" not in variables
     try:
         return Checkpoint(_model(variables, is_legacy), is_legacy)

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
+from learning.layers import GatedMlp, linear_layers
+from learning.models.contract import RECURRENT_IN, RECURRENT_OUT
 from learning.models.onnx_file import CHECKSUM_KEY, UNSEALED, checksum
 from learning.networks import Model
 
 OPSET, IR_VERSION = 9, 6  # as in ML-Agents' own models
 # Beyond the contract; Unity ignores outputs that it does not know.
 DEVIATIONS, VALUE = "action_deviations", "critic_value"
-_ACTIVATIONS = {nn.ELU: "Elu", nn.ReLU: "Relu"}
+_ACTIVATIONS: dict[type, str] = {nn.ELU: "Elu", nn.ReLU: "Relu"}
 
 
 class _Graph:
@@ -31,28 +34,80 @@ class _Graph:
         self.constants.append(numpy_helper.from_array(np.asarray(numbers, np.float32), name))
         return name
 
-    def node(self, operator: str, *inputs: str, name: str = "") -> str:
+    def node(self, operator: str, *inputs: str, name: str = "", **attributes: Any) -> str:
         name = name or f"{operator.lower()}_{len(self.nodes)}"
-        self.nodes.append(helper.make_node(operator, inputs, [name], name))
+        self.nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))
         return name
 
-    def network(self, layers: nn.Sequential, flow: str) -> str:
-        for layer in layers:
-            if isinstance(layer, nn.Linear):
-                weight, bias = self.constant(layer.weight.T), self.constant(layer.bias)
-                flow = self.node("Gemm", flow, weight, bias)
-            else:
-                flow = self.node(_ACTIVATIONS[type(layer)], flow)
+    def affine(self, flow: str, weight: Tensor, bias: Tensor) -> str:
+        return self.node("Gemm", flow, self.constant(weight.T), self.constant(bias))
+
+    def columns(self, flow: str, start: int, stop: int) -> str:
+        return self.node("Slice", flow, axes=[1], starts=[start], ends=[stop])
+
+    def network(self, network: nn.Module, flow: str) -> str:
+        if isinstance(network, GatedMlp):
+            return self._gated(network, flow)
+        if isinstance(network, nn.Linear):
+            return self.affine(flow, network.weight, network.bias)
+        if not isinstance(network, nn.Sequential):
+            return self.node(_ACTIVATIONS[type(network)], flow)
+        for layer in network:
+            flow = self.network(layer, flow)
         return flow
+
+    def gru(self, gru: nn.GRU, flow: str, state: str) -> str:
+        """One step, spelt out in the operators that the rest of the graph uses."""
+        weights = dict(gru.named_parameters())
+        seen, kept = (
+            [
+                self.affine(source, weight, bias)
+                for weight, bias in zip(
+                    weights[f"weight_{kind}_l0"].chunk(3),
+                    weights[f"bias_{kind}_l0"].chunk(3),
+                    strict=True,
+                )
+            ]
+            for source, kind in ((flow, "ih"), (state, "hh"))
+        )
+        reset, keep = (self.node("Sigmoid", self.node("Add", seen[i], kept[i])) for i in (0, 1))
+        new = self.node("Tanh", self.node("Add", seen[2], self.node("Mul", reset, kept[2])))
+        return self.node("Add", new, self.node("Mul", keep, self.node("Sub", state, new)))
+
+    def value(self, model: Model, flow: str) -> str:
+        values = [self.network(critic, flow) for critic in model.critics]
+        if model.support:
+            centres = self.constant(model.support.centres[:, None])
+            values = [self.node("MatMul", self.node("Softmax", each), centres) for each in values]
+        return self.node("Mean", *values) if len(values) > 1 else values[0]
+
+    def _gated(self, network: GatedMlp, flow: str) -> str:
+        *hidden, last = network.plain
+        end = linear_layers(network)[0].in_features
+        context = self.network(network.context, self.columns(flow, end - network.goal_size, end))
+        for gate, linear, activation in zip(network.gates, hidden[::2], hidden[1::2], strict=True):
+            gates, width = self.network(gate, context), linear_layers(gate)[-1].out_features // 2
+            half_scale = self.node("Sigmoid", self.columns(gates, 0, width))
+            flow = self.node("Mul", self.network(linear, flow), half_scale)
+            flow = self.node("Sum", flow, flow, self.columns(gates, width, 2 * width))
+            flow = self.network(activation, flow)
+        return self.network(last, flow)
 
 
 def to_onnx(model: Model, metadata: Mapping[str, str]) -> bytes:
     """The whole file. The graph takes raw observations and gives raw actions."""
-    graph, actions = _Graph(), model.architecture.action_size
+    graph, shape = _Graph(), model.architecture
+    actions, memory = shape.action_size, shape.recurrent_size
     inner, outer = model.observation_norm, model.action_norm
     shifted = graph.node("Add", "obs_0", graph.constant(inner.offset))
-    normalized = graph.node("Mul", shifted, graph.constant(inner.scale))
-    scaled = graph.node("Div", graph.network(model.actor, normalized), graph.constant(outer.scale))
+    for_actor = for_critic = graph.node("Mul", shifted, graph.constant(inner.scale))
+    if model.recurrence is not None:
+        before = graph.node("Squeeze", RECURRENT_IN, axes=[1])
+        after = graph.gru(model.recurrence, for_actor, before)
+        graph.node("Unsqueeze", after, axes=[1], name=RECURRENT_OUT)
+        for_actor = graph.node("Concat", after, for_actor, axis=1)
+        for_critic = graph.node("Concat", before, for_critic, axis=1)
+    scaled = graph.node("Div", graph.network(model.actor, for_actor), graph.constant(outer.scale))
     means = graph.node(
         "Sub", scaled, graph.constant(outer.offset), name="deterministic_continuous_actions"
     )
@@ -61,14 +116,14 @@ def to_onnx(model: Model, metadata: Mapping[str, str]) -> bytes:
     graph.node("Add", means, noise, name="continuous_actions")
     for name, source in (
         ("version_number", graph.constant([3])),
-        ("memory_size", graph.constant([0])),
+        ("memory_size", graph.constant([memory])),
         ("continuous_action_output_shape", graph.constant([actions])),
         (DEVIATIONS, deviations),
-        (VALUE, graph.network(model.critic, normalized)),
+        (VALUE, graph.value(model, for_critic)),
     ):
         graph.node("Identity", source, name=name)
 
-    inputs = [_floats("obs_0", "batch", model.architecture.observation_size)]
+    inputs = [_floats("obs_0", "batch", shape.observation_size)]
     outputs = [
         _floats("version_number", 1),
         _floats("memory_size", 1),
@@ -78,6 +133,9 @@ def to_onnx(model: Model, metadata: Mapping[str, str]) -> bytes:
         _floats(DEVIATIONS, actions),
         _floats(VALUE, "batch", 1),
     ]
+    if memory:
+        inputs.append(_floats(RECURRENT_IN, "batch", 1, memory))
+        outputs.append(_floats(RECURRENT_OUT, "batch", 1, memory))
     file = helper.make_model(
         helper.make_graph(graph.nodes, "policy", inputs, outputs, graph.constants),
         producer_name="Kinemimic",

@@ -1,0 +1,53 @@
+"""What the tasks that start on a clip share."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from env.kinematics import Kinematics
+from env.scene import Mode, Scene
+from env.spec import Array, EnvSpec
+from env.tasks.actions import ACTIONS
+from env.tasks.base import Task, choose
+from env.tasks.observations import OBSERVATIONS
+from env.tasks.reference import Reference
+
+
+class ClipTask(Task):
+    """Keeps a reference for each character, and observes and acts in the scene's layouts."""
+
+    def __init__(self, scene: Scene, num_envs: int, mode: Mode) -> None:
+        super().__init__(scene, num_envs, mode)
+        self.settings = settings = scene.task
+        self.reference = Reference(scene.motions, num_envs, 1 / scene.physics.control_rate)
+        self._observe = choose(OBSERVATIONS, settings.observation_layout, "observation_layout")
+        self._actions = choose(ACTIONS, settings.action_layout, "action_layout")(scene.character)
+        self.spec = EnvSpec(
+            settings.observation_layout,
+            self._observe(self.reference, self.reference.state, self.reference.everyone).shape[1],
+            settings.action_layout,
+            self._actions.mean,
+            self._actions.std,
+            self._actions.low,
+            self._actions.high,
+        )
+
+    def steps_to_finish(self, ids: Array) -> Array:
+        motions, clip_ids = self.scene.motions, self.reference.clip_ids[ids]
+        hold = self.settings.hold_end_frame if self.mode == "train" else 0.0
+        seconds = motions.seconds[clip_ids] + hold - self.reference.times[ids]
+        steps = np.maximum(np.ceil(seconds / self.reference.step_seconds - 1e-6), 1)
+        return np.where(motions.loops[clip_ids], np.inf, steps)
+
+    def observe(self, state: Kinematics, ids: Array) -> Array:
+        return self._observe(self.reference, state, ids)
+
+    def targets(self, actions: Array) -> Array:
+        return self._actions.targets(self.reference, actions)
+
+    def _start_at(
+        self, ids: Array, clip_ids: Array, times: Array, rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        headings = rng.uniform(-np.pi, np.pi, len(ids)) * self.settings.enable_rand_rot_reset
+        self.reference.restart(ids, clip_ids, times, headings)
+        return self.reference.state.pose[ids], self.reference.state.velocity[ids]

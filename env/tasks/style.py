@@ -1,0 +1,99 @@
+"""The task of moving as the clips do, with no reference to follow: AMP's `imitate_amp`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from env import kinematics, rotation
+from env.kinematics import Kinematics
+from env.scene import Mode, Scene
+from env.spec import Array, StyleSpec
+from env.tasks.base import Verdict
+from env.tasks.clip_task import ClipTask
+from env.tasks.motion_features import MotionFeatures
+from env.tasks.time_warp import TimeWarp
+
+_WARP_SECONDS = 20.0  # the length of a test
+_ERROR_SCALE = 5.0  # 1/m
+
+
+class Style(ClipTask):
+    """Starts on a clip, and hands each step's motion to a discriminator.
+
+    Its own reward only scores the result: it falls with the time-warped error from that clip.
+    """
+
+    layouts = ("body", "absolute")
+    goal_size = 0
+
+    def __init__(self, scene: Scene, num_envs: int, mode: Mode) -> None:
+        super().__init__(scene, num_envs, mode)
+        step_seconds, character = self.reference.step_seconds, scene.character
+        local_root = self.settings.enable_amp_obs_local_root
+        self._features = MotionFeatures(scene.motions, step_seconds, local_root)
+        self._earlier = self.reference.at(self.reference.everyone)  # the state before this step
+        self._warp = None
+        if mode != "train" or not self.goal_size:
+            window = max(round(_WARP_SECONDS / step_seconds), 1)
+            self._warp = TimeWarp(num_envs, len(character.joints), window)
+        size = self._features(self._earlier, self._earlier).shape[1]
+        self.spec = replace(
+            self.spec,
+            observation_size=self.spec.observation_size + self.goal_size,
+            goal_size=self.goal_size,
+            style=StyleSpec(size, self._features.sample, has_task=self.goal_size > 0),
+        )
+        if self.settings.action_layout == "absolute":  # an untrained policy holds the mean pose
+            poses = np.concatenate([clip.poses for clip in scene.clips])
+            self.spec = replace(self.spec, action_mean=self.actions_for(poses).mean(axis=0))
+
+    def start(
+        self, ids: Array, rng: np.random.Generator, time: float | None = None
+    ) -> tuple[Array, Array]:
+        motions = self.scene.motions
+        clip_ids = motions.draw(len(ids), rng)
+        times = rng.random(len(ids)) * motions.seconds[clip_ids]
+        if time is not None:
+            times[:] = time
+        start = self._start_at(ids, clip_ids, times, rng)
+        self._earlier[ids] = self.reference.state[ids]
+        if self._warp:
+            self._warp.restart(ids)
+        return start
+
+    def steps_to_finish(self, ids: Array) -> Array:
+        """A clip's end ends only the scoring or playing of that clip."""
+        is_endless = self.mode == "train" or self.goal_size
+        return np.full(len(ids), np.inf) if is_endless else super().steps_to_finish(ids)
+
+    def advance(self, state: Kinematics, fallen: Array) -> Verdict:
+        settings, reference = self.settings, self.reference
+        reference.advance(state.pose, settings.sync_char_root_pos, settings.sync_char_root_rot)
+        styles = self._features(self._earlier, state)
+        self._earlier = state[reference.everyone]
+        rewards, metrics = np.zeros(self.num_envs), {}
+        if self._warp:
+            growth, errors = self._warp.add(self._shape(state), self._shape(reference.state))
+            rewards, metrics = (
+                np.exp(-_ERROR_SCALE * errors),
+                {"time_warped_error_cm": 100 * growth},
+            )
+        return Verdict(rewards, fallen, metrics, styles)
+
+    def actions_for(self, targets: Array) -> Array:
+        """(n, actions) that give these (n, pose) PD targets, in a layout of rotation vectors."""
+        character = self.scene.character
+        rest = np.tile(character.rest_pose(), (len(targets), 1))
+        return kinematics.difference(character, rest, targets)[:, 6:]
+
+    def _shape(self, state: Kinematics) -> Array:
+        """(envs, joints, 3) from the root, which itself stands for its height."""
+        points = state.joint_positions - state.pose[:, None, :3]
+        points[:, 0, 1] = state.pose[:, 1]
+        if not (self.goal_size or self.settings.enable_amp_obs_local_root):
+            return points
+        return rotation.rotate(
+            rotation.about_y(-rotation.heading(state.pose[:, None, 3:7])), points
+        )

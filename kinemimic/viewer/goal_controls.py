@@ -1,0 +1,62 @@
+"""The viewer's controls for steering a character, or placing its target."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import viser
+
+from env import rotation
+from env.spec import Array
+from env.tasks.steering import Heading, Steering, Target
+from kinemimic.viewer.stage import Stage
+
+
+class GoalControls:
+    """Goals are random, as in training, until the user gives one."""
+
+    def __init__(
+        self,
+        gui: viser.GuiApi,
+        stage: Stage,
+        task: Steering,
+        later: Callable[[Callable[[], None]], None],
+    ) -> None:
+        """`later` runs an action on the simulation's thread."""
+        self._task = task
+        with gui.add_folder("Goal"):
+            self._random = gui.add_checkbox("Random", True)
+            if isinstance(task, Heading):
+                slowest, fastest = task.settings.speed_range
+                heading = gui.add_slider("Heading", -180, 180, 1, 0, marks=(), hint="degrees")
+                speed = gui.add_slider(
+                    "Pace (m/s)", slowest, fastest + 0.01, 0.01, slowest, marks=()
+                )
+                speed.visible = slowest < fastest
+                for slider in (heading, speed):
+                    slider.on_update(
+                        lambda _: later(lambda: self._steer(heading.value, speed.value))
+                    )
+            gui.add_markdown("Click the floor to send the character there.")
+        stage.on_floor_click(lambda point: later(lambda: self._send_to(point)))
+
+    def update(self) -> None:
+        self._task.is_commanded = not self._random.value
+
+    def _steer(self, degrees: float, speed: float) -> None:
+        assert isinstance(self._task, Heading)
+        self._task.headings[:], self._task.speeds[:] = math.radians(degrees), speed
+        self._take_over()
+
+    def _send_to(self, point: Array) -> None:
+        task = self._task
+        if isinstance(task, Target):
+            task.points[:] = point
+        elif isinstance(task, Heading):
+            task.headings[:] = rotation.bearing(point - task.roots)
+        self._take_over()
+
+    def _take_over(self) -> None:
+        self._random.value = False
+        self.update()

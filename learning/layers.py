@@ -1,0 +1,70 @@
+"""The stacks of layers that actors, critics and discriminators are made of."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+_CONTEXT_WIDTH, _GATE_WIDTH = 128, 64  # DeepMimic's
+
+
+class Mlp(nn.Sequential):
+    """Linear layers, with the activation after all but the last."""
+
+    def __init__(self, widths: tuple[int, ...], activation: str) -> None:
+        layers: list[nn.Module] = []
+        for inputs, outputs in pairwise(widths):
+            layers += [nn.Linear(inputs, outputs), nn.ELU() if activation == "elu" else nn.ReLU()]
+        super().__init__(*layers[:-1])
+        self.learns_in_bfloat16 = False
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if not (self.learns_in_bfloat16 and torch.is_grad_enabled()):
+            outputs: Tensor = super().forward(inputs)
+            return outputs
+        *hidden, last = self
+        with torch.autocast(inputs.device.type, torch.bfloat16):
+            for layer in hidden:
+                inputs = layer(inputs)
+        outputs = last(inputs.float())  # eight bits of a value would drown the advantages
+        return outputs
+
+
+class GatedMlp(nn.Module):
+    """DeepMimic's task network: the goal, which ends the inputs, scales and shifts each layer."""
+
+    def __init__(self, widths: tuple[int, ...], activation: str, goal_size: int) -> None:
+        super().__init__()
+        self.goal_size = goal_size
+        self.context = nn.Sequential(nn.Linear(goal_size, _CONTEXT_WIDTH), nn.ReLU())
+        self.gates = nn.ModuleList(
+            Mlp((_CONTEXT_WIDTH, _GATE_WIDTH, 2 * width), "relu") for width in widths[1:-1]
+        )
+        self.plain = Mlp(widths, activation)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        context = self.context(inputs[:, -self.goal_size :])
+        *hidden, last = self.plain
+        for gate, linear, activation in zip(self.gates, hidden[::2], hidden[1::2], strict=True):
+            scale, shift = gate(context).chunk(2, dim=1)
+            inputs = activation(2 * scale.sigmoid() * linear(inputs) + shift)
+        outputs: Tensor = last(inputs)
+        return outputs
+
+
+def linear_layers(network: nn.Module) -> list[nn.Linear]:
+    """From input to output, less any gates."""
+    stack = network.plain if isinstance(network, GatedMlp) else network
+    return [layer for layer in stack.children() if isinstance(layer, nn.Linear)]
+
+
+def initialize(network: nn.Module, last_bound: float, generator: torch.Generator) -> None:
+    """Uniform weights, within `last_bound` in the output layer, and no biases."""
+    last = linear_layers(network)[-1]
+    for layer in network.modules():
+        if isinstance(layer, nn.Linear):
+            bound = last_bound if layer is last else layer.in_features**-0.5
+            nn.init.uniform_(layer.weight, -bound, bound, generator)
+            nn.init.zeros_(layer.bias)
