@@ -43,10 +43,10 @@ class EpisodeSettings(Settings):
     """Whether such contact counts as a fall."""
     enable_fall_end: bool = True
     """Whether a fall ends a training episode."""
-    time_lim_min: float = Field(10.0, gt=0)
-    """Shortest time limit of a training episode, in seconds."""
-    time_lim_max: float = Field(10.0, gt=0)
-    """Longest such limit."""
+    time_lim_min: float = Field(2.0, gt=0)
+    """Shortest time limit of a training episode, in seconds. In AMP's scenes the default is 10."""
+    time_lim_max: float = Field(6.0, gt=0)
+    """Longest such limit; 10 in AMP's scenes."""
     time_lim_exp: float = Field(1.0, gt=0)
     """Mean of the exponential draw, under --timer_type exp."""
     time_end_lim_min: float | None = Field(None, gt=0)
@@ -119,9 +119,9 @@ class TaskSettings(Settings):
     """Training only: share of the reward that is lost with the reference's momentum and tilt."""
     helping_share: float = Field(0.6, ge=0, le=1)
     """Training only: share of the budget in which a force may help where episodes keep failing."""
-    hard_start_share: float = Field(0.2, ge=0, le=1)
-    """Share of training episodes that start just before the moments at which others failed.
-    Above 0, the others also favour the start of a clip that does not loop."""
+    hard_start_share: float = Field(0.3, ge=0, le=1)
+    """Share of training episodes that start just before others failed, or where those that failed
+    early started. Above 0, the others also favour the start of a clip that does not loop."""
     extra_rewards: tuple[str, ...] = ()
     """Training only: names of reward terms that you registered."""
     enable_amp_obs_local_root: bool = True

@@ -42,7 +42,7 @@ def load_agent(arguments: Arguments, known: Scene | None = None) -> dict[str, An
 
     A `known` scene (a checkpoint's) that is in one of DeepMimic's layouts keeps it.
     """
-    scene = arguments.build(TaskSettings, known and known.task.model_dump()).scene
+    scene = arguments.build(TaskSettings, known.task.model_dump() if known else {}).scene
     is_style = scene in TASKS and issubclass(TASKS[scene], Style)
     usual = "data/agents/amp.yaml" if is_style else FileSettings().agent_files
     defaults = read_agent_file(arguments.find("agent_files", usual)) | {"agent_files": usual}

@@ -42,7 +42,7 @@ def build_scene(
         base |= group.model_dump()
     base |= defaults or {}
     if task := TASKS.get(arguments.build(TaskSettings, base).scene):
-        base = dict(zip(("observation_layout", "action_layout"), task.layouts, strict=True)) | base
+        base = task.defaults | base
     scene = Scene(
         character,
         clips,

@@ -84,14 +84,16 @@ class Episodes:
 
         `values` are those of `observations`. A segment that timed out or was cut goes on from its
         `final_values`; after a failure comes 0, and after success `success_value`. An
-        `average_reward` is subtracted from each reward; nothing is then discounted or bounded.
+        `average_reward` is subtracted from both and from each reward, and nothing is discounted.
         """
         endings = self._flags[(self._firsts + self.lengths - 1) % len(self._rows)]
-        returns = (1 - discount) * (self.rewards - (average_reward or 0.0))
-        if average_reward is not None:
-            discount, success_value = 1.0, 0.0
         ahead = np.where(endings & Flag.SUCCEEDED, success_value, final_values)
         ahead[endings & Flag.FAILED > 0] = 0.0
+        returns = (1 - discount) * (self.rewards - (average_reward or 0.0))
+        if average_reward is not None:
+            # Were a fall worth 0 here too, it would be as good as an average state.
+            ahead[endings & (Flag.FAILED | Flag.SUCCEEDED) > 0] -= average_reward
+            discount = 1.0
         end = len(returns)
         for count in self.batch_sizes[::-1]:
             step = slice(end - count, end)

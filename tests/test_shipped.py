@@ -1,11 +1,16 @@
 """The presets and policies that ship with the package."""
 
+import math
+from contextlib import closing
+
 import pytest
 
 import kinemimic
+from env.settings import TaskSettings
 from kinemimic.agent_file import read_agent_file
 from kinemimic.cli import main
 from kinemimic.config import read_arg_file
+from kinemimic.viewer.simulation import Simulation
 from learning.settings import AgentSettings
 from tests.processes import ROOT
 
@@ -33,12 +38,29 @@ def test_each_policy_is_small_has_a_preset_and_performs_its_clip(path):
         observations = step.observations
         rewards.append(step.rewards.mean())
     env.close()
-    assert sum(rewards) / len(rewards) > 0.65
+    assert sum(rewards) / len(rewards) > 0.65 or env.spec.goal_size  # a goal takes longer to reach
+
+
+def test_the_heading_policy_turns_round_and_the_target_policy_goes_back_for_its_target():
+    for scene in ("heading", "target"):
+        policy = kinemimic.load_policy(f"data/policies/amp_{scene}_humanoid3d_walk.pt")
+        with closing(Simulation(policy, True, 1.0, 0)) as simulation:
+            task = simulation.steering
+            task.is_commanded = True
+            if scene == "heading":
+                task.headings[:] = math.pi
+            else:
+                task.points[:] = -4, 0, 0
+            x, _, z = simulation.advance(9.0).pose[:3]
+        assert simulation.falls == 0
+        assert x < -3.4 and abs(z) < 0.5 * abs(x)
 
 
 @pytest.mark.parametrize("path", PRESETS, ids=lambda path: path.stem)
 def test_each_preset_loads_and_tunes_nothing(path):
     allowed = {"motion_file", "fall_contact_bodies", "enable_char_contact_fall", "max_samples"}
+    if "_amp_" in path.name:  # these also say what their task is
+        allowed |= {"teacher_file", *TaskSettings.model_fields}
     assert set(read_arg_file(path)) <= allowed | {"model_files", "train_agents"}
     assert main(["--arg_file", str(path), "--dry_run", "true"]) == 0
 

@@ -4,11 +4,12 @@ import copy
 import json
 import sys
 import time
+from dataclasses import replace
 
 import numpy as np
 import torch
 
-from env.spec import Done, EnvSpec, Step, VecEnv
+from env.spec import Done, EnvSpec, Step, StyleSpec, VecEnv
 from learning import job
 from learning.distributed import transport
 from learning.networks import Model
@@ -61,6 +62,59 @@ class Drift(VecEnv):
         return (500 + 40 * self.points).astype(np.float32)
 
 
+class Tethered(Drift):
+    """It drifts back instead, and so never fails, but is wanted at one side."""
+
+    def step(self, actions):
+        self.points = 0.5 * self.points + 0.25 * (actions - 3.0)
+        self.ages += 1
+        done = np.where(self.ages >= self.EPISODE, Done.TIMED_OUT, Done.RUNNING)
+        rewards = np.exp(-np.square(self.points - (0.85, 0.0)).sum(axis=1))
+        return Step(self._observe(), rewards, done, self.EPISODE - self.ages)
+
+
+class Shown(Drift):
+    """A teacher, who undoes the drift, acts in the agent's place."""
+
+    def step(self, actions):
+        shown = 3.0 - 1.3 / 0.25 * self.points
+        return replace(super().step(shown + self.rng.normal(size=shown.shape)), demonstration=shown)
+
+
+class Forgery(Drift):
+    """The same point, with nothing to learn from but examples of where it should be."""
+
+    spec = replace(
+        SPEC, style=StyleSpec(2, lambda count, rng: rng.normal(0, 0.3, (count, 2)), has_task=False)
+    )
+
+    def step(self, actions):
+        return replace(super().step(actions), styles=self.points)
+
+
+class Recall(Drift):
+    """The point is shown once, at the start; every action after that is to repeat it."""
+
+    EPISODE = 5
+
+    def reset(self, ids=None):
+        ids = np.arange(self.num_envs) if ids is None else ids
+        self.points[ids], self.ages[ids] = self.rng.choice([-0.7, 0.7], (len(ids), 1)), 0
+        return self._observe()[ids]
+
+    def step(self, actions):
+        rewards = np.exp(-np.square(actions - 3.0 - self.points).sum(axis=1))
+        self.ages += 1
+        done = np.where(self.ages >= self.EPISODE, Done.SUCCEEDED, Done.RUNNING)
+        return Step(self._observe(), rewards, done, self.EPISODE - self.ages)
+
+    def _observe(self):
+        return (self.points * (self.ages == 0)[:, None]).astype(np.float32)
+
+
+ENVS = {kind.__name__: kind for kind in (Drift, Forgery, Recall, Tethered)}
+
+
 class Notebook:
     """A trainer's output, kept in memory."""
 
@@ -80,33 +134,36 @@ class Notebook:
         self.checkpoints.append(copy.deepcopy(state))
 
 
-def train(agent=None, run=None, seed=0, make_env=None, checkpoint=None, notebook=None, **more):
+def train(
+    agent=None, run=None, seed=0, make_env=None, checkpoint=None, notebook=None, kind=Drift, **more
+):
     torch.set_num_threads(1)
     world = transport.connect()
     agent = AgentSettings(**AGENT | (agent or {}))
     run = RunSettings(**{"max_samples": 12_000, "test_episodes": 16} | (run or {}))
-    make_env = make_env or (lambda purpose, count: Drift(count))
-    work = job.Job(make_env, SPEC, Model.untrained(SPEC, agent, seed), agent, run, seed, **more)
+    make_env = make_env or (lambda purpose, count: kind(count))
+    model = Model.untrained(kind.spec, agent, seed)
+    work = job.Job(make_env, kind.spec, model, agent, run, seed, **more)
     notebook = (notebook or Notebook()) if world.rank == 0 else None
     roles = job.agree_on_roles(world, run, job.usable_gpus(run))
     return job.run(work, world, roles, notebook, time.monotonic(), checkpoint), notebook
 
 
 def main():
-    """Takes a JSON list of `{agent, run, slow_rank}`, and prints one of results."""
+    """Takes a JSON list of `{agent, run, env, slow_rank}`, and prints one of results."""
     world, results = transport.connect(), []
     for case in json.loads(sys.argv[1]):
-        steps = []
+        steps, kind = [], ENVS[case.get("env", "Drift")]
 
         def before_step(case=case, steps=steps):
             steps.append(1)
             if world.rank == case.get("slow_rank"):
                 time.sleep(0.15)
 
-        def make_env(purpose, count, before_step=before_step):
-            return Drift(count) if purpose == "test" else Drift(count, before_step)
+        def make_env(purpose, count, before_step=before_step, kind=kind):
+            return kind(count) if purpose == "test" else kind(count, before_step)
 
-        trainer, notebook = train(case.get("agent"), case.get("run"), make_env=make_env)
+        trainer, notebook = train(case.get("agent"), case.get("run"), make_env=make_env, kind=kind)
         steps_by_rank = world.gather(len(steps))
         if trainer:
             results.append({

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -30,7 +30,7 @@ class Task(ABC):
     """What the character is to do. The environment owns the engine, falls, timers and pushes."""
 
     spec: EnvSpec
-    layouts = ("tracking", "reference_offset")  # of observations and actions, unless keys say
+    defaults: ClassVar[dict[str, Any]] = {}  # by key, where they differ from the usual ones
 
     def __init__(self, scene: Scene, num_envs: int, mode: Mode) -> None:
         self.scene, self.num_envs, self.mode = scene, num_envs, mode

@@ -33,11 +33,7 @@ class HelpingHand:
         self._slot_counts = np.ceil(motions.seconds / _SLOT_SECONDS).astype(int)
         self._first_slots = self._slot_counts.cumsum() - self._slot_counts
         self._strengths = np.zeros(self._slot_counts.sum())
-        self._start_times = np.zeros(len(reference.times))
         self.ceiling = 0.0  # on every strength, in [0, 1]
-
-    def restart(self, ids: Array) -> None:
-        self._start_times[ids] = self._reference.times[ids]
 
     def wrenches(self, state: Kinematics) -> Array:
         """(envs, 6) the force, then the torque, for the coming step; world axes."""
@@ -58,7 +54,7 @@ class HelpingHand:
         passed = self._slots(clip_ids, times)
         np.subtract.at(self._strengths, passed, fall)
         before = times[failed, None] - np.arange(0.0, _BLAMED_SECONDS, _SLOT_SECONDS)
-        episodes, steps_back = np.nonzero(before >= self._start_times[failed, None])
+        episodes, steps_back = np.nonzero(before >= self._reference.start_times[failed, None])
         blamed = self._slots(clip_ids[failed][episodes], before[episodes, steps_back])
         np.add.at(self._strengths, blamed, _RISE)
         changed = np.append(passed, blamed)

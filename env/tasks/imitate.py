@@ -17,6 +17,8 @@ from env.tasks.helping_hand import HelpingHand
 
 _REMEMBERED_FAILURES = 256
 _RUN_UP = (0.2, 1.0)  # seconds before a failure at which a hard start begins
+# A failure this soon is blamed on the start too: a clip's state can be hard to be dropped into.
+_EARLY_SECONDS = 2.5
 
 
 class Imitate(ClipTask):
@@ -31,7 +33,8 @@ class Imitate(ClipTask):
             for name in (settings.extra_rewards if mode == "train" else ())
         }
         self._weights = reward.WEIGHTS | {name: term[0] for name, term in self._extra_terms.items()}
-        self._failures: deque[tuple[int, float]] = deque(maxlen=_REMEMBERED_FAILURES)  # clip, time
+        # Each is a clip, and the times at which its episode started and failed.
+        self._failures: deque[tuple[int, float, float]] = deque(maxlen=_REMEMBERED_FAILURES)
         self._hand = HelpingHand(self.reference)
         size = self.observe(self.reference.state, self.reference.everyone).shape[1]
         self.spec = replace(self.spec, observation_size=size)  # a subclass may observe more
@@ -51,9 +54,7 @@ class Imitate(ClipTask):
         elif self._failures:
             for index in np.flatnonzero(rng.random(count) < self.settings.hard_start_share):
                 clip_ids[index], times[index] = self._before_a_failure(rng)
-        start = self._start_at(ids, clip_ids, times, rng)
-        self._hand.restart(ids)
-        return start
+        return self._start_at(ids, clip_ids, times, rng)
 
     def anneal(self, progress: float) -> None:
         share = self.settings.helping_share
@@ -84,8 +85,8 @@ class Imitate(ClipTask):
             failed |= rises > (settings.stray_distance or np.inf)
             spreads = self.scene.motions.com_velocity_spreads[reference.clip_ids]
             failed |= speeds > (settings.stray_speed or np.inf) + spreads
-            moments = zip(reference.clip_ids[failed], reference.times[failed], strict=True)
-            self._failures.extend(moments)
+            columns = reference.clip_ids, reference.start_times, reference.times
+            self._failures.extend(zip(*(column[failed] for column in columns), strict=True))
             if self._hand.ceiling:
                 self._hand.learn(failed)
         metrics = {f"reward_{name}": values for name, values in terms.items()}
@@ -93,7 +94,10 @@ class Imitate(ClipTask):
         return Verdict(rewards, failed, metrics)
 
     def _before_a_failure(self, rng: np.random.Generator) -> tuple[int, float]:
-        clip_id, time = self._failures[rng.integers(len(self._failures))]
-        time -= rng.uniform(*_RUN_UP)
+        clip_id, start, time = self._failures[rng.integers(len(self._failures))]
+        if time - start < _EARLY_SECONDS and rng.random() < 0.5:
+            time = start + rng.uniform(-0.5, 0.5) * self.reference.step_seconds
+        else:
+            time -= rng.uniform(*_RUN_UP)
         seconds, loops = self.scene.motions.seconds[clip_id], self.scene.motions.loops[clip_id]
         return clip_id, time % seconds if loops else min(max(time, 0.0), seconds)

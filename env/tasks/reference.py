@@ -18,6 +18,7 @@ class Reference:
         self.everyone = np.arange(num_envs)
         self.clip_ids = np.zeros(num_envs, int)
         self.times = np.zeros(num_envs)  # seconds; keeps counting past a cycle's end
+        self.start_times = np.zeros(num_envs)
         self._turns = rotation.about_y(np.zeros(num_envs))
         self._shifts = np.zeros((num_envs, 3))  # y stays 0
         self.state = self.at(self.everyone)  # now
@@ -40,7 +41,7 @@ class Reference:
 
     def restart(self, ids: Array, clip_ids: Array, times: Array, headings: Array) -> None:
         """Begin at `times`, turned about Y by `headings`, with the root at x = z = 0."""
-        self.clip_ids[ids], self.times[ids] = clip_ids, times
+        self.clip_ids[ids], self.times[ids], self.start_times[ids] = clip_ids, times, times
         self._turns[ids] = rotation.about_y(headings)
         self._move_roots(ids, np.zeros((len(ids), 3)))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -25,7 +26,12 @@ class Style(ClipTask):
     Its own reward only scores the result: it falls with the time-warped error from that clip.
     """
 
-    layouts = ("body", "absolute")
+    defaults: ClassVar[dict[str, Any]] = {
+        "observation_layout": "body",
+        "action_layout": "absolute",
+        "time_lim_min": 10.0,  # long enough to turn round, or to reach a target
+        "time_lim_max": 10.0,
+    }
     goal_size = 0
 
     def __init__(self, scene: Scene, num_envs: int, mode: Mode) -> None:

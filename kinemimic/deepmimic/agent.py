@@ -45,6 +45,8 @@ _ALWAYS = {
     "steering_weight": 0.0,
     "enable_amp_obs_local_root": False,
     "value_bins": 0,
+    "critic_count": 1,
+    "recurrent_size": 0,
     "time_lim_min": NO_TIME_LIMIT,
     "time_lim_max": NO_TIME_LIMIT,
 }

@@ -58,5 +58,5 @@ class GoalControls:
         self._take_over()
 
     def _take_over(self) -> None:
-        self._random.value = False
+        self._random.value = False  # type: ignore[misc]
         self.update()

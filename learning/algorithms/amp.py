@@ -75,5 +75,6 @@ class Amp(Ppo):
         share = self.settings.task_reward_share if style.has_task else 0.0
         episodes.rewards = share * episodes.rewards + (1 - share) * rewards
         if len(rewards):
-            metrics |= {"Disc_Reward_Mean": rewards.mean(), "Disc_Reward_Std": rewards.std()}
+            metrics |= {"Disc_Reward_Mean": float(rewards.mean())}
+            metrics |= {"Disc_Reward_Std": float(rewards.std())}
         return metrics

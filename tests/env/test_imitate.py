@@ -200,15 +200,17 @@ def test_random_pushes_act_in_training_and_never_in_a_test(scene, build):
     assert np.abs(ending("train", **pushes) - ending("train")).max() > 0.02
 
 
-def test_hard_starts_come_just_before_earlier_failures(scene):
-    task, rng = (
-        make_task(scene("spin", {"hard_start_share": 1.0}), 50, "train"),
-        np.random.default_rng(0),
-    )
-    task.start(np.arange(50), rng, time=3.0)
-    task.advance(task.reference.state, np.ones(50, bool))
-    task.start(np.arange(50), rng)
-    assert 2.0 < task.reference.times.min() < task.reference.times.max() < 2.9
+@pytest.mark.parametrize(("seconds", "repeats"), [(1.2, 0.5), (2.6, 0.0)])
+def test_hard_starts_come_before_failures_or_where_early_ones_began(scene, seconds, repeats):
+    task, ids = make_task(scene("spin", {"hard_start_share": 1.0}), 200, "train"), np.arange(200)
+    task.start(ids, rng := np.random.default_rng(0), time=1.0)
+    task.reference.times += seconds - 1 / 30
+    task.advance(task.reference.state, np.ones(200, bool))
+    task.start(ids, rng)
+    is_repeat = abs(task.reference.times - 1.0) <= 1 / 60
+    run_ups = 1.0 + seconds - task.reference.times[~is_repeat]
+    assert is_repeat.mean() == pytest.approx(repeats, abs=0.1)
+    assert 0.2 <= run_ups.min() < 0.3 < 0.9 < run_ups.max() <= 1.0
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,9 @@ def weights_after_an_update(group, parts):
     link = SyncLink(flat, PhaseTimer(), group, trainer)
     link.register()
     before = flat.weights.values.clone()
-    Ppo(model, SPEC, agent, np.random.default_rng(group.rank), 1).update(memory.episodes(), link)
+    Ppo(model, SPEC, agent, np.random.default_rng(group.rank), 1, memory).update(
+        memory.episodes(), link
+    )
     return (flat.weights.values - before)[:-2]
 
 
@@ -62,15 +64,16 @@ def sync_update_equals_one_ranks(world):
 
 
 def server_replies_equal_local_inference(world):
-    models = [Model.untrained(SPEC, AgentSettings(actor_output_scale=0.3), seed) for seed in (0, 1)]
+    agent = AgentSettings(actor_output_scale=0.3, recurrent_size=16)
+    models = [Model.untrained(SPEC, agent, seed) for seed in (0, 1)]
     for model, mean in zip(models, (5.0, 4.0), strict=True):
         model.observation_norm.set(np.full(139, -mean), np.full(139, 10.0))
     if world.rank == 0:
         flat = FlatModel(copy.deepcopy(models[0]))
 
         class SwapsAfterEachBatch(LocalInference):
-            def infer(self, model, observations):
-                reply = super().infer(model, observations)
+            def answer(self, model, rows):
+                reply = super().answer(model, rows)
                 flat.version += 1
                 flat.model.load_state_dict(models[flat.version % 2].state_dict())
                 return reply
@@ -83,18 +86,22 @@ def server_replies_equal_local_inference(world):
         return
     world.receive(0)
     remote, rng, parities = (
-        RemoteInference(world, 0, SPEC),
+        RemoteInference(world, 0, models[0].architecture),
         np.random.default_rng(world.rank),
         set(),
     )
     for _ in range(40):
         names = rng.choice(["policy", "policy", "critic"], 2)
-        asked = [(name, rng.normal(5, 0.1, (rng.integers(1, 65), 139))) for name in names]
+        asked = [
+            (name, rng.normal(5, 0.1, (rows, 139)), rng.uniform(-1, 1, (rows, 16)))
+            for name, rows in zip(names, rng.integers(1, 65, 2), strict=True)
+        ]
         in_flight = [remote.submit(*request) for request in asked]
         for request, collect in zip(asked, in_flight, strict=True):
             reply = collect()
             wanted = LocalInference(models[reply.version % 2]).infer(*request)
             np.testing.assert_allclose(reply.means, wanted.means, atol=1e-5)
+            np.testing.assert_allclose(reply.hidden, wanted.hidden, atol=1e-5)
             np.testing.assert_array_equal(reply.deviations, wanted.deviations)
             parities.add(reply.version % 2)
     assert parities == {0, 1}

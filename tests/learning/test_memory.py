@@ -37,6 +37,25 @@ def test_packing_is_torchs():
     assert episodes.final_observations[:, 0].tolist() == (-packed.data[:12]).tolist()
 
 
+def test_a_sample_is_of_distinct_whole_segments_that_are_still_stored():
+    memory, rng = PlaybackMemory(LAYOUT, 50), np.random.default_rng(0)
+    for number in range(1, 31):  # of four rows each, so the newest 12 are whole
+        memory.add(segments(([number] * 3, 0), version=number))
+    draws = [memory.sample(10, rng).rewards for _ in range(200)]
+    assert all(np.unique(each, return_counts=True)[1].tolist() == [3] * 4 for each in draws)
+    numbers, counts = np.unique(draws, return_counts=True)
+    assert numbers.tolist() == list(range(19, 31))
+    assert counts.min() > 0.6 * counts.max()
+    assert len(memory.sample(1000, rng)) == 36
+
+
+def test_average_reward_returns_are_not_discounted():
+    # r' = 0.5 (r - 0.6);  G1 = 0.2 + 0.3;  G0 = -0.2 + (0.5 * G1 + 0.5 * -0.1)
+    episodes = stored(([0.2, 1], 0)).episodes()
+    returns = episodes.returns(np.array([0.9, -0.1]), np.array([0.3]), 0.5, 0.5, 1.0, 0.6)
+    assert returns == pytest.approx([0.0, 0.5], abs=1e-6)
+
+
 def test_features_are_built_on_first_use_and_kept():
     episodes = stored(([1, 2], 0)).episodes()
     assert "actions" not in vars(episodes)
@@ -108,8 +127,10 @@ def test_the_collector_cuts_at_endings_and_keeps_the_real_last_observation():
     endings = [[Done.RUNNING] * 2, [Done.FAILED, Done.RUNNING], [Done.RUNNING] * 2]
     for t, done in enumerate(endings):
         seen = np.array([[10 + t] * 2, [20 + t] * 2], np.float32)
-        decision = Decision(seen, np.zeros(2), np.array([True, False]), 1.0, version=7)
-        collector.record(seen, decision, Step(seen + 0.5, np.ones(2), np.array(done), np.ones(2)))
+        decision = Decision(seen, np.zeros(2), np.array([True, False]), 1.0, 7, seen[:, :0])
+        collector.record(
+            seen, seen[:, :0], decision, Step(seen + 0.5, np.ones(2), np.array(done), np.ones(2))
+        )
     taken = collector.take()
     assert taken.rows[:, 0].tolist() == [10, 11, 11.5, 12, 12.5, 20, 21, 22, 22.5]
     noisy, end = Flag.EXPLORING, Flag.END

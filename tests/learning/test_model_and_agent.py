@@ -36,7 +36,7 @@ def test_agent_and_model_agree_with_scipy_on_log_probabilities():
 
 
 def test_steps_that_do_not_explore_take_the_mean():
-    reply = Reply(np.ones((4000, 2), np.float32), np.full(2, 0.5, np.float32), 0)
+    reply = Reply(np.ones((4000, 2), np.float32), np.full(2, 0.5, np.float32), 0, None)
     decision = Agent(np.random.default_rng(0), rate=0.25, temperature=2.0).decide(reply)
     assert decision.exploring.mean() == pytest.approx(0.25, abs=0.02)
     assert (decision.actions[~decision.exploring] == 1).all()
@@ -93,8 +93,8 @@ def test_the_score_counts_the_steps_lost_to_a_fall_as_0():
             return self._observe()[ids]
 
     class Idle(Inference):
-        def infer(self, model, observations):
-            return Reply(np.full((2, 2), 3.0), np.ones(2), 0)
+        def infer(self, model, observations, hidden):
+            return Reply(np.full((2, 2), 3.0), np.ones(2), 0, hidden)
 
     score = evaluation.score(FixedStarts(2), Idle())
     faller = np.exp(-(np.array([1.3, 1.69, 2.197]) ** 2)).sum()

@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import pybullet_data
@@ -82,7 +83,7 @@ def test_trains_with_no_command_and_says_what_is_idle(folder, capsys):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ("--scene heading_amp --unheard_of 1", "heading_amp: AMP and its task scenes are not"),
+        ("--scene strike_amp --unheard_of 1", "--scene strike_amp is not supported"),
         ("--char_ctrls ct_vel", "--char_ctrls ct_vel is not supported"),
         ("--character_files worm.txt worm.txt", "several characters"),
         ("--terrain_file hills.txt", "hills.txt: terrain of Type var2d_hills is not supported"),
@@ -95,11 +96,22 @@ def test_the_unsupported_is_refused_by_name(folder, capsys, words, message):
     assert not Path("out").exists()
 
 
-def test_an_agent_file_sets_every_agent_setting(tmp_path):
+def test_an_amp_agent_file_gives_its_discriminator_and_gates(tmp_path):
+    nets = dict.fromkeys(("ActorNet", "CriticNet"), "fc_2layers_gated_1024units")
+    figures = {"DiscStepSize": 1e-5, "DiscGradPenalty": 7, "TaskRewardLerp": 0.7, "RewardScale": 2}
+    content = AGENT | nets | figures | {"AgentType": "AMP", "DiscNet": "fc_2layers_1024units"}
+    agent = Arguments({}).build(AgentSettings, read_agent_file(write_json(tmp_path / "a", content)))
+    assert (agent.algorithm, agent.gated, agent.discriminator_layers) == ("amp", True, (1024, 512))
+    assert (agent.discriminator_stepsize, agent.gradient_penalty) == (1e-5, 7)
+    assert (agent.task_reward_share, agent.style_reward_scale) == (0.7, 2)
+
+
+def test_an_agent_file_sets_every_setting_that_ppo_reads(tmp_path):
     figures = {"TDLambda": 0.8, "MiniBatchSize": 7, "Discount": 0.875, "NormAdvClip": 3}
     figures |= {"ExpParamsBeg": {"Rate": 1, "Noise": 0.05}, "ExpParamsEnd": {"Noise": 0.05}}
     defaults = read_agent_file(write_json(tmp_path / "a.txt", AGENT | figures))
-    assert AgentSettings.model_fields.keys() <= defaults.keys()
+    unset = AgentSettings.model_fields.keys() - defaults.keys()
+    assert all(re.match("a(mp|wr)", AgentSettings.model_fields[key].description) for key in unset)
     agent = Arguments({}).build(AgentSettings, defaults)
     assert (agent.td_lambda, agent.minibatch_size, agent.advantage_clip) == (0.8, 7, 3)
     assert (agent.exploration_rate_start, agent.exploration_rate_end) == (1, 0.2)
@@ -109,7 +121,7 @@ def test_an_agent_file_sets_every_agent_setting(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "change", [{"AgentType": "AMP"}, {"ActorNet": "fc_2layers_gated"}, {"BatchSize": "big"}]
+    "change", [{"AgentType": "SAC"}, {"ActorNet": "fc_2layers_gated"}, {"BatchSize": "big"}]
 )
 def test_a_bad_agent_file_names_its_key(tmp_path, change):
     [(key, value)] = change.items()
@@ -130,8 +142,8 @@ def test_every_shipped_arg_file_runs_or_lacks_a_file_or_feature(
     for path in paths:
         status, text = cli.main(["--arg_file", str(path), "--dry_run", "true"]), path.read_text()
         message = capsys.readouterr().err
-        if "_amp" in path.name:
-            assert status == 2 and "AMP and its task scenes are not supported" in message
+        if "dribble" in path.name or "heading_getup" in path.name:
+            assert status == 2 and f"{text.split()[1]} is not supported" in message
         elif status:
             model = text.split("\n--model_files")[1].split()[0]
             assert status == 2 and f"{model}: no such file" in message

@@ -39,6 +39,15 @@ def test_trends_name_the_settings_of_the_program_that_ran(ours, deepmimic, curve
     assert "ActorStepsize" in theirs[name] and "--" not in theirs[name]
 
 
+@pytest.mark.parametrize(
+    ("hits", "reward", "wins"), [(1.0, 0.01, True), (1.0, 0.2, False), (0.8, 0.04, False)]
+)
+def test_a_discriminator_has_won_once_its_reward_is_flat(ours, hits, reward, wins):
+    figures = {"Loss": 0.01, "Acc_Expert": 1.0, "Acc_Agent": hits, "Reward_Mean": reward}
+    found = findings(ours() | {f"Disc_{name}": np.full(300, x) for name, x in figures.items()})
+    assert ("--gradient_penalty" in found.get("Discriminator wins", "")) == wins
+
+
 def test_noise_is_no_collapse(deepmimic):
     for seed in range(30):
         assert "Collapse" not in findings(deepmimic(stuck, seed, noise=0.3))

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,11 +14,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import kinemimic
+from env import look
 from kinemimic.cli import main
 from kinemimic.policies import POLICY_NAME
-from kinemimic.viewer.page import ClipPage
+from kinemimic.viewer.page import ClipPage, PolicyPage
 from kinemimic.viewer.playback import ClipPlayback
 from kinemimic.viewer.server import serving
+from kinemimic.viewer.simulation import Simulation
 
 playwright = pytest.importorskip("playwright.sync_api")
 
@@ -128,6 +132,24 @@ def test_a_clip_scrubs_and_its_name_stays_text(tab, humanoid, stock_clip):
         playback.seek(0, 0.3)
         page.tick(0.0)
         look_until(tab, lambda picture: (blue(picture) != first).sum() > 100)
+
+
+@pytest.mark.parametrize("scene", ["heading", "target"])
+def test_a_click_on_the_floor_takes_over_the_goal(tab, scene):
+    policy = kinemimic.load_policy(f"data/policies/amp_{scene}_humanoid3d_walk.pt")
+    with serving("127.0.0.1", 0) as server, closing(Simulation(policy, True, 1, 0)) as simulation:
+        page, task = PolicyPage(server, simulation), simulation.steering
+        page.tick(0.0)
+        tab.goto(f"http://127.0.0.1:{server.get_port()}")
+        look_until(tab, lambda picture: blue(picture).sum() > 500)
+        assert not task.is_commanded
+        tab.mouse.click(60, 205)
+        look_until(tab, lambda _: page.tick(0.0) or task.is_commanded)
+        way = task.markers(simulation.env.state)[0] - task.roots[0]
+        assert way @ np.cross((0, 1, 0), look.TO_CAMERA) < -0.3  # to the left in the picture
+        if scene == "heading":
+            tab.get_by_role("slider").nth(1).press("End")
+            look_until(tab, lambda _: page.tick(0.0) or task.headings[0] == np.pi)
 
 
 def test_a_recorded_page_plays_from_a_file(tab, tmp_path):

@@ -6,9 +6,10 @@ import torch
 
 from env.spec import InputError
 from kinemimic import resources
+from learning.layers import linear_layers
 from learning.models import tf1
 from learning.models.deepmimic import initialize_as_deepmimic, read_checkpoint
-from learning.networks import Architecture, Model, linear_layers
+from learning.networks import Architecture, Model
 from tests.deepmimic_files import policy_variables, write_checkpoint
 
 
