@@ -40,7 +40,7 @@ def evaluate(policy: Policy, episodes: int, seed: int) -> Evaluation:
         metrics.get("joint_error_cm", float("nan")),
         {k.removeprefix("reward_"): v for k, v in metrics.items() if k.startswith("reward_")},
         policy.scene.physics.engine,
-        metrics.get("time_warped_error_cm"),
+        metrics.get("warped_error_cm"),
         metrics.get("heading_error_degrees"),
         total.metric_sums["targets_reached"] / targets if targets else None,
     )

@@ -84,7 +84,7 @@ class Style(ClipTask):
             growth, errors = self._warp.add(self._shape(state), self._shape(reference.state))
             rewards, metrics = (
                 np.exp(-_ERROR_SCALE * errors),
-                {"time_warped_error_cm": 100 * growth},
+                {"warped_error_cm": 100 * growth},
             )
         return Verdict(rewards, fallen, metrics, styles)
 
