@@ -43,5 +43,5 @@ def read_policy(path: Path) -> PolicyFile:
         model.load_state_dict(content["weights"], assign=True)
         scene, training = storage.swap_arrays(content["scene"]), dict(**content["training"])
         return PolicyFile(model.float(), scene, training, content["version"])
-    except (KeyError, TypeError, ValueError, RuntimeError):
+    except (KeyError, TypeError, ValueError, RuntimeError, ArithmeticError):
         raise InputError(f"{path}: damaged: its parts do not fit together") from None
