@@ -122,6 +122,8 @@ class AgentSettings(Settings):
     """amp: batches that it replays from the playback memory each iteration."""
     gradient_penalty: float = Field(10.0, ge=0)
     """amp: weight of half its squared slope at the clips' motion, which keeps it smooth."""
+    penalty_reach: float = Field(0.0, ge=0, le=1)
+    """amp: that slope is taken at random points up to this share of the way to the policy's."""
     style_reward_scale: float = Field(1.0, gt=0)
     """amp: the largest style reward."""
     task_reward_share: float = Field(0.5, ge=0, le=1)

@@ -3,6 +3,8 @@
 version: 1
 algorithm: amp
 discriminator_layers: [128, 128]
+gradient_penalty: 30.0
+penalty_reach: 1.0
 memory_size: 100000
 discount: 0.98
 td_lambda: 0.9

@@ -107,6 +107,8 @@ discriminator_logit_decay: 0.05
 discriminator_epochs: 1
 # amp: weight of half its squared slope at the clips' motion, which keeps it smooth.
 gradient_penalty: 10.0
+# amp: that slope is taken at random points up to this share of the way to the policy's.
+penalty_reach: 0.0
 # amp: the largest style reward.
 style_reward_scale: 1.0
 # amp: the task's share of the reward in a scene that has one; the rest is style.

@@ -38,9 +38,14 @@ class Amp(Ppo):
     def discriminator_terms(self, expert: Tensor, agent: Tensor) -> Tensor:
         """(4,) sums over (n, style) pairs: the loss, its gradient penalty, and the two hits."""
         settings, model = self.settings, self.model
-        inputs = model.style_norm(expert).requires_grad_()
-        real, fake = model.discriminator(inputs), model.discriminator(model.style_norm(agent))
-        (slopes,) = torch.autograd.grad(real.sum(), inputs, create_graph=True)
+        expert, agent = model.style_norm(expert), model.style_norm(agent)
+        # Penalized at the clips alone, it can still build a cliff between them and the policy.
+        shares = self.tensor(settings.penalty_reach * self.rng.random((len(expert), 1)))
+        between = expert.lerp(agent, shares).requires_grad_()
+        real, fake = model.discriminator(expert), model.discriminator(agent)
+        (slopes,) = torch.autograd.grad(
+            model.discriminator(between).sum(), between, create_graph=True
+        )
         penalty = 0.5 * slopes.square().sum()
         last = linear_layers(model.discriminator)[-1].weight
         loss = (
