@@ -45,7 +45,8 @@ def weights_after_an_update(group, parts):
     trainer = None
     if group.rank == 0:
         server = ParameterServer(copy.deepcopy(model), agent)
-        trainer = Trainer(server, agent, RunSettings(), Notebook(), time.monotonic())
+        budget = RunSettings(max_samples=10_000)  # one in minutes would move the noise by the clock
+        trainer = Trainer(server, agent, budget, Notebook(), time.monotonic())
     flat = FlatModel(model)
     link = SyncLink(flat, PhaseTimer(), group, trainer)
     link.register()

@@ -2,16 +2,20 @@ from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
+import onnx
 import pytest
 
 from env import kinematics
 from env.character_env import CharacterEnv
 from env.spec import InputError
+from kinemimic.cli import main
 from kinemimic.config import Arguments
 from kinemimic.policies import POLICY_NAME, load_policy
 from kinemimic.viewer.playback import ClipPlayback
 from kinemimic.viewer.run_watcher import open_source, same_scene
 from kinemimic.viewer.simulation import Simulation
+from learning.models.onnx_file import CHECKSUM_KEY
+from learning.models.onnx_writer import VALUE
 
 
 @pytest.fixture(scope="module")
@@ -56,8 +60,17 @@ def test_frames_are_the_environments_however_time_is_cut_up(policy, simulation):
     assert "value" in frame.readings
 
 
-def test_a_policy_without_a_critic_has_no_value(policy):
-    with closing(Simulation(replace(policy, model=None), True, 1.0, 0)) as simulation:
+def test_a_policy_without_a_critic_has_no_value(policy_path, tmp_path):
+    path = tmp_path / "walk.onnx"
+    assert main(["export", "--model_files", str(policy_path), "--out", str(path)]) == 0
+    exported = onnx.load(path)
+    exported.graph.output.remove(next(x for x in exported.graph.output if x.name == VALUE))
+    exported.metadata_props.remove(
+        next(x for x in exported.metadata_props if x.key == CHECKSUM_KEY)
+    )
+    onnx.save(exported, path)
+    policy = load_policy(Arguments.from_keywords({"model_files": path}))
+    with closing(Simulation(policy, True, 1.0, 0)) as simulation:
         readings = simulation.advance(1 / 30).readings
     assert "reward" in readings
     assert "value" not in readings

@@ -106,7 +106,7 @@ def test_no_damage_to_the_index_changes_what_is_read(prefix):
 @pytest.mark.parametrize(
     ("name", "shape", "message"),
     [
-        ("resource/g_norm/mean", 3, "takes a goal"),
+        ("resource/g_norm/mean", 3, "take a goal"),
         ("main/critic/1/dense/kernel", (7, 6), "do not fit"),
         ("resource/s_norm/std", None, "no variable agent/resource/s_norm/std"),
     ],
