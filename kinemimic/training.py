@@ -97,7 +97,7 @@ def _announce(plan: Plan, roles: Roles, ranks: int, checkpoint: dict[str, Any] |
     )
     if plan.pretrain_engine:
         log.info(
-            "The first %.0f%% of the budget runs on %s; every score is %s's. "
+            "The first %g%% of the budget runs on %s; every score is %s's. "
             "--pretrain_engine none trains on %s alone",
             *(100 * run.pretrain_share, plan.pretrain_engine, engine, engine),
         )
