@@ -20,6 +20,11 @@ _JOINT_TYPES = {
     "spherical": mujoco.mjtJoint.mjJNT_BALL,
     "revolute": mujoco.mjtJoint.mjJNT_HINGE,
 }
+# Parts of MuJoCo's step that change nothing in our models, and only cost time.
+_IDLE_STAGES = (
+    "ACTUATION", "DAMPER", "EQUALITY", "EULERDAMP", "FRICTIONLOSS", "ISLAND", "MIDPHASE", "SENSOR",
+    "SPRING",
+)  # fmt: skip
 
 
 class MujocoEngine(Simulator):
@@ -93,10 +98,8 @@ class MujocoEngine(Simulator):
         spec.option.timestep = self.timestep
         spec.option.gravity = self.physics.gravity
         spec.option.tolerance = 1e-4
-        off = mujoco.mjtDisableBit
-        # A silent reset would hide a blow-up. The others do nothing here but cost time.
-        for flag in (off.mjDSBL_AUTORESET, off.mjDSBL_ISLAND, off.mjDSBL_MIDPHASE):
-            spec.option.disableflags |= int(flag)
+        for stage in ("AUTORESET", *_IDLE_STAGES):  # a silent reset would hide a blow-up
+            spec.option.disableflags |= int(getattr(mujoco.mjtDisableBit, f"mjDSBL_{stage}"))
         stiffest = (2 * self.timestep, 1.0)  # the shortest time constant that is stable
         spec.default.geom.solref = spec.default.joint.solref_limit = stiffest
         spec.default.geom.friction[0] = self.physics.friction
