@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
 from env.spec import EnvSpec, Settings
-from learning.layers import GatedMlp, Mlp, initialize
+from learning.layers import GatedMlp, Mlp, initialize, linear_layers
 from learning.normalizer import Moments, OffsetScale
 from learning.settings import MAX_CRITICS, AgentSettings, Widths
 from learning.value_support import ValueSupport
@@ -139,6 +139,15 @@ class Model(nn.Module):
         """(critics, n)"""
         outputs = self._critic_outputs(inputs)
         return self.support.values(outputs) if self.support else outputs.squeeze(-1)
+
+    @torch.no_grad()
+    def critic_features(self, inputs: Tensor) -> Tensor:
+        """(n, width) what the first critic's output layer reads."""
+        seen: list[Tensor] = []
+        last = linear_layers(self.critic)[-1]
+        with last.register_forward_pre_hook(lambda _, arguments: seen.extend(arguments)):
+            self._critic_outputs(inputs)
+        return seen[0]
 
     def value_loss(self, inputs: Tensor, returns: Tensor) -> Tensor:
         """Summed over the rows, and averaged over the critics."""

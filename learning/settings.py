@@ -70,6 +70,8 @@ class AgentSettings(Settings):
     """PPO's bound on the change of an action's probability."""
     advantage_clip: float = Field(4.0, gt=0)
     """Bound on standardized advantages."""
+    level_advantages: bool = True
+    """ppo and amp: divide each advantage by the size that is usual in its state."""
     action_weight: float = Field(0.05, ge=0)
     """Weight of the loss on the size of mean actions, which keeps idle joints from drifting."""
     action_bound_weight: float = Field(0.0, ge=0)
@@ -84,7 +86,7 @@ class AgentSettings(Settings):
     """Offset-scale goes on being fitted until this many samples."""
     pretrain_iterations: int = Field(1, ge=0)
     """Iterations of the PRETRAIN stage, which fits the critic alone."""
-    noise_start: float = Field(0.22, gt=0)
+    noise_start: float = Field(0.35, gt=0)
     """Deviation of the exploration noise at first, in units of the action's scale."""
     noise_end: float = Field(0.08, gt=0)
     """The same at the end of the schedule."""

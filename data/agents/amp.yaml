@@ -14,3 +14,4 @@ actor_stepsize: 3.0e-4
 action_weight: 0.0
 action_bound_weight: 10.0
 noise_start: 0.15
+level_advantages: false

@@ -9,3 +9,4 @@ target_interval: 1
 reward_mode: discounted
 target_kl: null
 final_stepsize_share: 0.3
+noise_start: 0.22

@@ -11,3 +11,4 @@ exploration_rate_start: 0.9
 exploration_rate_end: 0.7
 target_kl: null
 final_stepsize_share: 0.3
+noise_start: 0.22

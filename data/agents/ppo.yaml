@@ -55,6 +55,8 @@ epochs: 3
 ratio_clip: 0.6
 # Bound on standardized advantages.
 advantage_clip: 4.0
+# ppo and amp: divide each advantage by the size that is usual in its state.
+level_advantages: true
 # Weight of the loss on the size of mean actions, which keeps idle joints from drifting.
 action_weight: 0.05
 # Weight of the loss on mean actions outside their bounds.
@@ -70,7 +72,7 @@ normalizer_samples: 0
 # Iterations of the PRETRAIN stage, which fits the critic alone.
 pretrain_iterations: 1
 # Deviation of the exploration noise at first, in units of the action's scale.
-noise_start: 0.22
+noise_start: 0.35
 # The same at the end of the schedule.
 noise_end: 0.08
 # Let the policy move noise between joints; the schedule sets their geometric mean.

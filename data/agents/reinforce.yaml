@@ -8,3 +8,4 @@ temperature_end: 1.0
 max_gradient_norm: 1.0
 target_kl: null
 final_stepsize_share: 0.3
+noise_start: 0.22

@@ -32,6 +32,7 @@ _ALWAYS = {
     "action_bound_weight": 10.0,
     "pretrain_iterations": 0,
     "learn_noise_shape": False,
+    "level_advantages": False,
     "temperature_start": 1.0,
     "temperature_end": 1.0,
     "pretrain_engine": "none",

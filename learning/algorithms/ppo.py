@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from learning.algorithms.base import Algorithm, Metrics, Optimize, mean_and_deviation
+from learning.algorithms.leveling import level
 from learning.episodes import Episodes
 
 _MAX_RATIO = 4.0  # else one bad action whose probability has soared outweighs its whole minibatch
@@ -27,9 +28,11 @@ class Ppo(Algorithm):
         returns, values = self.returns_and_values(episodes, observations)
         errors = returns - values
         mean, deviation = mean_and_deviation(errors[exploring > 0], optimize)
-        advantages = ((errors - mean) / (deviation + 1e-8)).clamp(
-            -settings.advantage_clip, settings.advantage_clip
-        )
+        bounds = -settings.advantage_clip, settings.advantage_clip
+        advantages = ((errors - mean) / (deviation + 1e-8)).clamp(*bounds)
+        if settings.level_advantages:
+            features = model.critic_features(observations)
+            advantages = level(advantages, features, exploring > 0, optimize).clamp(*bounds)
         # Losses are averaged over all steps; this makes the actor's a mean over exploring ones.
         weights = exploring / exploring.mean().clamp(min=1e-6)
 

@@ -54,8 +54,12 @@ class SyncLink(Link):
         self._pull()
 
     def total(self, values: Array) -> Array:
-        with self._timer("wait"):
-            return np.asarray(np.sum(self._learners.share(values), axis=0))
+        summed = np.array(values, np.float64, order="C")
+        if self._learners.size > 1:
+            with self._timer("wait"):
+                self._learners.sum_on_first(summed)
+                self._learners.copy_from_first(summed)
+        return summed
 
     def _next_directive(self) -> Directive:
         directive = self._trainer.direct() if self._trainer else None

@@ -1,0 +1,37 @@
+"""Standardizes advantages state by state, not just over the batch.
+
+Advantages are largest where the reward is high and steep, or a fall is near. Left so, those
+states take most of each step, and a take-off or a flight, which decides the skill, gets little.
+"""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from learning.algorithms.base import Optimize, mean_and_deviation
+
+_MAX_FEATURES = 128  # bounds the cost of the fit, and of its message, for wide critics
+_RIDGE = 0.01  # per sample
+_MIN_SIZE = 0.3  # as a share of the mean size, so that no state's noise is blown up
+
+
+def level(advantages: Tensor, features: Tensor, counted: Tensor, optimize: Optimize) -> Tensor:
+    """(n,) advantages over the size that their (n, any) features predict, with deviation 1.
+
+    The prediction is a ridge regression on the rows that are `counted`, over all the learners
+    that step together. Sizes are positive, so every advantage keeps its sign.
+    """
+    inputs = torch.nn.functional.pad(features[:, :_MAX_FEATURES], (0, 1), value=1.0)
+    rows = torch.column_stack([inputs, advantages.abs()])[counted].double()
+    products = torch.as_tensor(optimize.total((rows.T @ rows).cpu().numpy()))
+    gram, moments = products[:-1, :-1], products[:-1, -1]
+    count, total_size = gram[-1, -1].item(), moments[-1].item()  # the last input is 1
+    if not total_size > 0:  # nothing to level, or NaN, which the server will refuse
+        return advantages
+    mean = total_size / count
+    ridge = _RIDGE * count * torch.eye(len(gram))
+    slopes = torch.linalg.solve(gram + ridge, moments - mean * gram[-1])
+    sizes = (mean + inputs @ slopes.to(inputs)).clamp(min=_MIN_SIZE * mean)
+    leveled: Tensor = advantages / sizes
+    return leveled / (mean_and_deviation(leveled[counted], optimize)[1] + 1e-8)
