@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 
 from env.spec import RunError
 from kinemimic import launch
@@ -67,6 +68,7 @@ def train(arguments: Arguments, started: float) -> TrainingResult:
             log.setLevel(logging.WARNING)
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(launch.maths_threads())
+        stack.enter_context(threadpool_limits(launch.maths_threads(), "blas"))  # NumPy's
         with signals.noted():
             trainer = job.run(plan.job(), world, roles, recorder, started, checkpoint)
         if not (trainer and recorder):

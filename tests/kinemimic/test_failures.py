@@ -8,7 +8,9 @@ from contextlib import contextmanager, suppress
 
 import psutil
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
+from env.tasks.reward import EXTRA_TERMS
 from kinemimic.cli import main
 from learning.checkpoint import Checkpoints
 from scripts import kill_and_resume
@@ -107,3 +109,21 @@ def test_each_rank_has_one_maths_thread_with_no_variables_set(tmp_path):
     )
     done = python(script, *WALK, "--dry_run", "true", ranks=2, env={"PATH": os.defpath})
     assert done.stdout.count("threads=1 ") == 2, done.stderr
+
+
+def test_numpy_has_one_maths_thread_while_training(tmp_path, monkeypatch):
+    def blas_threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    def probe(state, reference):
+        if not seen:
+            seen.update(blas_threads())
+        return state.pose[:, 0] * 0
+
+    seen = set()
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setitem(EXTRA_TERMS, "probe", (1.0, probe))
+    words = [*TINY, "--extra_rewards", "probe", "--output_path", str(tmp_path)]
+    with threadpool_limits(2, "blas"):
+        assert main([*words, "--max_samples", "256"]) == 0
+        assert seen == {1} and 2 in blas_threads()
