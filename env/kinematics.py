@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,16 @@ BODY_POSITION, BODY_ROTATION, BODY_VELOCITY = 10, 13, 17
 ANGULAR_VELOCITY, CLEARANCE, ROW_SIZE = 20, 23, 24
 
 
+class States(NamedTuple):
+    """`Kinematics` as kernels take it."""
+
+    pose: Array
+    velocity: Array
+    rows: Array
+    com: Array
+    spin: Array
+
+
 @dataclass(frozen=True)
 class Kinematics:
     """A batch of character states, with every link's place and velocity in world axes."""
@@ -26,6 +37,17 @@ class Kinematics:
     rows: Array  # (n, joints, ROW_SIZE)
     com: Array  # (n, 6) the centre of mass's position, then its velocity
     spin: Array  # (n, 3) angular momentum about the centre of mass, over the mass: m^2/s
+
+    @classmethod
+    def empty(cls, character: Character, count: int) -> Kinematics:
+        """For a kernel to fill."""
+        widths = character.pose_size, character.dof_count, 6, 3
+        pose, velocity, com, spin = (np.empty((count, width)) for width in widths)
+        return cls(pose, velocity, np.empty((count, len(character.joints), ROW_SIZE)), com, spin)
+
+    @property
+    def arrays(self) -> States:
+        return States(self.pose, self.velocity, self.rows, self.com, self.spin)
 
     def _columns(self, start: int, width: int) -> Array:
         return self.rows[:, :, start : start + width]
@@ -72,40 +94,40 @@ class Kinematics:
 def forward(character: Character, pose: Array, velocity: Array | None = None) -> Kinematics:
     """Place every link, given (n, pose) and (n, dofs); at rest if there is no velocity."""
     count = len(pose)
-    pose = _checked(pose, count, character.pose_size)
+    pose = checked(pose, count, character.pose_size)
     if velocity is None:
         velocity = np.zeros((count, character.dof_count))
-    velocity = _checked(velocity, count, character.dof_count)
-    rows, com = np.empty((count, len(character.joints), ROW_SIZE)), np.zeros((count, 6))
-    spin = np.empty((count, 3))
-    _forward(character.links, pose, velocity, rows, com, spin)
-    return Kinematics(pose, velocity, rows, com, spin)
+    velocity = checked(velocity, count, character.dof_count)
+    rows, com = np.empty((count, len(character.joints), ROW_SIZE)), np.empty((count, 6))
+    state = Kinematics(pose, velocity, rows, com, np.empty((count, 3)))
+    _forward(character.links, state.arrays)
+    return state
 
 
 def difference(character: Character, start: Array, end: Array) -> Array:
     """(n, dofs) the velocity that takes (n, pose) `start` to `end` in unit time."""
     shape = len(start), character.pose_size
     change = np.empty((len(start), character.dof_count))
-    _difference(character.links, _checked(start, *shape), _checked(end, *shape), change)
+    _difference(character.links, checked(start, *shape), checked(end, *shape), change)
     return change
 
 
 def displace(character: Character, pose: Array, change: Array) -> Array:
     """(n, pose) moved by (n, dofs): the inverse of `difference`."""
-    pose = _checked(pose, len(pose), character.pose_size)
+    pose = checked(pose, len(pose), character.pose_size)
     moved = np.empty_like(pose)
-    _displace(character.links, pose, _checked(change, len(pose), character.dof_count), moved)
+    _displace(character.links, pose, checked(change, len(pose), character.dof_count), moved)
     return moved
 
 
-def _checked(values: Array, rows: int, columns: int) -> Array:
-    # Kernels do not check bounds, and would be compiled again for each memory layout.
+def checked(values: Array, rows: int, columns: int) -> Array:
+    """Kernels do not check bounds, and would be compiled again for each memory layout."""
     if values.shape != (rows, columns):
         raise ValueError(f"expected an array of shape {(rows, columns)}, got {values.shape}")
     return np.ascontiguousarray(values, dtype=np.float64)
 
 
-@v.kernel
+@v.inline
 def _depth(geometry: int, half: v.Vector, rotation: v.Quaternion) -> float:
     """How far a shape reaches below its centre."""
     if geometry == SPHERE:
@@ -118,7 +140,7 @@ def _depth(geometry: int, half: v.Vector, rotation: v.Quaternion) -> float:
     return abs(up[1]) * half[1] + math.hypot(up[0], up[2]) * half[0]
 
 
-@v.kernel
+@v.stage
 def place_links(links: Array, pose: Array, velocity: Array, rows: Array) -> None:
     """Fill one character's (joints, ROW_SIZE) rows."""
     for j in range(len(links)):
@@ -133,17 +155,19 @@ def place_links(links: Array, pose: Array, velocity: Array, rows: Array) -> None
             arm = v.rotate(rotation, v.vector_at(link.offset, 0))
             position = v.add(v.vector_at(parent, JOINT_POSITION), arm)
             linear = v.add(v.vector_at(parent, JOINT_VELOCITY), v.cross(angular, arm))
-            rotation = v.multiply(rotation, v.quaternion_at(link.rotation, 0))
+            if link.rotation[0] != 1:
+                rotation = v.multiply(rotation, v.quaternion_at(link.rotation, 0))
             if link.kind == SPHERICAL:
                 rotation = v.multiply(rotation, v.quaternion_at(pose, link.pose_start))
                 angular = v.add(angular, v.rotate(rotation, v.vector_at(velocity, link.dof_start)))
             elif link.kind == REVOLUTE:
-                half = 0.5 * pose[link.pose_start]
-                rotation = v.multiply(rotation, (math.cos(half), 0.0, 0.0, math.sin(half)))
+                rotation = v.multiply(rotation, v.from_rotvec((0.0, 0.0, pose[link.pose_start])))
                 angular = v.add(angular, v.rotate(rotation, (0.0, 0.0, velocity[link.dof_start])))
         arm = v.rotate(rotation, v.vector_at(link.body_offset, 0))
         centre = v.add(position, arm)
-        body_rotation = v.multiply(rotation, v.quaternion_at(link.body_rotation, 0))
+        body_rotation = rotation
+        if link.body_rotation[0] != 1:
+            body_rotation = v.multiply(rotation, v.quaternion_at(link.body_rotation, 0))
         v.put(row, JOINT_POSITION, position)
         v.put(row, JOINT_ROTATION, rotation)
         v.put(row, JOINT_VELOCITY, linear)
@@ -155,60 +179,86 @@ def place_links(links: Array, pose: Array, velocity: Array, rows: Array) -> None
         row[CLEARANCE] = centre[1] - depth
 
 
-@v.kernel
-def _forward(
-    links: Array, pose: Array, velocity: Array, rows: Array, com: Array, spin: Array
-) -> None:
-    total_mass = 0.0
+@v.inline
+def centre_of_mass(links: Array, rows: Array) -> tuple[v.Vector, v.Vector, float]:
+    """Its position and velocity, and the mass."""
+    moment = momentum = (0.0, 0.0, 0.0)
+    mass = 0.0
+    for j in range(len(links)):
+        mass += links[j].mass
+        moment = v.add(moment, v.scale(v.vector_at(rows[j], BODY_POSITION), links[j].mass))
+        momentum = v.add(momentum, v.scale(v.vector_at(rows[j], BODY_VELOCITY), links[j].mass))
+    return v.scale(moment, 1 / mass), v.scale(momentum, 1 / mass), mass
+
+
+@v.stage
+def complete(links: Array, states: States, n: int) -> None:
+    """Fill in all that follows from one character's pose and velocity."""
+    rows = states.rows[n]
+    place_links(links, states.pose[n], states.velocity[n], rows)
+    centre, speed, mass = centre_of_mass(links, rows)
+    v.put(states.com[n], 0, centre + speed)
+    momentum = (0.0, 0.0, 0.0)
+    for j in range(len(links)):
+        link, row = links[j], rows[j]
+        arm = v.subtract(v.vector_at(row, BODY_POSITION), centre)
+        orbit = v.scale(v.cross(arm, v.vector_at(row, BODY_VELOCITY)), link.mass)
+        own = v.apply_inertia(
+            v.vector_at(link.inertia, 0),
+            v.quaternion_at(row, BODY_ROTATION),
+            v.vector_at(row, ANGULAR_VELOCITY),
+        )
+        momentum = v.add(momentum, v.add(orbit, own))
+    v.put(states.spin[n], 0, v.scale(momentum, 1 / mass))
+
+
+@v.inline
+def root_turn(start: Array, end: Array) -> v.Vector:
+    """The rotation vector, in world axes, from one pose's root to another's."""
+    return v.to_rotvec(v.multiply(v.quaternion_at(end, 3), v.conjugate(v.quaternion_at(start, 3))))
+
+
+@v.stage
+def subtract_poses(links: Array, start: Array, end: Array, change: Array) -> None:
+    """`difference` for one character."""
+    v.put(change, 0, v.apart(end, start, 0) + root_turn(start, end))
     for link in links:
-        total_mass += link.mass
-    for n in range(len(pose)):
-        place_links(links, pose[n], velocity[n], rows[n])
-        for j in range(len(links)):
-            share = links[j].mass / total_mass
-            for axis in range(3):
-                com[n, axis] += share * rows[n, j, BODY_POSITION + axis]
-                com[n, 3 + axis] += share * rows[n, j, BODY_VELOCITY + axis]
-        momentum = (0.0, 0.0, 0.0)
-        for j in range(len(links)):
-            link, row = links[j], rows[n, j]
-            arm = v.subtract(v.vector_at(row, BODY_POSITION), v.vector_at(com[n], 0))
-            orbit = v.scale(v.cross(arm, v.vector_at(row, BODY_VELOCITY)), link.mass)
-            own = v.apply_inertia(
-                v.vector_at(link.inertia, 0),
-                v.quaternion_at(row, BODY_ROTATION),
-                v.vector_at(row, ANGULAR_VELOCITY),
-            )
-            momentum = v.add(momentum, v.add(orbit, own))
-        v.put(spin[n], 0, v.scale(momentum, 1 / total_mass))
+        at = link.pose_start
+        if link.kind == SPHERICAL:
+            turn = v.multiply(v.conjugate(v.quaternion_at(start, at)), v.quaternion_at(end, at))
+            v.put(change, link.dof_start, v.to_rotvec(turn))
+        elif link.kind == REVOLUTE:
+            change[link.dof_start] = end[at] - start[at]
+
+
+@v.stage
+def move_pose(links: Array, pose: Array, change: Array, share: float, moved: Array) -> None:
+    """`displace` for one character, by a `share` of the change. `moved` may be `pose`."""
+    v.put(moved, 0, v.add(v.vector_at(pose, 0), v.scale(v.vector_at(change, 0), share)))
+    turn = v.from_rotvec(v.scale(v.vector_at(change, 3), share))
+    v.put(moved, 3, v.multiply(turn, v.quaternion_at(pose, 3)))
+    for link in links:
+        at = link.pose_start
+        if link.kind == SPHERICAL:
+            turn = v.from_rotvec(v.scale(v.vector_at(change, link.dof_start), share))
+            v.put(moved, at, v.multiply(v.quaternion_at(pose, at), turn))
+        elif link.kind == REVOLUTE:
+            moved[at] = pose[at] + share * change[link.dof_start]
+
+
+@v.kernel
+def _forward(links: Array, states: States) -> None:
+    for n in range(len(states.pose)):
+        complete(links, states, n)
 
 
 @v.kernel
 def _difference(links: Array, starts: Array, ends: Array, changes: Array) -> None:
     for n in range(len(starts)):
-        start, end, change = starts[n], ends[n], changes[n]
-        v.put(change, 0, v.subtract(v.vector_at(end, 0), v.vector_at(start, 0)))
-        turn = v.multiply(v.quaternion_at(end, 3), v.conjugate(v.quaternion_at(start, 3)))
-        v.put(change, 3, v.to_rotvec(turn))
-        for link in links:
-            at = link.pose_start
-            if link.kind == SPHERICAL:
-                turn = v.multiply(v.conjugate(v.quaternion_at(start, at)), v.quaternion_at(end, at))
-                v.put(change, link.dof_start, v.to_rotvec(turn))
-            elif link.kind == REVOLUTE:
-                change[link.dof_start] = end[at] - start[at]
+        subtract_poses(links, starts[n], ends[n], changes[n])
 
 
 @v.kernel
 def _displace(links: Array, poses: Array, changes: Array, results: Array) -> None:
     for n in range(len(poses)):
-        pose, change, moved = poses[n], changes[n], results[n]
-        v.put(moved, 0, v.add(v.vector_at(pose, 0), v.vector_at(change, 0)))
-        v.put(moved, 3, v.multiply(v.from_rotvec(v.vector_at(change, 3)), v.quaternion_at(pose, 3)))
-        for link in links:
-            at = link.pose_start
-            if link.kind == SPHERICAL:
-                turn = v.from_rotvec(v.vector_at(change, link.dof_start))
-                v.put(moved, at, v.multiply(v.quaternion_at(pose, at), turn))
-            elif link.kind == REVOLUTE:
-                moved[at] = pose[at] + change[link.dof_start]
+        move_pose(links, poses[n], changes[n], 1.0, results[n])

@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from env import kinematics, rotation
+from env import vectors as v
 from env.character import REVOLUTE, Character
 from env.spec import Array
+
+_CLIP = np.dtype(
+    [
+        *((name, "i8") for name in ("loops", "first_frame", "last_span")),
+        *((name, "f8") for name in ("seconds", "start_time")),
+        ("cycle_travel", "f8", 3),
+    ]
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +44,18 @@ class Clip:
         return float(self.times[-1])
 
 
+class Frames(NamedTuple):
+    """Every clip's frames, as kernels take them."""
+
+    links: Array
+    clips: Array  # (clips,) `_CLIP` records
+    times: Array  # (frames,) on the one axis
+    durations: Array  # (frames,)
+    poses: Array  # (frames, pose)
+    changes: Array  # (frames, dofs) to the next frame
+    velocities: Array  # (frames, dofs)
+
+
 class Motions:
     """Clips laid end to end on one time axis, so that a batch samples them in one pass."""
 
@@ -44,39 +67,37 @@ class Motions:
         weights = np.array([clip.weight for clip in clips])
         self.probabilities = weights / weights.sum()
 
-        self._start_times = np.cumsum(self.seconds) - self.seconds
-        self._times = np.concatenate(
-            [start + clip.times for start, clip in zip(self._start_times, clips, strict=True)]
-        )
+        table = np.zeros(len(clips), _CLIP)
+        table["loops"], table["seconds"] = self.loops, self.seconds
+        table["start_time"] = starts = np.cumsum(self.seconds) - self.seconds
+        times = np.concatenate([at + clip.times for at, clip in zip(starts, clips, strict=True)])
         frame_counts = np.array([len(clip.poses) for clip in clips])
         last_frames = np.cumsum(frame_counts) - 1
-        self._first_frames, self._last_spans = last_frames - frame_counts + 1, last_frames - 1
+        table["first_frame"], table["last_span"] = last_frames - frame_counts + 1, last_frames - 1
 
-        self._poses = np.concatenate([clip.poses for clip in clips])
+        poses = np.ascontiguousarray(np.concatenate([clip.poses for clip in clips]), float)
         horizontal = np.array([1.0, 0.0, 1.0])
-        origins = self._poses[self._first_frames, :3] * horizontal
-        self._poses[:, :3] -= np.repeat(origins, frame_counts, axis=0)
-        self._cycle_travel = self._poses[last_frames, :3] * horizontal
+        origins = poses[table["first_frame"], :3] * horizontal
+        poses[:, :3] -= np.repeat(origins, frame_counts, axis=0)
+        table["cycle_travel"] = poses[last_frames, :3] * horizontal
 
-        self._durations = np.concatenate([clip.durations for clip in clips])
-        self._durations[last_frames] = 1.0  # never played, and often 0
-        following = np.roll(self._poses, -1, axis=0)
-        self._changes = kinematics.difference(character, self._poses, following)
+        durations = np.concatenate([clip.durations for clip in clips], dtype=float)
+        durations[last_frames] = 1.0  # never played, and often 0
+        changes = kinematics.difference(character, poses, np.roll(poses, -1, axis=0))
         hinges = character.links["dof_start"][character.links["kind"] == REVOLUTE]
-        self._velocities = self._changes.copy()
-        self._velocities[:, hinges] = rotation.wrap_angle(self._changes[:, hinges])
-        self._velocities /= self._durations[:, None]
-        self._velocities[last_frames] = self._velocities[last_frames - 1]
+        velocities = changes.copy()
+        velocities[:, hinges] = rotation.wrap_angle(changes[:, hinges])
+        velocities /= durations[:, None]
+        velocities[last_frames] = velocities[last_frames - 1]
+        self.frames = Frames(character.links, table, times, durations, poses, changes, velocities)
 
     @cached_property
     def com_velocity_spreads(self) -> Array:
         """(clips,) m/s: the deviation of the centre of mass's velocity over each clip."""
-        spreads = []
-        for first, last in zip(self._first_frames, self._last_spans, strict=True):
-            frames = slice(first, last + 1, 1 + (last - first) // 1000)
-            state = kinematics.forward(
-                self.character, self._poses[frames], self._velocities[frames]
-            )
+        spreads, frames = [], self.frames
+        for first, last in frames.clips[["first_frame", "last_span"]].tolist():
+            some = slice(first, last + 1, 1 + (last - first) // 1000)
+            state = kinematics.forward(self.character, frames.poses[some], frames.velocities[some])
             spreads.append(np.linalg.norm(state.com[:, 3:].std(axis=0)))
         return np.array(spreads)
 
@@ -85,13 +106,11 @@ class Motions:
         shares = self.probabilities.cumsum()
         return shares.searchsorted(rng.random(count) * shares[-1], side="right")
 
-    def cycles(self, clip_ids: Array, times: Array) -> Array:
-        """(n,) whole cycles played by `times`; always 0 for a clip that does not loop."""
-        return np.floor(times / self.seconds[clip_ids]) * self.loops[clip_ids]
-
     def phases(self, clip_ids: Array, times: Array) -> Array:
         """(n,) in [0, 1]."""
-        return np.clip(times / self.seconds[clip_ids] - self.cycles(clip_ids, times), 0.0, 1.0)
+        phases = np.empty(len(times))
+        _phases(self.frames.clips[clip_ids], np.ascontiguousarray(times, float), phases)
+        return phases
 
     def sample(self, clip_ids: Array, times: Array) -> tuple[Array, Array]:
         """(n, pose) and (n, dofs) at `times` seconds. A clip starts at x = z = 0.
@@ -99,18 +118,53 @@ class Motions:
         A looping clip repeats and only its horizontal travel adds up. Any other clamps to its
         ends, and is at rest past the last.
         """
-        seconds, cycles = self.seconds[clip_ids], self.cycles(clip_ids, times)
-        local = times - cycles * seconds
-        on_axis = self._start_times[clip_ids] + np.minimum(np.maximum(local, 0.0), seconds)
-        frames = self._times.searchsorted(on_axis, side="right") - 1
-        frames = np.maximum(frames, self._first_frames[clip_ids])
-        frames = np.minimum(frames, self._last_spans[clip_ids])
-        blend = ((on_axis - self._times[frames]) / self._durations[frames])[:, None]
-
-        change = blend * self._changes[frames]
-        change[:, :3] += cycles[:, None] * self._cycle_travel[clip_ids]
-        pose = kinematics.displace(self.character, self._poses[frames], change)
-        velocity = self._velocities[frames]
-        velocity += blend * (self._velocities[frames + 1] - velocity)
-        velocity[(local >= seconds) & ~self.loops[clip_ids]] = 0.0
+        clips, times = self.frames.clips[clip_ids], np.ascontiguousarray(times, float)
+        if clips.shape != times.shape:
+            raise ValueError(f"{clips.shape} clips do not match {times.shape} times")
+        sizes = self.character.pose_size, self.character.dof_count
+        pose, velocity = (np.empty((len(times), size)) for size in sizes)
+        _sample(self.frames, clips, times, pose, velocity)
         return pose, velocity
+
+
+@v.inline
+def cycles_at(clip: Array, time: float) -> float:
+    """Whole cycles played by `time`; always 0 for a clip that does not loop."""
+    return math.floor(time / clip["seconds"]) * clip["loops"]
+
+
+@v.inline
+def phase_at(clip: Array, time: float) -> float:
+    return min(max(time / clip["seconds"] - cycles_at(clip, time), 0.0), 1.0)
+
+
+@v.stage
+def sample_at(frames: Frames, clip: Array, time: float, pose: Array, velocity: Array) -> None:
+    """`Motions.sample` for one character."""
+    cycles, seconds = cycles_at(clip, time), clip["seconds"]
+    local = time - cycles * seconds
+    on_axis = clip["start_time"] + min(max(local, 0.0), seconds)
+    frame, last = clip["first_frame"], clip["last_span"]
+    while frame < last:  # by bisection, the last frame that is not later
+        middle = (frame + last + 1) // 2
+        frame, last = (middle, last) if frames.times[middle] <= on_axis else (frame, middle - 1)
+    blend = (on_axis - frames.times[frame]) / frames.durations[frame]
+    kinematics.move_pose(frames.links, frames.poses[frame], frames.changes[frame], blend, pose)
+    travel = v.scale(v.vector_at(clip["cycle_travel"], 0), cycles)
+    v.put(pose, 0, v.add(v.vector_at(pose, 0), travel))
+    before, after = frames.velocities[frame], frames.velocities[frame + 1]
+    is_moving = clip["loops"] or local < seconds
+    for dof in range(len(velocity)):
+        velocity[dof] = before[dof] + blend * (after[dof] - before[dof]) if is_moving else 0.0
+
+
+@v.kernel
+def _phases(clips: Array, times: Array, phases: Array) -> None:
+    for n in range(min(len(clips), len(times))):
+        phases[n] = phase_at(clips[n], times[n])
+
+
+@v.kernel
+def _sample(frames: Frames, clips: Array, times: Array, poses: Array, velocities: Array) -> None:
+    for n in range(len(times)):
+        sample_at(frames, clips[n], times[n], poses[n], velocities[n])

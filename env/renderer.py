@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numba
 import numpy as np
 from PIL import Image
 
@@ -78,12 +79,12 @@ class Renderer:
         """Nothing is held open; this is here so that callers can treat it like an engine."""
 
 
-@v.kernel
+@v.stage
 def _along(start: v.Vector, direction: v.Vector, length: float) -> v.Vector:
     return v.add(start, v.scale(direction, length))
 
 
-@v.kernel
+@v.stage
 def _distance(geometry: int, half: v.Vector, point: v.Vector) -> float:
     """From a point in a shape's frame to its surface; negative inside."""
     x, y, z = abs(point[0]), abs(point[1]), abs(point[2])
@@ -97,7 +98,7 @@ def _distance(geometry: int, half: v.Vector, point: v.Vector) -> float:
     return math.sqrt(v.dot(outside, outside)) + min(max(x, y, z), 0.0)
 
 
-@v.kernel
+@v.stage
 def _march(solid: Any, start: v.Vector, direction: v.Vector) -> tuple[float, v.Vector]:
     """How far a ray goes before it meets a solid (infinite if never), and the normal there."""
     rotation, half = v.quaternion_at(solid.rotation, 0), v.vector_at(solid.half_size, 0)
@@ -120,7 +121,7 @@ def _march(solid: Any, start: v.Vector, direction: v.Vector) -> tuple[float, v.V
     return math.inf, direction
 
 
-@v.kernel
+@v.stage
 def _shade(solids: Array, point: v.Vector) -> float:
     """How much of the sun the solids hide from a point on the floor, in [0, 1]."""
     shade = 0.0
@@ -141,7 +142,7 @@ def _shade(solids: Array, point: v.Vector) -> float:
     return shade
 
 
-@v.kernel
+@v.stage
 def _ray(axes: Array, focal: float, across: float, down: float) -> v.Vector:
     """The unit direction through a point so many rays from the picture's centre."""
     scale = 1 / math.sqrt(across**2 + down**2 + focal**2)
@@ -150,7 +151,7 @@ def _ray(axes: Array, focal: float, across: float, down: float) -> v.Vector:
     return _along(ray, v.vector_at(axes[2], 0), focal * scale)
 
 
-@v.kernel
+@numba.njit(cache=True, error_model="numpy")  # unlike a kernel, it allocates
 def _draw(solids: Array, eye_at: Array, axes: Array, focal: float, away: float, out: Array) -> None:
     """`axes` holds the camera's right, down and forward; the character is `away` metres from it."""
     rows, columns, eye = out.shape[0], out.shape[1], v.vector_at(eye_at, 0)

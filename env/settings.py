@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from env.spec import Settings
 
-EngineName = Literal["pybullet", "mujoco"]
+EngineName = Literal["pybullet", "mujoco", "simd"]
 BodyIds = tuple[Annotated[int, Field(ge=0)], ...]
 
 
@@ -16,11 +16,11 @@ class PhysicsSettings(Settings):
     """Physics"""
 
     engine: EngineName = "pybullet"
-    """The simulator that the policy is trained for and scored on: pybullet or mujoco."""
+    """The simulator that the policy is trained for and scored on: pybullet, mujoco or simd."""
     control_rate: float = Field(30.0, gt=0, le=1000)
     """Policy steps per second."""
     num_update_substeps: int | None = Field(None, ge=1, le=1000)
-    """PD updates per 1/60 s. Unset: 4 on PyBullet, 3 on MuJoCo."""
+    """PD updates per 1/60 s. Unset: 4 on PyBullet and simd, 3 on MuJoCo."""
     num_sim_substeps: int = Field(1, ge=1, le=100)
     """Physics steps per PD update."""
     gravity: tuple[float, float, float] = (0.0, -9.8, 0.0)

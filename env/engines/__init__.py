@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def is_installed(name: EngineName) -> bool:
-    return importlib.util.find_spec(name) is not None
+    return name == "simd" or importlib.util.find_spec(name) is not None
 
 
 def require(name: EngineName) -> None:
@@ -24,8 +24,29 @@ def require(name: EngineName) -> None:
         )
 
 
-def make_engine(character: Character, physics: PhysicsSettings, num_envs: int) -> Engine:
+def obstacle(character: Character, physics: PhysicsSettings) -> str | None:
+    """Why the engine cannot simulate this character, if it cannot."""
+    if physics.engine != "simd":
+        return None
+    from env.engines.base import colliding_pairs
+    from env.engines.simd import model
+
+    part = model.obstacle(character, colliding_pairs(character, physics))
+    return part and f"the simd engine cannot represent this character: {part}"
+
+
+def check(character: Character, physics: PhysicsSettings) -> None:
     require(physics.engine)
+    if reason := obstacle(character, physics):
+        raise InputError(f"{reason}; make it a capsule, or use pybullet or mujoco")
+
+
+def make_engine(character: Character, physics: PhysicsSettings, num_envs: int) -> Engine:
+    check(character, physics)
+    if physics.engine == "simd":
+        from env.engines.simd.engine import SimdEngine
+
+        return SimdEngine(character, physics, num_envs)
     if physics.engine == "mujoco":
         from env.engines.mujoco import MujocoEngine
 

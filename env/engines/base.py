@@ -82,7 +82,7 @@ class Engine(ABC):
 
 
 class Simulator(Engine):
-    """An engine that is one simulation: it runs the PD loop, and recovers from blow-ups."""
+    """An engine that is one simulation: it has the PD's rates, and recovers from blow-ups."""
 
     default_update_substeps: int  # PD updates per 1/60 s
 
@@ -100,7 +100,30 @@ class Simulator(Engine):
     def step(self, targets: Array) -> None:
         if targets.shape != self._pose.shape:
             raise ValueError(f"expected targets of shape {self._pose.shape}, got {targets.shape}")
-        targets = np.ascontiguousarray(targets, np.float64)
+        self._simulate(np.ascontiguousarray(targets, np.float64))
+        self._park_blown()
+        self._wrenches[:] = 0.0
+
+    @abstractmethod
+    def _simulate(self, targets: Array) -> None:
+        """Run one control step under `_wrenches`, and refresh the state and all that is public."""
+
+    def _park_blown(self) -> None:
+        """Hold blown-up characters in the air, where their numbers cannot reach the simulator."""
+        if np.count_nonzero(self.blown):  # cheaper than any(), in a hot loop
+            pose = self.character.rest_pose()
+            pose[1] = 5.0
+            self.write(np.flatnonzero(self.blown), pose, np.zeros(self.character.dof_count))
+
+
+class LibrarySimulator(Simulator):
+    """Another library's simulation, under our PD controller."""
+
+    def __init__(self, character: Character, physics: PhysicsSettings, num_envs: int) -> None:
+        super().__init__(character, physics, num_envs)
+        self._pd_scratch = stable_pd.scratch(len(character.joints), character.dof_count)
+
+    def _simulate(self, targets: Array) -> None:
         self.touched[:] = self.blown[:] = False
         for _ in range(self.pd_steps):
             stable_pd.control(
@@ -113,32 +136,29 @@ class Simulator(Engine):
                 self.torques,
                 self.touched,
                 self.blown,
+                self._pd_scratch,
             )
             self._park_blown()
             self._advance()
         self.blown |= ~np.isfinite(self._pose.sum(axis=1) + self._velocity.sum(axis=1))
-        self._park_blown()
-        self._wrenches[:] = 0.0
-
-    def _park_blown(self) -> None:
-        """Hold blown-up characters in the air, where their numbers cannot reach the simulator."""
-        if np.count_nonzero(self.blown):  # cheaper than any(), in a hot loop
-            pose = self.character.rest_pose()
-            pose[1] = 5.0
-            self.write(np.flatnonzero(self.blown), pose, np.zeros(self.character.dof_count))
 
     def _pairs_that_never_collide(self) -> list[tuple[int, int]]:
-        joints = self.character.joints
-        ancestors: list[set[int]] = [set()]
-        for joint in joints[1:]:
-            ancestors.append(ancestors[joint.parent] | {joint.parent})
-        spare_ancestors = self.physics.self_collision == "no_ancestors"
-        return [
-            (a, b)
-            for a, b in combinations(range(len(joints)), 2)
-            if not self.character.can_collide(a, b) or (spare_ancestors and a in ancestors[b])
-        ]
+        every = set(combinations(range(len(self.character.joints)), 2))
+        return sorted(every - set(colliding_pairs(self.character, self.physics)))
 
     @abstractmethod
     def _advance(self) -> None:
         """Simulate one PD period under `torques` and `_wrenches`; refresh `_pose`, `_velocity`."""
+
+
+def colliding_pairs(character: Character, physics: PhysicsSettings) -> list[tuple[int, int]]:
+    """The bodies that can meet, the lower index first."""
+    ancestors: list[set[int]] = [set()]
+    for joint in character.joints[1:]:
+        ancestors.append(ancestors[joint.parent] | {joint.parent})
+    spare_ancestors = physics.self_collision == "no_ancestors"
+    return [
+        (a, b)
+        for a, b in combinations(range(len(ancestors)), 2)
+        if character.can_collide(a, b) and not (spare_ancestors and a in ancestors[b])
+    ]

@@ -15,7 +15,7 @@ from scipy.linalg import block_diag
 from env import rotation
 from env.character import Character
 from env.engines import urdf
-from env.engines.base import THROWN_BOX, Simulator
+from env.engines.base import THROWN_BOX, LibrarySimulator
 from env.settings import PhysicsSettings
 from env.spec import Array
 
@@ -46,7 +46,7 @@ _SOLVER_ITERATIONS = 10
 _XYZW = [1, 2, 3, 0]
 
 
-class BulletEngine(Simulator):
+class BulletEngine(LibrarySimulator):
     """PyBullet's link `j - 1` is joint `j`; its base is the root's body, not the root's joint."""
 
     default_update_substeps = 4

@@ -10,7 +10,7 @@ from mujoco.batch import Batch, SimulationError
 
 from env import rotation
 from env.character import Body, Character
-from env.engines.base import THROWN_BOX, Simulator
+from env.engines.base import THROWN_BOX, LibrarySimulator
 from env.settings import PhysicsSettings
 from env.spec import Array
 
@@ -27,7 +27,7 @@ _IDLE_STAGES = (
 )  # fmt: skip
 
 
-class MujocoEngine(Simulator):
+class MujocoEngine(LibrarySimulator):
     """MuJoCo's state has our layout, but for the root's spin, which is in the root's own axes."""
 
     default_update_substeps = 3

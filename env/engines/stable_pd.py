@@ -22,6 +22,12 @@ MAX_SPEED = 500.0  # m/s or rad/s; a state past it has blown up
 CONTACT_DISTANCE = 1e-3  # m
 
 
+def scratch(joints: int, dofs: int) -> tuple[Array, ...]:
+    """The arrays in which `control` works."""
+    by_joint = (joints, k.ROW_SIZE), (joints, 6, 6), (joints, 6), (joints, 6)
+    return tuple(np.empty(shape) for shape in (*by_joint, (dofs, 6), (dofs, 6), dofs))
+
+
 @v.kernel
 def control(
     links: Array,
@@ -33,12 +39,10 @@ def control(
     torques: Array,  # out (n, dofs), in each child's axes
     touched: Array,  # out (n, joints): set where a shape is on the ground, never cleared
     blown: Array,  # out (n,): likewise, where the state or the torque is no longer sane
+    work: tuple[Array, ...],  # from `scratch`
 ) -> None:
     joints, dofs = len(links), velocities.shape[1]
-    rows = np.empty((joints, k.ROW_SIZE))
-    inertia, bias, motion = np.empty((joints, 6, 6)), np.empty((joints, 6)), np.empty((joints, 6))
-    axes, projected = np.empty((dofs, 6)), np.empty((dofs, 6))
-    accelerations = np.empty(dofs)
+    rows, inertia, bias, motion, axes, projected, accelerations = work
     for n in range(len(poses)):
         torque = torques[n]
         k.place_links(links, poses[n], velocities[n], rows)
@@ -50,20 +54,22 @@ def control(
         for j in range(joints):
             if rows[j, k.CLEARANCE] <= CONTACT_DISTANCE:
                 touched[n, j] = True
-        is_sane = math.isfinite(poses[n].sum() + torque.sum())
+        is_sane = True
+        for number in poses[n]:
+            is_sane &= math.isfinite(number)
         for dof in range(dofs):
-            is_sane &= abs(velocities[n, dof]) < MAX_SPEED
+            is_sane &= math.isfinite(torque[dof]) and abs(velocities[n, dof]) < MAX_SPEED
         if not is_sane:
             blown[n] = True
             torque[:] = 0.0
 
 
-@v.kernel
+@v.inline
 def _dof_count(kind: int) -> int:
     return 6 if kind == ROOT else 3 if kind == SPHERICAL else 1 if kind == REVOLUTE else 0
 
 
-@v.kernel
+@v.inline
 def _explicit_torques(
     links: Array, pose: Array, velocity: Array, target: Array, horizon: float, torque: Array
 ) -> None:
@@ -81,12 +87,12 @@ def _explicit_torques(
             torque[dof] = link.kp * angle - link.kd * velocity[dof]
 
 
-@v.kernel
+@v.inline
 def _unit(axis: int) -> v.Vector:
     return 1.0 * (axis == 0), 1.0 * (axis == 1), 1.0 * (axis == 2)
 
 
-@v.kernel
+@v.inline
 def _body_dynamics(links: Array, rows: Array, inertia: Array, bias: Array, drift: Array) -> None:
     """Each body's spatial inertia, and the force that it needs while no joint accelerates."""
     origin = v.vector_at(rows[0], k.JOINT_POSITION)
@@ -127,7 +133,7 @@ def _body_dynamics(links: Array, rows: Array, inertia: Array, bias: Array, drift
             v.put(inertia[j, 3 + axis], 3, v.scale(unit, link.mass))
 
 
-@v.kernel
+@v.inline
 def _joint_axes(links: Array, rows: Array, axes: Array) -> None:
     """(dofs, 6) the spatial motion of each degree of freedom."""
     origin = v.vector_at(rows[0], k.JOINT_POSITION)
@@ -144,7 +150,7 @@ def _joint_axes(links: Array, rows: Array, axes: Array) -> None:
             v.put(axes[link.dof_start + i], 3, v.cross(joint, axis))
 
 
-@v.kernel
+@v.inline
 def _solve(
     links: Array,
     horizon: float,
@@ -194,7 +200,7 @@ def _solve(
             accelerations[dof] = acceleration
 
 
-@v.kernel
+@v.inline
 def _limit(
     links: Array, horizon: float, accelerations: Array, each_axis: bool, torque: Array
 ) -> None:

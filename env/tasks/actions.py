@@ -6,11 +6,13 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from env import kinematics
+from env import kinematics, motion
+from env import vectors as v
 from env.character import Character
+from env.motion import Frames
 from env.spec import Array
 from env.tasks import deepmimic_layouts
-from env.tasks.reference import Reference
+from env.tasks.reference import Cursors, Reference
 
 
 class ActionLayout(ABC):
@@ -44,11 +46,30 @@ class ReferenceOffset(ActionLayout):
         self._lags = np.array(lags)[character.dof_joints]  # s
 
     def targets(self, reference: Reference, actions: Array) -> Array:
-        midway = reference.times + 0.5 * reference.step_seconds
-        pose, velocity = reference.motions.sample(reference.clip_ids, midway)
-        offsets = velocity * self._lags
-        offsets[:, 6:] += actions
-        return kinematics.displace(self.character, pose, offsets)
+        actions = kinematics.checked(np.asarray(actions), len(reference.times), len(self.mean))
+        targets, offsets = np.empty_like(reference.state.pose), np.empty(len(self._lags))
+        midway = 0.5 * reference.step_seconds
+        _offset_targets(*reference.arrays, midway, self._lags, actions, offsets, targets)
+        return targets
+
+
+@v.kernel
+def _offset_targets(
+    frames: Frames,
+    cursors: Cursors,
+    ahead: float,
+    lags: Array,
+    actions: Array,
+    offsets: Array,  # (dofs,) scratch
+    targets: Array,
+) -> None:
+    for env in range(len(actions)):
+        clip = frames.clips[cursors.clip_ids[env]]
+        motion.sample_at(frames, clip, cursors.times[env] + ahead, targets[env], offsets)
+        offsets[:6] = 0.0
+        for dof in range(6, len(offsets)):
+            offsets[dof] = offsets[dof] * lags[dof] + actions[env, dof - 6]
+        kinematics.move_pose(frames.links, targets[env], offsets, 1.0, targets[env])
 
 
 class DeepMimicTargets(ActionLayout):

@@ -8,20 +8,22 @@ from __future__ import annotations
 
 import numpy as np
 
-from env import kinematics
-from env.kinematics import Kinematics
+from env import kinematics, motion
+from env import vectors as v
+from env.kinematics import Kinematics, States
+from env.motion import Frames
 from env.spec import Array
-from env.tasks.reference import Reference
+from env.tasks.reference import Cursors, Reference
 
 _SLOT_SECONDS = 0.1  # each slot of a clip has its own strength
-_BLAMED_SECONDS = 0.8  # before a failure
+_BLAMED_SLOTS = 8  # before a failure
 _TOLERATED_FAILURES = 0.5  # the strength settles where this share of passes fail in that time
 _RISE = 0.003  # per failure, as a share of full strength
 # Per kilogram of the character, at full strength.
 _DAMPING = 3.6  # 1/s, on the errors of momentum and angular momentum
-_LIFT = np.array([0.0, 6.0, 0.0])  # 1/s^2, on the error of the centre of mass's height
+_LIFT = 6.0  # 1/s^2, on the error of the centre of mass's height
 _TURN = 2.7  # m^2/s^2 per radian of the root's error
-_LIMITS = np.repeat([4.0, 2.0], 3)  # of force and torque, on each axis
+_MAX_FORCE, _MAX_TORQUE = 4.0, 2.0  # on each axis
 
 
 class HelpingHand:
@@ -30,37 +32,70 @@ class HelpingHand:
     def __init__(self, reference: Reference) -> None:
         self._reference, motions = reference, reference.motions
         self._mass = reference.character.links["mass"].sum()
-        self._slot_counts = np.ceil(motions.seconds / _SLOT_SECONDS).astype(int)
-        self._first_slots = self._slot_counts.cumsum() - self._slot_counts
-        self._strengths = np.zeros(self._slot_counts.sum())
+        counts = np.ceil(motions.seconds / _SLOT_SECONDS).astype(int)
+        self._starts = np.append(0, counts.cumsum())  # of each clip's slots, then their end
+        self._strengths = np.zeros(counts.sum())
         self.ceiling = 0.0  # on every strength, in [0, 1]
 
     def wrenches(self, state: Kinematics) -> Array:
         """(envs, 6) the force, then the torque, for the coming step; world axes."""
-        reference = self._reference
-        wanted = reference.state
-        strengths = self._strengths[self._slots(reference.clip_ids, reference.times)]
-        behind = wanted.com - state.com
-        turn = kinematics.difference(reference.character, state.pose, wanted.pose)[:, 3:6]
-        force = _DAMPING * behind[:, 3:] + _LIFT * behind[:, :3]
-        torque = _DAMPING * (wanted.spin - state.spin) + _TURN * turn
-        per_kilogram = np.clip(np.hstack([force, torque]), -_LIMITS, _LIMITS)
-        return self._mass * np.minimum(strengths, self.ceiling)[:, None] * per_kilogram
+        reference, wrenches = self._reference, np.empty((len(state.pose), 6))
+        slots = self._starts, self._strengths, self.ceiling
+        _wrenches(*reference.arrays, *slots, state.arrays, reference.state.arrays, wrenches)
+        return self._mass * wrenches
 
     def learn(self, failed: Array) -> None:
         """Take note of a step: every character passed a moment, and the (envs,) `failed` fell."""
-        clip_ids, times = self._reference.clip_ids, self._reference.times
-        fall = _RISE * _TOLERATED_FAILURES * self._reference.step_seconds / _SLOT_SECONDS
-        passed = self._slots(clip_ids, times)
-        np.subtract.at(self._strengths, passed, fall)
-        before = times[failed, None] - np.arange(0.0, _BLAMED_SECONDS, _SLOT_SECONDS)
-        episodes, steps_back = np.nonzero(before >= self._reference.start_times[failed, None])
-        blamed = self._slots(clip_ids[failed][episodes], before[episodes, steps_back])
-        np.add.at(self._strengths, blamed, _RISE)
-        changed = np.append(passed, blamed)
-        self._strengths[changed] = np.clip(self._strengths[changed], 0.0, self.ceiling)
+        reference, slots = self._reference, (self._starts, self._strengths, self.ceiling)
+        fall = _RISE * _TOLERATED_FAILURES * reference.step_seconds / _SLOT_SECONDS
+        _learn(*reference.arrays, *slots, reference.start_times, failed, fall)
 
-    def _slots(self, clip_ids: Array, times: Array) -> Array:
-        counts = self._slot_counts[clip_ids]
-        within = (self._reference.motions.phases(clip_ids, times) * counts).astype(int)
-        return self._first_slots[clip_ids] + np.minimum(within, counts - 1)
+
+@v.inline
+def _slot(frames: Frames, starts: Array, clip: int, time: float) -> int:
+    count = starts[clip + 1] - starts[clip]
+    return starts[clip] + min(int(motion.phase_at(frames.clips[clip], time) * count), count - 1)
+
+
+@v.kernel
+def _wrenches(
+    frames: Frames,
+    cursors: Cursors,
+    starts: Array,
+    strengths: Array,
+    ceiling: float,
+    state: States,
+    wanted: States,
+    wrenches: Array,  # out, per kilogram
+) -> None:
+    for n in range(len(wrenches)):
+        slot = _slot(frames, starts, cursors.clip_ids[n], cursors.times[n])
+        lift = 0.0, _LIFT * (wanted.com[n, 1] - state.com[n, 1]), 0.0
+        force = v.add(v.scale(v.apart(wanted.com[n], state.com[n], 3), _DAMPING), lift)
+        turn = v.scale(kinematics.root_turn(state.pose[n], wanted.pose[n]), _TURN)
+        torque = v.add(v.scale(v.apart(wanted.spin[n], state.spin[n], 0), _DAMPING), turn)
+        strength = min(strengths[slot], ceiling)
+        for axis in range(3):
+            wrenches[n, axis] = strength * min(max(force[axis], -_MAX_FORCE), _MAX_FORCE)
+            wrenches[n, 3 + axis] = strength * min(max(torque[axis], -_MAX_TORQUE), _MAX_TORQUE)
+
+
+@v.kernel
+def _learn(
+    frames: Frames,
+    cursors: Cursors,
+    starts: Array,
+    strengths: Array,
+    ceiling: float,
+    start_times: Array,
+    failed: Array,
+    fall: float,
+) -> None:
+    for n in range(len(failed)):
+        clip, now = cursors.clip_ids[n], cursors.times[n]
+        for back in range(_BLAMED_SLOTS if failed[n] else 0):
+            if now - back * _SLOT_SECONDS >= start_times[n]:
+                slot = _slot(frames, starts, clip, now - back * _SLOT_SECONDS)
+                strengths[slot] = min(strengths[slot] + _RISE, ceiling)
+        slot = _slot(frames, starts, clip, now)
+        strengths[slot] = min(max(strengths[slot] - fall, 0.0), ceiling)

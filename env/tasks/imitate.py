@@ -73,24 +73,20 @@ class Imitate(ClipTask):
         weights = np.array([self._weights[name] for name in terms])
         rewards = weights @ np.array(list(terms.values())) / weights.sum()
 
-        cosine = np.abs(np.einsum("ni,ni->n", state.pose[:, 3:7], wanted.pose[:, 3:7]))
-        angles = 2 * np.arccos(np.minimum(cosine, 1.0))
-        failed = fallen | (settings.enable_root_rot_fail & (angles > np.pi / 2))
+        errors = reward.Errors.between(state, wanted)
+        failed = fallen | (settings.enable_root_rot_fail & (errors.angle > np.pi / 2))
         if self.mode == "train":
-            speeds = np.linalg.norm(state.com[:, 3:] - wanted.com[:, 3:], axis=1)
-            spins = np.linalg.norm(state.spin - wanted.spin, axis=1)
-            rewards *= 1 - settings.balance_weight * (1 - reward.balance(speeds, angles, spins))
-            rises = np.abs(state.pose[:, 1] - wanted.pose[:, 1])
-            failed |= angles > (settings.stray_angle or np.inf)
-            failed |= rises > (settings.stray_distance or np.inf)
+            rewards *= 1 - settings.balance_weight * (1 - errors.balance())
+            failed |= errors.angle > (settings.stray_angle or np.inf)
+            failed |= errors.height > (settings.stray_distance or np.inf)
             spreads = self.scene.motions.com_velocity_spreads[reference.clip_ids]
-            failed |= speeds > (settings.stray_speed or np.inf) + spreads
+            failed |= errors.speed > (settings.stray_speed or np.inf) + spreads
             columns = reference.clip_ids, reference.start_times, reference.times
             self._failures.extend(zip(*(column[failed] for column in columns), strict=True))
             if self._hand.ceiling:
                 self._hand.learn(failed)
         metrics = {f"reward_{name}": values for name, values in terms.items()}
-        metrics["joint_error_cm"] = 100 * reward.joint_error(state, wanted)
+        metrics["joint_error_cm"] = 100 * errors.joints
         return Verdict(rewards, failed, metrics)
 
     def _before_a_failure(self, rng: np.random.Generator) -> tuple[int, float]:

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from env import kinematics, rotation
+from env import kinematics
+from env import vectors as v
 from env.character import REVOLUTE
-from env.kinematics import Kinematics
+from env.kinematics import Kinematics, States
 from env.motion import Motions
 from env.spec import Array
-
-_Y_THEN_X = np.array([[0.0, 1.0, 0.0], [1.0, 0.0, 0.0]])
 
 
 class MotionFeatures:
@@ -21,15 +20,18 @@ class MotionFeatures:
 
     def __init__(self, motions: Motions, step_seconds: float, local_root: bool) -> None:
         self._motions, self._step_seconds, self._local_root = motions, step_seconds, local_root
-        links = motions.character.links
-        self._hinges = links["pose_start"][links["kind"] == REVOLUTE]
+        character = motions.character
+        hinges = character.links["pose_start"][character.links["kind"] == REVOLUTE]
+        turns, ends = character.quaternion_columns[:, 0].copy(), character.end_effectors
+        self._parts = hinges, turns, ends
+        self._size = 2 * (1 + len(hinges) + 6 * len(turns) + 3 * len(ends) + character.dof_count)
 
     def __call__(self, earlier: Kinematics, later: Kinematics) -> Array:
         """(n, features) float32."""
-        unturn = rotation.about_y(-rotation.heading(later.pose[:, 3:7]))[:, None]
-        poses = [self._pose(state, unturn) for state in (later, earlier)]
-        velocities = [self._velocity(state, unturn) for state in (later, earlier)]
-        return np.hstack([*poses, *velocities], dtype=np.float32)
+        kinematics.checked(later.pose, *earlier.pose.shape)
+        features = np.empty((len(later.pose), self._size), np.float32)
+        _features(*self._parts, self._local_root, (later.arrays, earlier.arrays), features)
+        return features
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         """Of the clips, at random times."""
@@ -42,19 +44,36 @@ class MotionFeatures:
         )
         return self(earlier, later)
 
-    def _pose(self, state: Kinematics, unturn: Array) -> Array:
-        character, pose = self._motions.character, state.pose
-        turns = pose[:, character.quaternion_columns]  # (n, root and ball joints, 4)
-        if self._local_root:
-            turns[:, :1] = rotation.multiply(unturn, turns[:, :1])
-        axes = rotation.rotate(turns[:, :, None], _Y_THEN_X)
-        ends = state.body_positions[:, character.end_effectors] - pose[:, None, :3]
-        parts = axes, rotation.rotate(unturn, ends)
-        flat = (part.reshape(len(pose), np.prod(part.shape[1:])) for part in parts)
-        return np.hstack([pose[:, 1:2], pose[:, self._hinges], *flat])
 
-    def _velocity(self, state: Kinematics, unturn: Array) -> Array:
-        if not self._local_root:
-            return state.velocity
-        root = rotation.rotate(unturn, state.velocity[:, :6].reshape(-1, 2, 3))
-        return np.hstack([root.reshape(-1, 6), state.velocity[:, 6:]])
+@v.kernel
+def _features(
+    hinges: Array,  # where a pose holds its angles,
+    turns: Array,  # and its quaternions
+    ends: Array,
+    local_root: bool,
+    later_then_earlier: tuple[States, States],
+    features: Array,
+) -> None:
+    unturned = 1.0, 0.0, 0.0, 0.0
+    for n in range(len(features)):
+        out, at = features[n], 0
+        unturn = v.about_y(-v.heading(v.quaternion_at(later_then_earlier[0].pose[n], 3)))
+        root_frame = unturn if local_root else unturned
+        for state in later_then_earlier:
+            pose = state.pose[n]
+            out[at] = pose[1]
+            for i in range(len(hinges)):
+                out[at + 1 + i] = pose[hinges[i]]
+            at += 1 + len(hinges)
+            for i in range(len(turns)):
+                turn = v.multiply(unturned if i else root_frame, v.quaternion_at(pose, turns[i]))
+                at = v.append(out, at, v.rotate(turn, (0.0, 1.0, 0.0)))
+                at = v.append(out, at, v.rotate(turn, (1.0, 0.0, 0.0)))
+            for end in ends:
+                place = v.vector_at(state.rows[n, end], kinematics.BODY_POSITION)
+                at = v.append(out, at, v.rotate(unturn, v.subtract(place, v.vector_at(pose, 0))))
+        for state in later_then_earlier:
+            velocity = state.velocity[n]
+            at = v.append(out, at, v.rotate(root_frame, v.vector_at(velocity, 0)))
+            at = v.append(out, at, v.rotate(root_frame, v.vector_at(velocity, 3)))
+            at = v.copy(velocity[6:], out, at)

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
-from env import kinematics, rotation
-from env.kinematics import Kinematics
+from env import kinematics as k
+from env import motion
+from env import vectors as v
+from env.kinematics import Kinematics, States
+from env.motion import Frames
 from env.spec import Array
 from env.tasks.deepmimic_layouts import BODY_OBSERVATIONS
-from env.tasks.reference import Reference
+from env.tasks.reference import Cursors, Reference, sample_at
 
 # (reference, the state of the characters `ids`, ids) -> (ids, observations)
 Observation = Callable[[Reference, Kinematics, Array], Array]
 
 _LOOK_AHEAD = 0.2  # s
-_HARMONICS = 2 * np.pi * np.arange(1, 5)
-_UP = np.array([0.0, 1.0, 0.0])
+_HARMONICS = 4
 
 
 def tracking(reference: Reference, state: Kinematics, ids: Array) -> Array:
@@ -27,60 +30,129 @@ def tracking(reference: Reference, state: Kinematics, ids: Array) -> Array:
     clip; unlike one, they do not jump when the character lies down or flips.
     """
     character, ends = reference.character, reference.character.end_effectors
-    now, soon = reference.state[ids], reference.at(ids, _LOOK_AHEAD)
-    error = kinematics.difference(character, now.pose, state.pose)
-    coming = kinematics.difference(character, now.pose, soon.pose)
-    speed_error = state.velocity - now.velocity
+    ids = reference.everyone[ids]  # kernels do not check bounds
+    k.checked(state.pose, len(ids), character.pose_size)
+    size = 2 * _HARMONICS + 34 + 11 * len(ends) + 2 * (character.dof_count - 6)
+    observations, soon = np.empty((len(ids), size)), Kinematics.empty(character, 1)
+    states = state.arrays, reference.state.arrays, soon.arrays
+    _tracking(*reference.arrays, ids, ends, *states, np.empty(character.dof_count), observations)
+    return observations
 
-    def reach(of: Kinematics) -> Array:
-        return of.body_positions[:, ends] - of.com[:, None, :3]
 
-    single = (
-        np.broadcast_to(_UP, (len(ids), 3)),
-        np.clip(error[:, :3], -0.5, 0.5),
-        error[:, 3:6],
-        speed_error[:, :3],
-        speed_error[:, 3:6],
-        state.com[:, 3:] - now.com[:, 3:],
-        state.spin - now.spin,
-        now.com[:, 3:],
-        soon.com[:, 3:],
-        now.velocity[:, 3:6],
-        coming[:, 3:6],
-    )
-    wanted = reach(now)
-    vectors = [np.stack(single, axis=1), reach(state) - wanted, wanted, reach(soon) - wanted]
-    local = rotation.rotate(rotation.conjugate(now.pose[:, None, 3:7]), np.hstack(vectors))
-    angles = reference.phases(ids)[:, None] * _HARMONICS
-    return np.hstack([
-        np.sin(angles),
-        np.cos(angles),
-        now.pose[:, 1:2],
-        local.reshape(len(ids), -1),
-        error[:, 6:],
-        state.velocity[:, 6:],
-        # Steep near the floor, so that touching and nearly touching look different.
-        np.tanh(20.0 * state.clearances[:, ends]),
-        np.tanh(10.0 * now.clearances[:, ends]),
-    ])  # fmt: skip
+@v.kernel
+def _tracking(
+    frames: Frames,
+    cursors: Cursors,
+    ids: Array,
+    ends: Array,
+    state: States,
+    now: States,
+    soon: States,  # scratch for one
+    error: Array,  # (dofs,) scratch
+    observations: Array,
+) -> None:
+    links, soon_rows = frames.links, soon.rows[0]
+    for n in range(len(ids)):
+        env, out = ids[n], observations[n]
+        pose, velocity, rows, com = state.pose[n], state.velocity[n], state.rows[n], state.com[n]
+        wanted, wanted_rows, wanted_com = now.pose[env], now.rows[env], now.com[env]
+        sample_at(frames, cursors, env, _LOOK_AHEAD, soon.pose[0], soon.velocity[0])
+        k.place_links(links, soon.pose[0], soon.velocity[0], soon_rows)
+        soon_centre, soon_speed, _ = k.centre_of_mass(links, soon_rows)
+        k.subtract_poses(links, wanted, pose, error)
+
+        phase = motion.phase_at(frames.clips[cursors.clip_ids[env]], cursors.times[env])
+        first = harmonic = complex(math.cos(math.tau * phase), math.sin(math.tau * phase))
+        for i in range(_HARMONICS):
+            out[i], out[_HARMONICS + i] = harmonic.imag, harmonic.real
+            harmonic *= first
+        out[2 * _HARMONICS] = wanted[1]
+
+        at = first_vector = 2 * _HARMONICS + 1
+        for vector in (
+            (0.0, 1.0, 0.0),
+            (_near(error[0]), _near(error[1]), _near(error[2])),
+            v.vector_at(error, 3),
+            v.apart(velocity, now.velocity[env], 0),
+            v.apart(velocity, now.velocity[env], 3),
+            v.apart(com, wanted_com, 3),
+            v.apart(state.spin[n], now.spin[env], 0),
+            v.vector_at(wanted_com, 3),
+            soon_speed,
+            v.vector_at(now.velocity[env], 3),
+            k.root_turn(wanted, soon.pose[0]),
+        ):
+            at = v.append(out, at, vector)
+        span = 3 * len(ends)
+        for end in ends:
+            reach = _reach(wanted_rows[end], v.vector_at(wanted_com, 0))
+            v.put(out, at + 2 * span, v.subtract(_reach(soon_rows[end], soon_centre), reach))
+            v.put(out, at + span, reach)
+            at = v.append(out, at, v.subtract(_reach(rows[end], v.vector_at(com, 0)), reach))
+        at += 2 * span
+        _turn_vectors(out[first_vector:at], v.conjugate(v.quaternion_at(wanted, 3)))
+
+        at = v.copy(velocity[6:], out, v.copy(error[6:], out, at))
+        at = _nearness_to_floor(rows, ends, 20.0, out, at)
+        _nearness_to_floor(wanted_rows, ends, 10.0, out, at)
 
 
 def body(reference: Reference, state: Kinematics, ids: Array) -> Array:
     """The character alone, with no clock or reference. Vectors are in its heading frame."""
     character, ends = reference.character, reference.character.end_effectors
-    rest = np.tile(character.rest_pose(), (len(ids), 1))
-    root_axes = rotation.rotate(state.pose[:, None, 3:7], np.eye(3)[:2])
-    single = state.velocity[:, :3], state.velocity[:, 3:6], state.com[:, 3:], state.spin
-    reach = state.body_positions[:, ends] - state.com[:, None, :3]
-    unturn = rotation.about_y(-rotation.heading(state.pose[:, None, 3:7]))
-    local = rotation.rotate(unturn, np.hstack([root_axes, np.stack(single, axis=1), reach]))
-    return np.hstack([
-        state.pose[:, 1:2],
-        local.reshape(len(ids), -1),
-        kinematics.difference(character, rest, state.pose)[:, 6:],
-        state.velocity[:, 6:],
-        np.tanh(20.0 * state.clearances[:, ends]),
-    ])  # fmt: skip
+    k.checked(state.pose, len(ids), character.pose_size)
+    observations = np.empty((len(ids), 19 + 4 * len(ends) + 2 * (character.dof_count - 6)))
+    angles = np.empty(character.dof_count)
+    _body(character.links, character.rest_pose(), ends, state.arrays, angles, observations)
+    return observations
+
+
+@v.kernel
+def _body(
+    links: Array, rest: Array, ends: Array, state: States, angles: Array, observations: Array
+) -> None:
+    for n in range(len(observations)):
+        out, pose, velocity = observations[n], state.pose[n], state.velocity[n]
+        out[0], root, at = pose[1], v.quaternion_at(pose, 3), 1
+        for vector in (
+            v.rotate(root, (1.0, 0.0, 0.0)),
+            v.rotate(root, (0.0, 1.0, 0.0)),
+            v.vector_at(velocity, 0),
+            v.vector_at(velocity, 3),
+            v.vector_at(state.com[n], 3),
+            v.vector_at(state.spin[n], 0),
+        ):
+            at = v.append(out, at, vector)
+        for end in ends:
+            at = v.append(out, at, _reach(state.rows[n, end], v.vector_at(state.com[n], 0)))
+        _turn_vectors(out[1:at], v.about_y(-v.heading(root)))
+        k.subtract_poses(links, rest, pose, angles)
+        at = v.copy(velocity[6:], out, v.copy(angles[6:], out, at))
+        _nearness_to_floor(state.rows[n], ends, 20.0, out, at)
+
+
+@v.inline
+def _near(metres: float) -> float:
+    return min(max(metres, -0.5), 0.5)
+
+
+@v.inline
+def _reach(row: Array, centre: v.Vector) -> v.Vector:
+    return v.subtract(v.vector_at(row, k.BODY_POSITION), centre)
+
+
+@v.inline
+def _turn_vectors(vectors: Array, turn: v.Quaternion) -> None:
+    for at in range(0, len(vectors), 3):
+        v.put(vectors, at, v.rotate(turn, v.vector_at(vectors, at)))
+
+
+@v.inline
+def _nearness_to_floor(rows: Array, ends: Array, slope: float, out: Array, at: int) -> int:
+    """tanh of the height: steep, so that touching and nearly touching look different."""
+    for i in range(len(ends)):
+        out[at + i] = 1 - 2 / (1 + math.exp(2 * slope * rows[ends[i], k.CLEARANCE]))
+    return at + len(ends)
 
 
 OBSERVATIONS: dict[str, Observation] = {"tracking": tracking, "body": body, **BODY_OBSERVATIONS}

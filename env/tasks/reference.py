@@ -2,70 +2,130 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
-from env import kinematics, rotation
-from env.kinematics import Kinematics
-from env.motion import Motions
+from env import kinematics, motion
+from env import vectors as v
+from env.kinematics import Kinematics, States
+from env.motion import Frames, Motions
 from env.spec import Array
 
 
-class Reference:
+class Cursors(NamedTuple):
     """Per environment: a clip, a clock, and the turn and shift that place the clip in the world."""
 
+    clip_ids: Array  # (envs,)
+    times: Array  # (envs,) seconds; keep counting past a cycle's end
+    turns: Array  # (envs, 4) about Y
+    shifts: Array  # (envs, 3); y stays 0
+
+
+class Reference:
     def __init__(self, motions: Motions, num_envs: int, step_seconds: float) -> None:
         self.motions, self.character, self.step_seconds = motions, motions.character, step_seconds
         self.everyone = np.arange(num_envs)
         self.clip_ids = np.zeros(num_envs, int)
-        self.times = np.zeros(num_envs)  # seconds; keeps counting past a cycle's end
-        self.start_times = np.zeros(num_envs)
-        self._turns = rotation.about_y(np.zeros(num_envs))
-        self._shifts = np.zeros((num_envs, 3))  # y stays 0
+        self.times, self.start_times = np.zeros(num_envs), np.zeros(num_envs)
+        self._turns = np.tile([1.0, 0.0, 0.0, 0.0], (num_envs, 1))
+        self._shifts = np.zeros((num_envs, 3))
         self.state = self.at(self.everyone)  # now
 
-    def sample(self, ids: Array, ahead: float = 0.0) -> tuple[Array, Array]:
-        """World poses and velocities of `ids`, `ahead` seconds from now."""
-        pose, velocity = self.motions.sample(self.clip_ids[ids], self.times[ids] + ahead)
-        turns = self._turns[ids]
-        pose[:, :3] = rotation.rotate(turns, pose[:, :3]) + self._shifts[ids]
-        pose[:, 3:7] = rotation.multiply(turns, pose[:, 3:7])
-        velocity[:, :3] = rotation.rotate(turns, velocity[:, :3])
-        velocity[:, 3:6] = rotation.rotate(turns, velocity[:, 3:6])
-        return pose, velocity
+    @property
+    def arrays(self) -> tuple[Frames, Cursors]:
+        """What a kernel needs for `sample_at`."""
+        return self.motions.frames, Cursors(self.clip_ids, self.times, self._turns, self._shifts)
 
     def at(self, ids: Array, ahead: float = 0.0) -> Kinematics:
-        return kinematics.forward(self.character, *self.sample(ids, ahead))
+        """The references of `ids` in the world, `ahead` seconds from now."""
+        ids = self.everyone[ids]  # kernels do not check bounds
+        state = Kinematics.empty(self.character, len(ids))
+        _at(*self.arrays, ids, float(ahead), state.arrays)
+        return state
 
     def phases(self, ids: Array) -> Array:
         return self.motions.phases(self.clip_ids[ids], self.times[ids])
 
     def restart(self, ids: Array, clip_ids: Array, times: Array, headings: Array) -> None:
         """Begin at `times`, turned about Y by `headings`, with the root at x = z = 0."""
+        ids = self.everyone[ids]
         self.clip_ids[ids], self.times[ids], self.start_times[ids] = clip_ids, times, times
-        self._turns[ids] = rotation.about_y(headings)
-        self._move_roots(ids, np.zeros((len(ids), 3)))
+        self._turns[ids] = 1.0, 0.0, 0.0, 0.0
+        _turn(*self.arrays, ids, headings, np.zeros((len(ids), 3)), self.state.arrays)
 
     def advance(self, followers: Array, sync_position: bool, sync_heading: bool) -> None:
         """Take one step. A reference whose cycle ends moves onto its (envs, pose) follower."""
-        before = self.motions.cycles(self.clip_ids, self.times)
-        self.times += self.step_seconds
-        self.state = self.at(self.everyone)
-        ids = np.flatnonzero(self.motions.cycles(self.clip_ids, self.times) > before)
-        if len(ids) and (sync_position or sync_heading):
-            own = self.state.pose[ids]
-            if sync_heading:
-                turn = rotation.heading(followers[ids, 3:7]) - rotation.heading(own[:, 3:7])
-                self._turns[ids] = rotation.multiply(rotation.about_y(turn), self._turns[ids])
-            self._move_roots(ids, followers[ids, :3] if sync_position else own[:, :3])
+        followers = kinematics.checked(followers, *self.state.pose.shape)
+        self.state = state = Kinematics.empty(self.character, len(followers))
+        syncs = sync_position, sync_heading
+        _advance(*self.arrays, self.step_seconds, followers, *syncs, state.arrays)
 
     def turn(self, angles: Array) -> None:
         """Turn each reference about Y by (envs,) radians, on the spot."""
-        self._turns = rotation.multiply(rotation.about_y(angles), self._turns)
-        self._move_roots(self.everyone, self.state.pose[:, :3])
+        roots = self.state.pose[:, :3].copy()
+        _turn(*self.arrays, self.everyone, angles, roots, self.state.arrays)
 
-    def _move_roots(self, ids: Array, positions: Array) -> None:
-        pose, velocity = self.sample(ids)
-        move = (positions - pose[:, :3]) * (1.0, 0.0, 1.0)
-        self._shifts[ids] += move
-        pose[:, :3] += move
-        self.state[ids] = kinematics.forward(self.character, pose, velocity)
+
+@v.stage
+def sample_at(
+    frames: Frames, cursors: Cursors, env: int, ahead: float, pose: Array, velocity: Array
+) -> None:
+    """One reference's pose and velocity in the world, `ahead` seconds from now."""
+    clip, turn = frames.clips[cursors.clip_ids[env]], v.quaternion_at(cursors.turns[env], 0)
+    motion.sample_at(frames, clip, cursors.times[env] + ahead, pose, velocity)
+    position = v.add(v.rotate(turn, v.vector_at(pose, 0)), v.vector_at(cursors.shifts[env], 0))
+    v.put(pose, 0, position + v.multiply(turn, v.quaternion_at(pose, 3)))
+    linear, angular = v.vector_at(velocity, 0), v.vector_at(velocity, 3)
+    v.put(velocity, 0, v.rotate(turn, linear) + v.rotate(turn, angular))
+
+
+@v.stage
+def _move(
+    frames: Frames, cursors: Cursors, env: int, angle: float, to: v.Vector, states: States
+) -> None:
+    """Turn a reference by `angle`, and put its root over `to`."""
+    turn, shift, pose = cursors.turns[env], cursors.shifts[env], states.pose[env]
+    v.put(turn, 0, v.multiply(v.about_y(angle), v.quaternion_at(turn, 0)))
+    sample_at(frames, cursors, env, 0.0, pose, states.velocity[env])
+    shift[0] += to[0] - pose[0]
+    shift[2] += to[2] - pose[2]
+    pose[0], pose[2] = to[0], to[2]
+
+
+@v.kernel
+def _at(frames: Frames, cursors: Cursors, ids: Array, ahead: float, states: States) -> None:
+    for n in range(len(ids)):
+        sample_at(frames, cursors, ids[n], ahead, states.pose[n], states.velocity[n])
+        kinematics.complete(frames.links, states, n)
+
+
+@v.kernel
+def _turn(
+    frames: Frames, cursors: Cursors, ids: Array, angles: Array, roots: Array, states: States
+) -> None:
+    for n in range(len(ids)):
+        _move(frames, cursors, ids[n], angles[n], v.vector_at(roots[n], 0), states)
+        kinematics.complete(frames.links, states, ids[n])
+
+
+@v.kernel
+def _advance(
+    frames: Frames,
+    cursors: Cursors,
+    seconds: float,
+    followers: Array,
+    sync_position: bool,
+    sync_heading: bool,
+    states: States,
+) -> None:
+    for env in range(len(followers)):
+        clip, own, follower = frames.clips[cursors.clip_ids[env]], states.pose[env], followers[env]
+        before = motion.cycles_at(clip, cursors.times[env])
+        cursors.times[env] += seconds
+        sample_at(frames, cursors, env, 0.0, own, states.velocity[env])
+        if motion.cycles_at(clip, cursors.times[env]) > before:
+            angle = v.heading(v.quaternion_at(follower, 3)) - v.heading(v.quaternion_at(own, 3))
+            to = v.vector_at(follower if sync_position else own, 0)
+            _move(frames, cursors, env, angle if sync_heading else 0.0, to, states)
+        kinematics.complete(frames.links, states, env)

@@ -7,17 +7,24 @@ import pytest
 
 from env import kinematics
 from env.character import Character
-from env.engines import make_engine
+from env.engines import is_installed, make_engine
 from env.settings import PhysicsSettings
 from tests.characters import odd_creature, random_states
 
 WEIGHTLESS = (0.0, 0.0, 0.0)
 
 
-@pytest.fixture(params=["pybullet", "mujoco"])
+@pytest.fixture(params=["pybullet", "mujoco", "simd"])
 def engine_name(request):
-    pytest.importorskip(request.param)
+    if not is_installed(request.param):
+        pytest.skip(f"{request.param} is not installed")
     return request.param
+
+
+@pytest.fixture
+def rounding(engine_name):
+    """The relative error of one operation, where that is large enough to see."""
+    return np.finfo(np.float32).eps if engine_name == "simd" else 0.0
 
 
 @pytest.fixture
@@ -53,6 +60,9 @@ def bodies_in_ground_contact(engine):
             engine.bodies[0], engine.floors[0], physicsClientId=engine.client
         )
         return {point[3] + 1 for point in points if point[9] > 0}
+    if engine.physics.engine == "simd":
+        pressed = np.flatnonzero(engine.impulses[0, ::3, 0][: len(engine.model.points)])
+        return set(engine.model.shapes["end_point"].searchsorted(pressed, side="right"))
     import mujoco
 
     data = engine.batch.get_data(0)
@@ -114,7 +124,7 @@ def test_joints_settle_on_their_targets(build, seed):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_torques_solve_the_stable_pd_equation(build, seed):
+def test_torques_solve_the_stable_pd_equation(build, rounding, seed):
     """Stable PD's torque is the PD torque at the velocity that the simulator then reaches."""
     creature = odd_creature(seed)
     pose, velocity = random_states(creature, 3, seed)
@@ -124,11 +134,11 @@ def test_torques_solve_the_stable_pd_equation(build, seed):
     ahead = kinematics.displace(creature, pose, 2 * velocity / 240)
     errors = kinematics.difference(creature, ahead, targets)
     wanted = 200 * errors - 20 * engine.read()[1]
-    np.testing.assert_allclose(engine.torques[:, 6:], wanted[:, 6:], atol=1e-4)
+    np.testing.assert_allclose(engine.torques[:, 6:], wanted[:, 6:], atol=1e-4 + 3e4 * rounding)
 
 
 @pytest.mark.parametrize("mode", ["norm", "axis"])
-def test_torque_limits_hold_and_are_reached(build, humanoid, mode):
+def test_torque_limits_hold_and_are_reached(build, rounding, humanoid, mode):
     weak = [joint.model_copy(update={"torque_limit": 0.05}) for joint in humanoid.joints]
     character = Character(joints=tuple(weak))
     pose, targets = standing(humanoid, 3.0), random_states(humanoid, 1, spread=1.0)[0]
@@ -136,7 +146,7 @@ def test_torque_limits_hold_and_are_reached(build, humanoid, mode):
     engine.step(targets)
     chest = engine.torques[0, 6:9]
     assert np.linalg.norm(chest, 2 if mode == "norm" else np.inf) == pytest.approx(0.05)
-    assert np.abs(engine.torques).max() <= 0.05 + 1e-12
+    assert np.abs(engine.torques).max() <= 0.05 + 1e-12 + 0.05 * rounding
     # With the real limits the chest is a third of the way there by now.
     assert np.abs(kinematics.difference(humanoid, pose, engine.read()[0])[0, 6:9]).max() < 0.01
 

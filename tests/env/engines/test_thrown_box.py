@@ -9,7 +9,7 @@ from env.engines.base import THROWN_BOX
 from env.settings import PhysicsSettings
 
 
-@pytest.fixture(params=["pybullet", "mujoco"])
+@pytest.fixture(params=["pybullet", "mujoco", "simd"])
 def name(request):
     if not is_installed(request.param):
         pytest.skip(f"{request.param} is not installed")

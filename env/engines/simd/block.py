@@ -1,0 +1,82 @@
+"""The memory in which one block of characters takes a whole control step, while it is in cache."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from env.engines.simd.lanes import zeros
+from env.engines.simd.model import Model
+from env.spec import Array
+
+# Rows of a link's frame. All are in world axes, about its tree's root and moving with it.
+ROTATION, MATRIX, POSITION, CENTRE = 0, 4, 13, 16
+MOTION, DRIFT = 19, 25  # spatial velocity, and the acceleration that it has while no joint has any
+OWN_INERTIA, OWN_FORCE = 31, 41  # the body's alone: its A, mass times centre and mass; minus bias
+INERTIA, FORCE, FRAME_ROWS = 47, 68, 74  # what its children pass on to it
+# Rows of a degree of freedom: its spatial axis S, then I S / sqrt(D), then 1 / sqrt(D).
+AXIS, PROJECTED, INVERSE_ROOT, DOF_ROWS = 0, 6, 12, 13
+# Rows of a contact. Triples are along its normal and its two tangents.
+IMPULSE, SPEED, NORMAL_MASS, TANGENT_MASS, COUPLING, CONTACT_ROWS = 0, 3, 6, 7, 8, 10
+# Factors on a link's figures.
+MASS_FACTOR, KP_FACTOR, KD_FACTOR, FACTORS = 0, 1, 2, 3
+
+
+class Block(NamedTuple):
+    """The last axis of every float array is the lanes."""
+
+    pose: Array  # (pose,) x and z from where the first root began the control step
+    velocity: Array  # (dofs,)
+    target: Array  # (pose,)
+    wrenches: Array  # (6 links,) force, then torque
+    factors: Array  # (FACTORS links,)
+    surface: Array  # (5,) the ground's normal, its height under x = z = 0, and friction
+    torque: Array  # (dofs,)
+    clearance: Array  # (links,) the least of this control step
+    frames: Array  # (links, FRAME_ROWS)
+    dofs: Array  # (dofs, DOF_ROWS)
+    y: Array  # (dofs,) the right-hand side, carried through the factors
+    solution: Array  # (dofs,)
+
+
+class Contacts(NamedTuple):
+    """Each contact has three rows z, which are non-zero only along its chains to the root."""
+
+    rows: Array  # (contacts, CONTACT_ROWS)
+    starts: Array  # (contacts + 1,) int: where each one's entries begin
+    slots: Array  # (contacts,) int: where its impulse is kept for the next step, or -1
+    entries: Array  # (3 entries,)
+    entry_dofs: Array  # (entries,) int
+    near: Array  # (pairs,) 1 in the lanes where the pair may meet during this control step
+    near_pairs: Array  # (pairs,) int: first those that are near in any lane
+
+
+def slot_count(model: Model) -> int:
+    """A slot for each point, then one for each link's limit."""
+    return len(model.points) + len(model.links)
+
+
+def allocate(model: Model, pose_size: int) -> tuple[Block, Contacts]:
+    links, dofs, pairs = len(model.links), len(model.dof_parents), len(model.pairs)
+    block = Block(
+        *(zeros(rows) for rows in (pose_size, dofs, pose_size, 6 * links, FACTORS * links, 5)),
+        *(zeros(dofs), zeros(links), zeros(links, FRAME_ROWS), zeros(dofs, DOF_ROWS)),
+        *(zeros(dofs), zeros(dofs)),
+    )
+    depths = np.zeros(dofs + 1, int)  # the last stands for "no parent"
+    for dof, parent in enumerate(model.dof_parents):
+        depths[dof] = depths[parent] + 1
+    # Room for everything to touch at once. Pages that are never reached cost no memory.
+    count = slot_count(model) + pairs
+    entries = slot_count(model) * int(depths.max()) + pairs * min(2 * int(depths.max()), dofs)
+    contacts = Contacts(
+        zeros(count, CONTACT_ROWS),
+        np.zeros(count + 1, int),
+        np.zeros(count, int),
+        zeros(3 * entries),
+        np.zeros(entries, int),
+        zeros(pairs),
+        np.zeros(pairs, int),
+    )
+    return block, contacts

@@ -1,0 +1,176 @@
+"""Finding what touches, or is about to: the ground, other bodies, and hinges' limits."""
+
+from env import vectors as v
+from env.character import REVOLUTE
+from env.engines.simd import algebra as a
+from env.engines.simd import block as b
+from env.engines.simd import solver
+from env.engines.simd.block import Block, Contacts
+from env.engines.simd.lanes import Lanes, any_less, broadcast, load, sqrt, store, where_less
+from env.engines.simd.model import Model
+from env.spec import Array
+
+# Nearer than these, a constraint joins the step. It acts only if the gap would close.
+_GROUND_MARGIN = 0.02  # m
+_PAIR_MARGIN = 0.015  # m
+_LIMIT_MARGIN = 0.1  # rad
+_NEAR = 0.05  # m, beyond what a pair's speed covers in a control step
+_BOX_REFINEMENTS = 3
+_FAR = 1e9
+
+
+@v.inline
+def _position(link: Array, block: Block, frame: Array, local: v.Vector) -> a.Vector:
+    joint = v.add(a.load3(block.pose, link["root_pose"]), a.load3(frame, b.POSITION))
+    return v.add(joint, a.transform(a.load9(frame, b.MATRIX), local))
+
+
+@v.inline
+def _ground(block: Block, point: a.Vector) -> tuple[Lanes, a.Vector]:
+    """The ground's height under a point, and its normal there."""
+    x, y, z = normal = a.load3(block.surface, 0)
+    return load(block.surface, 3) - (x * point[0] + z * point[2]) / y, normal
+
+
+@v.inline
+def _on_rim(point: Array, matrix: a.Matrix, normal: a.Vector) -> a.Vector:
+    """From a cap's centre to one of its points. Where the cap is level, any way is down."""
+    axis = a.transform(matrix, v.vector_at(point["normal"], 0))
+    across = v.cross(normal, axis)
+    across = a.add_scaled(across, solver.tangents(axis)[0], 1e-5)
+    across = v.scale(across, 1.0 / sqrt(v.dot(across, across)))
+    return a.add_scaled(v.scale(v.cross(across, axis), point["rim"][0]), across, point["rim"][1])
+
+
+@v.stage
+def touch_ground(
+    model: Model, block: Block, contacts: Contacts, count: int, seconds: float, fall: v.Vector
+) -> int:
+    """Add to the first `count` contacts, and return their new number. So do the other two."""
+    for shape in model.shapes:
+        link, frame = model.links[shape.link], block.frames[shape.link]
+        centre = _position(link, block, frame, v.vector_at(shape.centre, 0))
+        height, normal = _ground(block, centre)
+        if not any_less((centre[1] - height) * normal[1], shape.reach + _GROUND_MARGIN):
+            continue
+        for index in range(shape.first_point, shape.end_point):
+            point = model.points[index]
+            place = _position(link, block, frame, v.vector_at(point.place, 0))
+            if point.rim[0]:
+                place = v.add(place, _on_rim(point, a.load9(frame, b.MATRIX), normal))
+            height, normal = _ground(block, place)
+            gap = (place[1] - height) * normal[1] - point.radius
+            least = load(block.clearance, shape.link)
+            store(block.clearance, shape.link, where_less(gap, least, gap, least))
+            if shape.is_solid and any_less(gap, _GROUND_MARGIN):
+                place = a.add_scaled(place, normal, -point.radius)
+                acts = where_less(gap, _GROUND_MARGIN, 1.0, 0.0)
+                touch = place, normal, gap, acts
+                solver.add_contact(
+                    model, block, contacts, count, shape.link, -1, touch, seconds, fall
+                )
+                contacts.slots[count] = index
+                count += 1
+    return count
+
+
+@v.inline
+def _nearest_in_core(shape: Array, matrix: a.Matrix, centre: a.Vector, to: a.Vector) -> a.Vector:
+    way, nearest = v.subtract(to, centre), centre
+    for i in range(3):
+        axis = a.transform(matrix, v.vector_at(shape["axes"], 3 * i))
+        nearest = a.add_scaled(nearest, axis, a.within(v.dot(axis, way), shape["core"][i]))
+    return nearest
+
+
+@v.inline
+def _centre(model: Model, block: Block, shape: Array) -> a.Vector:
+    link = shape["link"]
+    return _position(model.links[link], block, block.frames[link], v.vector_at(shape["centre"], 0))
+
+
+@v.inline
+def _closest(model: Model, block: Block, pair: Array) -> tuple[a.Vector, a.Vector, Lanes]:
+    """The point between two shapes, the normal toward the first, and the gap.
+
+    Exact for spheres and capsules. A box starts as its long axis; then each core's point moves
+    to the nearest to the other's, in turn.
+    """
+    one, other = model.shapes[pair["first"]], model.shapes[pair["second"]]
+    matrix = a.load9(block.frames[one.link], b.MATRIX)
+    other_matrix = a.load9(block.frames[other.link], b.MATRIX)
+    centre, other_centre = _centre(model, block, one), _centre(model, block, other)
+    axis = a.transform(matrix, v.vector_at(one.axes, 0))
+    other_axis = a.transform(other_matrix, v.vector_at(other.axes, 0))
+    apart, cosine = v.subtract(centre, other_centre), v.dot(axis, other_axis)
+    along, other_along = v.dot(axis, apart), v.dot(other_axis, apart)
+    s = (cosine * other_along - along) / a.at_least(1.0 - cosine * cosine, 1e-6)
+    t = a.within(cosine * a.within(s, one.core[0]) + other_along, other.core[0])
+    point = a.add_scaled(centre, axis, a.within(cosine * t - along, one.core[0]))
+    other_point = a.add_scaled(other_centre, other_axis, t)
+    for _ in range(_BOX_REFINEMENTS if one.is_box or other.is_box else 0):
+        other_point = _nearest_in_core(other, other_matrix, other_centre, point)
+        point = _nearest_in_core(one, matrix, centre, other_point)
+    # Cores that overlap part along the line of their centres, or else upward.
+    way = v.add(a.add_scaled(v.subtract(point, other_point), apart, 1e-4), (0.0, 1e-8, 0.0))
+    distance = sqrt(v.dot(way, way))
+    normal, gap = v.scale(way, 1.0 / distance), distance - (one.radius + other.radius)
+    return a.add_scaled(other_point, normal, other.radius + 0.5 * gap), normal, gap
+
+
+@v.stage
+def find_near_pairs(model: Model, block: Block, contacts: Contacts, seconds: float) -> int:
+    """Those that may meet within `seconds`. Each lane keeps its own list, whatever the others do."""
+    count = 0
+    for index in range(len(model.pairs)):
+        one, other = model.shapes[model.pairs[index].first], model.shapes[model.pairs[index].second]
+        centre, other_centre = _centre(model, block, one), _centre(model, block, other)
+        between = v.scale(v.add(centre, other_centre), 0.5)
+        speed = v.subtract(
+            solver.point_velocity(model, block, one.link, between),
+            solver.point_velocity(model, block, other.link, between),
+        )
+        apart, covered = v.subtract(centre, other_centre), seconds * sqrt(v.dot(speed, speed))
+        gap = sqrt(v.dot(apart, apart)) - (one.reach + other.reach)
+        if any_less(gap, _NEAR + covered):
+            store(contacts.near, index, where_less(gap, _NEAR + covered, 1.0, 0.0))
+            contacts.near_pairs[count] = index
+            count += 1
+    return count
+
+
+@v.stage
+def touch_bodies(
+    model: Model, block: Block, contacts: Contacts, count: int, seconds: float, near_count: int
+) -> int:
+    for near in range(near_count):
+        index = contacts.near_pairs[near]
+        pair = model.pairs[index]
+        place, normal, gap = _closest(model, block, pair)
+        gap = where_less(0.0, load(contacts.near, index), gap, _FAR)
+        if any_less(gap, _PAIR_MARGIN):
+            one, other = model.shapes[pair.first].link, model.shapes[pair.second].link
+            touch = place, normal, gap, where_less(gap, _PAIR_MARGIN, 1.0, 0.0)
+            no_fall = 0.0, 0.0, 0.0  # both fall alike
+            solver.add_contact(model, block, contacts, count, one, other, touch, seconds, no_fall)
+            contacts.slots[count] = -1
+            count += 1
+    return count
+
+
+@v.stage
+def touch_limits(model: Model, block: Block, contacts: Contacts, count: int, seconds: float) -> int:
+    for j in range(len(model.links)):
+        link = model.links[j]
+        if link.kind != REVOLUTE:
+            continue
+        angle = load(block.pose, link.pose_start)
+        below, above = angle - link.lowest, link.highest - angle
+        gap = where_less(below, above, below, above)
+        if any_less(gap, _LIMIT_MARGIN):
+            way = where_less(below, above, 1.0, broadcast(-1.0))
+            acts = where_less(gap, _LIMIT_MARGIN, 1.0, 0.0)
+            solver.add_limit(model, block, contacts, count, link.dof_start, way, gap, acts, seconds)
+            contacts.slots[count] = len(model.points) + j
+            count += 1
+    return count

@@ -1,0 +1,48 @@
+"""The PD controller on lanes. `env.engines.stable_pd` derives it, for the other engines."""
+
+from env import vectors as v
+from env.character import REVOLUTE, ROOT, SPHERICAL
+from env.engines.simd import algebra as a
+from env.engines.simd import block as b
+from env.engines.simd.block import Block
+from env.engines.simd.lanes import absolute, broadcast, load, sqrt, store, where_less
+from env.spec import Array
+
+
+@v.stage
+def explicit_torques(links: Array, block: Block, horizon: float) -> None:
+    """Kp e - Kd v, with the error `horizon` seconds ahead."""
+    for j in range(len(links)):
+        link = links[j]
+        at, dof = link.pose_start, link.dof_start
+        kp = link.kp * load(block.factors, b.FACTORS * j + b.KP_FACTOR)
+        kd = link.kd * load(block.factors, b.FACTORS * j + b.KD_FACTOR)
+        if link.kind == SPHERICAL:
+            spin = a.load3(block.velocity, dof)
+            ahead = v.multiply(a.load4(block.pose, at), a.from_rotvec(v.scale(spin, horizon)))
+            error = a.to_rotvec(v.multiply(v.conjugate(ahead), a.load4(block.target, at)))
+            a.store3(block.torque, dof, a.add_scaled(v.scale(error, kp), spin, -kd))
+        elif link.kind == REVOLUTE:
+            rate = load(block.velocity, dof)
+            angle = load(block.target, at) - load(block.pose, at) - horizon * rate
+            store(block.torque, dof, kp * angle - kd * rate)
+
+
+@v.stage
+def limit_torques(links: Array, block: Block, horizon: float, each_axis: bool) -> None:
+    """Add the damping of the accelerations in `solution`, then hold each joint to its limit."""
+    for j in range(len(links)):
+        link = links[j]
+        if link.kind == ROOT:
+            continue
+        damping = horizon * link.kd * load(block.factors, b.FACTORS * j + b.KD_FACTOR)
+        dofs, squared = range(link.dof_start, link.dof_start + link.dof_count), broadcast(0.0)
+        for dof in dofs:
+            torque = load(block.torque, dof) - damping * load(block.solution, dof)
+            store(block.torque, dof, torque)
+            squared += torque * torque
+        norm, limit = sqrt(squared), link.torque_limit
+        for dof in dofs:
+            torque = load(block.torque, dof)
+            size = absolute(torque) if each_axis else norm
+            store(block.torque, dof, torque * where_less(limit, size, limit / size, 1.0))

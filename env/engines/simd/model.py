@@ -1,0 +1,131 @@
+"""The tables that describe a character to the kernels: data, so that none is compiled again."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from env import rotation
+from env.character import Body, Character
+from env.spec import Array
+
+_BOX_ROUNDING = 0.02  # m; of a box's edges, where it meets another body
+
+_LINK = np.dtype(
+    [
+        # `last_dof` is the last one that moves the link: an ancestor's, if its own joint is fixed.
+        *((name, "i8") for name in ("parent", "kind", "pose_start", "dof_start", "dof_count")),
+        *((name, "i8") for name in ("last_dof", "root_pose", "root_dof")),
+        *((name, "f4") for name in ("mass", "kp", "kd", "torque_limit", "armature")),
+        *((name, "f4") for name in ("lowest", "highest")),  # a hinge's angles
+        *((name, "f4", 3) for name in ("offset", "axis", "centre", "moments")),
+        ("principal_axes", "f4", 9),
+        ("rotation", "f4", 4),
+    ],
+    align=True,
+)
+# A shape meets the ground at its points, and other shapes as its `core` box grown by `radius`. A
+# sphere's core is a point and a capsule's a segment. Vectors are in the link's axes.
+_SHAPE = np.dtype(
+    [
+        *((name, "i8") for name in ("link", "first_point", "end_point", "is_solid", "is_box")),
+        *((name, "f4") for name in ("radius", "reach")),  # reach: of its bounding sphere
+        ("centre", "f4", 3),
+        ("core", "f4", 3),  # half extents, longest first
+        ("axes", "f4", 9),  # of those
+    ],
+    align=True,
+)
+# A ball. A cylinder's points ride on its rims: `rim` is their way from the cap's centre, toward the
+# rim's lowest point and across.
+_POINT = np.dtype([("place", "f4", 3), ("radius", "f4"), ("rim", "f4", 2), ("normal", "f4", 3)])
+_PAIR = np.dtype([("first", "i8"), ("second", "i8")])  # shapes
+
+
+class Model(NamedTuple):
+    """Any number of trees, each with a free root. Parents come before their children."""
+
+    links: Array
+    dof_parents: Array  # (dofs,) the next toward the root, or -1
+    shapes: Array
+    points: Array
+    pairs: Array
+
+
+def obstacle(character: Character, pairs: Sequence[tuple[int, int]]) -> str | None:
+    """The part that cannot be represented, if any, given the `pairs` of bodies that collide."""
+    for pair in pairs:
+        for one, other in pair, pair[::-1]:
+            if character.joints[one].body.shape == "cylinder":
+                return (
+                    f"{character.names[one]} is a cylinder that can collide with "
+                    f"{character.names[other]}, and its cylinders meet only the ground"
+                )
+    return None
+
+
+def build(character: Character, pairs: Sequence[tuple[int, int]]) -> Model:
+    """`character` may have further roots: loose props."""
+    links, dof_parents = np.zeros(len(character.joints), _LINK), list[int]()
+    for name in set(_LINK.names or ()) & set(character.links.dtype.names or ()):
+        links[name] = character.links[name]
+    for link, joint in zip(links, character.joints, strict=True):
+        body, parent = joint.body, links[joint.parent]
+        is_root = joint.kind == "root"
+        link["root_pose"] = link["pose_start"] if is_root else parent["root_pose"]
+        link["root_dof"] = link["dof_start"] if is_root else parent["root_dof"]
+        link["dof_count"], link["last_dof"] = joint.dof_count, -1 if is_root else parent["last_dof"]
+        for _ in range(joint.dof_count):
+            dof_parents.append(int(link["last_dof"]))
+            link["last_dof"] = len(dof_parents) - 1
+        link["axis"] = 0.0, 0.0, 1.0
+        link["lowest"], link["highest"] = joint.limits or (-math.inf, math.inf)
+        link["centre"], link["moments"] = body.offset, body.inertia
+        link["principal_axes"] = _axes(body).ravel()
+
+    shapes, points = [], list[tuple[object, ...]]()
+    for index, joint in enumerate(character.joints):
+        first = len(points)
+        points += _points(joint.body)
+        shapes.append((index, first, len(points), *_solid(joint.body)))
+    moving = [(a, b) for a, b in pairs if links["last_dof"][a] != links["last_dof"][b]]
+    return Model(
+        links,
+        np.array(dof_parents),
+        np.array(shapes, _SHAPE),
+        np.array(points, _POINT),
+        np.array(moving, _PAIR),
+    )
+
+
+def _axes(body: Body) -> Array:
+    """(3, 3) a row for each of the body's own axes."""
+    return rotation.rotate(np.array(body.rotation), np.eye(3))
+
+
+def _solid(body: Body) -> tuple[object, ...]:
+    half, is_box = np.array(body.half_size), body.shape == "box"
+    radius = min(half.min(), _BOX_ROUNDING if is_box else math.inf)
+    reach = half.max() if body.shape in ("sphere", "capsule") else np.linalg.norm(half)
+    order = np.argsort(-half, kind="stable")
+    core, axes = half[order] - radius, _axes(body)[order].ravel()
+    return body.collision_group != 0, is_box, radius, reach, body.offset, core, axes
+
+
+def _points(body: Body) -> list[tuple[object, ...]]:
+    """However the shape lies, its lowest point is one of theirs."""
+    half, axes, centre = np.array(body.half_size), _axes(body), np.array(body.offset)
+    radius, no_rim = half[0], (0.0, 0.0)
+    if body.shape == "box":
+        corners = product((-1, 1), repeat=3)
+        return [(centre + (half * signs) @ axes, 0.0, no_rim, axes[1]) for signs in corners]
+    if body.shape == "cylinder":
+        rims = [radius * np.array([np.cos(a), np.sin(a)]) for a in np.radians([0, 120, 240])]
+        caps = centre - half[1] * axes[1], centre + half[1] * axes[1]
+        return [(cap, 0.0, rim, axes[1]) for cap in caps for rim in rims]
+    ends = sorted({radius - half[1], half[1] - radius})
+    return [(centre + end * axes[1], radius, no_rim, axes[1]) for end in ends]
