@@ -37,6 +37,7 @@ class CharacterEnv(VecEnv):
         self, scene: Scene, num_envs: int, mode: Mode = "train", seed: int | None = None
     ) -> None:
         self.scene, self.num_envs, self.mode = scene, num_envs, mode
+        self.test_seconds = TEST_SECONDS  # of a clip that loops
         self.rng = np.random.default_rng(seed)
         self.task = make_task(scene, num_envs, mode)
         self.spec = self.task.spec
@@ -111,7 +112,7 @@ class CharacterEnv(VecEnv):
     def _time_limits(self, count: int) -> Array:
         """(count,) seconds."""
         if self.mode != "train":
-            return np.full(count, TEST_SECONDS if self.mode == "test" else np.inf)
+            return np.full(count, self.test_seconds if self.mode == "test" else np.inf)
         episode = self.scene.episode
         shortest, longest, mean = (
             start + ((end or start) - start) * self._annealed

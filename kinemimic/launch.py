@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import shlex
 import shutil
@@ -26,6 +27,17 @@ def use_one_maths_thread() -> None:
     """Ranks are the unit of parallelism. Takes effect in libraries not yet imported."""
     for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ.setdefault(name, "1")
+
+
+@contextmanager
+def importing_quickly() -> Iterator[None]:
+    """Torch and Numba make a million lasting objects: spare the collector from searching them."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def maths_threads() -> int:

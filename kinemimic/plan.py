@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,15 +19,25 @@ from kinemimic.config import Arguments
 from kinemimic.logs.writer import require_tensorboard
 from kinemimic.settings import FileSettings, SeedSettings, TrainSettings
 from kinemimic.teacher import TaughtEnv, load_teacher
+from learning import storage
 from learning.actor import Purpose
 from learning.algorithms import ALGORITHMS
 from learning.job import Job
 from learning.models.deepmimic import initialize_as_deepmimic
 from learning.networks import Model
+from learning.schedule import Engines
 from learning.settings import AgentSettings, RunSettings
 
 log = logging.getLogger("kinemimic")
 
+_PROBE_SECONDS = 5.0  # many short episodes fill the lanes, and try many starts
+# Roughly, the training samples on one engine that take as long as a test's step on another.
+_TEST_COSTS = {
+    ("simd", "pybullet"): 40.0,
+    ("simd", "mujoco"): 12.0,
+    ("simd", "simd"): 6.0,
+    ("mujoco", "pybullet"): 3.0,
+}
 _BUDGETS = ("max_samples", "max_minutes")
 _ONE_LAUNCH_ONLY = ("resume", "overwrite", "dry_run", "output_path")
 # With any of these changed, the stored weights, optimizers or best score would mean another thing.
@@ -47,6 +58,16 @@ class StoredRun:
     config: dict[str, Any]
     scene: dict[str, Any]
 
+    @classmethod
+    def of(cls, checkpoint: Mapping[str, Any]) -> StoredRun:
+        config = dict(checkpoint["config"])
+        if checkpoint["version"] == 1:  # spell out what its unset keys meant
+            if config.get("pretrain_engine") == "auto":
+                config["pretrain_engine"] = "mujoco" if engines.is_installed("mujoco") else "none"
+            if not any(config.get(key) for key in _BUDGETS):
+                config["max_minutes"] = 10.0
+        return cls(config, storage.swap_arrays(checkpoint["scene"]))
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -64,11 +85,20 @@ class Plan:
 
     def make_env(self, purpose: Purpose, num_envs: int) -> CharacterEnv:
         scene = self.scene
-        if purpose in ("pretrain", "teach") and self.pretrain_engine:
+        if purpose in ("pretrain", "teach", "probe") and self.pretrain_engine:
             scene = scene.on_engine(self.pretrain_engine)
         if purpose == "teach" and self.teacher:
             return TaughtEnv(scene, num_envs, self.teacher)
-        return CharacterEnv(scene, num_envs, "test" if purpose == "test" else "train")
+        env = CharacterEnv(scene, num_envs, "test" if purpose in ("test", "probe") else "train")
+        if purpose == "probe":
+            env.test_seconds = _PROBE_SECONDS
+        return env
+
+    @property
+    def engines(self) -> Engines:
+        judge = self.scene.physics.engine
+        first = self.pretrain_engine or judge
+        return Engines(first != judge, first == "simd", _TEST_COSTS.get((first, judge), 1.0))
 
     def job(self) -> Job:
         return Job(
@@ -80,7 +110,7 @@ class Plan:
             else self.agent,
             self.run,
             self.seed,
-            has_pretrain_env=self.pretrain_engine is not None,
+            self.engines,
             keeps_offset_scale=self.is_warm_start,
             has_teacher=self.teacher is not None,
         )
@@ -98,7 +128,13 @@ def make_plan(arguments: Arguments, drawn_seed: int, stored: StoredRun | None) -
         defaults |= load_agent_to_train(arguments, known, defaults)
 
     scene = scenes.build_scene(arguments, known, defaults)
-    engines.require(scene.physics.engine)
+    engines.check(scene.character, scene.physics)
+    options = arguments.build(TrainSettings, defaults)
+    pretrain_engine = _pretrain_engine(options, scene)
+    if (pretrain_engine or scene.physics.engine) == "simd":
+        defaults = {"test_episodes": 8} | defaults  # probes do the steering
+    else:
+        defaults["pretrain_share"] = defaults.get("pretrain_share") or 0.9
     spec = make_task(scene, 1, "train").spec
     scenes.check_trainable(scene)
 
@@ -106,7 +142,7 @@ def make_plan(arguments: Arguments, drawn_seed: int, stored: StoredRun | None) -
     choose(ALGORITHMS, agent.algorithm, "algorithm").check(spec, agent)
     if agent.discriminator_layers and not spec.style:
         raise InputError(f"--discriminator_layers has no use in the scene {scene.task.scene}")
-    run, options = arguments.build(RunSettings, defaults), arguments.build(TrainSettings, defaults)
+    run = arguments.build(RunSettings, defaults)
     if options.tensorboard:
         require_tensorboard()
     seed = arguments.build(SeedSettings, defaults).rand_seed
@@ -128,7 +164,6 @@ def make_plan(arguments: Arguments, drawn_seed: int, stored: StoredRun | None) -
         config |= group.model_dump(mode="json")
     if stored and known:
         _refuse_changes(config, scene, stored.config, known)
-    pretrain_engine = _pretrain_engine(options, scene)
     return Plan(
         scene, spec, model, bool(start), pretrain_engine, agent, run, options, seed, config, teacher
     )
@@ -163,12 +198,15 @@ def _warm_model(start: policies.Policy, scene: Scene, agent: AgentSettings, seed
 
 
 def _pretrain_engine(options: TrainSettings, scene: Scene) -> EngineName | None:
-    name = options.pretrain_engine
+    name, judge = options.pretrain_engine, scene.physics.engine
     if name == "auto":
-        name = "mujoco" if engines.is_installed("mujoco") else "none"
-    if name == "none" or name == scene.physics.engine:
+        name = "simd"
+        if reason := engines.obstacle(scene.character, scene.on_engine(name).physics):
+            name = "mujoco" if engines.is_installed("mujoco") else judge
+            log.warning("%s. Training starts on %s instead, which is slower", reason, name)
+    if name == "none" or name == judge:
         return None
-    engines.require(name)
+    engines.check(scene.character, scene.on_engine(name).physics)
     return name
 
 

@@ -31,9 +31,12 @@ class Progress:
             elapsed = seconds - self._last_line[0]
             rate = (samples - self._last_line[1]) / elapsed
             left = elapsed * (1 - progress) / max(progress - self._last_line[2], 1e-9)
+        probe = ""
+        if "Probe_Return" in row:
+            probe = f"probe {row['Probe_Return']:.3f} {row['Probe_Survival']:4.0%}  "
         line = (
             f"{_clock(seconds)}  {Stage(int(row['Stage'])).name:8} {samples:>11,.0f} samples "
-            f"{rate:>6,.0f}/s  reward {row['Train_Reward']:.2f}  "
+            f"{rate:>6,.0f}/s  reward {row['Train_Reward']:.2f}  {probe}"
             f"score {_figure(row['Normalized_Return'], '.3f')}  "
             f"survival {_figure(row['Survival_Rate'], '.0%')}  left {_clock(left)}"
         )

@@ -60,8 +60,9 @@ class LaunchSettings(Settings):
 class TrainSettings(Settings):
     """Training"""
 
-    pretrain_engine: Literal["auto", "none", "mujoco", "pybullet"] = "auto"
-    """The engine of the run's first part. auto: mujoco, where it is installed."""
+    pretrain_engine: Literal["auto", "none", "simd", "mujoco", "pybullet"] = "auto"
+    """The engine of the run's first part. auto: simd or, for a character that it cannot represent,
+    mujoco where that is installed."""
     teacher_file: str | None = None
     """AMP: a tracking policy, whose actions the new policy copies in the PRETRAIN stage."""
     teacher_iterations: int = Field(40, ge=1)

@@ -19,7 +19,7 @@ from kinemimic.config import Arguments
 from kinemimic.plan import Plan, StoredRun, make_plan
 from kinemimic.run_folder import Recorder, RunFolder
 from kinemimic.settings import TrainSettings
-from learning import job, log_row, signals, storage
+from learning import job, log_row, signals
 from learning.distributed import transport
 from learning.distributed.roles import Roles
 from learning.inference import LocalInference
@@ -33,7 +33,7 @@ log = logging.getLogger("kinemimic")
 class TrainingResult:
     """What a run came to. The scores are those of the saved policy's test, if there was one."""
 
-    ending: str  # "budget", "target", "SIGTERM", "SIGINT" or "dry_run"
+    ending: str  # "budget", "target", "converged", "stalled", "SIGTERM", "SIGINT" or "dry_run"
     model_file: Path | None = None
     normalized_return: float | None = None
     survival_rate: float | None = None
@@ -51,7 +51,8 @@ def train(arguments: Arguments, started: float) -> TrainingResult:
             if world.rank == 0 and not arguments.build(TrainSettings).dry_run:
                 folder = stack.enter_context(closing(RunFolder(arguments.build(RunSettings))))
                 checkpoint = folder.find_checkpoint()
-        seed, stored = world.broadcast((secrets.randbelow(2**31), _stored_run(checkpoint)))
+        stored = StoredRun.of(checkpoint) if checkpoint else None
+        seed, stored = world.broadcast((secrets.randbelow(2**31), stored))
         with launch.agreeing_on_input():
             plan = make_plan(arguments, seed, stored)
             gpus = job.usable_gpus(plan.run)
@@ -68,18 +69,14 @@ def train(arguments: Arguments, started: float) -> TrainingResult:
             log.setLevel(logging.WARNING)
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(launch.maths_threads())
+        torch.set_flush_denormal(True)  # an idle unit's moments decay into these slow numbers
+        stack.callback(torch.set_flush_denormal, False)
         stack.enter_context(threadpool_limits(launch.maths_threads(), "blas"))  # NumPy's
         with signals.noted():
             trainer = job.run(plan.job(), world, roles, recorder, started, checkpoint)
         if not (trainer and recorder):
             return TrainingResult("budget")
     return _conclude(trainer, recorder)
-
-
-def _stored_run(checkpoint: dict[str, Any] | None) -> StoredRun | None:
-    if checkpoint is None:
-        return None
-    return StoredRun(checkpoint["config"], storage.swap_arrays(checkpoint["scene"]))
 
 
 def _announce(plan: Plan, roles: Roles, ranks: int, checkpoint: dict[str, Any] | None) -> None:
@@ -97,12 +94,19 @@ def _announce(plan: Plan, roles: Roles, ranks: int, checkpoint: dict[str, Any] |
         " (chosen by auto)" * (run.device == "auto"),
         plan.seed,
     )
-    if plan.pretrain_engine:
+    if plan.pretrain_engine and run.pretrain_share is None:
+        log.info(
+            "Training runs on %s, and moves to %s if the score there lags; every score is %s's",
+            *(plan.pretrain_engine, engine, engine),
+        )
+    elif plan.pretrain_engine and run.pretrain_share:
         log.info(
             "The first %g%% of the budget runs on %s; every score is %s's. "
             "--pretrain_engine none trains on %s alone",
             *(100 * run.pretrain_share, plan.pretrain_engine, engine, engine),
         )
+    if not (run.max_samples or run.max_minutes):
+        log.info("With no budget, it stops once the skill holds and its score has levelled off")
     if plan.teacher:
         log.info("It starts by copying %s", plan.teacher.path.name)
     if ranks == 1 and (run.inference == "server" or run.param_server == "async"):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -15,11 +15,11 @@ from learning.agent import Agent, Collector
 from learning.evaluation import Score
 from learning.inference import Inference, Reply
 from learning.memory import Segments
-from learning.messages import Directive, Stage, Tally
+from learning.messages import Directive, Order, Stage, Tally
 from learning.rows import RowLayout
 from learning.timing import PhaseTimer
 
-Purpose = Literal["train", "pretrain", "teach", "test"]
+Purpose = Literal["train", "pretrain", "teach", "test", "probe"]
 MakeEnv = Callable[[Purpose, int], VecEnv]  # takes the number of environments
 
 
@@ -34,10 +34,16 @@ class Actors(Protocol):
 
 
 @dataclass(frozen=True)
-class Workload:
-    lanes: Sequence[int]  # environments in each batch; with two, one simulates while one infers
+class Batches:
+    sizes: Sequence[int]  # environments in each; with two, one simulates while one infers
     steps: int  # per iteration
-    test_episodes: int
+
+
+@dataclass(frozen=True)
+class Workload:
+    training: Batches
+    pretraining: Batches
+    episodes: Mapping[Order, int]  # of a test, and of a probe
     test_seed: Sequence[int]  # every test plays the same starts, so that tests compare fairly
     has_teacher: bool = False  # who acts until the TRAIN stage
 
@@ -65,12 +71,12 @@ class Actor:
         self._agent, self._timer = Agent(rng), timer
         self._lanes: list[_Lane] = []
         self._purpose: Purpose | None = None
-        self._test_env: VecEnv | None = None
+        self._test_envs: dict[Order, VecEnv] = {}
 
     def collect(self, directive: Directive) -> tuple[list[Segments], Tally]:
         """Take one iteration's steps. Episodes carry on from one call to the next."""
-        self._prepare(directive)
-        timer, lanes, steps = self._timer, self._lanes, self._workload.steps
+        batches = self._prepare(directive)
+        timer, lanes, steps = self._timer, self._lanes, batches.steps
         sums: dict[str, float] = defaultdict(float)
         metrics: dict[str, list[Array]] = defaultdict(list)
         with timer("infer"):
@@ -93,44 +99,48 @@ class Actor:
                     with timer("infer"):
                         replies[index] = self._ask(lane)
         with timer("batch"):
-            sums["steps"] = steps * sum(self._workload.lanes)
+            sums["steps"] = steps * sum(batches.sizes)
             totals = {name: float(np.nansum(np.hstack(each))) for name, each in metrics.items()}
             return [lane.collector.take() for lane in lanes], Tally(dict(sums), totals)
 
     def test(self, directive: Directive) -> tuple[Score, Tally]:
-        if not self._workload.test_episodes:
+        order, episodes = directive.order, self._workload.episodes[directive.order]
+        if not episodes:
             return Score(), Tally()
         with self._timer("test"):
-            if self._test_env is None:
-                self._test_env = self._make_env("test", self._workload.test_episodes)
-            self._test_env.rng = np.random.default_rng(self._workload.test_seed)
-            score = evaluation.score(self._test_env, self._inference, signals.stop_requested)
-            return score, Tally()
+            if order not in self._test_envs:
+                purpose: Purpose = "probe" if order is Order.PROBE else "test"
+                self._test_envs[order] = self._make_env(purpose, episodes)
+            env = self._test_envs[order]
+            env.rng = np.random.default_rng(self._workload.test_seed)
+            return evaluation.score(env, self._inference, signals.stop_requested), Tally()
 
     def close(self) -> None:
         self._close_lanes()
-        if self._test_env is not None:
-            self._test_env.close()
+        for env in self._test_envs.values():
+            env.close()
 
     def _ask(self, lane: _Lane) -> Callable[[], Reply]:
         return self._inference.submit("policy", lane.observations, lane.hidden)
 
-    def _prepare(self, directive: Directive) -> None:
+    def _prepare(self, directive: Directive) -> Batches:
+        batches = self._workload.pretraining if directive.pretraining else self._workload.training
         purpose: Purpose = "pretrain" if directive.pretraining else "train"
         if self._workload.has_teacher and directive.stage is not Stage.TRAIN:
             purpose = "teach"
         if purpose != self._purpose:
             self._close_lanes()
             self._purpose = purpose
-            for count in self._workload.lanes:
+            for count in batches.sizes:
                 env = self._make_env(purpose, count)
                 env.rng = self._agent.rng
                 env.anneal(directive.samples, directive.progress)
-                self._lanes.append(_Lane(env, self._workload.steps, self._inference.blank(count)))
+                self._lanes.append(_Lane(env, batches.steps, self._inference.blank(count)))
         for lane in self._lanes:
             lane.env.anneal(directive.samples, directive.progress)
         self._agent.rate = directive.exploration.rate
         self._agent.temperature = directive.exploration.temperature
+        return batches
 
     def _close_lanes(self) -> None:
         while self._lanes:

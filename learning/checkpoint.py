@@ -12,7 +12,7 @@ from learning import storage
 
 log = logging.getLogger("kinemimic")
 
-VERSION = 1
+VERSION = 2
 
 
 class Checkpoints:
@@ -47,10 +47,16 @@ class Checkpoints:
             if faults:
                 log.warning("%s. Falling back to the previous checkpoint, %s", faults[0], path.name)
             self._last_good = path
-            return state
+            return _from_version_1(state) if state["version"] == 1 else state
         if faults:
             raise InputError(
                 f"no checkpoint can be read: {faults[0]}. To go on from the best policy, give it "
                 "as --model_files with a new --output_path"
             )
         return None
+
+
+def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
+    """Its one figure of the schedule stood among the counters."""
+    counters = dict(state["counters"])
+    return state | {"schedule": {"next_test": counters.pop("next_test")}, "counters": counters}

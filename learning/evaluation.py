@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -21,6 +22,8 @@ class Score:
     reward_sum: float = 0.0
     normalized_sum: float = 0.0
     metric_sums: dict[str, float] = field(default_factory=dict)  # over the steps played
+    steps_lost: int = 0  # to falls
+    full_seconds: float = field(default=0.0, compare=False)  # that it would take without falls
 
     @property
     def normalized_return(self) -> float:
@@ -36,6 +39,11 @@ class Score:
         return self.reward_sum / self.episodes
 
     @property
+    def step_reward(self) -> float:
+        """The mean over the steps played, which a chance fall hardly moves."""
+        return self.reward_sum / self.steps
+
+    @property
     def metrics(self) -> dict[str, float]:
         return {name: total / self.steps for name, total in self.metric_sums.items()}
 
@@ -47,6 +55,8 @@ class Score:
             self.reward_sum + other.reward_sum,
             self.normalized_sum + other.normalized_sum,
             add_by_key(self.metric_sums, other.metric_sums),
+            self.steps_lost + other.steps_lost,
+            max(self.full_seconds, other.full_seconds),
         )
 
 
@@ -66,6 +76,7 @@ def score(
     survived = np.zeros(env.num_envs, bool)
     rewards, steps, steps_lost = np.zeros((3, env.num_envs))
     metric_sums: dict[str, Array] = {}
+    started = time.perf_counter()
     while playing.any():
         if should_stop():
             return Score()
@@ -92,4 +103,6 @@ def score(
         float(rewards.sum()),
         float((rewards / (steps + steps_lost)).sum()),
         {name: float(sums.sum()) for name, sums in metric_sums.items()},
+        int(steps_lost.sum()),
+        (time.perf_counter() - started) * float((steps + steps_lost).max() / steps.max()),
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ import torch
 
 from env.spec import EnvSpec, InputError
 from learning import signals
-from learning.actor import Actor, Actors, MakeEnv, Workload
+from learning.actor import Actor, Actors, Batches, MakeEnv, Workload
 from learning.algorithms import ALGORITHMS
 from learning.distributed import asynchronous
 from learning.distributed.inference_server import InferenceServer, RemoteInference, act_for
@@ -27,14 +27,17 @@ from learning.inference import Inference, LocalInference
 from learning.learner import Learner, Link
 from learning.log_row import SERVER_ROLE
 from learning.memory import PlaybackMemory
-from learning.messages import Tally
+from learning.messages import Order, Tally
 from learning.networks import Model
 from learning.rows import RowLayout
+from learning.schedule import Engines
 from learning.settings import AgentSettings, RunSettings
 from learning.timing import PhaseTimer
 from learning.trainer import Output, Trainer
 
 _BFLOAT16_WIDTH = 256  # narrower layers are too small a part of a run's time to gain from it
+_PROBE_EPISODES = 128
+_LANES = 16  # the most that the vectorized engine steps at once
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ class Job:
     agent: AgentSettings
     run: RunSettings
     seed: int
-    has_pretrain_env: bool = False  # `make_env` gives another for the purpose "pretrain"
+    engines: Engines = field(default_factory=Engines)  # the purposes "pretrain" and "probe"
     keeps_offset_scale: bool = False  # the model's is already fitted
     has_teacher: bool = False  # `make_env` gives one for the purpose "teach"
 
@@ -82,9 +85,12 @@ def learns_in_bfloat16(agent: AgentSettings, run: RunSettings, device: torch.dev
     return device.type == "cpu" and is_wide and torch.cpu._is_avx512_bf16_supported()
 
 
-def envs_per_actor(agent: AgentSettings, run: RunSettings, actors: int) -> int:
+def envs_per_actor(agent: AgentSettings, run: RunSettings, actors: int, is_vectorized: bool) -> int:
     """More share the Python's cost per step; fewer give longer segments, and so better returns."""
-    return run.num_envs or min(max(agent.batch_size // actors // 32, 8), 64)
+    share = agent.batch_size // actors
+    if is_vectorized:
+        return run.num_envs or _LANES * min(max(share // 16 // _LANES, 1), 16)
+    return run.num_envs or min(max(share // 32, 8), 64)
 
 
 def run(
@@ -98,15 +104,13 @@ def run(
     """Play this rank's roles until the run has ended. Rank 0 has `output`, and gets the trainer."""
     trainer = None
     if output:
-        model = copy.deepcopy(job.model).to(device_of(roles, 0))
-        server = ParameterServer(model, job.agent, job.run.max_staleness)
         trainer = Trainer(
-            server,
+            _parameter_server(job, device_of(roles, 0)),
             job.agent,
             job.run,
             output,
             started,
-            job.has_pretrain_env,
+            job.engines,
             job.keeps_offset_scale,
         )
         if checkpoint:
@@ -115,6 +119,10 @@ def run(
             trainer.save()  # so that a run killed at once can be resumed like any other
     _Rank(job, world, roles, trainer).run()
     return trainer
+
+
+def _parameter_server(job: Job, device: torch.device) -> ParameterServer:
+    return ParameterServer(copy.deepcopy(job.model).to(device), job.agent, job.run.max_staleness)
 
 
 class _Rank:
@@ -127,9 +135,12 @@ class _Rank:
         saved = trainer and (trainer.counters.iteration, trainer.counters.random_states)
         iteration, states = world.broadcast(saved) or (0, {})
         self._rng = self._restore_generator(iteration, states)
-        share = math.ceil(job.agent.batch_size / len(roles.acting_ranks))
-        self._num_envs = envs_per_actor(job.agent, job.run, len(roles.acting_ranks))
-        self._steps = math.ceil(share / self._num_envs)
+        actors, engines = len(roles.acting_ranks), job.engines
+        self._share = math.ceil(job.agent.batch_size / actors)  # samples of an iteration
+        self._first_envs = envs_per_actor(job.agent, job.run, actors, engines.has_probes)
+        self._last_envs = self._first_envs
+        if engines.has_pretraining:
+            self._last_envs = envs_per_actor(job.agent, job.run, actors, is_vectorized=False)
 
     def run(self) -> None:
         """Return when the run has ended and been saved."""
@@ -164,13 +175,16 @@ class _Rank:
         else:
             role, actors = "inference server and learner", self._server(inference)
 
-        own_samples = len(own_actors) * self._num_envs * self._steps
+        counts = self._first_envs, self._last_envs
+        own_samples = len(own_actors) * max(n * math.ceil(self._share / n) for n in counts)
         link: Link
         if roles.is_async:
             assert isinstance(world, MpiGroup)
             link, samples_per_epoch = asynchronous.AsyncLink(flat, timer, world), own_samples
         else:
-            link = SyncLink(flat, timer, learners, self._trainer)
+            trainer = self._trainer
+            server = trainer.server if trainer else _parameter_server(job, device)
+            link = SyncLink(flat, timer, learners, server, trainer)
             samples_per_epoch = job.agent.batch_size
         minibatches = max(round(samples_per_epoch / job.agent.minibatch_size), 1)
         # At worst every step ends a segment, and so takes a second row.
@@ -185,10 +199,15 @@ class _Rank:
         job, roles, rank = self._job, self._roles, self._world.rank
         testers = roles.actors[roles.learner_of(rank)] if roles.is_async else roles.acting_ranks
         place = testers.index(rank)
+        training, pretraining = (
+            Batches([size for size in _split(envs, lanes) if size], math.ceil(self._share / envs))
+            for envs in (self._last_envs, self._first_envs)
+        )
+        episodes = {Order.TEST: job.run.test_episodes, Order.PROBE: _PROBE_EPISODES}
         workload = Workload(
-            lanes=[count for count in _split(self._num_envs, lanes) if count],
-            steps=self._steps,
-            test_episodes=_split(job.run.test_episodes, len(testers))[place],
+            training,
+            pretraining,
+            {order: _split(count, len(testers))[place] for order, count in episodes.items()},
             test_seed=(job.seed, place),
             has_teacher=job.has_teacher,
         )
@@ -197,14 +216,14 @@ class _Rank:
     def _server(self, inference: LocalInference) -> InferenceServer:
         world, run = self._world, self._job.run
         assert isinstance(world, MpiGroup)
-        actors, half = self._roles.actors[world.rank], math.ceil(self._num_envs / 2)
+        actors, half = self._roles.actors[world.rank], math.ceil(self._first_envs / 2)
         return InferenceServer(
             world,
             actors,
             inference,
             self._timer,
             full_rows=run.inference_batch or half * len(actors),
-            largest_request=max(half, run.test_episodes),
+            largest_request=max(half, self._last_envs, run.test_episodes, _PROBE_EPISODES),
             deadline=run.inference_deadline_us / 1e6,
         )
 

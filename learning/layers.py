@@ -16,7 +16,8 @@ class Mlp(nn.Sequential):
     def __init__(self, widths: tuple[int, ...], activation: str) -> None:
         layers: list[nn.Module] = []
         for inputs, outputs in pairwise(widths):
-            layers += [nn.Linear(inputs, outputs), nn.ELU() if activation == "elu" else nn.ReLU()]
+            kind = nn.ELU if activation == "elu" else nn.ReLU
+            layers += [nn.Linear(inputs, outputs), kind(inplace=True)]
         super().__init__(*layers[:-1])
         self.learns_in_bfloat16 = False
 

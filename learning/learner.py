@@ -72,7 +72,7 @@ class Learner:
         """Register, follow directives until one says to stop, and unregister."""
         directive = self._link.register()
         while directive.order is not Order.STOP:
-            follow = self._test if directive.order is Order.TEST else self._iterate
+            follow = self._iterate if directive.order is Order.ITERATE else self._test
             directive = self._link.report(follow(directive))
         self._link.unregister()
         self._actors.close()
@@ -97,7 +97,8 @@ class Learner:
     def _test(self, directive: Directive) -> Report:
         score, tally = self._actors.test(directive)
         weights = None
-        if self._link.is_spokesman:  # by now an asynchronous server may hold newer ones
+        # By now an asynchronous server may hold newer ones.
+        if self._link.is_spokesman and directive.order is Order.TEST:
             state = self._link.flat.model.state_dict()
             weights = {name: tensor.cpu().clone() for name, tensor in state.items()}
         return Report(directive, tally + self._vitals(), score=score, tested_weights=weights)

@@ -72,6 +72,14 @@ def test_columns(score: Score | None, samples: int) -> dict[str, float]:
     }
 
 
+def probe_columns(score: Score, samples: int) -> dict[str, float]:
+    return {
+        "Probe_Return": score.normalized_return,
+        "Probe_Survival": score.survival_rate,
+        "Probe_Samples": samples,
+    }
+
+
 def mean_metrics(reports: Sequence[Report]) -> dict[str, float]:
     values: dict[str, list[float]] = {}
     for report in reports:

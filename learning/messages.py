@@ -20,6 +20,7 @@ class Stage(IntEnum):
 class Order(Enum):
     ITERATE = "iterate"
     TEST = "test"
+    PROBE = "probe"
     STOP = "stop"
 
 

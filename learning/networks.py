@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 import numpy as np
@@ -128,7 +130,8 @@ class Model(nn.Module):
     def log_probabilities(self, means: Tensor, actions: Tensor, temperatures: Tensor) -> Tensor:
         """(n,) up to the constant that every Gaussian of this size shares."""
         deviations = self.deviations()
-        distances = ((actions - means) / deviations).square().sum(dim=-1) / temperatures.square()
+        errors = actions - means
+        distances = (errors * errors) @ deviations**-2 / temperatures.square()
         return -0.5 * distances - deviations.log().sum() - len(deviations) * temperatures.log()
 
     def values(self, inputs: Tensor) -> Tensor:
@@ -140,14 +143,13 @@ class Model(nn.Module):
         outputs = self._critic_outputs(inputs)
         return self.support.values(outputs) if self.support else outputs.squeeze(-1)
 
-    @torch.no_grad()
-    def critic_features(self, inputs: Tensor) -> Tensor:
-        """(n, width) what the first critic's output layer reads."""
+    @contextmanager
+    def critic_features(self) -> Iterator[list[Tensor]]:
+        """Collects what the first critic's output layer reads, (n, width), at each call within."""
         seen: list[Tensor] = []
         last = linear_layers(self.critic)[-1]
         with last.register_forward_pre_hook(lambda _, arguments: seen.extend(arguments)):
-            self._critic_outputs(inputs)
-        return seen[0]
+            yield seen
 
     def value_loss(self, inputs: Tensor, returns: Tensor) -> Tensor:
         """Summed over the rows, and averaged over the critics."""

@@ -55,7 +55,7 @@ class OffsetScale(nn.Module):
         self.scale.copy_(torch.as_tensor(scale))
 
     def forward(self, raw: Tensor) -> Tensor:
-        return (raw + self.offset) * self.scale
+        return (raw + self.offset).mul_(self.scale)
 
     def invert(self, normalized: Tensor) -> Tensor:
         return normalized / self.scale - self.offset

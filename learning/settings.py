@@ -22,7 +22,7 @@ class AgentSettings(Settings):
     """Widths of the actor's hidden layers."""
     critic_layers: Widths = (128, 128)
     """Widths of the critic's hidden layers."""
-    activation: Literal["elu", "relu"] = "elu"
+    activation: Literal["elu", "relu"] = "relu"
     """Nonlinearity of the networks."""
     recurrent_size: int = Field(0, ge=0, le=4096)
     """Size of the state of a GRU that gives the policy a memory; 0 for none."""
@@ -50,13 +50,13 @@ class AgentSettings(Settings):
     """The same for the critic."""
     max_gradient_norm: float | None = Field(1.0, gt=0)
     """Each network's gradient is scaled down to at most this norm."""
-    target_kl: float | None = Field(0.25, gt=0)
+    target_kl: float | None = Field(0.1, gt=0)
     """The actor's step size follows this KL divergence per iteration. Unset: it stays fixed."""
     final_stepsize_share: float = Field(0.15, gt=0, le=1)
     """By the end of the budget, the target KL and the critic's step size fall to this share."""
     discount: float = Field(0.97, ge=0, lt=1)
     """Discount per control step."""
-    td_lambda: float = Field(0.75, ge=0, le=1)
+    td_lambda: float = Field(0.9, ge=0, le=1)
     """Lambda of the TD(lambda) returns."""
     success_value: float = Field(1.0, ge=0, le=1)
     """Value of reaching the end of a clip, as a share of the largest return. DeepMimic's is 0."""
@@ -64,7 +64,7 @@ class AgentSettings(Settings):
     """Samples per iteration, over all ranks."""
     minibatch_size: int = Field(512, ge=1)
     """Samples per gradient step, over all learners."""
-    epochs: int = Field(3, ge=1)
+    epochs: int = Field(1, ge=1)
     """Passes over each batch."""
     ratio_clip: float = Field(0.6, gt=0)
     """PPO's bound on the change of an action's probability."""
@@ -152,19 +152,22 @@ class RunSettings(Settings):
     max_samples: int | None = Field(None, ge=1)
     """Budget in samples."""
     max_minutes: float | None = Field(None, gt=0)
-    """Budget in minutes of wall time, over all resumed parts. With no budget at all: 10."""
+    """Budget in minutes of wall time, over all resumed parts. With no budget at all, the run
+    stops once the skill holds and its score has levelled off."""
     target_return: float | None = Field(None, gt=0, le=1)
     """Stop at the first test with this normalized return and --target_survival."""
     target_survival: float = Field(0.9, ge=0, le=1)
     """The survival rate that --target_return also waits for."""
     test_episodes: int = Field(16, ge=1, le=4096)
-    """Episodes of each test during training."""
+    """Episodes of each test during training. While it trains on simd the default is 8."""
     test_share: float = Field(0.06, gt=0, le=1)
-    """Tests are spaced to cost about this share of the simulation."""
+    """Tests are spaced to cost about this share of the training, and so are probes."""
     num_envs: int | None = Field(None, ge=1, le=16384)
-    """Characters per acting rank. Unset: the rank's share of the batch over 32, from 8 to 64."""
-    pretrain_share: float = Field(0.9, gt=0, lt=1)
-    """Share of the budget spent on --pretrain_engine."""
+    """Characters per acting rank. Unset: the rank's share of the batch over 16, from 16 to 256 on
+    simd; elsewhere over 32, from 8 to 64."""
+    pretrain_share: float | None = Field(None, gt=0, lt=1)
+    """Share of the budget spent on --pretrain_engine. Unset: on simd all of it, unless the score
+    on --engine lags; on the others 0.9."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where the networks run. auto takes a GPU under --inference server, if there is one."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"

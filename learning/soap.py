@@ -7,7 +7,7 @@ more than Adam's, but far less than the simulation that it saves.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import torch
@@ -20,21 +20,41 @@ _BASIS_INTERVAL = 48  # steps
 _EPSILON = 1e-8
 
 
-class Soap(torch.optim.Optimizer):
-    """Vectors, such as biases, get plain Adam."""
+class Soap:
+    """Vectors, such as biases, get plain Adam.
+
+    It is used and stored as torch's optimizers are, but is not one: making the first of those
+    imports torch's compiler, which takes seconds.
+    """
 
     def __init__(self, parameters: Iterable[Tensor], lr: float, momentum: float) -> None:
-        super().__init__(parameters, {"lr": lr, "momentum": momentum})
+        self._parameters = list(parameters)
+        self.param_groups = [{"lr": lr, "momentum": momentum}]
+        self._states: dict[int, dict[str, Any]] = {}  # by the parameter's place
 
     @torch.no_grad()
-    def step(self) -> None:  # type: ignore[override]
-        for group in self.param_groups:
-            for parameter in group["params"]:
-                self._update(parameter, group["lr"], group["momentum"])
+    def step(self) -> None:
+        group = self.param_groups[0]
+        for index, parameter in enumerate(self._parameters):
+            if parameter.grad is not None:
+                state = self._states.setdefault(index, {})
+                self._update(parameter, parameter.grad, state, group["lr"], group["momentum"])
 
-    def _update(self, parameter: Tensor, lr: float, momentum: float) -> None:
-        gradient, state = parameter.grad, self.state[parameter]
-        assert gradient is not None
+    def state_dict(self) -> dict[str, Any]:
+        return {"state": dict(self._states), "param_groups": [dict(self.param_groups[0])]}
+
+    def load_state_dict(self, stored: Mapping[str, Any]) -> None:
+        device = self._parameters[0].device
+        self.param_groups = [{key: stored["param_groups"][0][key] for key in ("lr", "momentum")}]
+        self._states = {
+            index: {k: v if k == "count" else v.to(device, copy=True) for k, v in state.items()}
+            for index, state in stored["state"].items()
+        }
+
+    @staticmethod
+    def _update(
+        parameter: Tensor, gradient: Tensor, state: dict[str, Any], lr: float, momentum: float
+    ) -> None:
         if not state:
             state.update(count=0, mean=torch.zeros_like(gradient))
             state["square"] = torch.zeros_like(gradient)
@@ -44,7 +64,7 @@ class Soap(torch.optim.Optimizer):
             gradient = state["left"].T @ gradient @ state["right"]
         state["count"] = count = state["count"] + 1
         state["mean"].lerp_(gradient, 1 - momentum)
-        state["square"].lerp_(gradient.square(), 1 - _SQUARE_DECAY)
+        state["square"].lerp_(gradient * gradient, 1 - _SQUARE_DECAY)
         direction = state["mean"] / state["square"].sqrt().add_(_EPSILON)
         size = lr * (1 - _SQUARE_DECAY**count) ** 0.5 / (1 - momentum**count)
         if is_matrix:

@@ -18,14 +18,12 @@ from learning.distributed.param_server import ParameterServer
 from learning.evaluation import Score
 from learning.messages import Directive, Order, Report, Stage, Tally
 from learning.normalizer import Moments
+from learning.schedule import Engines, Schedule, ScheduleState
 from learning.settings import AgentSettings, RunSettings
 
 log = logging.getLogger("kinemimic")
 
-DEFAULT_MINUTES = 10.0
 _MAX_EMPTY_ITERATIONS = 3
-_MIN_ITERATIONS_BETWEEN_TESTS = 10
-_PRETRAIN_SPEEDUP = 3  # roughly, samples of the pretraining environment for the cost of one other
 
 
 class Output(Protocol):
@@ -53,8 +51,7 @@ class Counters:
     stage: int = Stage.INIT.value
     pretrained_iterations: int = 0
     refused_samples: int = 0
-    next_test: int = 0  # in samples
-    test_seconds: float = 0.0  # that the last test took
+    test_seconds: float = 0.0  # that a test takes
     tested_at: int = -1  # in samples
     test_columns: dict[str, float] = field(default_factory=dict)
     random_states: dict[str, Any] = field(default_factory=dict)
@@ -70,21 +67,22 @@ class Trainer:
         run: RunSettings,
         output: Output,
         started: float,
-        has_pretrain_env: bool = False,
-        keeps_offset_scale: bool = False,
+        engines: Engines,
+        keeps_offset_scale: bool,
     ) -> None:
         """`started` is the `time.monotonic()` from which this part of the run counts."""
         self.server, self._agent, self._run, self._output = server, agent, run, output
-        self._started, self._has_pretrain_env = started, has_pretrain_env
-        self._keeps_offset_scale = keeps_offset_scale
-        self.counters = Counters()
+        self._started, self._keeps_offset_scale = started, keeps_offset_scale
+        self.counters, self.schedule = Counters(), Schedule(agent, run, engines)
         self.learners: set[int] = set()
         self.total = Tally()  # of this part of the run
-        self.ending: str | None = None  # "budget", "target", or a signal's name
+        self.ending: str | None = (
+            None  # "budget", "target", "converged", "stalled", or a signal's name
+        )
         self._moments: Moments | None = None
         self._tally, self._reports = Tally(), list[Report]()  # of the open iteration
         self._held_row: dict[str, float] | None = None  # waits for its test
-        self._test_started: float | None = None
+        self._is_scoring = False  # a test or a probe is under way
         self._iteration_started = self._saved_at = time.monotonic()
         self._save_requested = self._warned_of_gradients = self._ordered_last_test = False
         self._empty_iterations = 0
@@ -106,11 +104,12 @@ class Trainer:
     def direct(self) -> Directive:
         """What the next free learner, or all the learners that step together, are to do."""
         counters, stage = self.counters, Stage(self.counters.stage)
-        if self.ending is None and self.progress() >= 1 and counters.iteration:
+        if self.ending is None and self._is_budget_spent() and counters.iteration:
             self.ending = "budget"
         order = Order.STOP if self.ending else Order.ITERATE
-        if self._test_is_due():
-            order, self._test_started = Order.TEST, time.monotonic()
+        if scoring := self._scoring_due():
+            order, self._is_scoring = scoring, True
+        if order is Order.TEST:
             counters.tested_at, self._ordered_last_test = counters.samples, bool(self.ending)
         progress = self._schedule_progress()
         exploration = Exploration.scheduled(self._agent, progress)
@@ -123,7 +122,7 @@ class Trainer:
             exploration,
             counters.samples,
             progress,
-            pretraining=self._has_pretrain_env and self.progress() < self._run.pretrain_share,
+            pretraining=self.schedule.is_pretraining(self.progress()),
             wants_moments=is_fitting and not self._keeps_offset_scale,
         )
 
@@ -136,22 +135,16 @@ class Trainer:
         self._save_requested |= bool(tally.signals)
         if stopping := tally.signals & signals.STOPPING:
             self.ending = min(stopping)
-        if reports[0].directive.order is Order.TEST:
-            self._record_test(reports)
+        if reports[0].directive.order is not Order.ITERATE:
+            self._record_score(reports)
             return
         self._reports += reports
         if len(self._reports) >= len(self.learners):
             self._close_iteration()
 
     def progress(self) -> float:
-        """The share of the budget spent. Time for the last test is kept back."""
-        run, shares = self._run, [0.0]
-        if run.max_samples:
-            shares.append((self.counters.samples + self._tally["samples"]) / run.max_samples)
-        if run.max_minutes or not run.max_samples:
-            budget = 60 * (run.max_minutes or DEFAULT_MINUTES)
-            shares.append(self.seconds() / max(budget - self.counters.test_seconds, budget / 2))
-        return min(max(shares), 1.0)
+        samples = self.counters.samples + self._tally["samples"]
+        return self.schedule.progress(samples, self.seconds(), self.counters.test_seconds)
 
     def seconds(self) -> float:
         return time.monotonic() - self._started
@@ -166,6 +159,7 @@ class Trainer:
         moments = self._moments
         self._output.save_checkpoint({
             "counters": asdict(self.counters),
+            "schedule": asdict(self.schedule.state),
             "server": self.server.state_dict(),
             "moments": moments and [moments.count, moments.sums.tolist(), moments.squares.tolist()],
             "keeps_offset_scale": self._keeps_offset_scale,
@@ -174,6 +168,7 @@ class Trainer:
 
     def restore(self, state: Mapping[str, Any]) -> None:
         self.counters = Counters(**state["counters"])
+        self.schedule.state = ScheduleState(**state["schedule"])
         self._started -= self.counters.seconds
         self.server.load_state_dict(state["server"])
         self._keeps_offset_scale = state["keeps_offset_scale"]
@@ -184,19 +179,27 @@ class Trainer:
         by_samples = self.counters.samples / (self._agent.schedule_samples or math.inf)
         return min(max(self.progress(), by_samples), 1.0)
 
-    def _test_is_due(self) -> bool:
-        counters = self.counters
-        if self._test_started is not None or counters.tested_at == counters.samples:
-            return False
+    def _is_budget_spent(self) -> bool:
+        return self.schedule.has_budget and self.progress() >= 1
+
+    def _scoring_due(self) -> Order | None:
+        counters, schedule = self.counters, self.schedule
+        if self._is_scoring or counters.tested_at == counters.samples:
+            return None
         if self.ending:
-            return self.ending == "budget" and not self._ordered_last_test
-        return counters.stage == Stage.TRAIN and counters.samples >= counters.next_test
+            return Order.TEST if self.ending == "budget" and not self._ordered_last_test else None
+        if counters.stage != Stage.TRAIN:
+            return None
+        if schedule.wants_probe(counters.samples, self.progress()):
+            return Order.PROBE
+        return Order.TEST if schedule.wants_test(counters.samples, self.progress()) else None
 
     def _close_iteration(self) -> None:
         self._write_row()
         counters, tally, reports = self.counters, self._tally, self._reports
         self._tally, self._reports = Tally(), []
         counters.samples += int(tally["samples"])
+        self.schedule.advance(tally["samples"])
         counters.refused_samples += int(tally["refused"])
         self._check_health(tally)
         metrics = log_row.mean_metrics(reports)
@@ -227,7 +230,7 @@ class Trainer:
         if self._run.int_output_path and counters.iteration % self._run.int_output_iters == 0:
             weights = self.server.model.state_dict()
             self._output.save_numbered(weights, counters.iteration, counters.samples)
-        if self.progress() < 1 and not self._test_is_due():
+        if not self._is_budget_spent() and not self._scoring_due():
             self._write_row()
 
     def _check_health(self, tally: Tally) -> None:
@@ -275,29 +278,31 @@ class Trainer:
         if counters.stage != Stage.TRAIN:
             counters.stage = (Stage.TRAIN if is_pretrained else Stage.PRETRAIN).value
 
-    def _record_test(self, reports: Sequence[Report]) -> None:
-        counters, run, directive = self.counters, self._run, reports[0].directive
-        assert self._test_started is not None
-        counters.test_seconds, self._test_started = time.monotonic() - self._test_started, None
+    def _record_score(self, reports: Sequence[Report]) -> None:
+        directive, self._is_scoring = reports[0].directive, False
         score = sum((report.score for report in reports if report.score), Score())
-        if score.episodes < run.test_episodes:  # a signal cut it short
+        if directive.order is Order.TEST:
+            self._record_test(score, reports)
+        elif not self.ending:  # else a signal may have cut it short
+            self.counters.test_columns |= log_row.probe_columns(score, directive.samples)
+            self.schedule.record_probe(score, directive.samples)
+        # The last row waits for what other learners still report.
+        if not self.ending and not self._scoring_due():
+            self._write_row()
+
+    def _record_test(self, score: Score, reports: Sequence[Report]) -> None:
+        counters, samples, schedule = self.counters, reports[0].directive.samples, self.schedule
+        if score.episodes < self._run.test_episodes:  # a signal cut it short
             counters.tested_at = -1
             return
-        counters.test_columns = log_row.test_columns(score, directive.samples)
-        cost = score.steps * (_PRETRAIN_SPEEDUP if directive.pretraining else 1)
-        least = _MIN_ITERATIONS_BETWEEN_TESTS * self._agent.batch_size
-        counters.next_test = directive.samples + max(int(cost / run.test_share), least)
-        reached = (
-            run.target_return is not None
-            and score.normalized_return >= run.target_return
-            and score.survival_rate >= run.target_survival
-        )
+        counters.test_columns |= log_row.test_columns(score, samples)
         weights = next(report.tested_weights for report in reports if report.tested_weights)
-        self._output.offer_policy(weights, score, directive.samples, self.seconds())
-        if reached:
-            self.ending = "target"
-        if not self.ending:  # else the last row waits for what other learners still report
-            self._write_row()
+        self._output.offer_policy(weights, score, samples, self.seconds())
+        was_carrying_over = schedule.state.is_carrying_over
+        self.ending = schedule.record_test(score, samples, self.progress()) or self.ending
+        counters.test_seconds = score.full_seconds
+        if schedule.state.is_carrying_over and not was_carrying_over:
+            log.info("The score lags that of the pretraining engine, so training moves to --engine")
 
     def _write_row(self) -> None:
         """Write the held row, if any. Checkpoints follow rows, so the log never lags one."""
@@ -305,7 +310,8 @@ class Trainer:
         if row is None:
             return
         row |= self.counters.test_columns
-        self._output.write_row(row, self.progress())
+        knows_its_end = self.schedule.has_budget or self.schedule.state.span
+        self._output.write_row(row, self.progress() if knows_its_end else math.nan)
         is_due = time.monotonic() - self._saved_at >= self._run.checkpoint_seconds
         if (is_due or self._save_requested) and not self.ending:
             self.save()

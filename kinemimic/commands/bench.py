@@ -43,7 +43,7 @@ def run(arguments: Arguments) -> Outcome:
     plan = make_plan(Arguments.from_command_line(words), 0, None)
     job.usable_gpus(plan.run)
     log.info("Measuring the engine, the environment and the peer")
-    envs = job.envs_per_actor(plan.agent, plan.run, actors=1)
+    envs = job.envs_per_actor(plan.agent, plan.run, 1, plan.scene.physics.engine == "simd")
     engine, env = simulation.measure(
         plan.scene, envs, plan.agent.noise_start, settings.bench_seconds
     )

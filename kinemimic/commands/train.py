@@ -17,12 +17,18 @@ if TYPE_CHECKING:
 
 SETTINGS = (LaunchSettings, TrainSettings, RunSettings, *SCENE_GROUPS, AgentSettings)
 
-_ENDINGS = {"budget": "Spent the budget", "target": "Reached the target"}
+_ENDINGS = {
+    "budget": "Spent the budget",
+    "target": "Reached the target",
+    "converged": "Stopped, since the skill holds and its score has levelled off,",
+    "stalled": "Stopped, since the score has levelled off short of its goal,",
+}
 
 
 def run(arguments: Arguments) -> Outcome:
     started = time.monotonic()
-    from kinemimic.training import train
+    with launch.importing_quickly():
+        from kinemimic.training import train
 
     result = train(arguments, started)
     data = asdict(result) | {"model_file": result.model_file and str(result.model_file)}
@@ -42,6 +48,8 @@ def _summary(result: TrainingResult) -> str:
         lines.append(f"Time as {role}: {describe_shares(shares)}")
     if result.ending not in _ENDINGS:
         lines.append("The run is saved: --resume true carries it on.")
+    if result.ending == "stalled":
+        lines.append("A new run with a larger --max_samples explores for longer.")
     if result.model_file:
         lines.append(
             f"Best policy: normalized return {result.normalized_return:.3f}, "

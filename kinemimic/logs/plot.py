@@ -65,8 +65,12 @@ def draw(groups: Sequence[Group], axis: str = "Samples") -> Figure:
 
     across = min(len(panels), 4 if len(panels) > 9 else 3)
     down = math.ceil(len(panels) / across)
-    size = (max(4 * across, 8), 2.8 * down + 0.3 + 0.25 * len(groups))
-    figure = Figure(size, layout="constrained")
+    heading = 0.6 + 0.25 * len(groups)  # inches
+    width, height = max(4 * across, 8), 2.8 * down + heading
+    figure = Figure((width, height))
+    # Fixed margins: finding them takes a second or two, at the end of every run.
+    margins = 0.7 / width, 0.5 / height, 1 - 0.2 / width, 1 - heading / height
+    figure.subplots_adjust(*margins, wspace=0.2, hspace=0.42)
     for place, panel in enumerate(panels, start=1):
         axes = figure.add_subplot(down, across, place, xlabel=x_label)
         handles = []
@@ -84,9 +88,9 @@ def draw(groups: Sequence[Group], axis: str = "Samples") -> Figure:
     if is_comparison:
         handles = [_handle(index, group.label) for index, group in enumerate(groups)]
         labels = [str(handle.get_label()) for handle in handles]
-        figure.legend(handles, labels, loc="outside upper center", frameon=False)
+        figure.legend(handles, labels, loc="upper center", frameon=False)
     else:
-        figure.suptitle(_as_text(groups[0].label))
+        figure.suptitle(_as_text(groups[0].label), y=1 - 0.1 / height)
     return figure
 
 
@@ -104,6 +108,7 @@ def _panels(logs: Sequence[RunLog], is_comparison: bool) -> list[_Panel]:
         if has_scores
         else _Panel("Test return", ("Test_Return",)),
         _Panel("Survival in tests", ("Survival_Rate",), is_share=True),
+        _Panel("Probes on simd", ("Probe_Return", "Probe_Survival"), is_share=True),
         _Panel("Training return", ("Train_Return",)),
         _Panel("Episode length (steps)", ("Episode_Length",)),
         *family("Reward term", "Reward_"),
@@ -162,7 +167,8 @@ def _draw_seeds(axes: Axes, curves: Sequence[Curve], index: int, name: str) -> N
 
 
 def _dress(axes: Axes, panel: _Panel, axis: str) -> None:
-    axes.set_title(_as_text(panel.title), fontsize=10, loc="left", fontweight="bold")
+    axes.set_title(_as_text(panel.title), fontsize=10, loc="left", y=1, fontweight="bold")
+    axes.locator_params(nbins=5)
     axes.grid(alpha=0.25)
     axes.spines[["top", "right"]].set_visible(False)
     axes.tick_params(labelsize=8)

@@ -98,7 +98,7 @@ class Algorithm(ABC):
         """
         if self.model.recurrence is None:
             for rows in self.minibatches(len(episodes)):
-                yield rows, self.model.mean_actions(observations[rows])
+                yield rows, self.model.mean_actions(take(observations, rows))
             return
         for segments in self.minibatches(len(episodes.lengths)):
             packed, sizes = episodes.pack(segments.cpu().numpy())
@@ -129,7 +129,8 @@ class Algorithm(ABC):
     def action_penalties(self, means: Tensor) -> Tensor:
         """(n,) on the size of mean actions, and on half their squared excess over the bounds."""
         settings, norm = self.settings, self.model.action_norm
-        penalties: Tensor = settings.action_weight * norm(means).square().sum(dim=-1)
+        sizes = means + norm.offset
+        penalties = (sizes * sizes) @ (settings.action_weight * norm.scale.square())
         if settings.action_bound_weight:
             low, high = self.tensor(self.spec.action_low), self.tensor(self.spec.action_high)
             excess = (means - means.clamp(low, high)) * norm.scale
@@ -143,6 +144,11 @@ class Algorithm(ABC):
             optimize({"actor": loss}, len(rows))
             total += loss.detach()
         return {"Actor_Loss": total.item() / max(len(replay), 1)}
+
+
+def take(matrix: Tensor, rows: Tensor) -> Tensor:
+    """`matrix[rows]`, but copied a row at a time, not a number at a time."""
+    return matrix.index_select(0, rows)
 
 
 def mean_and_deviation(values: Tensor, optimize: Optimize) -> tuple[float, float]:

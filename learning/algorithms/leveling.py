@@ -22,8 +22,9 @@ def level(advantages: Tensor, features: Tensor, counted: Tensor, optimize: Optim
     The prediction is a ridge regression on the rows that are `counted`, over all the learners
     that step together. Sizes are positive, so every advantage keeps its sign.
     """
-    inputs = torch.nn.functional.pad(features[:, :_MAX_FEATURES], (0, 1), value=1.0)
-    rows = torch.column_stack([inputs, advantages.abs()])[counted].double()
+    inputs = features[:, :_MAX_FEATURES]
+    rows = torch.column_stack([inputs, torch.ones_like(advantages), advantages.abs()])
+    rows *= counted[:, None]
     products = torch.as_tensor(optimize.total((rows.T @ rows).cpu().numpy()))
     gram, moments = products[:-1, :-1], products[:-1, -1]
     count, total_size = gram[-1, -1].item(), moments[-1].item()  # the last input is 1
@@ -32,6 +33,7 @@ def level(advantages: Tensor, features: Tensor, counted: Tensor, optimize: Optim
     mean = total_size / count
     ridge = _RIDGE * count * torch.eye(len(gram))
     slopes = torch.linalg.solve(gram + ridge, moments - mean * gram[-1])
-    sizes = (mean + inputs @ slopes.to(inputs)).clamp(min=_MIN_SIZE * mean)
+    slopes = slopes.to(inputs)
+    sizes = (mean + slopes[-1] + inputs @ slopes[:-1]).clamp(min=_MIN_SIZE * mean)
     leveled: Tensor = advantages / sizes
     return leveled / (mean_and_deviation(leveled[counted], optimize)[1] + 1e-8)

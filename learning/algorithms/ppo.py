@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from learning.algorithms.base import Algorithm, Metrics, Optimize, mean_and_deviation
+from learning.algorithms.base import Algorithm, Metrics, Optimize, mean_and_deviation, take
 from learning.algorithms.leveling import level
 from learning.episodes import Episodes
 
@@ -25,14 +25,14 @@ class Ppo(Algorithm):
         )
         old_log_probabilities = self.tensor(episodes.log_probabilities)
 
-        returns, values = self.returns_and_values(episodes, observations)
+        with model.critic_features() as features:
+            returns, values = self.returns_and_values(episodes, observations)
         errors = returns - values
         mean, deviation = mean_and_deviation(errors[exploring > 0], optimize)
         bounds = -settings.advantage_clip, settings.advantage_clip
         advantages = ((errors - mean) / (deviation + 1e-8)).clamp(*bounds)
         if settings.level_advantages:
-            features = model.critic_features(observations)
-            advantages = level(advantages, features, exploring > 0, optimize).clamp(*bounds)
+            advantages = level(advantages, features[0], exploring > 0, optimize).clamp(*bounds)
         # Losses are averaged over all steps; this makes the actor's a mean over exploring ones.
         weights = exploring / exploring.mean().clamp(min=1e-6)
 
@@ -40,17 +40,18 @@ class Ppo(Algorithm):
             sums = self.tensor(np.zeros(4))  # of the last epoch
             for rows, means in self.policy_minibatches(episodes, observations):
                 log_probabilities = model.log_probabilities(
-                    means, actions[rows], temperatures[rows]
+                    means, take(actions, rows), temperatures[rows]
                 )
                 log_ratios = (log_probabilities - old_log_probabilities[rows]).clamp(-10, 10)
                 ratios = log_ratios.exp()
                 losses = clipped_surrogate(ratios, advantages[rows], settings.ratio_clip)
-                actor_loss = (weights[rows] * (losses + self.action_penalties(means))).sum()
-                critic_loss = self.critic_loss(observations[rows], returns[rows])
+                shares = weights[rows]
+                actor_loss = shares @ (losses + self.action_penalties(means))
+                critic_loss = self.critic_loss(take(observations, rows), returns[rows])
                 optimize({"actor": actor_loss, "critic": critic_loss}, len(rows))
                 with torch.no_grad():
-                    clipped = (weights[rows] * ((ratios - 1).abs() > settings.ratio_clip)).sum()
-                    kl = (weights[rows] * log_ratios.square()).sum() / 2
+                    clipped = (shares * ((ratios - 1).abs() > settings.ratio_clip)).sum()
+                    kl = shares @ log_ratios.square() / 2
                     sums += torch.stack([actor_loss, critic_loss, clipped, kl])
 
         names = "Actor_Loss", "Critic_Loss", "Clip_Frac", "KL"

@@ -73,7 +73,7 @@ def act_for(
         if directive is None:
             actor.close()
             return
-        work = actor.test if directive.order is Order.TEST else actor.collect
+        work = actor.collect if directive.order is Order.ITERATE else actor.test
         result, tally = work(directive)
         with timer("wait"):
             world.send((result, tally + vitals()), server)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -20,6 +21,8 @@ _STALENESS_PER_LEARNER = 4
 _STEPSIZE_FACTOR = 1.2
 _STEPSIZE_RANGE = 30.0  # the actor's stays within this factor of its first value
 
+OptimizerStates = dict[str, dict[str, Any]]  # by parameter group, each as torch stores it
+
 
 class ParameterServer:
     """Applies gradients in the order that they come. Weights and offset-scale share one version."""
@@ -27,13 +30,48 @@ class ParameterServer:
     def __init__(self, model: Model, agent: AgentSettings, max_staleness: int | None = None):
         self.model, self._agent, self._max_staleness = model, agent, max_staleness
         self._flat = FlatModel(model)
+        self._groups = model.parameter_groups()
         self._optimizers = {
-            name: _optimizer(agent, name, parameters)
-            for name, parameters in model.parameter_groups().items()
+            name: _optimizer(agent, name, own) for name, own in self._groups.items()
         }
+        self._shard = 0
+        self.other_shards: Callable[[], list[OptimizerStates]] = list  # asked for, at each save
         self._pulled: dict[int, int] = {}  # by learner: how many updates its weights have seen
         self.updates = self.refused = self.stale = 0
         self._refused_in_a_row = 0
+
+    @property
+    def weights(self) -> Vector:
+        return self._flat.weights
+
+    def keep_shard(self, shard: int, count: int) -> Array:
+        """From now on step only one of `count` runs of parameters, of about equal cost.
+
+        Returns the (count + 1,) bounds of the shards in `weights`.
+        """
+        parameters = [parameter for group in self._groups.values() for parameter in group]
+        sizes = np.array([parameter.numel() for parameter in parameters])
+        shards = ((sizes.cumsum() - sizes / 2) * count / sizes.sum()).astype(int)
+        for parameter, owner in zip(parameters, shards, strict=True):
+            if owner != shard:
+                parameter.grad = None  # which every optimizer skips
+        self._shard = shard
+        return np.append(0, np.bincount(shards, sizes, count).cumsum()).astype(int)
+
+    def own_states(self) -> OptimizerStates:
+        """Of this shard's parameters, on the CPU."""
+        states = {name: each.state_dict() for name, each in self._optimizers.items()}
+        for name, stored in states.items():
+            stored["state"] = {
+                index: {k: v.cpu() if isinstance(v, Tensor) else v for k, v in state.items()}
+                for index, state in stored["state"].items()
+                if self._groups[name][index].grad is not None
+            }
+        return states
+
+    def load_states(self, states: OptimizerStates) -> None:
+        for name, optimizer in self._optimizers.items():
+            optimizer.load_state_dict(states[name])
 
     def register(self, learner: int) -> None:
         self._pulled[learner] = self.updates
@@ -81,6 +119,9 @@ class ParameterServer:
     def stepsize(self, group: str) -> float:
         return float(self._optimizers[group].param_groups[0]["lr"])
 
+    def stepsizes(self) -> dict[str, float]:
+        return {group: self.stepsize(group) for group in self._groups}
+
     def set_stepsize(self, group: str, stepsize: float) -> None:
         self._optimizers[group].param_groups[0]["lr"] = stepsize
 
@@ -93,22 +134,25 @@ class ParameterServer:
             self.set_stepsize("actor", min(stepsize, first * _STEPSIZE_RANGE))
 
     def state_dict(self) -> dict[str, Any]:
+        states = self.own_states()
+        for shard in self.other_shards():
+            for name, stored in shard.items():
+                states[name]["state"] |= stored["state"]
         return {
             "model": dict(self.model.state_dict()),
-            "optimizers": {name: each.state_dict() for name, each in self._optimizers.items()},
+            "optimizers": states,
             "counts": [self._flat.version, self.updates, self.refused, self.stale],
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.model.load_state_dict(state["model"])
-        for name, optimizer in self._optimizers.items():
-            optimizer.load_state_dict(state["optimizers"][name])
+        self.load_states(state["optimizers"])
         self._flat.version, self.updates, self.refused, self.stale = state["counts"]
 
     def _refuse(self) -> None:
         self.refused += 1
         self._refused_in_a_row += 1
-        if self._refused_in_a_row >= _MAX_REFUSALS_IN_A_ROW:
+        if self._refused_in_a_row >= _MAX_REFUSALS_IN_A_ROW and self._shard == 0:  # said once
             raise RunError(
                 f"{_MAX_REFUSALS_IN_A_ROW} gradients in a row were NaN or infinite, and none was "
                 "applied; lower --actor_stepsize and --critic_stepsize, then --resume true"
@@ -117,14 +161,14 @@ class ParameterServer:
     @torch.no_grad()
     def _decay_weights(self, group: str) -> None:
         decay = getattr(self._agent, f"{group}_weight_decay")
-        for parameter in self._optimizers[group].param_groups[0]["params"] if decay else ():
-            if parameter.ndim == 2:
+        for parameter in self._groups[group] if decay else ():
+            if parameter.ndim == 2 and parameter.grad is not None:
                 parameter.grad.add_(parameter, alpha=decay)
 
 
 def _optimizer(
     agent: AgentSettings, group: str, parameters: list[nn.Parameter]
-) -> torch.optim.Optimizer:
+) -> Soap | torch.optim.Optimizer:
     stepsize, momentum = (getattr(agent, f"{group}_{key}") for key in ("stepsize", "momentum"))
     if agent.optimizer == "soap":
         return Soap(parameters, stepsize, momentum)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from typing import TypeVar
+
 import numpy as np
 
 from env.spec import Array
+from learning.distributed.param_server import OptimizerStates, ParameterServer
 from learning.distributed.transport import Group
 from learning.flat import FlatModel
 from learning.learner import Link
@@ -13,19 +16,36 @@ from learning.timing import PhaseTimer
 from learning.trainer import Trainer
 
 
+Message = TypeVar("Message")
+_SEND_STATES = "send states"
+
+
 class SyncLink(Link):
-    """Gradients are summed, so the update is that of one learner with all the data."""
+    """Gradients are summed, so the update is that of one learner with all the data.
+
+    Each learner hosts a shard of the parameter server, so the optimizers' work is shared too.
+    """
 
     def __init__(
-        self, flat: FlatModel, timer: PhaseTimer, learners: Group, trainer: Trainer | None
+        self,
+        flat: FlatModel,
+        timer: PhaseTimer,
+        learners: Group,
+        server: ParameterServer,  # the trainer's, or a copy of it
+        trainer: Trainer | None,
     ) -> None:
         super().__init__(flat, timer)
-        self._learners, self._trainer = learners, trainer
+        self._learners, self._server, self._trainer = learners, server, trainer
         self.is_spokesman = trainer is not None
+        if learners.size > 1:
+            server.load_states(learners.broadcast(server.own_states()))
+        self._bounds = server.keep_shard(learners.rank, learners.size)
 
     def register(self) -> Directive:
+        self._server.register(self._learners.rank)
         ranks = self._learners.gather(self._learners.rank)
         if self._trainer and ranks:
+            self._server.other_shards = self._ask_for_states
             for rank in ranks:
                 self._trainer.register(rank)
         return self._next_directive()
@@ -42,38 +62,50 @@ class SyncLink(Link):
         if self._trainer and ranks:
             for rank in ranks:
                 self._trainer.unregister(rank)
+        self._hear_from_first(None)  # the last save needs every shard
 
     def push(self) -> None:
-        gradient = self.flat.gradient
-        if self._learners.size > 1:
+        learners, gradient, weights = self._learners, self.flat.gradient, self._server.weights
+        if learners.size > 1:
             with self._timer("wait"):
-                self._learners.sum_on_first(gradient.download())
+                learners.sum(gradient.download())
             gradient.upload()
-        if self._trainer:
-            self._trainer.server.push(0, gradient.values)
+        self._server.push(learners.rank, gradient.values)
+        if learners.size > 1:
+            with self._timer("wait"):
+                learners.join_parts(weights.download(), self._bounds)
+            weights.upload()
         self._pull()
 
     def total(self, values: Array) -> Array:
         summed = np.array(values, np.float64, order="C")
         if self._learners.size > 1:
             with self._timer("wait"):
-                self._learners.sum_on_first(summed)
-                self._learners.copy_from_first(summed)
+                self._learners.sum(summed)
         return summed
 
     def _next_directive(self) -> Directive:
-        directive = self._trainer.direct() if self._trainer else None
+        server, directive = self._server, self._trainer and self._trainer.direct()
         with self._timer("wait"):
-            directive = self._learners.broadcast(directive)
-        assert directive is not None
+            directive, stepsizes = self._hear_from_first((directive, server.stepsizes()))
+            if self._learners.size > 1:  # the trainer has set the noise, and maybe the offset-scale
+                self._learners.copy_from_first(server.weights.download())
+                server.weights.upload()
+        for group, stepsize in stepsizes.items():
+            server.set_stepsize(group, stepsize)
         self._pull()
+        assert directive is not None
         return directive
 
+    def _hear_from_first(self, message: Message) -> Message:
+        """While the others wait for this, the first may ask for their shards, to save them."""
+        while (heard := self._learners.broadcast(message)) == _SEND_STATES:
+            self._learners.gather(self._server.own_states())
+        return heard
+
+    def _ask_for_states(self) -> list[OptimizerStates]:
+        self._learners.broadcast(_SEND_STATES)
+        return self._learners.gather(OptimizerStates()) or []
+
     def _pull(self) -> None:
-        weights = self.flat.weights
-        if self._trainer:
-            weights.values.copy_(self._trainer.server.pull(0).values)
-        if self._learners.size > 1:
-            with self._timer("wait"):
-                self._learners.copy_from_first(weights.download())
-            weights.upload()
+        self.flat.weights.values.copy_(self._server.pull(self._learners.rank).values)

@@ -78,8 +78,11 @@ class Group:
         """Rank 0's value, on every rank."""
         return value
 
-    def sum_on_first(self, values: Array) -> None:
-        """Replace rank 0's array by the sum of every rank's."""
+    def sum(self, values: Array) -> None:
+        """Replace every rank's array by the sum of them all."""
+
+    def join_parts(self, values: Array, bounds: Array) -> None:
+        """Give every rank's array each rank's own part of it, between (size + 1,) `bounds`."""
 
     def copy_from_first(self, values: Array) -> None:
         """Replace every rank's array by rank 0's."""
@@ -119,12 +122,13 @@ class MpiGroup(Group):
         received: Value = self._comm.bcast(value)
         return received
 
-    def sum_on_first(self, values: Array) -> None:
+    def sum(self, values: Array) -> None:
         self._meet()
-        if self.rank == 0:
-            self._comm.Reduce(self._mpi.IN_PLACE, values)
-        else:
-            self._comm.Reduce(values, None)
+        self._comm.Allreduce(self._mpi.IN_PLACE, values)
+
+    def join_parts(self, values: Array, bounds: Array) -> None:
+        self._meet()
+        self._comm.Allgatherv(self._mpi.IN_PLACE, [values, (bounds[1:] - bounds[:-1], bounds[:-1])])
 
     def copy_from_first(self, values: Array) -> None:
         self._meet()

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from env.spec import RunError
+from learning.schedule import Engines
 from tests import toy
 
 
@@ -89,7 +90,7 @@ def test_the_pretraining_environment_serves_its_share_and_never_a_test():
         return toy.Drift(count)
 
     run = {"max_samples": 5120, "pretrain_share": 0.6}
-    _, notebook = toy.train(run=run, make_env=make_env, has_pretrain_env=True)
+    _, notebook = toy.train(run=run, make_env=make_env, engines=Engines(has_pretraining=True))
     assert column(notebook, "Pretrain_Engine") == [1] * 6 + [0] * 4
     assert purposes == ["pretrain", "test", "train"]
 

@@ -10,7 +10,7 @@ from env.character import REVOLUTE, ROOT, SPHERICAL
 from env.engines.simd import algebra as a
 from env.engines.simd import block as b
 from env.engines.simd.block import Block
-from env.engines.simd.lanes import Lanes, broadcast, load, sqrt, store
+from env.engines.simd.lanes import Lanes, broadcast, inverse_sqrt, load, store
 from env.spec import Array
 
 MAX_SPIN = 100.0  # rad/s on each axis, as in PyBullet
@@ -78,7 +78,10 @@ def _weigh(link: Array, factor: Lanes, frame: Array) -> None:
     for i in range(3):
         axis = a.transform(matrix, v.vector_at(link["principal_axes"], 3 * i))
         own = a.add_outer(own, axis, factor * link["moments"][i])
-    (spin, linear), (angular_drift, linear_drift) = a.load6(frame, b.MOTION), a.load6(frame, b.DRIFT)
+    (spin, linear), (angular_drift, linear_drift) = (
+        a.load6(frame, b.MOTION),
+        a.load6(frame, b.DRIFT),
+    )
     speed = v.add(linear, v.cross(spin, centre))
     needed = v.add(v.add(linear_drift, v.cross(angular_drift, centre)), v.cross(spin, speed))
     force = v.scale(needed, -mass)
@@ -97,22 +100,22 @@ def _weigh(link: Array, factor: Lanes, frame: Array) -> None:
 @v.stage
 def factor(links: Array, block: Block, horizon: float, is_pushed: bool) -> None:
     """`horizon` times a joint's Kd counts as its armature, as stable PD wants."""
-    zero = broadcast(0.0)
-    for j in range(len(links)):
-        frame = block.frames[j]
-        (x, y, z), mass = a.load3(frame, b.OWN_INERTIA + 6), load(frame, b.OWN_INERTIA + 9)
-        skew, plain = ((zero, z, -y), (-z, zero, x), (y, -x, zero)), (mass, mass, mass)
-        own = a.load6(frame, b.OWN_INERTIA), skew, (plain, (zero, zero, zero))
-        a.store21(frame, b.INERTIA, own)
-        force = a.load6(frame, b.OWN_FORCE)
-        if is_pushed:
-            push, twist = a.load6(block.wrenches, 6 * j)
-            force = a.add6(force, (v.add(twist, v.cross(a.load3(frame, b.CENTRE), push)), push))
-        a.store6(frame, b.FORCE, force)
+    inertia, force = _own_inertia(block.frames[0]), a.still()  # only to give them their types
     for j in range(len(links) - 1, -1, -1):
         link, frame = links[j], block.frames[j]
-        inertia, force = a.load21(frame, b.INERTIA), a.load6(frame, b.FORCE)
-        armature = zero
+        own_inertia, own_force = _own_inertia(frame), a.load6(frame, b.OWN_FORCE)
+        if is_pushed:
+            push, twist = a.load6(block.wrenches, 6 * j)
+            moment = v.add(twist, v.cross(a.load3(frame, b.CENTRE), push))
+            own_force = a.add6(own_force, (moment, push))
+        if j + 1 < len(links) and links[j + 1].parent == j:  # its child's are still in registers
+            inertia, force = a.add_inertias(inertia, own_inertia), a.add6(force, own_force)
+        else:
+            inertia, force = own_inertia, own_force
+        if link.last_child > j + 1:
+            inertia = a.add_inertias(inertia, a.load21(frame, b.INERTIA))
+            force = a.add6(force, a.load6(frame, b.FORCE))
+        armature = broadcast(0.0)
         if link.kind != ROOT:
             kd = link.kd * load(block.factors, b.FACTORS * j + b.KD_FACTOR)
             armature = link.armature + horizon * kd
@@ -120,7 +123,7 @@ def factor(links: Array, block: Block, horizon: float, is_pushed: bool) -> None:
             rows = block.dofs[dof]
             axis = a.load6(rows, b.AXIS)
             momentum = a.momentum(inertia, axis)
-            inverse_root = 1.0 / sqrt(a.dot6(axis, momentum) + armature)
+            inverse_root = inverse_sqrt(a.dot6(axis, momentum) + armature)
             projected = a.scale6(momentum, inverse_root)
             share = (load(block.torque, dof) + a.dot6(axis, force)) * inverse_root
             force = a.add_scaled6(force, projected, -share)
@@ -128,10 +131,21 @@ def factor(links: Array, block: Block, horizon: float, is_pushed: bool) -> None:
             a.store6(rows, b.PROJECTED, projected)
             store(rows, b.INVERSE_ROOT, inverse_root)
             store(block.y, dof, share)
-        if link.kind != ROOT:
+        if link.kind != ROOT and link.parent != j - 1:
             parent = block.frames[link.parent]
-            a.store21(parent, b.INERTIA, a.add_inertias(a.load21(parent, b.INERTIA), inertia))
-            a.store6(parent, b.FORCE, a.add6(a.load6(parent, b.FORCE), force))
+            if j != links[link.parent].last_child:
+                inertia = a.add_inertias(inertia, a.load21(parent, b.INERTIA))
+                force = a.add6(force, a.load6(parent, b.FORCE))
+            a.store21(parent, b.INERTIA, inertia)
+            a.store6(parent, b.FORCE, force)
+
+
+@v.inline
+def _own_inertia(frame: Array) -> a.Inertia:
+    (x, y, z), mass = a.load3(frame, b.OWN_INERTIA + 6), load(frame, b.OWN_INERTIA + 9)
+    zero = broadcast(0.0)
+    skew = (zero, z, -y), (-z, zero, x), (y, -x, zero)
+    return a.load6(frame, b.OWN_INERTIA), skew, ((mass, mass, mass), (zero, zero, zero))
 
 
 @v.stage

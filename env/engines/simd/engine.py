@@ -46,7 +46,9 @@ class SimdEngine(Simulator):
         world, pairs = self.character, colliding_pairs(self.character, self.physics)
         if self._box:
             joints = world.joints
-            pairs += [(j, len(joints)) for j, each in enumerate(joints) if each.body.collision_group]
+            pairs += [
+                (j, len(joints)) for j, each in enumerate(joints) if each.body.collision_group
+            ]
             box = Joint(name="box", kind="root", parent=-1, body=THROWN_BOX)
             world = Character(joints=(*joints, box))
         self.model = model.build(world, pairs)

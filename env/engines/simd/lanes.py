@@ -22,6 +22,7 @@ WIDTH = 16 if binding.get_host_cpu_features().get("avx512f") else 8
 
 Lanes = Any  # in annotations: Python never holds one
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
+_ESTIMATE = ("afn", "arcp", "contract", "ninf", "nsz", "reassoc")  # fast, but NaN stays NaN
 _CACHE_LINE = 64  # bytes
 
 
@@ -65,10 +66,10 @@ def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
     )
 
 
-def _call(builder: Any, name: str, vector: Any) -> Any:
+def _call(builder: Any, name: str, vector: Any, flags: tuple[str, ...] = ()) -> Any:
     kind = ir.FunctionType(_VECTOR, [_VECTOR])
     function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f32")
-    return builder.call(function, [vector])
+    return builder.call(function, [vector], fastmath=flags)
 
 
 def _define_operator(function: Any, instruction: str) -> None:
@@ -94,6 +95,17 @@ def broadcast(_: Any, a: Any) -> Any:
 @intrinsic
 def sqrt(_: Any, a: Any) -> Any:
     return _LANES(a), _lowering(lambda builder, a: _call(builder, "sqrt", a))
+
+
+@intrinsic
+def inverse_sqrt(_: Any, a: Any) -> Any:
+    """Of a positive number. It may be the processor's estimate, refined to a few last bits."""
+
+    def emit(builder: Any, a: Any) -> Any:
+        root = _call(builder, "sqrt", a, _ESTIMATE)
+        return builder.fdiv(_VECTOR([1.0] * WIDTH), root, flags=_ESTIMATE)
+
+    return _LANES(a), _lowering(emit)
 
 
 @intrinsic

@@ -19,7 +19,7 @@ _LINK = np.dtype(
     [
         # `last_dof` is the last one that moves the link: an ancestor's, if its own joint is fixed.
         *((name, "i8") for name in ("parent", "kind", "pose_start", "dof_start", "dof_count")),
-        *((name, "i8") for name in ("last_dof", "root_pose", "root_dof")),
+        *((name, "i8") for name in ("last_dof", "last_child", "root_pose", "root_dof")),
         *((name, "f4") for name in ("mass", "kp", "kd", "torque_limit", "armature")),
         *((name, "f4") for name in ("lowest", "highest")),  # a hinge's angles
         *((name, "f4", 3) for name in ("offset", "axis", "centre", "moments")),
@@ -86,6 +86,10 @@ def build(character: Character, pairs: Sequence[tuple[int, int]]) -> Model:
         link["lowest"], link["highest"] = joint.limits or (-math.inf, math.inf)
         link["centre"], link["moments"] = body.offset, body.inertia
         link["principal_axes"] = _axes(body).ravel()
+
+    for index, joint in enumerate(character.joints):
+        if joint.kind != "root":
+            links["last_child"][joint.parent] = index
 
     shapes, points = [], list[tuple[object, ...]]()
     for index, joint in enumerate(character.joints):

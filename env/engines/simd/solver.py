@@ -8,7 +8,7 @@ from env import vectors as v
 from env.engines.simd import algebra as a
 from env.engines.simd import block as b
 from env.engines.simd.block import Block, Contacts
-from env.engines.simd.lanes import Lanes, broadcast, load, sqrt, store, where_less
+from env.engines.simd.lanes import Lanes, broadcast, inverse_sqrt, load, store, where_less
 from env.engines.simd.model import Model
 from env.spec import Array
 
@@ -184,8 +184,8 @@ def solve(block: Block, contacts: Contacts, count: int, kept: Array, seconds: fl
             more, mass = normal - before[0], load(rows, b.TANGENT_MASS)
             first = before[1] - mass * (speed[1] + more * load(rows, b.COUPLING))
             second = before[2] - mass * (speed[2] + more * load(rows, b.COUPLING + 1))
-            size, bound = sqrt(first * first + second * second), friction * normal
-            shrink = where_less(bound, size, bound / size, 1.0)  # onto the cone
+            room = friction * normal * inverse_sqrt(first * first + second * second + 1e-20)
+            shrink = where_less(room, 1.0, room, 1.0)  # onto the cone
             impulse = normal, first * shrink, second * shrink
             a.store3(rows, b.IMPULSE, impulse)
             _push(block, contacts, index, v.subtract(impulse, before))

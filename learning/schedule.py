@@ -1,0 +1,194 @@
+"""A run's pace: how far its schedules are, when it is scored, on which engine, and when it is done.
+
+A *test* is the score on the judge, and only a tested policy is saved. Where training runs on a far
+faster engine, a *probe* is a short score there, which steers the run between its few tests.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from learning.evaluation import Score
+from learning.settings import AgentSettings, RunSettings
+
+_MIN_ITERATIONS_BETWEEN_SCORES = 10
+_PROBE_COST = 0.75  # of a probe's step, in training samples
+
+# Without a budget, the schedules span this many samples until the skill is found. What is left
+# of them then takes as long again as the search did, and at least `_MIN_REFINING` samples.
+_SEARCH_SAMPLES = 8_000_000
+_MIN_REFINING = 1_200_000
+_FOUND_SURVIVAL, _HELD_SURVIVAL = 0.8, 0.97
+# A score has levelled off when the last share of the run has gained less than this.
+_HELD_WINDOW, _STALLED_WINDOW, _MIN_GAIN = 0.15, 0.4, 0.005
+
+# The judge lags when it is this far under the last probe. One fall in a small test is chance.
+_REWARD_LAG, _SURVIVAL_LAG = 0.03, 0.25
+_CARRY_OVER_PATIENCE = 3  # tests without a gain
+# Where it lags, a budget's last part goes to the judge, whose samples take far longer.
+_PRETRAIN_SHARE_OF_SAMPLES, _PRETRAIN_SHARE_OF_TIME = 0.98, 0.7
+
+
+@dataclass(frozen=True)
+class Engines:
+    """What a run needs to know of its environments."""
+
+    has_pretraining: bool = False  # on another engine than the judge
+    has_probes: bool = False  # the first engine is vectorized
+    test_cost: float = 1.0  # of a test's step, in samples of training on that engine
+
+
+class Mark(NamedTuple):
+    samples: float
+    normalized_return: float
+    survival_rate: float
+    step_reward: float
+
+
+@dataclass
+class ScheduleState:
+    """Plain types, for a checkpoint."""
+
+    progress: float = 0.0  # of a run without a budget
+    span: float | None = None  # the samples that all of it would take, once the skill is found
+    next_probe: int = 0  # in samples
+    next_test: int = 0
+    wants_test: bool = False  # a probe has asked for one
+    lags: bool = False  # the judge did, at its last test beside a probe
+    is_carrying_over: bool = False  # it trains on the judge for that reason
+    probes: list[list[float]] = field(default_factory=list)  # each a `Mark`
+    tests: list[list[float]] = field(default_factory=list)  # likewise, since the probes ended
+
+
+class Schedule:
+    """Decides from samples and scores alone, never the clock, unless the budget is in minutes."""
+
+    def __init__(self, agent: AgentSettings, run: RunSettings, engines: Engines) -> None:
+        self._agent, self._run, self._engines = agent, run, engines
+        self.has_budget = bool(run.max_samples or run.max_minutes)
+        self.state = ScheduleState()
+
+    def progress(self, samples: float, seconds: float, test_seconds: float) -> float:
+        """From 0 to 1: the share of the budget spent, with time kept back for the last test."""
+        run, shares = self._run, [0.0 if self.has_budget else self.state.progress]
+        if run.max_samples:
+            shares.append(samples / run.max_samples)
+        if run.max_minutes:
+            budget = 60 * run.max_minutes
+            shares.append(seconds / max(budget - test_seconds, budget / 2))
+        return min(max(shares), 1.0)
+
+    def advance(self, samples: float) -> None:
+        state = self.state
+        state.progress = min(state.progress + samples / (state.span or _SEARCH_SAMPLES), 1.0)
+
+    def is_pretraining(self, progress: float) -> bool:
+        state, run = self.state, self._run
+        if not self._engines.has_pretraining or state.is_carrying_over:
+            return False
+        if run.pretrain_share is not None:
+            return progress < run.pretrain_share
+        share = _PRETRAIN_SHARE_OF_TIME if run.max_minutes else _PRETRAIN_SHARE_OF_SAMPLES
+        return not (self.has_budget and state.lags and progress >= share)
+
+    def is_probed(self, progress: float) -> bool:
+        engines = self._engines
+        return engines.has_probes and (self.is_pretraining(progress) or not engines.has_pretraining)
+
+    def wants_probe(self, samples: int, progress: float) -> bool:
+        state = self.state
+        return self.is_probed(progress) and not state.wants_test and samples >= state.next_probe
+
+    def wants_test(self, samples: int, progress: float) -> bool:
+        state = self.state
+        return state.wants_test if self.is_probed(progress) else samples >= state.next_test
+
+    def record_probe(self, score: Score, samples: int) -> None:
+        state = self.state
+        state.next_probe = samples + self._spacing(score.steps * _PROBE_COST)
+        state.probes.append(list(_mark(score, samples)))
+        is_just_found = self._note_if_found(score, samples)  # and so worth saving, to be watched
+        state.wants_test = (
+            samples >= state.next_test
+            or is_just_found
+            or self._meets_target(score)
+            or self._verdict(state.probes) is not None
+        )
+
+    def record_test(self, score: Score, samples: int, progress: float) -> str | None:
+        """The run's ending, if this test brings one."""
+        state, engines, mark = self.state, self._engines, _mark(score, samples)
+        is_probed, was_wanted, state.wants_test = self.is_probed(progress), state.wants_test, False
+        cost = engines.test_cost if is_probed or self.is_pretraining(progress) else 1.0
+        steps = score.steps + score.steps_lost * is_probed  # the next may well play them all
+        state.next_test = samples + self._spacing(cost * steps)
+        if self._meets_target(score):
+            return "target"
+        if is_probed:
+            if not was_wanted:  # the last of a budget, with no probe beside it
+                return None
+            state.lags = engines.has_pretraining and self._lags(mark)
+            verdict = self._verdict(state.probes)
+            if not (verdict and state.lags):
+                return verdict
+            state.is_carrying_over, state.next_test = True, samples + self._spacing(steps)
+        state.tests.append(list(mark))
+        if not state.is_carrying_over:
+            self._note_if_found(score, samples)
+            return self._verdict(state.tests)
+        if not self._lags(mark):
+            return self._verdict(state.probes)
+        returns = [Mark(*each).normalized_return for each in state.tests]
+        is_stuck = len(returns) - 1 - returns.index(max(returns)) >= _CARRY_OVER_PATIENCE
+        return "stalled" if is_stuck else None
+
+    def _spacing(self, cost: float) -> int:
+        least = _MIN_ITERATIONS_BETWEEN_SCORES * self._agent.batch_size
+        return max(int(cost / self._run.test_share), least)
+
+    def _meets_target(self, score: Score) -> bool:
+        run = self._run
+        return (
+            run.target_return is not None
+            and score.normalized_return >= run.target_return
+            and score.survival_rate >= run.target_survival
+        )
+
+    def _note_if_found(self, score: Score, samples: int) -> bool:
+        state = self.state
+        if self.has_budget or state.span or score.survival_rate < _FOUND_SURVIVAL:
+            return False
+        left = max(1 - state.progress, 1e-9)
+        state.span = min(max(samples, _MIN_REFINING) / left, _SEARCH_SAMPLES)
+        return True
+
+    def _lags(self, test: Mark) -> bool:
+        probe = Mark(*self.state.probes[-1])
+        return (
+            test.step_reward < probe.step_reward - _REWARD_LAG
+            or test.survival_rate < probe.survival_rate - _SURVIVAL_LAG
+        )
+
+    def _verdict(self, history: list[list[float]]) -> str | None:
+        """Whether a run without a budget is done, and with its skill or without."""
+        if self.has_budget or self.state.progress < 1:
+            return None
+        marks = [Mark(*each) for each in history]
+        holds = marks[-1].survival_rate >= _HELD_SURVIVAL
+        since = marks[-1].samples * (1 - (_HELD_WINDOW if holds else _STALLED_WINDOW))
+        before = max((m.normalized_return for m in marks if m.samples <= since), default=-1.0)
+        best = max(m.normalized_return for m in marks if m.samples > since)
+        if best >= before + _MIN_GAIN:
+            return None
+        if holds and self._run.target_return is None:
+            return "converged"
+        return None if holds and self._still_nears_target(marks) else "stalled"
+
+    def _still_nears_target(self, marks: list[Mark]) -> bool:
+        since = marks[-1].samples * (1 - _STALLED_WINDOW)
+        return max(marks, key=lambda mark: mark.normalized_return).samples > since
+
+
+def _mark(score: Score, samples: int) -> Mark:
+    return Mark(samples, score.normalized_return, score.survival_rate, score.step_reward)
