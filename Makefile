@@ -10,7 +10,7 @@ install: .venv/.installed
 .venv/.installed: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install -c constraints.txt torch==2.13.0 -e ".[mujoco]"
-	$(BIN)/python run.py --arg_file $(WALK) --dry_run true --quiet true  # compiles the kernels
+	$(BIN)/python run.py --arg_file $(WALK) --dry_run true  # compiles the kernels
 	touch $@
 
 .venv/.installed-dev: .venv/.installed

@@ -10,6 +10,7 @@ import numpy as np
 
 from env import vectors as v
 from env.character import BOX, CAPSULE, REVOLUTE, ROOT, SPHERE, SPHERICAL, Character
+from env.compiling import inline, kernel, stage
 from env.spec import Array
 
 # Columns of one link's row of world-frame results.
@@ -127,7 +128,7 @@ def checked(values: Array, rows: int, columns: int) -> Array:
     return np.ascontiguousarray(values, dtype=np.float64)
 
 
-@v.inline
+@inline
 def _depth(geometry: int, half: v.Vector, rotation: v.Quaternion) -> float:
     """How far a shape reaches below its centre."""
     if geometry == SPHERE:
@@ -140,7 +141,7 @@ def _depth(geometry: int, half: v.Vector, rotation: v.Quaternion) -> float:
     return abs(up[1]) * half[1] + math.hypot(up[0], up[2]) * half[0]
 
 
-@v.stage
+@stage
 def place_links(links: Array, pose: Array, velocity: Array, rows: Array) -> None:
     """Fill one character's (joints, ROW_SIZE) rows."""
     for j in range(len(links)):
@@ -179,7 +180,7 @@ def place_links(links: Array, pose: Array, velocity: Array, rows: Array) -> None
         row[CLEARANCE] = centre[1] - depth
 
 
-@v.inline
+@inline
 def centre_of_mass(links: Array, rows: Array) -> tuple[v.Vector, v.Vector, float]:
     """Its position and velocity, and the mass."""
     moment = momentum = (0.0, 0.0, 0.0)
@@ -191,7 +192,7 @@ def centre_of_mass(links: Array, rows: Array) -> tuple[v.Vector, v.Vector, float
     return v.scale(moment, 1 / mass), v.scale(momentum, 1 / mass), mass
 
 
-@v.stage
+@stage
 def complete(links: Array, states: States, n: int) -> None:
     """Fill in all that follows from one character's pose and velocity."""
     rows = states.rows[n]
@@ -212,13 +213,13 @@ def complete(links: Array, states: States, n: int) -> None:
     v.put(states.spin[n], 0, v.scale(momentum, 1 / mass))
 
 
-@v.inline
+@inline
 def root_turn(start: Array, end: Array) -> v.Vector:
     """The rotation vector, in world axes, from one pose's root to another's."""
     return v.to_rotvec(v.multiply(v.quaternion_at(end, 3), v.conjugate(v.quaternion_at(start, 3))))
 
 
-@v.stage
+@stage
 def subtract_poses(links: Array, start: Array, end: Array, change: Array) -> None:
     """`difference` for one character."""
     v.put(change, 0, v.apart(end, start, 0) + root_turn(start, end))
@@ -231,7 +232,7 @@ def subtract_poses(links: Array, start: Array, end: Array, change: Array) -> Non
             change[link.dof_start] = end[at] - start[at]
 
 
-@v.stage
+@stage
 def move_pose(links: Array, pose: Array, change: Array, share: float, moved: Array) -> None:
     """`displace` for one character, by a `share` of the change. `moved` may be `pose`."""
     v.put(moved, 0, v.add(v.vector_at(pose, 0), v.scale(v.vector_at(change, 0), share)))
@@ -246,19 +247,19 @@ def move_pose(links: Array, pose: Array, change: Array, share: float, moved: Arr
             moved[at] = pose[at] + share * change[link.dof_start]
 
 
-@v.kernel
+@kernel
 def _forward(links: Array, states: States) -> None:
     for n in range(len(states.pose)):
         complete(links, states, n)
 
 
-@v.kernel
+@kernel
 def _difference(links: Array, starts: Array, ends: Array, changes: Array) -> None:
     for n in range(len(starts)):
         subtract_poses(links, starts[n], ends[n], changes[n])
 
 
-@v.kernel
+@kernel
 def _displace(links: Array, poses: Array, changes: Array, results: Array) -> None:
     for n in range(len(poses)):
         move_pose(links, poses[n], changes[n], 1.0, results[n])

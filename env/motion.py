@@ -13,6 +13,7 @@ import numpy as np
 from env import kinematics, rotation
 from env import vectors as v
 from env.character import REVOLUTE, Character
+from env.compiling import inline, kernel, stage
 from env.spec import Array
 
 _CLIP = np.dtype(
@@ -127,18 +128,18 @@ class Motions:
         return pose, velocity
 
 
-@v.inline
+@inline
 def cycles_at(clip: Array, time: float) -> float:
     """Whole cycles played by `time`; always 0 for a clip that does not loop."""
     return math.floor(time / clip["seconds"]) * clip["loops"]
 
 
-@v.inline
+@inline
 def phase_at(clip: Array, time: float) -> float:
     return min(max(time / clip["seconds"] - cycles_at(clip, time), 0.0), 1.0)
 
 
-@v.stage
+@stage
 def sample_at(frames: Frames, clip: Array, time: float, pose: Array, velocity: Array) -> None:
     """`Motions.sample` for one character."""
     cycles, seconds = cycles_at(clip, time), clip["seconds"]
@@ -158,13 +159,13 @@ def sample_at(frames: Frames, clip: Array, time: float, pose: Array, velocity: A
         velocity[dof] = before[dof] + blend * (after[dof] - before[dof]) if is_moving else 0.0
 
 
-@v.kernel
+@kernel
 def _phases(clips: Array, times: Array, phases: Array) -> None:
     for n in range(min(len(clips), len(times))):
         phases[n] = phase_at(clips[n], times[n])
 
 
-@v.kernel
+@kernel
 def _sample(frames: Frames, clips: Array, times: Array, poses: Array, velocities: Array) -> None:
     for n in range(len(times)):
         sample_at(frames, clips[n], times[n], poses[n], velocities[n])

@@ -12,6 +12,7 @@ from PIL import Image
 from env import kinematics, look
 from env import vectors as v
 from env.character import BOX, CYLINDER, SPHERE, Character
+from env.compiling import stage
 from env.spec import Array
 
 _OVERSAMPLING = 2  # rays per pixel, each way
@@ -79,12 +80,12 @@ class Renderer:
         """Nothing is held open; this is here so that callers can treat it like an engine."""
 
 
-@v.stage
+@stage
 def _along(start: v.Vector, direction: v.Vector, length: float) -> v.Vector:
     return v.add(start, v.scale(direction, length))
 
 
-@v.stage
+@stage
 def _distance(geometry: int, half: v.Vector, point: v.Vector) -> float:
     """From a point in a shape's frame to its surface; negative inside."""
     x, y, z = abs(point[0]), abs(point[1]), abs(point[2])
@@ -98,7 +99,7 @@ def _distance(geometry: int, half: v.Vector, point: v.Vector) -> float:
     return math.sqrt(v.dot(outside, outside)) + min(max(x, y, z), 0.0)
 
 
-@v.stage
+@stage
 def _march(solid: Any, start: v.Vector, direction: v.Vector) -> tuple[float, v.Vector]:
     """How far a ray goes before it meets a solid (infinite if never), and the normal there."""
     rotation, half = v.quaternion_at(solid.rotation, 0), v.vector_at(solid.half_size, 0)
@@ -121,7 +122,7 @@ def _march(solid: Any, start: v.Vector, direction: v.Vector) -> tuple[float, v.V
     return math.inf, direction
 
 
-@v.stage
+@stage
 def _shade(solids: Array, point: v.Vector) -> float:
     """How much of the sun the solids hide from a point on the floor, in [0, 1]."""
     shade = 0.0
@@ -142,7 +143,7 @@ def _shade(solids: Array, point: v.Vector) -> float:
     return shade
 
 
-@v.stage
+@stage
 def _ray(axes: Array, focal: float, across: float, down: float) -> v.Vector:
     """The unit direction through a point so many rays from the picture's centre."""
     scale = 1 / math.sqrt(across**2 + down**2 + focal**2)

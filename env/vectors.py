@@ -1,47 +1,22 @@
 """Vector and quaternion (wxyz) arithmetic on tuples, for use inside compiled kernels.
 
 Tuples stay in registers, where small arrays would be allocated. `env.rotation` has the batched
-forms. Numba's cache does not see edits to this file from kernels elsewhere: run `make clean`.
+forms.
 """
 
 import math
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
 
-import numba
-
+from env.compiling import inline
 from env.spec import Array
 
 Vector = tuple[float, float, float]
 Quaternion = tuple[float, float, float, float]
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Series in x^2, several times as fast as the C library. They are exact to float64 within their
 # reach, and to float32 up to x = pi/2.
 COS = tuple((-1) ** n / math.factorial(2 * n) for n in range(7, -1, -1))
 SIN_OVER_X = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(7, -1, -1))
 _SERIES_REACH = 0.45
-
-
-# Division by zero gives NaN, as in NumPy. Without Numba's runtime nothing can be allocated, and a
-# view of an array costs no reference count.
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "fastmath": {"contract"}}
-_INNER = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-
-
-def kernel(function: Function) -> Function:
-    """For a function that Python calls: compiled on first use, and cached on disk."""
-    return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
-
-
-def stage(function: Function) -> Function:
-    """For a large function that only kernels call."""
-    return cast(Function, numba.njit(**_INNER)(function))
-
-
-def inline(function: Function) -> Function:
-    """For a small one."""
-    return cast(Function, numba.njit(forceinline=True, **_INNER)(function))
 
 
 @inline

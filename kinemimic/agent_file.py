@@ -25,7 +25,22 @@ from learning.settings import AgentSettings
 
 log = logging.getLogger("kinemimic")
 
-VERSION = 1
+VERSION = 2
+# What a version 1 file meant by leaving these out.
+_VERSION_1_DEFAULTS = {
+    "activation": "elu",
+    "batch_size": 4096,
+    "minibatch_size": 512,
+    "epochs": 3,
+    "target_kl": 0.25,
+    "critic_stepsize": 1e-3,
+    "actor_momentum": 0.9,
+    "critic_momentum": 0.9,
+    "discount": 0.97,
+    "td_lambda": 0.75,
+    "noise_start": 0.35,
+    "noise_end": 0.08,
+}
 DEEPMIMIC_SAMPLES = 100_000_000  # its paper's skills took from 41 to 191 million, most under 90
 
 
@@ -95,8 +110,11 @@ def _read_yaml(path: Path, text: str) -> dict[str, Any]:
             hint = suggest(key, AgentSettings.model_fields)
             raise InputError(f"{place}: {key:.60} is not an agent setting; {hint}")
         values[key] = _value(node)
-    if values.pop("version", str(VERSION)) != str(VERSION):
-        raise InputError(f"{path}: only version {VERSION} can be read; upgrade Kinemimic")
+    version = values.pop("version", str(VERSION))
+    if version == "1":
+        values = _VERSION_1_DEFAULTS | values
+    elif version != str(VERSION):
+        raise InputError(f"{path}: only versions up to {VERSION} can be read; upgrade Kinemimic")
     try:
         return AgentSettings.model_validate(values).model_dump(exclude_unset=True)
     except ValidationError as error:

@@ -17,6 +17,7 @@ from kinemimic import policies, scenes
 from kinemimic.agent_file import load_agent_to_train
 from kinemimic.config import Arguments
 from kinemimic.logs.writer import require_tensorboard
+from kinemimic.resources import PRESETS
 from kinemimic.settings import FileSettings, SeedSettings, TrainSettings
 from kinemimic.teacher import TaughtEnv, load_teacher
 from learning import storage
@@ -66,6 +67,9 @@ class StoredRun:
                 config["pretrain_engine"] = "mujoco" if engines.is_installed("mujoco") else "none"
             if not any(config.get(key) for key in _BUDGETS):
                 config["max_minutes"] = 10.0
+            widest = max((*config["actor_layers"], *config["critic_layers"], 0))
+            if config.get("precision", "auto") == "auto" and widest < 256:
+                config["precision"] = "float32"
         return cls(config, storage.swap_arrays(checkpoint["scene"]))
 
 
@@ -124,7 +128,7 @@ def make_plan(arguments: Arguments, drawn_seed: int, stored: StoredRun | None) -
     if "model_files" in arguments and not stored and arguments.build(FileSettings).model_files:
         start = policies.load_policy(arguments)
     known = Scene.from_dict(stored.scene) if stored else start.scene if start else None
-    if not stored or "agent_files" in arguments:
+    if not stored or _gives_another_agent(arguments, stored):
         defaults |= load_agent_to_train(arguments, known, defaults)
 
     scene = scenes.build_scene(arguments, known, defaults)
@@ -167,6 +171,14 @@ def make_plan(arguments: Arguments, drawn_seed: int, stored: StoredRun | None) -
     return Plan(
         scene, spec, model, bool(start), pretrain_engine, agent, run, options, seed, config, teacher
     )
+
+
+def _gives_another_agent(arguments: Arguments, stored: StoredRun) -> bool:
+    """A shipped agent file may have changed with an upgrade, and the run must not."""
+    if "agent_files" not in arguments:
+        return False
+    is_shipped = arguments.find("agent_files").resolve().is_relative_to(PRESETS / "data/agents")
+    return not is_shipped or arguments.build(FileSettings).agent_files != stored.config["agent_files"]
 
 
 def _with_one_source_of_budget(arguments: Arguments) -> Arguments:

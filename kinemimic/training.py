@@ -121,10 +121,13 @@ def _announce(plan: Plan, roles: Roles, ranks: int, checkpoint: dict[str, Any] |
 
 
 def _step_once(plan: Plan) -> None:
-    with closing(plan.make_env("train", 1)) as env:
-        step = env.step(LocalInference(plan.model).infer("policy", env.reset()).means)
-    if not np.isfinite(step.rewards).all():
-        raise RunError("the simulation blew up in its first step; check the character's gains")
+    """On each engine, as a run begins, so that its kernels are compiled too."""
+    for purpose in ("train", "pretrain"):
+        with closing(plan.make_env(purpose, 1)) as env:
+            env.anneal(0, 0.0)
+            step = env.step(LocalInference(plan.model).infer("policy", env.reset()).means)
+        if not np.isfinite(step.rewards).all():
+            raise RunError("the simulation blew up in its first step; check the character's gains")
 
 
 def _conclude(trainer: Trainer, recorder: Recorder) -> TrainingResult:

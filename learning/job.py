@@ -35,7 +35,7 @@ from learning.settings import AgentSettings, RunSettings
 from learning.timing import PhaseTimer
 from learning.trainer import Output, Trainer
 
-_BFLOAT16_WIDTH = 256  # narrower layers are too small a part of a run's time to gain from it
+_BFLOAT16_WIDTH = 128  # narrower layers are too small a part of a run's time to gain from it
 _PROBE_EPISODES = 128
 _LANES = 16  # the most that the vectorized engine steps at once
 
@@ -89,7 +89,7 @@ def envs_per_actor(agent: AgentSettings, run: RunSettings, actors: int, is_vecto
     """More share the Python's cost per step; fewer give longer segments, and so better returns."""
     share = agent.batch_size // actors
     if is_vectorized:
-        return run.num_envs or _LANES * min(max(share // 16 // _LANES, 1), 16)
+        return run.num_envs or _LANES * min(max(share // 16 // _LANES, 1), 32)
     return run.num_envs or min(max(share // 32, 8), 64)
 
 

@@ -16,15 +16,17 @@ _MIN_ITERATIONS_BETWEEN_SCORES = 10
 _PROBE_COST = 0.75  # of a probe's step, in training samples
 
 # Without a budget, the schedules span this many samples until the skill is found. What is left
-# of them then takes as long again as the search did, and at least `_MIN_REFINING` samples.
+# of them then takes `_REFINING` times as long as the search did, and at least `_MIN_REFINING`.
 _SEARCH_SAMPLES = 8_000_000
-_MIN_REFINING = 1_200_000
-_FOUND_SURVIVAL, _HELD_SURVIVAL = 0.8, 0.97
-# A score has levelled off when the last share of the run has gained less than this.
-_HELD_WINDOW, _STALLED_WINDOW, _MIN_GAIN = 0.15, 0.4, 0.005
+_REFINING, _MIN_REFINING = 2.0, 1_000_000
+_FOUND_SURVIVAL, _FOUND_RETURN = 0.8, 0.6  # where nothing is a fall, the return must tell
+_HELD_SURVIVAL, _STURDY_SURVIVAL = 0.95, 0.99
+# A score has levelled off when the last share of the run has gained less than `_MIN_GAIN`. A
+# policy that still falls now and then is given the longer window.
+_SHORT_WINDOW, _LONG_WINDOW, _MIN_GAIN = 0.15, 0.35, 0.005
 
 # The judge lags when it is this far under the last probe. One fall in a small test is chance.
-_REWARD_LAG, _SURVIVAL_LAG = 0.03, 0.25
+_REWARD_LAG, _SURVIVAL_LAG = 0.03, 0.2
 _CARRY_OVER_PATIENCE = 3  # tests without a gain
 # Where it lags, a budget's last part goes to the judge, whose samples take far longer.
 _PRETRAIN_SHARE_OF_SAMPLES, _PRETRAIN_SHARE_OF_TIME = 0.98, 0.7
@@ -157,15 +159,17 @@ class Schedule:
 
     def _note_if_found(self, score: Score, samples: int) -> bool:
         state = self.state
-        if self.has_budget or state.span or score.survival_rate < _FOUND_SURVIVAL:
+        is_found = score.survival_rate >= _FOUND_SURVIVAL and score.normalized_return >= _FOUND_RETURN
+        if self.has_budget or state.span or not is_found:
             return False
         left = max(1 - state.progress, 1e-9)
-        state.span = min(max(samples, _MIN_REFINING) / left, _SEARCH_SAMPLES)
+        state.span = min(max(_REFINING * samples, _MIN_REFINING) / left, _SEARCH_SAMPLES)
         return True
 
     def _lags(self, test: Mark) -> bool:
+        """A skill that is still shaky falls more in a test just because that is longer."""
         probe = Mark(*self.state.probes[-1])
-        return (
+        return probe.survival_rate >= _HELD_SURVIVAL and (
             test.step_reward < probe.step_reward - _REWARD_LAG
             or test.survival_rate < probe.survival_rate - _SURVIVAL_LAG
         )
@@ -175,19 +179,15 @@ class Schedule:
         if self.has_budget or self.state.progress < 1:
             return None
         marks = [Mark(*each) for each in history]
-        holds = marks[-1].survival_rate >= _HELD_SURVIVAL
-        since = marks[-1].samples * (1 - (_HELD_WINDOW if holds else _STALLED_WINDOW))
+        survival = sum(mark.survival_rate for mark in marks[-2:]) / len(marks[-2:])
+        has_target = self._run.target_return is not None
+        is_content = survival >= _STURDY_SURVIVAL and not has_target
+        since = marks[-1].samples * (1 - (_SHORT_WINDOW if is_content else _LONG_WINDOW))
         before = max((m.normalized_return for m in marks if m.samples <= since), default=-1.0)
-        best = max(m.normalized_return for m in marks if m.samples > since)
-        if best >= before + _MIN_GAIN:
+        if max(m.normalized_return for m in marks if m.samples > since) >= before + _MIN_GAIN:
             return None
-        if holds and self._run.target_return is None:
-            return "converged"
-        return None if holds and self._still_nears_target(marks) else "stalled"
-
-    def _still_nears_target(self, marks: list[Mark]) -> bool:
-        since = marks[-1].samples * (1 - _STALLED_WINDOW)
-        return max(marks, key=lambda mark: mark.normalized_return).samples > since
+        holds = survival >= _HELD_SURVIVAL and self.state.span is not None
+        return "converged" if holds and not has_target else "stalled"
 
 
 def _mark(score: Score, samples: int) -> Mark:

@@ -38,11 +38,11 @@ class AgentSettings(Settings):
     """soap (Adam in each layer's own eigenbasis), adam, or momentum (SGD)."""
     actor_stepsize: float = Field(8e-4, gt=0)
     """The actor's step size; where --target_kl is set, its first value."""
-    critic_stepsize: float = Field(1e-3, gt=0)
+    critic_stepsize: float = Field(3e-3, gt=0)
     """The critic's step size."""
-    actor_momentum: float = Field(0.9, ge=0, lt=1)
+    actor_momentum: float = Field(0.6, ge=0, lt=1)
     """Decay of the actor's running mean of gradients."""
-    critic_momentum: float = Field(0.9, ge=0, lt=1)
+    critic_momentum: float = Field(0.6, ge=0, lt=1)
     """The same for the critic."""
     actor_weight_decay: float = Field(0.0, ge=0)
     """Weight of half the sum of the actor's squared weights in its loss."""
@@ -50,19 +50,19 @@ class AgentSettings(Settings):
     """The same for the critic."""
     max_gradient_norm: float | None = Field(1.0, gt=0)
     """Each network's gradient is scaled down to at most this norm."""
-    target_kl: float | None = Field(0.1, gt=0)
+    target_kl: float | None = Field(0.2, gt=0)
     """The actor's step size follows this KL divergence per iteration. Unset: it stays fixed."""
     final_stepsize_share: float = Field(0.15, gt=0, le=1)
     """By the end of the budget, the target KL and the critic's step size fall to this share."""
-    discount: float = Field(0.97, ge=0, lt=1)
+    discount: float = Field(0.95, ge=0, lt=1)
     """Discount per control step."""
     td_lambda: float = Field(0.9, ge=0, le=1)
     """Lambda of the TD(lambda) returns."""
     success_value: float = Field(1.0, ge=0, le=1)
     """Value of reaching the end of a clip, as a share of the largest return. DeepMimic's is 0."""
-    batch_size: int = Field(4096, ge=1, le=2**24)
+    batch_size: int = Field(8192, ge=1, le=2**24)
     """Samples per iteration, over all ranks."""
-    minibatch_size: int = Field(512, ge=1)
+    minibatch_size: int = Field(1024, ge=1)
     """Samples per gradient step, over all learners."""
     epochs: int = Field(1, ge=1)
     """Passes over each batch."""
@@ -86,9 +86,9 @@ class AgentSettings(Settings):
     """Offset-scale goes on being fitted until this many samples."""
     pretrain_iterations: int = Field(1, ge=0)
     """Iterations of the PRETRAIN stage, which fits the critic alone."""
-    noise_start: float = Field(0.35, gt=0)
+    noise_start: float = Field(0.25, gt=0)
     """Deviation of the exploration noise at first, in units of the action's scale."""
-    noise_end: float = Field(0.08, gt=0)
+    noise_end: float = Field(0.03, gt=0)
     """The same at the end of the schedule."""
     learn_noise_shape: bool = True
     """Let the policy move noise between joints; the schedule sets their geometric mean."""
@@ -163,7 +163,7 @@ class RunSettings(Settings):
     test_share: float = Field(0.06, gt=0, le=1)
     """Tests are spaced to cost about this share of the training, and so are probes."""
     num_envs: int | None = Field(None, ge=1, le=16384)
-    """Characters per acting rank. Unset: the rank's share of the batch over 16, from 16 to 256 on
+    """Characters per acting rank. Unset: the rank's share of the batch over 16, from 16 to 512 on
     simd; elsewhere over 32, from 8 to 64."""
     pretrain_share: float | None = Field(None, gt=0, lt=1)
     """Share of the budget spent on --pretrain_engine. Unset: on simd all of it, unless the score

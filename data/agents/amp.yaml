@@ -1,6 +1,6 @@
 # Adversarial motion priors, for the scenes imitate_amp, heading_amp and target_amp.
 # Keys that are left out have the defaults that ppo.yaml shows.
-version: 1
+version: 2
 algorithm: amp
 discriminator_layers: [128, 128]
 gradient_penalty: 30.0
@@ -15,3 +15,11 @@ action_weight: 0.0
 action_bound_weight: 10.0
 noise_start: 0.15
 level_advantages: false
+activation: elu
+batch_size: 4096
+minibatch_size: 512
+epochs: 3
+critic_stepsize: 1.0e-3
+actor_momentum: 0.9
+critic_momentum: 0.9
+noise_end: 0.08

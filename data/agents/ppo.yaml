@@ -1,5 +1,5 @@
 # Kinemimic's PPO agent, and its defaults. Copy it, change it, and give it as --agent_files.
-version: 1
+version: 2
 
 # The learning algorithm: ppo, amp, awr, cacla, reinforce, or one that you registered.
 algorithm: ppo
@@ -8,7 +8,7 @@ actor_layers: [128, 128]
 # Widths of the critic's hidden layers.
 critic_layers: [128, 128]
 # Nonlinearity of the networks.
-activation: elu
+activation: relu
 # Size of the state of a GRU that gives the policy a memory; 0 for none.
 recurrent_size: 0
 # Critics in the pool, whose mean is the value.
@@ -24,11 +24,11 @@ optimizer: soap
 # The actor's step size; where --target_kl is set, its first value.
 actor_stepsize: 0.0008
 # The critic's step size.
-critic_stepsize: 0.001
+critic_stepsize: 0.003
 # Decay of the actor's running mean of gradients.
-actor_momentum: 0.9
+actor_momentum: 0.6
 # The same for the critic.
-critic_momentum: 0.9
+critic_momentum: 0.6
 # Weight of half the sum of the actor's squared weights in its loss.
 actor_weight_decay: 0.0
 # The same for the critic.
@@ -36,21 +36,21 @@ critic_weight_decay: 0.0
 # Each network's gradient is scaled down to at most this norm.
 max_gradient_norm: 1.0
 # The actor's step size follows this KL divergence per iteration. Unset: it stays fixed.
-target_kl: 0.25
+target_kl: 0.2
 # By the end of the budget, the target KL and the critic's step size fall to this share.
 final_stepsize_share: 0.15
 # Discount per control step.
-discount: 0.97
+discount: 0.95
 # Lambda of the TD(lambda) returns.
-td_lambda: 0.75
+td_lambda: 0.9
 # Value of reaching the end of a clip, as a share of the largest return. DeepMimic's is 0.
 success_value: 1.0
 # Samples per iteration, over all ranks.
-batch_size: 4096
+batch_size: 8192
 # Samples per gradient step, over all learners.
-minibatch_size: 512
+minibatch_size: 1024
 # Passes over each batch.
-epochs: 3
+epochs: 1
 # PPO's bound on the change of an action's probability.
 ratio_clip: 0.6
 # Bound on standardized advantages.
@@ -72,9 +72,9 @@ normalizer_samples: 0
 # Iterations of the PRETRAIN stage, which fits the critic alone.
 pretrain_iterations: 1
 # Deviation of the exploration noise at first, in units of the action's scale.
-noise_start: 0.35
+noise_start: 0.25
 # The same at the end of the schedule.
-noise_end: 0.08
+noise_end: 0.03
 # Let the policy move noise between joints; the schedule sets their geometric mean.
 learn_noise_shape: true
 # Share of steps that explore, at first. The others take the mean action.

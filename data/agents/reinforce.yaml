@@ -1,6 +1,6 @@
 # REINFORCE with a baseline: whole returns, and one pass over each batch.
 # Keys that are left out have the defaults that ppo.yaml shows.
-version: 1
+version: 2
 algorithm: reinforce
 td_lambda: 1.0
 temperature_start: 1.2
@@ -9,3 +9,12 @@ max_gradient_norm: 1.0
 target_kl: null
 final_stepsize_share: 0.3
 noise_start: 0.22
+activation: elu
+batch_size: 4096
+minibatch_size: 512
+epochs: 3
+critic_stepsize: 1.0e-3
+actor_momentum: 0.9
+critic_momentum: 0.9
+discount: 0.97
+noise_end: 0.08

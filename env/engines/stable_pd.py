@@ -16,6 +16,7 @@ import numpy as np
 from env import kinematics as k
 from env import vectors as v
 from env.character import REVOLUTE, ROOT, SPHERICAL
+from env.compiling import inline, kernel
 from env.spec import Array
 
 MAX_SPEED = 500.0  # m/s or rad/s; a state past it has blown up
@@ -28,7 +29,7 @@ def scratch(joints: int, dofs: int) -> tuple[Array, ...]:
     return tuple(np.empty(shape) for shape in (*by_joint, (dofs, 6), (dofs, 6), dofs))
 
 
-@v.kernel
+@kernel
 def control(
     links: Array,
     poses: Array,  # (n, pose)
@@ -64,12 +65,12 @@ def control(
             torque[:] = 0.0
 
 
-@v.inline
+@inline
 def _dof_count(kind: int) -> int:
     return 6 if kind == ROOT else 3 if kind == SPHERICAL else 1 if kind == REVOLUTE else 0
 
 
-@v.inline
+@inline
 def _explicit_torques(
     links: Array, pose: Array, velocity: Array, target: Array, horizon: float, torque: Array
 ) -> None:
@@ -87,12 +88,12 @@ def _explicit_torques(
             torque[dof] = link.kp * angle - link.kd * velocity[dof]
 
 
-@v.inline
+@inline
 def _unit(axis: int) -> v.Vector:
     return 1.0 * (axis == 0), 1.0 * (axis == 1), 1.0 * (axis == 2)
 
 
-@v.inline
+@inline
 def _body_dynamics(links: Array, rows: Array, inertia: Array, bias: Array, drift: Array) -> None:
     """Each body's spatial inertia, and the force that it needs while no joint accelerates."""
     origin = v.vector_at(rows[0], k.JOINT_POSITION)
@@ -133,7 +134,7 @@ def _body_dynamics(links: Array, rows: Array, inertia: Array, bias: Array, drift
             v.put(inertia[j, 3 + axis], 3, v.scale(unit, link.mass))
 
 
-@v.inline
+@inline
 def _joint_axes(links: Array, rows: Array, axes: Array) -> None:
     """(dofs, 6) the spatial motion of each degree of freedom."""
     origin = v.vector_at(rows[0], k.JOINT_POSITION)
@@ -150,7 +151,7 @@ def _joint_axes(links: Array, rows: Array, axes: Array) -> None:
             v.put(axes[link.dof_start + i], 3, v.cross(joint, axis))
 
 
-@v.inline
+@inline
 def _solve(
     links: Array,
     horizon: float,
@@ -200,7 +201,7 @@ def _solve(
             accelerations[dof] = acceleration
 
 
-@v.inline
+@inline
 def _limit(
     links: Array, horizon: float, accelerations: Array, each_axis: bool, torque: Array
 ) -> None:

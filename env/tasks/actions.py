@@ -7,8 +7,8 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from env import kinematics, motion
-from env import vectors as v
 from env.character import Character
+from env.compiling import kernel
 from env.motion import Frames
 from env.spec import Array
 from env.tasks import deepmimic_layouts
@@ -53,7 +53,7 @@ class ReferenceOffset(ActionLayout):
         return targets
 
 
-@v.kernel
+@kernel
 def _offset_targets(
     frames: Frames,
     cursors: Cursors,

@@ -10,6 +10,7 @@ import numpy as np
 
 from env import kinematics, motion
 from env import vectors as v
+from env.compiling import inline, kernel
 from env.kinematics import Kinematics, States
 from env.motion import Frames
 from env.spec import Array
@@ -51,13 +52,13 @@ class HelpingHand:
         _learn(*reference.arrays, *slots, reference.start_times, failed, fall)
 
 
-@v.inline
+@inline
 def _slot(frames: Frames, starts: Array, clip: int, time: float) -> int:
     count = starts[clip + 1] - starts[clip]
     return starts[clip] + min(int(motion.phase_at(frames.clips[clip], time) * count), count - 1)
 
 
-@v.kernel
+@kernel
 def _wrenches(
     frames: Frames,
     cursors: Cursors,
@@ -80,7 +81,7 @@ def _wrenches(
             wrenches[n, 3 + axis] = strength * min(max(torque[axis], -_MAX_TORQUE), _MAX_TORQUE)
 
 
-@v.kernel
+@kernel
 def _learn(
     frames: Frames,
     cursors: Cursors,

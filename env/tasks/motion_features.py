@@ -7,6 +7,7 @@ import numpy as np
 from env import kinematics
 from env import vectors as v
 from env.character import REVOLUTE
+from env.compiling import kernel
 from env.kinematics import Kinematics, States
 from env.motion import Motions
 from env.spec import Array
@@ -45,7 +46,7 @@ class MotionFeatures:
         return self(earlier, later)
 
 
-@v.kernel
+@kernel
 def _features(
     hinges: Array,  # where a pose holds its angles,
     turns: Array,  # and its quaternions

@@ -10,6 +10,7 @@ import numpy as np
 from env import kinematics as k
 from env import motion
 from env import vectors as v
+from env.compiling import inline, kernel
 from env.kinematics import Kinematics, States
 from env.motion import Frames
 from env.spec import Array
@@ -39,7 +40,7 @@ def tracking(reference: Reference, state: Kinematics, ids: Array) -> Array:
     return observations
 
 
-@v.kernel
+@kernel
 def _tracking(
     frames: Frames,
     cursors: Cursors,
@@ -107,7 +108,7 @@ def body(reference: Reference, state: Kinematics, ids: Array) -> Array:
     return observations
 
 
-@v.kernel
+@kernel
 def _body(
     links: Array, rest: Array, ends: Array, state: States, angles: Array, observations: Array
 ) -> None:
@@ -131,23 +132,23 @@ def _body(
         _nearness_to_floor(state.rows[n], ends, 20.0, out, at)
 
 
-@v.inline
+@inline
 def _near(metres: float) -> float:
     return min(max(metres, -0.5), 0.5)
 
 
-@v.inline
+@inline
 def _reach(row: Array, centre: v.Vector) -> v.Vector:
     return v.subtract(v.vector_at(row, k.BODY_POSITION), centre)
 
 
-@v.inline
+@inline
 def _turn_vectors(vectors: Array, turn: v.Quaternion) -> None:
     for at in range(0, len(vectors), 3):
         v.put(vectors, at, v.rotate(turn, v.vector_at(vectors, at)))
 
 
-@v.inline
+@inline
 def _nearness_to_floor(rows: Array, ends: Array, slope: float, out: Array, at: int) -> int:
     """tanh of the height: steep, so that touching and nearly touching look different."""
     for i in range(len(ends)):

@@ -8,6 +8,7 @@ import numpy as np
 
 from env import kinematics, motion
 from env import vectors as v
+from env.compiling import kernel, stage
 from env.kinematics import Kinematics, States
 from env.motion import Frames, Motions
 from env.spec import Array
@@ -67,7 +68,7 @@ class Reference:
         _turn(*self.arrays, self.everyone, angles, roots, self.state.arrays)
 
 
-@v.stage
+@stage
 def sample_at(
     frames: Frames, cursors: Cursors, env: int, ahead: float, pose: Array, velocity: Array
 ) -> None:
@@ -80,7 +81,7 @@ def sample_at(
     v.put(velocity, 0, v.rotate(turn, linear) + v.rotate(turn, angular))
 
 
-@v.stage
+@stage
 def _move(
     frames: Frames, cursors: Cursors, env: int, angle: float, to: v.Vector, states: States
 ) -> None:
@@ -93,14 +94,14 @@ def _move(
     pose[0], pose[2] = to[0], to[2]
 
 
-@v.kernel
+@kernel
 def _at(frames: Frames, cursors: Cursors, ids: Array, ahead: float, states: States) -> None:
     for n in range(len(ids)):
         sample_at(frames, cursors, ids[n], ahead, states.pose[n], states.velocity[n])
         kinematics.complete(frames.links, states, n)
 
 
-@v.kernel
+@kernel
 def _turn(
     frames: Frames, cursors: Cursors, ids: Array, angles: Array, roots: Array, states: States
 ) -> None:
@@ -109,7 +110,7 @@ def _turn(
         kinematics.complete(frames.links, states, ids[n])
 
 
-@v.kernel
+@kernel
 def _advance(
     frames: Frames,
     cursors: Cursors,

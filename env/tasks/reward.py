@@ -11,6 +11,7 @@ import numpy as np
 from env import kinematics as k
 from env import vectors as v
 from env.character import Character
+from env.compiling import inline, kernel
 from env.kinematics import Kinematics, States
 from env.spec import Array
 
@@ -40,7 +41,7 @@ class ImitationReward:
         return dict(zip(WEIGHTS, terms, strict=True))
 
 
-@v.kernel
+@kernel
 def _terms(
     links: Array,
     ends: Array,
@@ -69,12 +70,12 @@ def _terms(
             terms[term, n] = math.exp(-exponents[term])
 
 
-@v.inline
+@inline
 def _unturn(pose: Array) -> v.Quaternion:
     return v.about_y(-v.heading(v.quaternion_at(pose, 3)))
 
 
-@v.inline
+@inline
 def _from_under_root(state: States, n: int, joint: int) -> v.Vector:
     x, y, z = v.vector_at(state.rows[n, joint], k.JOINT_POSITION)
     return x - state.pose[n, 0], y, z - state.pose[n, 2]
@@ -105,7 +106,7 @@ class Errors(NamedTuple):
         return 1 / (1 + 3 * self.speed**2 + 5 * self.angle**2 + 20 * self.spin**2)
 
 
-@v.kernel
+@kernel
 def _errors(state: States, wanted: States, errors: Errors) -> None:
     for n in range(len(state.pose)):
         errors.angle[n] = math.sqrt(v.square(k.root_turn(wanted.pose[n], state.pose[n])))

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from env import vectors as v
+from env.compiling import inline, kernel
 from env.spec import Array
 
 
@@ -38,7 +38,7 @@ class TimeWarp:
         return self._totals - before, self._totals / self._steps
 
 
-@v.inline
+@inline
 def _measure(own: Array, other: Array, now: int, distances: Array) -> None:
     """From one motion's frame `now` to each of the other's so far, summed over the points."""
     distances[: now + 1] = 0.0
@@ -50,7 +50,7 @@ def _measure(own: Array, other: Array, now: int, distances: Array) -> None:
             distances[t] += math.sqrt(dx * dx + dy * dy + dz * dz)
 
 
-@v.kernel
+@kernel
 def _extend(frames: Array, edges: Array, steps: Array, distances: Array) -> None:
     """Grow each square table by a row and a column."""
     share = 1 / frames.shape[2]

@@ -22,8 +22,8 @@ class BenchSettings(Settings):
 
     bench_seconds: float = Field(4.0, gt=0, le=3600)
     """Length of each measurement of a simulator alone."""
-    bench_samples: int = Field(36864, ge=1)
-    """Length of each measured training run."""
+    bench_samples: int | None = Field(None, ge=1)
+    """Length of each measured training run. Unset: 500,000 on simd, and 50,000 elsewhere."""
 
 
 SETTINGS = (BenchSettings, *train.SETTINGS)
@@ -35,6 +35,7 @@ def run(arguments: Arguments) -> Outcome:
     ranks = launch.rank_count(2 if workers is None else workers)
     if transport.launcher_size() > 1:
         raise InputError("bench starts its own ranks: run it without mpiexec, with --num_workers")
+    from env import engines
     from kinemimic.bench import jobs, simulation
     from kinemimic.plan import make_plan
     from learning import job
@@ -42,21 +43,28 @@ def run(arguments: Arguments) -> Outcome:
     words = _training_words(arguments)
     plan = make_plan(Arguments.from_command_line(words), 0, None)
     job.usable_gpus(plan.run)
-    log.info("Measuring the engine, the environment and the peer")
-    envs = job.envs_per_actor(plan.agent, plan.run, 1, plan.scene.physics.engine == "simd")
-    engine, env = simulation.measure(
-        plan.scene, envs, plan.agent.noise_start, settings.bench_seconds
-    )
+    log.info("Measuring the engines, the environment and the peer")
+    trained_on = plan.scene.physics.engine
+    if "engine" not in arguments and plan.pretrain_engine:
+        trained_on = plan.pretrain_engine
+        words += ["--engine", trained_on]
+    rates = {}
+    for name in dict.fromkeys([trained_on, *filter(engines.is_installed, ("mujoco", "pybullet"))]):
+        envs = job.envs_per_actor(plan.agent, plan.run, 1, is_vectorized=name == "simd")
+        scene, noise = plan.scene.on_engine(name), plan.agent.noise_start
+        rates[name] = simulation.measure(scene, envs, noise, settings.bench_seconds)
+    samples = settings.bench_samples or (500_000 if trained_on == "simd" else 50_000)
     peer = jobs.result_of("peer", [str(settings.bench_seconds)])
     runs = []
     for count in sorted({1, ranks}):
         log.info("Measuring training on %d rank%s", count, "s" * (count > 1))
-        runs.append(jobs.training(words, count, settings.bench_samples))
+        runs.append(jobs.training(words, count, samples))
     log.info("Measuring inference")
     data = {
-        "engine": plan.scene.physics.engine,
-        "engine_samples_per_second": engine,
-        "env_samples_per_second": env,
+        "engine": trained_on,
+        "engine_samples_per_second": rates[trained_on][0],
+        "env_samples_per_second": rates[trained_on][1],
+        "bare_engines": {name: engine for name, (engine, _) in rates.items()},
         "peer_samples_per_second": peer,
         "training": runs,
         "inference": jobs.result_of("inference", words, ranks=2),
@@ -87,6 +95,11 @@ def _report(data: dict[str, Any]) -> str:
         ("peer: pybullet_envs.deep_mimic", peer),
     ):
         lines.append(f"  {name:32}{rate:10,.0f}{rate / engine:11.0%}{rate / peer:8.1f}")
+    lines += [
+        f"The bare engine is {engine / rate:.1f} times {name} ({rate:,.0f} samples/s)"
+        for name, rate in data["bare_engines"].items()
+        if name != data["engine"]
+    ]
     for each in data["training"]:
         speed, collecting = (
             each[key] / one[key] for key in ("samples_per_second", "collected_per_second")

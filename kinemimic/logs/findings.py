@@ -19,7 +19,7 @@ _NEAR_TOP_SCORE = 0.8
 _NEAR_TOP_DEEPMIMIC_RETURN = 420  # 0.7 of a 20 s test at 30 Hz
 _MIN_SAMPLES_TO_JUDGE = 300_000
 _SKILL_SAMPLES = 1_000_000  # by which even a flip has begun to score
-_MAX_KL = 0.5  # twice the default target
+_MAX_KL = 0.5  # over twice the default target
 _MIN_STYLE_REWARD = 0.05
 
 
@@ -209,11 +209,11 @@ def _excessive_kl(log: RunLog) -> str | None:
     if not (kl > _MAX_KL or (kl > 3 * target and len(log.known("KL")) >= 20)):
         return None
     if math.isnan(target):
-        remedy = "Set --target_kl 0.25 so that the step size adapts, or lower --actor_stepsize."
+        remedy = "Set --target_kl 0.2 so that the step size adapts, or lower --actor_stepsize."
     elif kl > 1.5 * target:
         remedy = f"The target is {target:.2g}. Lower --actor_stepsize or --epochs."
     else:
-        remedy = "Lower --target_kl to about 0.25."
+        remedy = "Lower --target_kl to about 0.2."
     return f"Excessive KL: each iteration moves the policy too far, by a KL of {kl:.2g}. {remedy}"
 
 

@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 
 Column = NDArray[np.float64]  # [rows]
 TEST_COLUMNS = ("Test_Return", "Normalized_Return", "Survival_Rate")
+# Rows repeat the latest test and probe. Each is dated by another column.
+_DATED_BY = dict.fromkeys(TEST_COLUMNS, "Test_Samples")
+_DATED_BY |= dict.fromkeys(("Probe_Return", "Probe_Survival"), "Probe_Samples")
 
 
 @dataclass(frozen=True)
@@ -54,14 +57,15 @@ class RunLog:
         return np.flatnonzero(np.abs(np.diff(self["Pretrain_Engine"])) == 1) + 1
 
     def series(self, name: str, axis: str = "Samples") -> tuple[Column, Column]:
-        """The finite (axis, value) pairs. Rows repeat the latest test; here each stands once."""
+        """The finite (axis, value) pairs. Each test or probe stands once."""
         x, y = self[axis], self[name]
         keep = np.isfinite(x) & np.isfinite(y)
-        if name in TEST_COLUMNS and self.has("Test_Samples"):
-            keep &= np.diff(self["Test_Samples"], prepend=np.nan) != 0
+        if name in _DATED_BY and self.has(_DATED_BY[name]):
+            dates = self[_DATED_BY[name]]
+            keep &= np.diff(dates, prepend=np.nan) != 0
             if axis == "Samples":
-                keep &= np.isfinite(self["Test_Samples"])
-                x = self["Test_Samples"]
+                keep &= np.isfinite(dates)
+                x = dates
         return x[keep], y[keep]
 
     def time_share(self, name: str) -> float:

@@ -15,7 +15,6 @@ from learning.messages import Directive, Report
 from learning.timing import PhaseTimer
 from learning.trainer import Trainer
 
-
 Message = TypeVar("Message")
 _SEND_STATES = "send states"
 

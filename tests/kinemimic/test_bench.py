@@ -12,6 +12,7 @@ def test_bench_measures_every_part_in_one_run(capsys):
     data = json.loads(capsys.readouterr().out)
     assert data["engine_samples_per_second"] > data["env_samples_per_second"] > 0
     assert data["peer_samples_per_second"] > 0
+    assert data["engine"] == "simd" and set(data["bare_engines"]) == {"simd", "mujoco", "pybullet"}
     assert [run["ranks"] for run in data["training"]] == [1, 2]
     for run in data["training"]:
         assert sum(run["time_shares"].values()) == pytest.approx(1, abs=1e-3)

@@ -77,7 +77,7 @@ def test_yaml_as_people_write_it(path):
         ("epochs: 1\nepochs: 2", "line 2: epochs is given twice"),
         ("epochs: [1", "not valid YAML"),
         ("- 1", "expected `key: value`"),
-        ("version: 2", "only version 1"),
+        ("version: 3", "only versions up to 2"),
     ],
 )
 def test_bad_yaml_names_the_cause(path, text, message):

@@ -99,7 +99,7 @@ def test_resume_falls_back_from_a_damaged_checkpoint_and_says_so(run, capsys):
     ("words", "named"),
     [
         ([], "--overwrite true"),
-        (["--resume", "true", "--discount", "0.5"], "--discount was 0.97"),
+        (["--resume", "true", "--discount", "0.5"], "--discount was 0.95"),
         (["--resume", "true", "--actor_layers", "64"], "--actor_layers"),
         (["--resume", "true", "--motion_file", "data/motions/humanoid3d_run.txt"], "--motion_file"),
         (["--overwrite", "true", "--epochs", "many"], "--epochs"),
@@ -123,9 +123,12 @@ def test_overwrite_replaces_a_run_and_a_warm_start_keeps_the_offset_scale(run):
     assert torch.equal(model.actor[0].weight, start.actor[0].weight)
 
 
-def test_a_staged_run_has_one_log_and_saves_a_pybullet_policy(tmp_path, capsys):
-    pytest.importorskip("mujoco")
+@pytest.mark.parametrize("engine", ["simd", "mujoco"])
+def test_a_staged_run_has_one_log_and_saves_a_pybullet_policy(tmp_path, capsys, engine):
     words = [*TINY, "--output_path", str(tmp_path), "--pretrain_share", "0.5"]
+    if engine == "mujoco":
+        pytest.importorskip("mujoco")
+        words += ["--pretrain_engine", engine]
     assert (
         main(
             [
@@ -140,7 +143,7 @@ def test_a_staged_run_has_one_log_and_saves_a_pybullet_policy(tmp_path, capsys):
         )
         == 0
     )
-    assert "runs on mujoco" in capsys.readouterr().err
+    assert f"runs on {engine}" in capsys.readouterr().err
     assert log_column(tmp_path, "Pretrain_Engine") == [1, 1, 0, 0]
     assert read_policy(tmp_path / "agent0_model.pt").scene["physics"]["engine"] == "pybullet"
     assert len(list((tmp_path / "int" / "agent0_models").iterdir())) == 2

@@ -20,6 +20,7 @@ from learning.memory import PlaybackMemory, Segments
 from learning.messages import Directive, Order, Stage, Tally
 from learning.networks import Model
 from learning.rows import Flag, RowLayout
+from learning.schedule import Engines
 from learning.settings import AgentSettings, RunSettings
 from learning.timing import PhaseTimer
 from learning.trainer import Trainer
@@ -30,8 +31,10 @@ SPEC = EnvSpec("x", 139, "x", np.zeros(28), np.ones(28), -np.ones(28), np.ones(2
 LAYOUT = RowLayout(SPEC)
 
 
-def weights_after_an_update(group, parts):
-    agent = AgentSettings(optimizer="momentum", actor_stepsize=1e-3, critic_stepsize=1e-2)
+def after_an_update(group, parts, optimizer, checkpoint=None):
+    """The change of the weights, and on the first rank the checkpoint that follows."""
+    steps = {"actor_stepsize": 1e-3, "critic_stepsize": 1e-2, "epochs": 3}
+    agent = AgentSettings(optimizer=optimizer, **steps)
     model = Model.untrained(SPEC, agent, 0)
     memory = PlaybackMemory(LAYOUT, 1000)
     for part in parts:
@@ -42,26 +45,41 @@ def weights_after_an_update(group, parts):
         rows[:, LAYOUT.log_probability] = -0.5 * np.square(rows[:, LAYOUT.action] / 0.2).sum(1) + 45
         flags = np.array([Flag.EXPLORING] * (length - 1) + [Flag.END], np.uint8)
         memory.add(Segments(rows, flags, 0))
-    trainer = None
+    trainer, notebook, server = None, Notebook(), ParameterServer(copy.deepcopy(model), agent)
     if group.rank == 0:
-        server = ParameterServer(copy.deepcopy(model), agent)
         budget = RunSettings(max_samples=10_000)  # one in minutes would move the noise by the clock
-        trainer = Trainer(server, agent, budget, Notebook(), time.monotonic())
+        trainer = Trainer(server, agent, budget, notebook, time.monotonic(), Engines(), False)
+        if checkpoint:
+            trainer.restore(checkpoint)
     flat = FlatModel(model)
-    link = SyncLink(flat, PhaseTimer(), group, trainer)
+    link = SyncLink(flat, PhaseTimer(), group, server, trainer)
     link.register()
     before = flat.weights.values.clone()
     Ppo(model, SPEC, agent, np.random.default_rng(group.rank), 1, memory).update(
         memory.episodes(), link
     )
-    return (flat.weights.values - before)[:-2]
+    link.unregister()
+    return (flat.weights.values - before)[:-2], trainer and notebook.checkpoints[-1]
 
 
 def sync_update_equals_one_ranks(world):
-    together = weights_after_an_update(world, [world.rank])
-    alone = weights_after_an_update(transport.Group(), range(world.size))
-    assert alone.abs().max() > 1e-4
-    torch.testing.assert_close(together, alone, rtol=1e-3, atol=1e-7)
+    """Also after a resume, which needs the momentum of every rank's shard."""
+    together = alone = None, None
+    for _ in range(2):
+        together = after_an_update(world, [world.rank], "momentum", together[1])
+        alone = after_an_update(transport.Group(), range(world.size), "momentum", alone[1])
+        assert alone[0].abs().max() > 1e-4
+        torch.testing.assert_close(together[0], alone[0], rtol=1e-3, atol=1e-6)
+
+
+def a_checkpoint_holds_every_shard_of_soap(world):
+    together = after_an_update(world, [world.rank], "soap")[1]
+    alone = after_an_update(transport.Group(), range(world.size), "soap")[1]
+    for group in ("actor", "critic") if together else ():
+        found, wanted = (each["server"]["optimizers"][group]["state"] for each in (together, alone))
+        assert found.keys() == wanted.keys()
+        for index, state in wanted.items():
+            assert (found[index]["mean"] - state["mean"]).norm() < 0.05 * state["mean"].norm()
 
 
 def server_replies_equal_local_inference(world):

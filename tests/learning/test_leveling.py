@@ -56,5 +56,6 @@ def test_no_advantage_at_all_stays_none(count):
 def test_the_critics_features_give_its_value(more):
     sizes = {"observation_size": 5, "action_size": 2, "actor_layers": (4,), "critic_layers": (6, 3)}
     model, inputs = Model(Architecture(activation="elu", **sizes | more)), torch.rand(7, 5)
-    values = linear_layers(model.critic)[-1](model.critic_features(inputs))[:, 0]
-    torch.testing.assert_close(values, model.values(inputs))
+    with model.critic_features() as features:
+        values = model.values(inputs)
+    torch.testing.assert_close(linear_layers(model.critic)[-1](features[0])[:, 0], values)

@@ -56,6 +56,7 @@ def test_a_slow_rank_does_not_stall_asynchronous_learners():
     [
         (2, ["sync_update_equals_one_ranks", "waiting_does_not_burn_a_core"]),
         (3, ["sync_update_equals_one_ranks", "server_replies_equal_local_inference"]),
+        (3, ["a_checkpoint_holds_every_shard_of_soap"]),
     ],
 )
 def test_ranks_agree_with_one_process(ranks, checks):

@@ -2,6 +2,7 @@
 
 from env import vectors as v
 from env.character import REVOLUTE
+from env.compiling import inline, stage
 from env.engines.simd import algebra as a
 from env.engines.simd import block as b
 from env.engines.simd import solver
@@ -19,20 +20,20 @@ _BOX_REFINEMENTS = 3
 _FAR = 1e9
 
 
-@v.inline
+@inline
 def _position(link: Array, block: Block, frame: Array, local: v.Vector) -> a.Vector:
     joint = v.add(a.load3(block.pose, link["root_pose"]), a.load3(frame, b.POSITION))
     return v.add(joint, a.transform(a.load9(frame, b.MATRIX), local))
 
 
-@v.inline
+@inline
 def _ground(block: Block, point: a.Vector) -> tuple[Lanes, a.Vector]:
     """The ground's height under a point, and its normal there."""
     x, y, z = normal = a.load3(block.surface, 0)
     return load(block.surface, 3) - (x * point[0] + z * point[2]) / y, normal
 
 
-@v.inline
+@inline
 def _on_rim(point: Array, matrix: a.Matrix, normal: a.Vector) -> a.Vector:
     """From a cap's centre to one of its points. Where the cap is level, any way is down."""
     axis = a.transform(matrix, v.vector_at(point["normal"], 0))
@@ -42,7 +43,7 @@ def _on_rim(point: Array, matrix: a.Matrix, normal: a.Vector) -> a.Vector:
     return a.add_scaled(v.scale(v.cross(across, axis), point["rim"][0]), across, point["rim"][1])
 
 
-@v.stage
+@stage
 def touch_ground(
     model: Model, block: Block, contacts: Contacts, count: int, seconds: float, fall: v.Vector
 ) -> int:
@@ -74,7 +75,7 @@ def touch_ground(
     return count
 
 
-@v.inline
+@inline
 def _nearest_in_core(shape: Array, matrix: a.Matrix, centre: a.Vector, to: a.Vector) -> a.Vector:
     way, nearest = v.subtract(to, centre), centre
     for i in range(3):
@@ -83,13 +84,13 @@ def _nearest_in_core(shape: Array, matrix: a.Matrix, centre: a.Vector, to: a.Vec
     return nearest
 
 
-@v.inline
+@inline
 def _centre(model: Model, block: Block, shape: Array) -> a.Vector:
     link = shape["link"]
     return _position(model.links[link], block, block.frames[link], v.vector_at(shape["centre"], 0))
 
 
-@v.inline
+@inline
 def _closest(model: Model, block: Block, pair: Array) -> tuple[a.Vector, a.Vector, Lanes]:
     """The point between two shapes, the normal toward the first, and the gap.
 
@@ -118,9 +119,9 @@ def _closest(model: Model, block: Block, pair: Array) -> tuple[a.Vector, a.Vecto
     return a.add_scaled(other_point, normal, other.radius + 0.5 * gap), normal, gap
 
 
-@v.stage
+@stage
 def find_near_pairs(model: Model, block: Block, contacts: Contacts, seconds: float) -> int:
-    """Those that may meet within `seconds`. Each lane keeps its own list, whatever the others do."""
+    """Those that may meet within `seconds`. A lane has its own list, whatever the others do."""
     count = 0
     for index in range(len(model.pairs)):
         one, other = model.shapes[model.pairs[index].first], model.shapes[model.pairs[index].second]
@@ -139,7 +140,7 @@ def find_near_pairs(model: Model, block: Block, contacts: Contacts, seconds: flo
     return count
 
 
-@v.stage
+@stage
 def touch_bodies(
     model: Model, block: Block, contacts: Contacts, count: int, seconds: float, near_count: int
 ) -> int:
@@ -158,7 +159,7 @@ def touch_bodies(
     return count
 
 
-@v.stage
+@stage
 def touch_limits(model: Model, block: Block, contacts: Contacts, count: int, seconds: float) -> int:
     for j in range(len(model.links)):
         link = model.links[j]

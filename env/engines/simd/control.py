@@ -2,6 +2,7 @@
 
 from env import vectors as v
 from env.character import REVOLUTE, ROOT, SPHERICAL
+from env.compiling import stage
 from env.engines.simd import algebra as a
 from env.engines.simd import block as b
 from env.engines.simd.block import Block
@@ -9,7 +10,7 @@ from env.engines.simd.lanes import absolute, broadcast, load, sqrt, store, where
 from env.spec import Array
 
 
-@v.stage
+@stage
 def explicit_torques(links: Array, block: Block, horizon: float) -> None:
     """Kp e - Kd v, with the error `horizon` seconds ahead."""
     for j in range(len(links)):
@@ -28,7 +29,7 @@ def explicit_torques(links: Array, block: Block, horizon: float) -> None:
             store(block.torque, dof, kp * angle - kd * rate)
 
 
-@v.stage
+@stage
 def limit_torques(links: Array, block: Block, horizon: float, each_axis: bool) -> None:
     """Add the damping of the accelerations in `solution`, then hold each joint to its limit."""
     for j in range(len(links)):

@@ -7,6 +7,7 @@ the character, such as a contact, only has to add its share to `y` in between.
 
 from env import vectors as v
 from env.character import REVOLUTE, ROOT, SPHERICAL
+from env.compiling import inline, stage
 from env.engines.simd import algebra as a
 from env.engines.simd import block as b
 from env.engines.simd.block import Block
@@ -16,7 +17,7 @@ from env.spec import Array
 MAX_SPIN = 100.0  # rad/s on each axis, as in PyBullet
 
 
-@v.stage
+@stage
 def place(links: Array, block: Block) -> None:
     """Each link's frame, each degree of freedom's axis, and each body's inertia and bias force."""
     pose, velocity, dofs = block.pose, block.velocity, block.dofs
@@ -65,12 +66,12 @@ def place(links: Array, block: Block) -> None:
         _weigh(link, load(block.factors, b.FACTORS * j + b.MASS_FACTOR), frame)
 
 
-@v.inline
+@inline
 def _store_hinge(rows: Array, position: a.Vector, axis: a.Vector) -> None:
     a.store6(rows, b.AXIS, (axis, v.cross(position, axis)))
 
 
-@v.inline
+@inline
 def _weigh(link: Array, factor: Lanes, frame: Array) -> None:
     matrix, mass = a.load9(frame, b.MATRIX), factor * link["mass"]
     centre = v.add(a.load3(frame, b.POSITION), a.transform(matrix, v.vector_at(link["centre"], 0)))
@@ -97,7 +98,7 @@ def _weigh(link: Array, factor: Lanes, frame: Array) -> None:
     store(frame, b.OWN_INERTIA + 9, mass)
 
 
-@v.stage
+@stage
 def factor(links: Array, block: Block, horizon: float, is_pushed: bool) -> None:
     """`horizon` times a joint's Kd counts as its armature, as stable PD wants."""
     inertia, force = _own_inertia(block.frames[0]), a.still()  # only to give them their types
@@ -140,7 +141,7 @@ def factor(links: Array, block: Block, horizon: float, is_pushed: bool) -> None:
             a.store6(parent, b.FORCE, force)
 
 
-@v.inline
+@inline
 def _own_inertia(frame: Array) -> a.Inertia:
     (x, y, z), mass = a.load3(frame, b.OWN_INERTIA + 6), load(frame, b.OWN_INERTIA + 9)
     zero = broadcast(0.0)
@@ -148,7 +149,7 @@ def _own_inertia(frame: Array) -> a.Inertia:
     return a.load6(frame, b.OWN_INERTIA), skew, ((mass, mass, mass), (zero, zero, zero))
 
 
-@v.stage
+@stage
 def back_substitute(links: Array, block: Block) -> None:
     """From `y` to `solution`. Each link's FORCE rows are reused for its change of motion."""
     for j in range(len(links)):
@@ -163,7 +164,7 @@ def back_substitute(links: Array, block: Block) -> None:
         a.store6(block.frames[j], b.FORCE, change)
 
 
-@v.stage
+@stage
 def integrate(links: Array, block: Block, seconds: float, fall: v.Vector) -> None:
     """Semi-implicit Euler. `solution` is the change of velocity, less the `fall` that all share."""
     pose, velocity = block.pose, block.velocity

@@ -5,6 +5,7 @@ sparse row z. Its speed after the step is its speed now plus z.y, and its impuls
 """
 
 from env import vectors as v
+from env.compiling import inline, stage
 from env.engines.simd import algebra as a
 from env.engines.simd import block as b
 from env.engines.simd.block import Block, Contacts
@@ -22,7 +23,7 @@ Forces = tuple[a.Spatial, a.Spatial, a.Spatial]  # along a contact's normal and 
 Touch = tuple[a.Vector, a.Vector, Lanes, Lanes]  # point, normal, gap, and 1 where it acts, else 0
 
 
-@v.inline
+@inline
 def tangents(normal: a.Vector) -> tuple[a.Vector, a.Vector]:
     """X and Z, if the normal is Y."""
     x, y, z = normal
@@ -32,21 +33,21 @@ def tangents(normal: a.Vector) -> tuple[a.Vector, a.Vector]:
     return (1.0 + sign * x * x * bend, -sign * x, sign * mixed), (mixed, -z, sign + z * z * bend)
 
 
-@v.inline
+@inline
 def point_velocity(model: Model, block: Block, index: int, point: a.Vector) -> a.Vector:
     link, (spin, linear) = model.links[index], a.load6(block.frames[index], b.MOTION)
     arm = v.subtract(point, a.load3(block.pose, link.root_pose))
     return v.add(v.add(a.load3(block.velocity, link.root_dof), linear), v.cross(spin, arm))
 
 
-@v.inline
+@inline
 def _unit_forces(link: Array, block: Block, point: a.Vector, ways: a.Matrix, sign: float) -> Forces:
     arm = v.subtract(point, a.load3(block.pose, link["root_pose"]))
     x, y, z = v.scale(ways[0], sign), v.scale(ways[1], sign), v.scale(ways[2], sign)
     return (v.cross(arm, x), x), (v.cross(arm, y), y), (v.cross(arm, z), z)
 
 
-@v.inline
+@inline
 def _carry(
     model: Model, block: Block, contacts: Contacts, entry: int, dof: int, stop: int, forces: Forces
 ) -> tuple[int, Forces]:
@@ -66,7 +67,7 @@ def _carry(
     return entry, (x, y, z)
 
 
-@v.stage
+@stage
 def add_contact(
     model: Model,
     block: Block,
@@ -96,7 +97,7 @@ def add_contact(
     _finish(contacts, index, speeds, _allowance(gap, _CONTACT_CORRECTION, seconds), acts)
 
 
-@v.stage
+@stage
 def add_limit(
     model: Model,
     block: Block,
@@ -120,20 +121,20 @@ def add_limit(
     _finish(contacts, index, speeds, _allowance(gap, _LIMIT_CORRECTION, seconds), acts)
 
 
-@v.inline
+@inline
 def _common_dof(parents: Array, one: int, other: int) -> int:
     while one != other:
         one, other = (parents[one], other) if one > other else (one, parents[other])
     return one
 
 
-@v.inline
+@inline
 def _allowance(gap: Lanes, correction: float, seconds: float) -> Lanes:
     """The speed at which an open gap may close; negative where a penetration must shrink."""
     return where_less(gap, 0.0, correction * gap, gap) * (1 / seconds)
 
 
-@v.inline
+@inline
 def _finish(
     contacts: Contacts, index: int, speeds: a.Vector, allowance: Lanes, acts: Lanes
 ) -> None:
@@ -151,7 +152,7 @@ def _finish(
     store(rows, b.COUPLING + 1, with_second)
 
 
-@v.inline
+@inline
 def _push(block: Block, contacts: Contacts, index: int, impulse: a.Vector) -> None:
     for entry in range(contacts.starts[index], contacts.starts[index + 1]):
         dof = contacts.entry_dofs[entry]
@@ -159,7 +160,7 @@ def _push(block: Block, contacts: Contacts, index: int, impulse: a.Vector) -> No
         store(block.y, dof, load(block.y, dof) + x * impulse[0] + y * impulse[1] + z * impulse[2])
 
 
-@v.stage
+@stage
 def solve(block: Block, contacts: Contacts, count: int, kept: Array, seconds: float) -> None:
     """Turn `y` from forces into the step's impulses. `kept` holds (3 slots,) impulses."""
     for dof in range(len(block.y)):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from env import vectors as v
 from env.character import ROOT
+from env.compiling import inline, kernel, stage
 from env.engines.simd import collision, control, dynamics, solver
 from env.engines.simd.block import Block, Contacts
 from env.engines.simd.lanes import WIDTH, broadcast, store
@@ -36,7 +37,7 @@ class Batch(NamedTuple):
     blown: Array
 
 
-@v.kernel
+@kernel
 def step(
     model: Model, options: Options, batch: Batch, kept: Array, block: Block, contacts: Contacts
 ) -> None:
@@ -66,13 +67,13 @@ def step(
         _unload(links, block, batch, first)
 
 
-@v.inline
+@inline
 def _spread(values: Array, rows: Array, lane: int) -> None:
     for row in range(len(values)):
         rows[row, lane] = values[row]
 
 
-@v.inline
+@inline
 def _collect(rows: Array, lane: int, values: Array) -> float:
     """Returns their sum."""
     total = 0.0
@@ -82,7 +83,7 @@ def _collect(rows: Array, lane: int, values: Array) -> float:
     return total
 
 
-@v.inline
+@inline
 def _is_too_fast(velocity: Array) -> bool:
     is_slow = True
     for rate in velocity:
@@ -90,7 +91,7 @@ def _is_too_fast(velocity: Array) -> bool:
     return not is_slow
 
 
-@v.stage
+@stage
 def _load(links: Array, batch: Batch, first: int, block: Block) -> None:
     for lane in range(WIDTH):
         env = min(first + lane, len(batch.pose) - 1)  # spare lanes repeat the last character
@@ -116,7 +117,7 @@ def _load(links: Array, batch: Batch, first: int, block: Block) -> None:
         store(block.solution, row, broadcast(0.0))
 
 
-@v.stage
+@stage
 def _unload(links: Array, block: Block, batch: Batch, first: int) -> None:
     for env in range(first, min(first + WIDTH, len(batch.pose))):
         lane, pose = env - first, batch.pose[env]
