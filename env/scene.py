@@ -60,7 +60,10 @@ class Scene:
 
     @classmethod
     def from_dict(cls, content: Mapping[str, Any]) -> Scene:
-        """The inverse of `to_dict`; arrays may have become lists on the way."""
+        """The inverse of `to_dict`; arrays may have become lists on the way.
+
+        A training aid that the scene does not name is newer than it, and so stays off.
+        """
         arrays = "durations", "poses"
         return cls(
             Character.model_validate(content["character"]),
@@ -70,5 +73,5 @@ class Scene:
             ),
             PhysicsSettings.model_validate(content["physics"]),
             EpisodeSettings.model_validate(content["episode"]),
-            TaskSettings.model_validate(content["task"]),
+            TaskSettings.model_validate({"limb_weight": 0.0, **content["task"]}),
         )

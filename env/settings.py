@@ -117,6 +117,9 @@ class TaskSettings(Settings):
     beyond the spread of that velocity over the clip."""
     balance_weight: float = Field(0.7, ge=0, le=1)
     """Training only: share of the reward that is lost with the reference's momentum and tilt."""
+    limb_weight: float = Field(7.0, ge=0)
+    """Training only: the reward is divided by 1 + this * --balance_weight * the square of the
+    farthest that any joint is from its place on the root, in metres."""
     helping_share: float = Field(0.6, ge=0, le=1)
     """Training only: share of the budget in which a force may help where episodes keep failing."""
     hard_start_share: float = Field(0.3, ge=0, le=1)

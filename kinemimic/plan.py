@@ -178,7 +178,8 @@ def _gives_another_agent(arguments: Arguments, stored: StoredRun) -> bool:
     if "agent_files" not in arguments:
         return False
     is_shipped = arguments.find("agent_files").resolve().is_relative_to(PRESETS / "data/agents")
-    return not is_shipped or arguments.build(FileSettings).agent_files != stored.config["agent_files"]
+    is_same = arguments.build(FileSettings).agent_files == stored.config["agent_files"]
+    return not (is_shipped and is_same)
 
 
 def _with_one_source_of_budget(arguments: Arguments) -> Arguments:

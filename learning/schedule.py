@@ -159,7 +159,8 @@ class Schedule:
 
     def _note_if_found(self, score: Score, samples: int) -> bool:
         state = self.state
-        is_found = score.survival_rate >= _FOUND_SURVIVAL and score.normalized_return >= _FOUND_RETURN
+        mark = _mark(score, samples)
+        is_found = mark.survival_rate >= _FOUND_SURVIVAL and mark.normalized_return >= _FOUND_RETURN
         if self.has_budget or state.span or not is_found:
             return False
         left = max(1 - state.progress, 1e-9)

@@ -135,7 +135,8 @@ def draw(results: dict[str, Any], folder: Path) -> None:
     figure = Figure((12, 6.2), layout="constrained")
     panels = figure.subplots(3, 5, sharey=True)
     for axes, run in zip(panels.flat, SHIPPED, strict=True):
-        log, seconds = read_log(folder / run.name / LOG_NAME), results[f"train {run.name}"]["seconds"]
+        log = read_log(folder / run.name / LOG_NAME)
+        seconds = results[f"train {run.name}"]["seconds"]
         for column, label in ("Probe_Survival", "survival"), ("Probe_Return", "return"):
             hours, values = log.series(column, "Wall_Time")
             colour = "C0" if label == "return" else "0.7"

@@ -41,15 +41,16 @@ class HelpingHand:
     def wrenches(self, state: Kinematics) -> Array:
         """(envs, 6) the force, then the torque, for the coming step; world axes."""
         reference, wrenches = self._reference, np.empty((len(state.pose), 6))
-        slots = self._starts, self._strengths, self.ceiling
-        _wrenches(*reference.arrays, *slots, state.arrays, reference.state.arrays, wrenches)
+        inputs = *reference.arrays, self._starts, self._strengths, self.ceiling
+        _wrenches(*inputs, state.arrays, reference.state.arrays, wrenches)
         return self._mass * wrenches
 
     def learn(self, failed: Array) -> None:
         """Take note of a step: every character passed a moment, and the (envs,) `failed` fell."""
-        reference, slots = self._reference, (self._starts, self._strengths, self.ceiling)
+        reference = self._reference
+        inputs = *reference.arrays, self._starts, self._strengths, self.ceiling
         fall = _RISE * _TOLERATED_FAILURES * reference.step_seconds / _SLOT_SECONDS
-        _learn(*reference.arrays, *slots, reference.start_times, failed, fall)
+        _learn(*inputs, reference.start_times, failed, fall)
 
 
 @inline

@@ -77,6 +77,7 @@ class Imitate(ClipTask):
         failed = fallen | (settings.enable_root_rot_fail & (errors.angle > np.pi / 2))
         if self.mode == "train":
             rewards *= 1 - settings.balance_weight * (1 - errors.balance())
+            rewards /= 1 + settings.balance_weight * settings.limb_weight * errors.limb**2
             failed |= errors.angle > (settings.stray_angle or np.inf)
             failed |= errors.height > (settings.stray_distance or np.inf)
             spreads = self.scene.motions.com_velocity_spreads[reference.clip_ids]

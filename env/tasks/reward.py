@@ -89,6 +89,7 @@ class Errors(NamedTuple):
     speed: Array  # m/s, of the centre of mass
     spin: Array  # m^2/s, of the angular momentum per kilogram
     joints: Array  # m, the mean over the joints, each relative to its root
+    limb: Array  # m, the largest of any joint's, each in its root's axes
 
     @classmethod
     def between(cls, state: Kinematics, reference: Kinematics) -> Errors:
@@ -115,7 +116,13 @@ def _errors(state: States, wanted: States, errors: Errors) -> None:
         errors.spin[n] = math.sqrt(v.square(v.apart(state.spin[n], wanted.spin[n], 0)))
         own, other = state.rows[n], wanted.rows[n]
         shift, total = v.apart(state.pose[n], wanted.pose[n], 0), 0.0
+        root, wanted_root = v.quaternion_at(state.pose[n], 3), v.quaternion_at(wanted.pose[n], 3)
+        turn, worst = v.multiply(wanted_root, v.conjugate(root)), 0.0
         for j in range(1, len(own)):
             way = v.subtract(v.apart(own[j], other[j], k.JOINT_POSITION), shift)
             total += math.sqrt(v.square(way))
+            reach = v.rotate(turn, v.apart(own[j], own[0], k.JOINT_POSITION))
+            way = v.subtract(reach, v.apart(other[j], other[0], k.JOINT_POSITION))
+            worst = max(worst, v.square(way))
+        errors.limb[n] = math.sqrt(worst)
         errors.joints[n] = total / (len(own) - 1)

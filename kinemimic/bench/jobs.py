@@ -26,7 +26,7 @@ def result_of(module: str, words: Sequence[str], ranks: int = 1) -> Any:
 
 
 def training(words: Sequence[str], ranks: int, samples: int) -> dict[str, Any]:
-    """Real training, measured by its own log over the TRAIN stage. Tests and probes are left out."""
+    """Real training, measured by its own log over the TRAIN stage. Scoring is left out."""
     with tempfile.TemporaryDirectory() as folder:
         own = ["--output_path", folder, "--max_samples", str(samples), "--test_episodes", "1"]
         _run(launch.rank_command(ranks, ["train", *words, *own, "--pretrain_engine", "none"]))

@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import Field
 
+from env.settings import EngineName
 from env.spec import InputError, Settings
 from kinemimic import launch
 from kinemimic.commands import Outcome, train
@@ -49,7 +50,8 @@ def run(arguments: Arguments) -> Outcome:
         trained_on = plan.pretrain_engine
         words += ["--engine", trained_on]
     rates = {}
-    for name in dict.fromkeys([trained_on, *filter(engines.is_installed, ("mujoco", "pybullet"))]):
+    names: list[EngineName] = [trained_on, "mujoco", "pybullet"]
+    for name in dict.fromkeys(filter(engines.is_installed, names)):
         envs = job.envs_per_actor(plan.agent, plan.run, 1, is_vectorized=name == "simd")
         scene, noise = plan.scene.on_engine(name), plan.agent.noise_start
         rates[name] = simulation.measure(scene, envs, noise, settings.bench_seconds)

@@ -84,7 +84,7 @@ class SyncLink(Link):
         return summed
 
     def _next_directive(self) -> Directive:
-        server, directive = self._server, self._trainer and self._trainer.direct()
+        server, directive = self._server, self._trainer.direct() if self._trainer else None
         with self._timer("wait"):
             directive, stepsizes = self._hear_from_first((directive, server.stepsizes()))
             if self._learners.size > 1:  # the trainer has set the noise, and maybe the offset-scale

@@ -10,7 +10,7 @@ from env.character_env import CharacterEnv, make_task
 from env.scene import Scene
 from env.settings import EpisodeSettings, TaskSettings
 from env.spec import Done, InputError
-from env.tasks.reward import WEIGHTS, ImitationReward
+from env.tasks.reward import WEIGHTS, Errors, ImitationReward
 from tests.characters import random_states
 
 ALL_BUT_FEET = tuple(body for body in range(15) if body not in (5, 11))
@@ -172,6 +172,15 @@ def test_straying_ends_only_training_episodes_and_shaping_never_reaches_the_scor
     assert len(play_out(build(scene(task=harsh), 1, "train"))) < len(tests[0]) / 2
     plain = play_out(build(scene(task=lenient | {"balance_weight": 0}), 1, "train"))
     assert [step.rewards[0] for step in plain] == [step.rewards[0] for step in tests[0]]
+
+
+def test_the_limb_error_is_the_worst_joints_however_the_root_is_turned(humanoid):
+    rest, change = humanoid.rest_pose()[None], np.zeros((1, humanoid.dof_count))
+    change[0, :6] = 1, 2, 3, 0.4, -1.0, 0.7
+    change[0, humanoid.links["dof_start"][3] + 2] = np.pi / 3  # the right leg, straight
+    states = (kinematics.displace(humanoid, rest, change), rest)
+    errors = Errors.between(*(kinematics.forward(humanoid, pose) for pose in states))
+    assert errors.limb[0] == pytest.approx(0.421546 + 0.40987)  # an equilateral triangle
 
 
 def test_a_clip_that_does_not_loop_succeeds_at_its_end(scene, build):

@@ -6,10 +6,15 @@ import shutil
 import numpy as np
 import pytest
 import torch
+import yaml
 
 import kinemimic
 from env.character_env import make_task
+from kinemimic.agent_file import read_agent_file
 from kinemimic.cli import main
+from kinemimic.config import Arguments
+from kinemimic.plan import StoredRun, make_plan
+from learning.checkpoint import Checkpoints
 from learning.models.policy_file import PolicyFile, write_policy
 from learning.networks import Model
 from learning.settings import AgentSettings
@@ -128,3 +133,24 @@ def test_a_run_stored_in_version_1_acts_the_same_and_resumes(tmp_path, capsys):
         2,
         3,
     ]
+
+
+def test_a_version_1_run_keeps_its_engine_budget_and_agent_under_its_first_command():
+    pytest.importorskip("mujoco")
+    checkpoint = Checkpoints(STORED / "checkpoints").load()
+    checkpoint["config"] |= {"pretrain_engine": "auto", "max_samples": None}
+    first = Arguments.from_command_line(["--agent_files", "data/agents/ppo.yaml"])
+    plan = make_plan(first, 0, StoredRun.of(checkpoint))
+    assert (plan.pretrain_engine, plan.run.pretrain_share) == ("mujoco", 0.9)
+    assert plan.scene.task.limb_weight == 0
+    assert (plan.run.max_minutes, plan.run.precision) == (10, "float32")
+    assert (plan.agent.epochs, plan.agent.activation, plan.agent.discount) == (3, "elu", 0.97)
+
+
+def test_a_version_1_agent_file_means_what_it_did(tmp_path):
+    (tmp_path / "old.yaml").write_text("version: 1\nepochs: 5")
+    agent = AgentSettings(**read_agent_file(tmp_path / "old.yaml")).model_dump(mode="json")
+    then = yaml.safe_load((STORED / "config.yaml").read_text()) | {"epochs": 5}
+    its_own = {"batch_size", "init_samples", "actor_layers", "critic_layers", "noise_start"}
+    assert {key for key in agent if key in then and agent[key] != then[key]} <= its_own
+    assert (agent["batch_size"], agent["noise_start"]) == (4096, 0.35)

@@ -159,6 +159,32 @@ def test_without_mujoco_pybullet_still_trains_and_mujoco_gives_the_install_comma
     assert 'pip install ".[mujoco]"' in capsys.readouterr().err
 
 
+def test_a_character_that_simd_cannot_represent_trains_elsewhere_and_is_told_why(
+    tmp_path, monkeypatch, capsys
+):
+    character = json.loads(resources.find("data/characters/humanoid3d.txt").read_text())
+    character["BodyDefs"][4]["Shape"] = "cylinder"
+    (tmp_path / "peg.txt").write_text(json.dumps(character))
+    words = [*WALK, "--character_files", str(tmp_path / "peg.txt"), "--dry_run", "true"]
+    for installed in {"mujoco", "pybullet"}, {"pybullet"}:
+        monkeypatch.setattr(engines, "is_installed", (installed | {"simd"}).__contains__)
+        assert main(words) == 0
+        said = capsys.readouterr().err
+        assert "right_knee is a cylinder" in said and f"starts on {min(installed)} instead" in said
+    for key in ("--engine", "--pretrain_engine"):
+        assert main([*words, key, "simd"]) == 2
+        assert "right_knee is a cylinder" in capsys.readouterr().err
+
+
+def test_a_line_says_when_kernels_compile_and_only_then(tmp_path):
+    script = "import logging; logging.basicConfig(level='INFO')\n"
+    script += "from env import kinematics; from tests.characters import odd_creature\n"
+    script += "kinematics.forward(creature := odd_creature(), creature.rest_pose()[None])"
+    fresh = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)}
+    said = [python("-c", script, env=fresh).stderr.count("Compiling kernels") for _ in range(2)]
+    assert said == [1, 0]
+
+
 def test_a_dry_run_writes_nothing(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert main([*WALK, "--dry_run", "true"]) == 0

@@ -60,9 +60,18 @@ def slot_count(model: Model) -> int:
 def allocate(model: Model, pose_size: int) -> tuple[Block, Contacts]:
     links, dofs, pairs = len(model.links), len(model.dof_parents), len(model.pairs)
     block = Block(
-        *(zeros(rows) for rows in (pose_size, dofs, pose_size, 6 * links, FACTORS * links, 5)),
-        *(zeros(dofs), zeros(links), zeros(links, FRAME_ROWS), zeros(dofs, DOF_ROWS)),
-        *(zeros(dofs), zeros(dofs)),
+        pose=zeros(pose_size),
+        velocity=zeros(dofs),
+        target=zeros(pose_size),
+        wrenches=zeros(6 * links),
+        factors=zeros(FACTORS * links),
+        surface=zeros(5),
+        torque=zeros(dofs),
+        clearance=zeros(links),
+        frames=zeros(links, FRAME_ROWS),
+        dofs=zeros(dofs, DOF_ROWS),
+        y=zeros(dofs),
+        solution=zeros(dofs),
     )
     depths = np.zeros(dofs + 1, int)  # the last stands for "no parent"
     for dof, parent in enumerate(model.dof_parents):

@@ -8,7 +8,7 @@ from env.engines.simd import block as b
 from env.engines.simd import solver
 from env.engines.simd.block import Block, Contacts
 from env.engines.simd.lanes import Lanes, any_less, broadcast, load, sqrt, store, where_less
-from env.engines.simd.model import Model
+from env.engines.simd.model import Model, Record
 from env.spec import Array
 
 # Nearer than these, a constraint joins the step. It acts only if the gap would close.
@@ -21,7 +21,7 @@ _FAR = 1e9
 
 
 @inline
-def _position(link: Array, block: Block, frame: Array, local: v.Vector) -> a.Vector:
+def _position(link: Record, block: Block, frame: Array, local: v.Vector) -> a.Vector:
     joint = v.add(a.load3(block.pose, link["root_pose"]), a.load3(frame, b.POSITION))
     return v.add(joint, a.transform(a.load9(frame, b.MATRIX), local))
 
@@ -34,7 +34,7 @@ def _ground(block: Block, point: a.Vector) -> tuple[Lanes, a.Vector]:
 
 
 @inline
-def _on_rim(point: Array, matrix: a.Matrix, normal: a.Vector) -> a.Vector:
+def _on_rim(point: Record, matrix: a.Matrix, normal: a.Vector) -> a.Vector:
     """From a cap's centre to one of its points. Where the cap is level, any way is down."""
     axis = a.transform(matrix, v.vector_at(point["normal"], 0))
     across = v.cross(normal, axis)
@@ -76,7 +76,7 @@ def touch_ground(
 
 
 @inline
-def _nearest_in_core(shape: Array, matrix: a.Matrix, centre: a.Vector, to: a.Vector) -> a.Vector:
+def _nearest_in_core(shape: Record, matrix: a.Matrix, centre: a.Vector, to: a.Vector) -> a.Vector:
     way, nearest = v.subtract(to, centre), centre
     for i in range(3):
         axis = a.transform(matrix, v.vector_at(shape["axes"], 3 * i))
@@ -85,13 +85,13 @@ def _nearest_in_core(shape: Array, matrix: a.Matrix, centre: a.Vector, to: a.Vec
 
 
 @inline
-def _centre(model: Model, block: Block, shape: Array) -> a.Vector:
+def _centre(model: Model, block: Block, shape: Record) -> a.Vector:
     link = shape["link"]
     return _position(model.links[link], block, block.frames[link], v.vector_at(shape["centre"], 0))
 
 
 @inline
-def _closest(model: Model, block: Block, pair: Array) -> tuple[a.Vector, a.Vector, Lanes]:
+def _closest(model: Model, block: Block, pair: Record) -> tuple[a.Vector, a.Vector, Lanes]:
     """The point between two shapes, the normal toward the first, and the gap.
 
     Exact for spheres and capsules. A box starts as its long axis; then each core's point moves

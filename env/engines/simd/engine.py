@@ -70,7 +70,8 @@ class SimdEngine(Simulator):
         pose, velocity = self._box
         at_rest, no_columns = np.zeros_like(velocity), np.zeros((1, 0))
         extras = pose, velocity, pose, at_rest, np.ones((1, block.FACTORS)), no_columns, at_rest
-        joined = [np.hstack(both) for both in zip(batch, (*extras, [[False]]), strict=False)]
+        untouched = np.zeros((1, 1), bool)
+        joined = [np.hstack(both) for both in zip(batch, (*extras, untouched), strict=False)]
         whole = step.Batch._make([*joined, self.blown])
         self._run(whole)
         for own, both in zip(batch, joined, strict=False):

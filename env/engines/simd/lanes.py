@@ -8,13 +8,13 @@ LLVM lowers the vectors to whatever the processor has: SSE, AVX, AVX-512 or NEON
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from llvmlite import binding, ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from env.spec import Array
 
@@ -38,6 +38,11 @@ _LANES = LanesType()
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: LanesType) -> None:
         super().__init__(manager, numba_type, _VECTOR)
+
+
+def intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
+    """Numba's, typed as a kernel calls it: without the typing context."""
+    return cast(Callable[..., Any], extending.intrinsic(typer))
 
 
 def zeros(*shape: int) -> Array:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from env import rotation
 from env.character import Body, Character
 from env.spec import Array
 
+Record = Any  # one row of a table below
 _BOX_ROUNDING = 0.02  # m; of a box's edges, where it meets another body
 
 _LINK = np.dtype(

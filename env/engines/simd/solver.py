@@ -10,7 +10,7 @@ from env.engines.simd import algebra as a
 from env.engines.simd import block as b
 from env.engines.simd.block import Block, Contacts
 from env.engines.simd.lanes import Lanes, broadcast, inverse_sqrt, load, store, where_less
-from env.engines.simd.model import Model
+from env.engines.simd.model import Model, Record
 from env.spec import Array
 
 _SWEEPS = 4
@@ -41,7 +41,9 @@ def point_velocity(model: Model, block: Block, index: int, point: a.Vector) -> a
 
 
 @inline
-def _unit_forces(link: Array, block: Block, point: a.Vector, ways: a.Matrix, sign: float) -> Forces:
+def _unit_forces(
+    link: Record, block: Block, point: a.Vector, ways: a.Matrix, sign: float
+) -> Forces:
     arm = v.subtract(point, a.load3(block.pose, link["root_pose"]))
     x, y, z = v.scale(ways[0], sign), v.scale(ways[1], sign), v.scale(ways[2], sign)
     return (v.cross(arm, x), x), (v.cross(arm, y), y), (v.cross(arm, z), z)

@@ -1,0 +1,91 @@
+"""When a run is scored, moves to the judge, and stops."""
+
+import pytest
+
+from learning.evaluation import Score
+from learning.schedule import Engines, Schedule
+from learning.settings import AgentSettings, RunSettings
+from tests import toy
+
+BATCH = 8192
+
+
+def score(value, survival, episodes, steps):
+    played = episodes * steps
+    return Score(episodes, round(survival * episodes), played, value * played, value * episodes)
+
+
+def play(probed, judged=None, **run):
+    """Drive a schedule as the trainer does. Each curve gives (return, survival) for the millions
+    of samples in all, and on the judge. Returns the ending, those two counts, and the tests."""
+    schedule = Schedule(AgentSettings(), RunSettings(**run), Engines(True, True, 40.0))
+    samples = on_judge = tests = 0
+    while samples < 10**8:
+        progress, where = schedule.progress(samples, 0, 0), (samples / 1e6, on_judge / 1e6)
+        if schedule.has_budget and progress >= 1:
+            return "budget", *where, tests
+        if schedule.wants_probe(samples, progress):
+            schedule.record_probe(score(*probed(*where), 128, 150), samples)
+        if schedule.wants_test(samples, progress):
+            tests += 1
+            result = score(*(judged or probed)(*where), 8, 600)
+            if ending := schedule.record_test(result, samples, progress):
+                return ending, *where, tests
+        on_judge += BATCH * (not schedule.is_pretraining(progress))
+        samples += BATCH
+        schedule.advance(BATCH)
+    raise AssertionError("it never stops")
+
+
+def comes_at(found):
+    return lambda millions, _: (0.9, 1.0) if millions >= found else (0.1, 0.0)
+
+
+@pytest.mark.parametrize(("found", "least", "most"), [(0.3, 1.3, 2.0), (2, 6, 7.2), (5, 8, 9)])
+def test_a_skill_that_comes_later_is_refined_for_longer_and_the_judge_only_tests(
+    found, least, most
+):
+    ending, millions, on_judge, tests = play(comes_at(found))
+    assert (ending, on_judge) == ("converged", 0)
+    assert least <= millions <= most
+    assert tests <= 5
+
+
+def test_a_score_that_still_rises_keeps_the_run_going():
+    ending, millions, *_ = play(lambda m, _: (min(0.6 + 0.05 * m, 0.9), 1.0))
+    assert ending == "converged" and 6 < millions < 8
+
+
+@pytest.mark.parametrize("level", [(0.1, 0.0), (0.3, 1.0), (0.8, 0.85)])
+def test_falling_or_lying_still_is_never_called_a_skill(level):
+    assert play(lambda *_: level)[0] == "stalled"
+
+
+def test_a_target_stops_the_run_early_or_is_said_to_be_missed():
+    assert play(comes_at(0.3), target_return=0.85)[:2] == ("target", pytest.approx(0.4, abs=0.2))
+    assert play(comes_at(0.3), target_return=0.95)[0] == "stalled"
+
+
+@pytest.mark.parametrize("lagging", [(0.8, 1.0), (0.9, 0.6)])
+def test_training_moves_to_a_judge_that_lags_until_it_has_caught_up(lagging):
+    ending, _, on_judge, _ = play(comes_at(0.3), lambda _, j: (0.9, 1.0) if j > 0.1 else lagging)
+    assert ending == "converged" and 0.1 < on_judge < 0.2
+    ending, _, on_judge, _ = play(comes_at(0.3), lambda *_: lagging)
+    assert ending == "stalled" and on_judge < 0.4
+
+
+def test_a_budget_gives_the_judge_its_last_part_only_if_it_lags():
+    assert play(comes_at(0.3), max_samples=5 * 10**6)[2] == 0
+    on_judge = play(comes_at(0.3), lambda *_: (0.7, 1.0), max_samples=5 * 10**6)[2]
+    assert on_judge == pytest.approx(0.1, abs=0.01)
+
+
+def test_the_trainer_saves_what_was_tested_and_logs_what_was_probed():
+    def make_env(purpose, count):
+        return (toy.Tethered if purpose == "test" else toy.Drift)(count)
+
+    run = {"max_samples": 24_000, "test_share": 0.5}
+    _, notebook = toy.train(run=run, make_env=make_env, engines=Engines(True, True))
+    assert notebook.rows[-1]["Probe_Return"] > 0.9
+    assert notebook.rows[-1]["Normalized_Return"] == notebook.scores[-1]
+    assert max(notebook.scores) < 0.7  # on the judge, the point is wanted elsewhere
