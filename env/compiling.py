@@ -14,7 +14,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Division by zero gives NaN, as in NumPy. Without Numba's runtime nothing can be allocated, and a
 # view of an array costs no reference count.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "fastmath": {"contract"}}
-_INNER = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_INNER: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 # Numba's cache watches only a kernel's own file, and would keep the old code of what it calls.
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
