@@ -8,13 +8,13 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Division by zero gives NaN, as in NumPy. Without Numba's runtime nothing can be allocated, and a
 # view of an array costs no reference count.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "fastmath": {"contract"}}
-_INNER: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 # Numba's cache watches only a kernel's own file, and would keep the old code of what it calls.
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
@@ -28,13 +28,13 @@ def kernel(function: Function) -> Function:
 
 
 def stage(function: Function) -> Function:
-    """For a large function that only kernels call."""
-    return cast(Function, numba.njit(**_INNER)(function))
+    """For a large function that kernels call. Called from Python, it is not compiled."""
+    return register_jitable(**_OPTIONS)(function)
 
 
 def inline(function: Function) -> Function:
     """For a small one."""
-    return cast(Function, numba.njit(forceinline=True, **_INNER)(function))
+    return register_jitable(forceinline=True, **_OPTIONS)(function)
 
 
 class _Notice(event.Listener):

@@ -21,6 +21,9 @@ _SEARCH_SAMPLES = 8_000_000
 _REFINING, _MIN_REFINING = 2.0, 1_000_000
 _FOUND_SURVIVAL, _FOUND_RETURN = 0.8, 0.6  # where nothing is a fall, the return must tell
 _HELD_SURVIVAL, _STURDY_SURVIVAL = 0.95, 0.99
+# Exploration's schedule waits here until the skill holds. The least noise polishes a skill, but
+# one that still falls then comes to rely on its engine's exact contacts.
+_POLISHING = 0.8
 # A score has levelled off when the last share of the run has gained less than `_MIN_GAIN`. A
 # policy that still falls now and then is given the longer window.
 _SHORT_WINDOW, _LONG_WINDOW, _MIN_GAIN = 0.15, 0.35, 0.005
@@ -54,6 +57,7 @@ class ScheduleState:
 
     progress: float = 0.0  # of a run without a budget
     span: float | None = None  # the samples that all of it would take, once the skill is found
+    has_held: bool = False  # in any score so far
     next_probe: int = 0  # in samples
     next_test: int = 0
     wants_test: bool = False  # a probe has asked for one
@@ -84,6 +88,9 @@ class Schedule:
     def advance(self, samples: float) -> None:
         state = self.state
         state.progress = min(state.progress + samples / (state.span or _SEARCH_SAMPLES), 1.0)
+
+    def exploration_progress(self, progress: float) -> float:
+        return progress if self.has_budget or self.state.has_held else min(progress, _POLISHING)
 
     def is_pretraining(self, progress: float) -> bool:
         state, run = self.state, self._run
@@ -161,6 +168,7 @@ class Schedule:
         state = self.state
         mark = _mark(score, samples)
         is_found = mark.survival_rate >= _FOUND_SURVIVAL and mark.normalized_return >= _FOUND_RETURN
+        state.has_held |= is_found and mark.survival_rate >= _HELD_SURVIVAL
         if self.has_budget or state.span or not is_found:
             return False
         left = max(1 - state.progress, 1e-9)
@@ -168,9 +176,11 @@ class Schedule:
         return True
 
     def _lags(self, test: Mark) -> bool:
-        """A skill that is still shaky falls more in a test just because that is longer."""
+        """A shaky skill falls more in a test just because that is longer, so under a budget, where
+        the judge's samples take the place of many others, it must hold first."""
         probe = Mark(*self.state.probes[-1])
-        return probe.survival_rate >= _HELD_SURVIVAL and (
+        least = _HELD_SURVIVAL if self.has_budget else _FOUND_SURVIVAL
+        return probe.survival_rate >= least and (
             test.step_reward < probe.step_reward - _REWARD_LAG
             or test.survival_rate < probe.survival_rate - _SURVIVAL_LAG
         )

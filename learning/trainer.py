@@ -112,7 +112,9 @@ class Trainer:
         if order is Order.TEST:
             counters.tested_at, self._ordered_last_test = counters.samples, bool(self.ending)
         progress = self._schedule_progress()
-        exploration = Exploration.scheduled(self._agent, progress)
+        exploration = Exploration.scheduled(
+            self._agent, self.schedule.exploration_progress(progress)
+        )
         if order is Order.ITERATE:
             self.server.set_noise(exploration.noise)
         is_fitting = stage is Stage.INIT or counters.samples < self._agent.normalizer_samples

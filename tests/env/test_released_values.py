@@ -22,9 +22,9 @@ SCENES = {
 
 
 def after_six_steps(keys, mode):
-    """On PyBullet, across the end of a cycle."""
+    """On PyBullet, across the end of a cycle. A step right on it would go by the CPU's rounding."""
     env = kinemimic.make_env(1, mode, rand_seed=1, limb_weight=0, **keys)
-    env.reset(start_time=env.scene.clips[0].seconds - 0.1)
+    env.reset(start_time=env.scene.clips[0].seconds - 0.11)
     for actions in np.random.default_rng(0).normal(0, 0.2, (6, 1, env.spec.action_size)):
         step = env.step(actions)
     env.close()

@@ -74,6 +74,20 @@ def test_training_moves_to_a_judge_that_lags_until_it_has_caught_up(lagging):
     assert ending == "stalled" and on_judge < 0.4
 
 
+def test_a_skill_with_a_few_impossible_starts_is_carried_over_too():
+    on_judge = play(lambda *_: (0.8, 0.88), lambda _, j: (0.8, 0.88 if j > 0.1 else 0.4))[2]
+    assert 0.1 < on_judge < 0.2
+
+
+@pytest.mark.parametrize(
+    ("survival", "run", "expected"), [(0.9, {}, 0.8), (0.96, {}, 1), (0.9, {"max_samples": 9}, 1)]
+)
+def test_the_last_of_the_noise_stays_until_the_skill_holds(survival, run, expected):
+    schedule = Schedule(AgentSettings(), RunSettings(**run), Engines(True, True))
+    schedule.record_probe(score(0.8, survival, 128, 150), BATCH)
+    assert [schedule.exploration_progress(each) for each in (0.5, 1)] == [0.5, expected]
+
+
 def test_a_budget_gives_the_judge_its_last_part_only_if_it_lags():
     assert play(comes_at(0.3), max_samples=5 * 10**6)[2] == 0
     on_judge = play(comes_at(0.3), lambda *_: (0.7, 1.0), max_samples=5 * 10**6)[2]
