@@ -13,7 +13,7 @@ from env.scene import Scene
 from env.settings import EngineName, PhysicsSettings
 from env.spec import EnvSpec, InputError
 from env.tasks.base import choose
-from kinemimic import policies, scenes
+from kinemimic import drill, policies, scenes
 from kinemimic.agent_file import load_agent_to_train
 from kinemimic.config import Arguments
 from kinemimic.logs.writer import require_tensorboard
@@ -89,8 +89,10 @@ class Plan:
 
     def make_env(self, purpose: Purpose, num_envs: int) -> CharacterEnv:
         scene = self.scene
-        if purpose in ("pretrain", "teach", "probe") and self.pretrain_engine:
+        if purpose in ("pretrain", "drill", "teach", "probe") and self.pretrain_engine:
             scene = scene.on_engine(self.pretrain_engine)
+        if purpose == "drill":
+            scene = drill.of(scene)
         if purpose == "teach" and self.teacher:
             return TaughtEnv(scene, num_envs, self.teacher)
         env = CharacterEnv(scene, num_envs, "test" if purpose in ("test", "probe") else "train")
@@ -102,7 +104,8 @@ class Plan:
     def engines(self) -> Engines:
         judge = self.scene.physics.engine
         first = self.pretrain_engine or judge
-        return Engines(first != judge, first == "simd", _TEST_COSTS.get((first, judge), 1.0))
+        test_cost = _TEST_COSTS.get((first, judge), 1.0)
+        return Engines(first != judge, first == "simd", test_cost, drill.suits(self.scene))
 
     def job(self) -> Job:
         return Job(

@@ -108,7 +108,12 @@ class Recorder:
         self._progress.show(row, progress)
 
     def offer_policy(
-        self, weights: Mapping[str, Any], score: Score, samples: int, seconds: float
+        self,
+        weights: Mapping[str, Any],
+        score: Score,
+        samples: int,
+        seconds: float,
+        probed: float | None,
     ) -> None:
         record = {
             "samples": samples,
@@ -116,7 +121,11 @@ class Recorder:
             "normalized_return": score.normalized_return,
             "survival_rate": score.survival_rate,
         }
-        if score.normalized_return > self.best.get("normalized_return", -1.0):
+        gain = score.normalized_return - self.best.get("normalized_return", -1.0)
+        if probed is not None:  # a test's few starts can miss what a probe's many show
+            record["probe_return"] = probed
+            gain += probed - self.best.get("probe_return", probed)
+        if gain > 0:
             self._write(self.policy_path, weights, record)
             self.best = record
 

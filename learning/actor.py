@@ -19,7 +19,7 @@ from learning.messages import Directive, Order, Stage, Tally
 from learning.rows import RowLayout
 from learning.timing import PhaseTimer
 
-Purpose = Literal["train", "pretrain", "teach", "test", "probe"]
+Purpose = Literal["train", "pretrain", "drill", "teach", "test", "probe"]
 MakeEnv = Callable[[Purpose, int], VecEnv]  # takes the number of environments
 
 
@@ -128,6 +128,8 @@ class Actor:
         purpose: Purpose = "pretrain" if directive.pretraining else "train"
         if self._workload.has_teacher and directive.stage is not Stage.TRAIN:
             purpose = "teach"
+        elif directive.drilling:
+            purpose = "drill"
         if purpose != self._purpose:
             self._close_lanes()
             self._purpose = purpose

@@ -33,6 +33,7 @@ class Directive:
     progress: float = 0.0  # of the schedules, from 0 to 1
     pretraining: bool = False  # act in the pretraining environment
     wants_moments: bool = False
+    drilling: bool = False  # act in the drill, on the first engine
 
 
 @dataclass(frozen=True)

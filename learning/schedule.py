@@ -7,6 +7,7 @@ faster engine, a *probe* is a short score there, which steers the run between it
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import NamedTuple
 
 from learning.evaluation import Score
@@ -21,9 +22,9 @@ _SEARCH_SAMPLES = 8_000_000
 _REFINING, _MIN_REFINING = 2.0, 1_000_000
 _FOUND_SURVIVAL, _FOUND_RETURN = 0.8, 0.6  # where nothing is a fall, the return must tell
 _HELD_SURVIVAL, _STURDY_SURVIVAL = 0.95, 0.99
-# Exploration's schedule waits here until the skill holds. The least noise polishes a skill, but
-# one that still falls then comes to rely on its engine's exact contacts.
-_POLISHING = 0.8
+# A skill that is found but still falls gets the schedules once more, as a drill of its failures.
+# That leaves the last of the noise: without it, such a skill relies on its engine's exact contacts.
+_DRILL_SAMPLES, _DRILL_EXPLORATION = 6_000_000, 0.8
 # A score has levelled off when the last share of the run has gained less than `_MIN_GAIN`. A
 # policy that still falls now and then is given the longer window.
 _SHORT_WINDOW, _LONG_WINDOW, _MIN_GAIN = 0.15, 0.35, 0.005
@@ -42,6 +43,7 @@ class Engines:
     has_pretraining: bool = False  # on another engine than the judge
     has_probes: bool = False  # the first engine is vectorized
     test_cost: float = 1.0  # of a test's step, in samples of training on that engine
+    has_drill: bool = False  # an environment that dwells on where episodes fail
 
 
 class Mark(NamedTuple):
@@ -57,7 +59,7 @@ class ScheduleState:
 
     progress: float = 0.0  # of a run without a budget
     span: float | None = None  # the samples that all of it would take, once the skill is found
-    has_held: bool = False  # in any score so far
+    is_drilling: bool = False
     next_probe: int = 0  # in samples
     next_test: int = 0
     wants_test: bool = False  # a probe has asked for one
@@ -90,7 +92,7 @@ class Schedule:
         state.progress = min(state.progress + samples / (state.span or _SEARCH_SAMPLES), 1.0)
 
     def exploration_progress(self, progress: float) -> float:
-        return progress if self.has_budget or self.state.has_held else min(progress, _POLISHING)
+        return progress * (_DRILL_EXPLORATION if self.state.is_drilling else 1.0)
 
     def is_pretraining(self, progress: float) -> bool:
         state, run = self.state, self._run
@@ -113,14 +115,22 @@ class Schedule:
         state = self.state
         return state.wants_test if self.is_probed(progress) else samples >= state.next_test
 
+    def probe_beside_test(self) -> float | None:
+        """The return of the probe that asked for this test, and so was of the same weights."""
+        return Mark(*self.state.probes[-1]).normalized_return if self.state.wants_test else None
+
     def record_probe(self, score: Score, samples: int) -> None:
         state = self.state
         state.next_probe = samples + self._spacing(score.steps * _PROBE_COST)
         state.probes.append(list(_mark(score, samples)))
         is_just_found = self._note_if_found(score, samples)  # and so worth saving, to be watched
+        starts_drill = self._needs_drill()  # what is there so far is worth saving too
+        if starts_drill:
+            state.is_drilling, state.progress, state.span = True, 0.0, _DRILL_SAMPLES
         state.wants_test = (
             samples >= state.next_test
             or is_just_found
+            or starts_drill
             or self._meets_target(score)
             or self._verdict(state.probes) is not None
         )
@@ -168,12 +178,16 @@ class Schedule:
         state = self.state
         mark = _mark(score, samples)
         is_found = mark.survival_rate >= _FOUND_SURVIVAL and mark.normalized_return >= _FOUND_RETURN
-        state.has_held |= is_found and mark.survival_rate >= _HELD_SURVIVAL
         if self.has_budget or state.span or not is_found:
             return False
         left = max(1 - state.progress, 1e-9)
         state.span = min(max(_REFINING * samples, _MIN_REFINING) / left, _SEARCH_SAMPLES)
         return True
+
+    def _needs_drill(self) -> bool:
+        state = self.state
+        is_due = self._engines.has_drill and state.span and state.progress >= 1
+        return bool(is_due) and not state.is_drilling and _survival(state.probes) < _HELD_SURVIVAL
 
     def _lags(self, test: Mark) -> bool:
         """A shaky skill falls more in a test just because that is longer, so under a budget, where
@@ -189,8 +203,7 @@ class Schedule:
         """Whether a run without a budget is done, and with its skill or without."""
         if self.has_budget or self.state.progress < 1:
             return None
-        marks = [Mark(*each) for each in history]
-        survival = sum(mark.survival_rate for mark in marks[-2:]) / len(marks[-2:])
+        marks, survival = [Mark(*each) for each in history], _survival(history)
         has_target = self._run.target_return is not None
         is_content = survival >= _STURDY_SURVIVAL and not has_target
         since = marks[-1].samples * (1 - (_SHORT_WINDOW if is_content else _LONG_WINDOW))
@@ -199,6 +212,10 @@ class Schedule:
             return None
         holds = survival >= _HELD_SURVIVAL and self.state.span is not None
         return "converged" if holds and not has_target else "stalled"
+
+
+def _survival(history: list[list[float]]) -> float:
+    return fmean(Mark(*each).survival_rate for each in history[-2:])
 
 
 def _mark(score: Score, samples: int) -> Mark:

@@ -32,9 +32,14 @@ class Output(Protocol):
     def write_row(self, row: dict[str, float], progress: float) -> None: ...
 
     def offer_policy(
-        self, weights: Mapping[str, Any], score: Score, samples: int, seconds: float
+        self,
+        weights: Mapping[str, Any],
+        score: Score,
+        samples: int,
+        seconds: float,
+        probed: float | None,
     ) -> None:
-        """Keep these weights if no others have scored as well."""
+        """Keep these weights if no others have scored as well. `probed` is their probe's return."""
 
     def save_numbered(self, weights: Mapping[str, Any], iteration: int, samples: int) -> None: ...
 
@@ -126,6 +131,7 @@ class Trainer:
             progress,
             pretraining=self.schedule.is_pretraining(self.progress()),
             wants_moments=is_fitting and not self._keeps_offset_scale,
+            drilling=self.schedule.state.is_drilling and self.schedule.is_probed(self.progress()),
         )
 
     def receive(self, reports: Sequence[Report], own: Tally | None = None) -> None:
@@ -287,7 +293,10 @@ class Trainer:
             self._record_test(score, reports)
         elif not self.ending:  # else a signal may have cut it short
             self.counters.test_columns |= log_row.probe_columns(score, directive.samples)
+            was_drilling = self.schedule.state.is_drilling
             self.schedule.record_probe(score, directive.samples)
+            if self.schedule.state.is_drilling and not was_drilling:
+                log.info("Some episodes still fall, so it drills them; the score will dip at first")
         # The last row waits for what other learners still report.
         if not self.ending and not self._scoring_due():
             self._write_row()
@@ -299,7 +308,9 @@ class Trainer:
             return
         counters.test_columns |= log_row.test_columns(score, samples)
         weights = next(report.tested_weights for report in reports if report.tested_weights)
-        self._output.offer_policy(weights, score, samples, self.seconds())
+        self._output.offer_policy(
+            weights, score, samples, self.seconds(), schedule.probe_beside_test()
+        )
         was_carrying_over = schedule.state.is_carrying_over
         self.ending = schedule.record_test(score, samples, self.progress()) or self.ending
         counters.test_seconds = score.full_seconds

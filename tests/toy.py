@@ -20,10 +20,6 @@ AGENT = {
     "critic_layers": (32,),
     "batch_size": 512,
     "minibatch_size": 128,
-    "epochs": 3,
-    "target_kl": 0.25,
-    "td_lambda": 0.75,
-    "activation": "elu",
     "init_samples": 512,
     "discount": 0.8,
     "actor_stepsize": 2e-3,
@@ -31,6 +27,8 @@ AGENT = {
     "noise_start": 0.4,
     "noise_end": 0.2,
 }
+# For so few samples; a shipped agent's own values come before these.
+SCARCE = {"epochs": 3, "target_kl": 0.25, "td_lambda": 0.75, "activation": "elu"}
 SPEC = EnvSpec("toy", 2, "toy", np.full(2, 3.0), np.full(2, 2.0), np.zeros(2), np.full(2, 6.0))
 
 
@@ -128,7 +126,7 @@ class Notebook:
     def write_row(self, row, progress):
         self.rows.append(row)
 
-    def offer_policy(self, weights, score, samples, seconds):
+    def offer_policy(self, weights, score, samples, seconds, probed):
         self.scores.append(score.normalized_return)
 
     def save_numbered(self, weights, iteration, samples):
@@ -143,7 +141,7 @@ def train(
 ):
     torch.set_num_threads(1)
     world = transport.connect()
-    agent = AgentSettings(**AGENT | (agent or {}))
+    agent = AgentSettings(**SCARCE | AGENT | (agent or {}))
     run = RunSettings(**{"max_samples": 12_000, "test_episodes": 16} | (run or {}))
     make_env = make_env or (lambda purpose, count: kind(count))
     model = Model.untrained(kind.spec, agent, seed)

@@ -42,6 +42,7 @@ _ALWAYS = {
     "helping_share": 0.0,
     "stray_speed": None,
     "balance_weight": 0.0,
+    "limb_weight": 0.0,
     "hard_start_share": 0.0,
     "steering_weight": 0.0,
     "enable_amp_obs_local_root": False,

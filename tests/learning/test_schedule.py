@@ -1,5 +1,6 @@
 """When a run is scored, moves to the judge, and stops."""
 
+import numpy as np
 import pytest
 
 from learning.evaluation import Score
@@ -80,12 +81,23 @@ def test_a_skill_with_a_few_impossible_starts_is_carried_over_too():
 
 
 @pytest.mark.parametrize(
-    ("survival", "run", "expected"), [(0.9, {}, 0.8), (0.96, {}, 1), (0.9, {"max_samples": 9}, 1)]
+    ("level", "run", "drills"),
+    [
+        ((0.8, 0.88), {}, 1),
+        ((0.8, 0.97), {}, 0),
+        ((0.1, 0.0), {}, 0),
+        ((0.8, 0.88), {"max_samples": 10**7}, 0),
+    ],
 )
-def test_the_last_of_the_noise_stays_until_the_skill_holds(survival, run, expected):
-    schedule = Schedule(AgentSettings(), RunSettings(**run), Engines(True, True))
-    schedule.record_probe(score(0.8, survival, 128, 150), BATCH)
-    assert [schedule.exploration_progress(each) for each in (0.5, 1)] == [0.5, expected]
+def test_only_a_skill_that_is_found_but_falls_is_drilled_and_only_once(level, run, drills):
+    schedule = Schedule(AgentSettings(), RunSettings(**run), Engines(True, True, 40.0, True))
+    exploration = []
+    for samples in range(BATCH, 2 * 10**7, 10 * BATCH):
+        schedule.advance(10 * BATCH)
+        schedule.record_probe(score(*level, 128, 150), samples)
+        exploration.append(schedule.exploration_progress(schedule.progress(samples, 0, 0)))
+    assert (np.diff(exploration) < 0).sum() == drills
+    assert exploration[-1] == (0.8 if drills else 1.0)
 
 
 def test_a_budget_gives_the_judge_its_last_part_only_if_it_lags():
