@@ -26,8 +26,8 @@ _HELD_SURVIVAL, _STURDY_SURVIVAL = 0.95, 0.99
 # That leaves the last of the noise: without it, such a skill relies on its engine's exact contacts.
 _DRILL_SAMPLES, _DRILL_EXPLORATION = 6_000_000, 0.8
 # A score has levelled off when the last share of the run has gained less than `_MIN_GAIN`. A
-# policy that still falls now and then is given the longer window.
-_SHORT_WINDOW, _LONG_WINDOW, _MIN_GAIN = 0.15, 0.35, 0.005
+# policy that still falls now and then is given the longer window, unless a drill has been its turn.
+_SHORT_WINDOW, _LONG_WINDOW, _MIN_GAIN = 0.15, 0.25, 0.005
 
 # The judge lags when it is this far under the last probe. One fall in a small test is chance.
 _REWARD_LAG, _SURVIVAL_LAG = 0.03, 0.2
@@ -205,7 +205,7 @@ class Schedule:
             return None
         marks, survival = [Mark(*each) for each in history], _survival(history)
         has_target = self._run.target_return is not None
-        is_content = survival >= _STURDY_SURVIVAL and not has_target
+        is_content = (survival >= _STURDY_SURVIVAL or self.state.is_drilling) and not has_target
         since = marks[-1].samples * (1 - (_SHORT_WINDOW if is_content else _LONG_WINDOW))
         before = max((m.normalized_return for m in marks if m.samples <= since), default=-1.0)
         if max(m.normalized_return for m in marks if m.samples > since) >= before + _MIN_GAIN:
