@@ -44,7 +44,7 @@ PAPER = {
     "spinkick": (67, 0.748),
     "walk": (61, 0.985),
 }
-BUDGETS = (("walk", 520_000), ("walk", 3_800_000), ("backflip", 3_000_000))
+BUDGETS = (("walk", 520_000), ("walk", 3_800_000), ("backflip", 3_500_000))
 SEEDS = (1, 2, 3)
 
 
