@@ -1,14 +1,21 @@
 # `make train` and `make test` do all their own set-up. More keys: make train ARGS="--resume true"
 PYTHON ?= python3
 BIN := .venv/bin
+CHECK_VERSION := import sys; sys.version_info >= (3, 11) or \
+	sys.exit('Kinemimic needs Python 3.11 or later: make PYTHON=python3.11')
 WALK := args/train_humanoid3d_walk_args.txt
 
 .PHONY: install train test clean
 
 install: .venv/.installed
 
-.venv/.installed: pyproject.toml constraints.txt
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+# An environment of too old a Python, or one that was left half made, is made again.
+.venv/.python:
+	@$(BIN)/python -c "$(CHECK_VERSION); import pip" 2>/dev/null || { \
+		$(PYTHON) -c "$(CHECK_VERSION)" && $(PYTHON) -m venv --clear .venv; }
+	touch $@
+
+.venv/.installed: .venv/.python pyproject.toml constraints.txt
 	$(BIN)/python -m pip install -c constraints.txt torch==2.13.0 -e ".[mujoco]"
 	$(BIN)/python run.py --arg_file $(WALK) --dry_run true  # compiles the kernels
 	touch $@

@@ -78,7 +78,7 @@ class CharacterEnv(VecEnv):
         engine_seconds = time.perf_counter() - started
 
         self.state = state = kinematics.forward(self.scene.character, *self.engine.read())
-        fallen = self.engine.touched @ self.scene.fall_bodies  # on booleans: any of them
+        fallen = np.vecdot(self.engine.touched, self.task.fall_bodies())  # on booleans: any of them
         verdict = self.task.advance(state, fallen)
         rewards = np.where(verdict.failed, 0.0, verdict.rewards)
         rewards[self.engine.blown] = np.nan

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from env import kinematics
+from env import kinematics, rotation
 from env.character import REVOLUTE, Character
 from env.motion import Clip
 from env.rotation import wrap_angle
@@ -19,7 +19,9 @@ _JUMP_RATIO = 3.0  # a jump is this many times faster than the steps on both sid
 _ROOT_SPEED, _JOINT_SPEED = 15.0, 60.0  # m/s, rad/s
 _SEAM_HEIGHT_M, _SEAM_RAD = 0.03, 0.65
 _DIP_M, _SUNK_M = 0.08, 0.03  # under the floor in one frame, and in every frame
+_HOVER_M = 0.1  # above it in every frame
 _PAST_LIMIT_RAD = 0.1
+_Z_UP_TO_Y_UP = np.array([0.5**0.5, -(0.5**0.5), 0.0, 0.0])
 
 _TOUCHING_M, _REACHING_M, _LYING_M = 0.01, 0.08, 0.15
 
@@ -33,6 +35,8 @@ class Problem:
 
 def check_clip(character: Character, clip: Clip) -> list[Problem]:
     """At most one problem of each kind, naming its worst frame."""
+    if problem := _misread(character, clip):
+        return [problem]  # any others would only follow from it
     return [
         *_check_steps(character, clip),
         *_check_seam(character, clip),
@@ -50,7 +54,8 @@ def ground_contacts(character: Character, clip: Clip) -> list[int]:
     """The bodies that may touch the ground without it being a fall.
 
     They are the feet, any other end effector that reaches for the floor and, in a clip that
-    kneels, rolls or lies, every body that comes near it.
+    kneels or crawls, every body but the root that comes near it. Where the root itself lies on the
+    floor, they are all.
     """
     heights = _least_heights(character, clip)
     ends = np.isin(np.arange(len(heights)), character.end_effectors)
@@ -58,7 +63,8 @@ def ground_contacts(character: Character, clip: Clip) -> list[int]:
     feet = ends & (at_rest <= at_rest.min() + 0.15 * np.ptp(at_rest))
     allowed = feet | (ends & (heights < _REACHING_M))
     if ((heights < _TOUCHING_M) & ~allowed).any():
-        allowed |= heights < _LYING_M
+        allowed[1:] |= heights[1:] < _LYING_M
+        allowed |= heights[0] < _REACHING_M
     return np.flatnonzero(allowed).tolist()
 
 
@@ -82,6 +88,29 @@ def _worst(values: Array) -> tuple[int, int, float]:
     """The frame, the joint and the value of the largest of (frames, joints)."""
     frame, joint = np.unravel_index(values.argmax(), values.shape)
     return int(frame), int(joint), float(values[frame, joint])
+
+
+def _misread(character: Character, clip: Clip) -> Problem | None:
+    """A clip in another tool's conventions."""
+    parts = np.abs(clip.poses[:, character.quaternion_columns[1:]])  # (frames, joints, 4)
+    # Joints stay nearer to their rest than to a half turn, so w is the largest part.
+    if parts.size and parts[..., 3].mean() > max(0.7, 2 * parts[..., 0].mean()):
+        message = "the quaternions seem to be x, y, z, w, but their order must be w, x, y, z"
+        return Problem("quaternion_order", message, fatal=True)
+    turned = clip.poses.copy()
+    turned[:, :3] = rotation.rotate(_Z_UP_TO_Y_UP, turned[:, :3])
+    turned[:, 3:7] = rotation.multiply(_Z_UP_TO_Y_UP, turned[:, 3:7])
+    low, turned_low = (
+        kinematics.forward(character, poses).clearances.min(axis=1)
+        for poses in (clip.poses, turned)
+    )  # (frames,) the lowest point's height
+    fits_turned = np.median(np.abs(low)) > _HOVER_M > 2 * np.median(np.abs(turned_low))
+    # Turning a clip that merely hovers can put its flank on the floor by chance.
+    is_taller = np.median(turned[:, 1] - turned_low) > np.median(clip.poses[:, 1] - low)
+    if fits_turned and (is_taller or np.median(low) < 0):
+        message = "the clip seems to have Z up, but Y must be up; turn it by -90 degrees about X"
+        return Problem("up_axis", message, fatal=True)
+    return None
 
 
 def _check_steps(character: Character, clip: Clip) -> Iterator[Problem]:
@@ -141,6 +170,12 @@ def _check_floor(character: Character, clip: Clip) -> Iterator[Problem]:
             f"{character.names[joint]} is {depth * 100:.0f} cm under the floor at frame {frame}; "
             "raise the root there (the floor is at y = 0)",
             fatal=bool(np.median(clip.poses[:, 1]) <= 0),
+        )
+    elif depth < -_HOVER_M:
+        yield Problem(
+            "hovering",
+            f"the clip never touches the floor: it stays {-depth * 100:.0f} cm above it; lower "
+            "the root by that much (the floor is at y = 0)",
         )
 
 

@@ -21,10 +21,21 @@ _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.r
 _DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:8]
 
 
+def _can_cache() -> bool:
+    try:
+        numba.njit(cache=True)(_can_cache)  # compiles nothing, but looks for a folder to write in
+    except RuntimeError:
+        return False
+    return True
+
+
+CAN_CACHE = _can_cache()
+
+
 def kernel(function: Function) -> Function:
     """For a function that Python calls: compiled on first use, and cached on disk."""
     function.__qualname__ += f"_{_DIGEST}"  # which names its files in the cache
-    return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    return cast(Function, numba.njit(cache=CAN_CACHE, **_OPTIONS)(function))
 
 
 def stage(function: Function) -> Function:
@@ -46,7 +57,8 @@ class _Notice(event.Listener):
         if not self.is_said and started.data["dispatcher"].__qualname__.endswith(_DIGEST):
             self.is_said = True
             logging.getLogger("kinemimic").info(
-                "Compiling kernels for this machine, which takes up to a minute and is done once"
+                "Compiling kernels for this machine, which takes up to a minute and is done %s",
+                "once" if CAN_CACHE else "each time, until NUMBA_CACHE_DIR names a writable folder",
             )
 
     def on_end(self, ended: event.Event) -> None:

@@ -11,7 +11,8 @@ FLOOR_TILES = ((242, 246, 250), (218, 226, 234))
 GHOST = (244, 162, 72)
 MARKER, MARKER_RADIUS = (226, 72, 60), 0.1  # of a goal; m
 GHOST_OPACITY = 0.5
-_BODY, _END_EFFECTOR = (66, 133, 214), (44, 72, 120)
+PUSH = (150, 60, 200)
+BODY, _END_EFFECTOR = (66, 133, 214), (44, 72, 120)
 
 TO_SUN = np.array([0.35, 0.85, 0.4]) / np.linalg.norm([0.35, 0.85, 0.4])
 TO_CAMERA = np.array([0.48, 0.22, 0.85]) / np.linalg.norm([0.48, 0.22, 0.85])  # front right
@@ -19,7 +20,7 @@ TO_CAMERA = np.array([0.48, 0.22, 0.85]) / np.linalg.norm([0.48, 0.22, 0.85])  #
 
 def body_colors(character: Character) -> list[tuple[int, int, int]]:
     """Hands and feet are darker, so that the eye can follow them."""
-    return [_END_EFFECTOR if joint.is_end_effector else _BODY for joint in character.joints]
+    return [_END_EFFECTOR if joint.is_end_effector else BODY for joint in character.joints]
 
 
 def stature(character: Character) -> float:

@@ -34,6 +34,7 @@ class Clip:
     poses: Array  # (frames, pose) with unit quaternions
     loops: bool
     weight: float = 1.0  # its share of the draws from a dataset
+    fall_bodies: tuple[int, ...] | None = None  # its own, in a dataset whose clips differ in them
 
     @property
     def times(self) -> Array:

@@ -12,7 +12,7 @@ from PIL import Image
 from env import kinematics, look
 from env import vectors as v
 from env.character import BOX, CYLINDER, SPHERE, Character
-from env.compiling import stage
+from env.compiling import CAN_CACHE, stage
 from env.spec import Array
 
 _OVERSAMPLING = 2  # rays per pixel, each way
@@ -152,7 +152,7 @@ def _ray(axes: Array, focal: float, across: float, down: float) -> v.Vector:
     return _along(ray, v.vector_at(axes[2], 0), focal * scale)
 
 
-@numba.njit(cache=True, error_model="numpy")  # unlike a kernel, it allocates
+@numba.njit(cache=CAN_CACHE, error_model="numpy")  # unlike a kernel, it allocates
 def _draw(solids: Array, eye_at: Array, axes: Array, focal: float, away: float, out: Array) -> None:
     """`axes` holds the camera's right, down and forward; the character is `away` metres from it."""
     rows, columns, eye = out.shape[0], out.shape[1], v.vector_at(eye_at, 0)

@@ -7,13 +7,14 @@ import numba
 import numpy as np
 
 from env import vectors as v
+from env.compiling import CAN_CACHE
 from env.spec import Array
 
 _CONJUGATE = np.array([1.0, -1.0, -1.0, -1.0])
 
 
 def _broadcasting(layout: str) -> Callable[[Callable[..., None]], Callable[[Array, Array], Array]]:
-    compile_ufunc = numba.guvectorize("void(f8[:], f8[:], f8[:])", layout, cache=True)
+    compile_ufunc = numba.guvectorize("void(f8[:], f8[:], f8[:])", layout, cache=CAN_CACHE)
     return cast(Callable[[Callable[..., None]], Callable[[Array, Array], Array]], compile_ufunc)
 
 

@@ -36,6 +36,8 @@ class Scene:
         for clip in self.clips:
             if clip.poses.shape[1] != self.character.pose_size:
                 raise InputError(f"the clip {clip.name} is for another character")
+            if not set(clip.fall_bodies or ()) <= set(range(count)):
+                raise InputError(f"the clip {clip.name} has fall bodies that the character lacks")
 
     @cached_property
     def motions(self) -> Motions:
@@ -43,11 +45,20 @@ class Scene:
 
     @cached_property
     def fall_bodies(self) -> Array:
-        """(joints,) whether the body's contact with the ground is a fall."""
+        """(joints,) whether the body's contact with the ground is a fall, whichever the clip."""
         falls = np.array([joint.body.falls_on_contact for joint in self.character.joints])
         if self.episode.fall_contact_bodies:
             falls = np.isin(np.arange(len(falls)), self.episode.fall_contact_bodies)
         return falls & self.episode.enable_char_contact_fall
+
+    @cached_property
+    def fall_bodies_by_clip(self) -> Array:
+        """(clips, joints)"""
+        bodies = np.arange(len(self.character.joints))
+        return np.array([
+            self.fall_bodies if clip.fall_bodies is None else np.isin(bodies, clip.fall_bodies)
+            for clip in self.clips
+        ])  # fmt: skip
 
     def on_engine(self, engine: EngineName) -> Scene:
         return replace(self, physics=self.physics.model_copy(update={"engine": engine}))
@@ -56,7 +67,8 @@ class Scene:
         """Plain types and arrays."""
         groups = "character", "physics", "episode", "task"
         content = {name: getattr(self, name).model_dump(mode="json") for name in groups}
-        return content | {"clips": [asdict(clip) for clip in self.clips]}
+        clips = [{k: v for k, v in asdict(clip).items() if v is not None} for clip in self.clips]
+        return content | {"clips": clips}
 
     @classmethod
     def from_dict(cls, content: Mapping[str, Any]) -> Scene:

@@ -10,14 +10,16 @@ from env.spec import Settings
 
 EngineName = Literal["pybullet", "mujoco", "simd"]
 BodyIds = tuple[Annotated[int, Field(ge=0)], ...]
+MIN_CONTROL_RATE = 0.1  # Hz; a step is then thousands of PD updates
 
 
 class PhysicsSettings(Settings):
     """Physics"""
 
     engine: EngineName = "pybullet"
-    """The simulator that the policy is trained for and scored on: pybullet, mujoco or simd."""
-    control_rate: float = Field(30.0, gt=0, le=1000)
+    """The simulator that the policy is trained for and scored on: pybullet, mujoco or simd. Where
+    PyBullet is not installed, simd takes its place."""
+    control_rate: float = Field(30.0, ge=MIN_CONTROL_RATE, le=1000)
     """Policy steps per second."""
     num_update_substeps: int | None = Field(None, ge=1, le=1000)
     """PD updates per 1/60 s. Unset: 4 on PyBullet and simd, 3 on MuJoCo."""
@@ -38,7 +40,7 @@ class EpisodeSettings(Settings):
 
     fall_contact_bodies: BodyIds | None = None
     """Bodies whose contact with the ground is a fall. Unset: those that --character_files
-    marks or, without that key, those that the clip keeps off the ground."""
+    marks or, without that key or any marks, those that each clip keeps off the ground."""
     enable_char_contact_fall: bool = True
     """Whether such contact counts as a fall."""
     enable_fall_end: bool = True

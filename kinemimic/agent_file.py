@@ -17,7 +17,7 @@ from env.scene import Scene
 from env.settings import TaskSettings
 from env.spec import InputError
 from env.tasks.style import Style
-from kinemimic.config import MAX_SETTINGS_BYTES, Arguments, suggest
+from kinemimic.config import MAX_SETTINGS_BYTES, Arguments, convert, suggest
 from kinemimic.deepmimic import agent as deepmimic
 from kinemimic.deepmimic.layouts import current_layouts
 from kinemimic.settings import FileSettings
@@ -103,13 +103,17 @@ def _read_yaml(path: Path, text: str) -> dict[str, Any]:
         raise InputError(f"{path}: expected `key: value` lines, as in data/agents/ppo.yaml")
     values: dict[str, Any] = {}
     for key_node, node in root.value:
-        key, place = str(key_node.value).lower(), f"{path}, line {key_node.start_mark.line + 1}"
+        place = f"{path}, line {key_node.start_mark.line + 1}"
+        if not isinstance(key_node, yaml.ScalarNode):
+            raise InputError(f"{place}: a key must be one word, not a list or a mapping")
+        key = key_node.value.lower()
         if key in values:
             raise InputError(f"{place}: {key} is given twice")
         if key != "version" and key not in AgentSettings.model_fields:
             hint = suggest(key, AgentSettings.model_fields)
             raise InputError(f"{place}: {key:.60} is not an agent setting; {hint}")
-        values[key] = _value(node)
+        annotation = str if key == "version" else AgentSettings.model_fields[key].annotation
+        values[key] = convert(_words(node, f"{place}: {key}"), annotation, f"{place}: {key}")
     version = values.pop("version", str(VERSION))
     if version == "1":
         values = _VERSION_1_DEFAULTS | values
@@ -121,10 +125,10 @@ def _read_yaml(path: Path, text: str) -> dict[str, Any]:
         raise InputError(f"{path}: {describe(error)}") from None
 
 
-def _value(node: yaml.Node) -> Any:
-    if isinstance(node, yaml.SequenceNode):
-        return [item.value if isinstance(item, yaml.ScalarNode) else None for item in node.value]
-    if not isinstance(node, yaml.ScalarNode):
-        return {}
-    word = node.value.lower()
-    return None if word in ("", "~", "null", "none") else word
+def _words(node: yaml.Node, place: str) -> list[str]:
+    """The value as it would be typed on the command line."""
+    items = node.value if isinstance(node, yaml.SequenceNode) else [node]
+    if not all(isinstance(item, yaml.ScalarNode) for item in items):
+        raise InputError(f"{place} must be a word, a number or a list of numbers")
+    words = [item.value.lower() for item in items]
+    return ["none" if word in ("", "~", "null") else word for word in words] or ["none"]

@@ -50,6 +50,7 @@ def train(**keys: Any) -> TrainingResult:
         with launch.agreeing_on_input():
             arguments = _arguments(keys, cli.keys_read_by("train") - {"quiet", "train_agents"})
             wanted, ranks = arguments.build(LaunchSettings).num_workers, transport.launcher_size()
+            launch.refuse_unlinked_tasks(wanted)
             if wanted not in (None, "auto", ranks):
                 raise InputError(
                     f"num_workers is {wanted}, but a script cannot start ranks; "
@@ -119,6 +120,7 @@ def _scene(arguments: Arguments) -> Scene:
 
         return policies.load_policy(arguments).scene
     scene = scenes.build_scene(arguments, None, load_agent(arguments))
+    scene = scenes.on_an_installed_engine(scene, arguments)
     scenes.check_trainable(scene)
     return scene
 

@@ -19,6 +19,7 @@ from kinemimic.commands import COMMANDS, Outcome
 from kinemimic.config import Arguments, suggest
 from kinemimic.deepmimic import keys as deepmimic_keys
 from kinemimic.settings import LaunchSettings
+from learning import signals
 
 log = logging.getLogger("kinemimic")
 
@@ -34,6 +35,7 @@ class CommonSettings(Settings):
     """Leave out notices and progress; warnings still show."""
 
 
+@signals.noted(signals.SAVING)  # from the start, or a request to save would end the run
 def main(words: Sequence[str] | None = None) -> int:
     """Run a command line and return its status: 0, 1 for a failed run, 2 for bad input."""
     words = list(sys.argv[1:] if words is None else words)
@@ -62,7 +64,11 @@ def main(words: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
-    except Exception:
+    except MemoryError as error:
+        return launch.fail(RunError(f"out of memory: {error or 'ask for less'}"))
+    except Exception as error:
+        if isinstance(error, OSError) and error.filename:
+            return launch.fail(InputError(f"{error.filename}: {error.strerror}"))
         launch.end_other_ranks()
         raise
 

@@ -21,6 +21,10 @@ from kinemimic import resources
 Group = TypeVar("Group", bound=Settings)
 MAX_SETTINGS_BYTES = 2**20
 _ALIASES = {"character_file": "character_files", "state_file": "state_files"}
+# Not shlex, which would take the backslashes out of a Windows path. Only the groups are words.
+_WORD = re.compile(
+    r"""(--\w+)= | "([^"]+)" | '([^']+)'(?!\S) | \#.* | \\(?!\S) | (\S+)""", re.VERBOSE
+)
 
 
 @dataclass(frozen=True)
@@ -41,8 +45,12 @@ class Arguments:
     def __init__(self, given: Mapping[str, Given], operands: Sequence[str] = ()) -> None:
         self.given = dict(given)
         self.operands = list(operands)  # words before the first key
+        self.in_file: dict[str, Given] = {}  # the arg file's, those overridden included
+        if "arg_file" in self.given and self._single("arg_file").lower() == "none":
+            del self.given["arg_file"]
         if "arg_file" in self.given:
-            self.given = read_arg_file(self.find("arg_file")) | self.given
+            self.in_file = read_arg_file(self.find("arg_file"))
+            self.given = self.in_file | self.given
 
     @classmethod
     def from_command_line(cls, words: Sequence[str]) -> Arguments:
@@ -79,6 +87,11 @@ class Arguments:
         """A copy that lacks those of `keys` that only the arg file gives."""
         return self.without([key for key in keys if not self.on_command_line(key)])
 
+    def with_path(self, key: str, path: Path) -> Arguments:
+        changed = self.without([key])
+        changed.given[key] = Given((str(path),))
+        return changed
+
     def reject_unknown(self, known: Collection[str]) -> None:
         for key, given in self.given.items():
             if key not in known:
@@ -102,7 +115,8 @@ class Arguments:
         values = {key: value for key, value in (base or {}).items() if key in group.model_fields}
         for key, field in group.model_fields.items():
             if key in self.given:
-                values[key] = self._value(key, field.annotation)
+                given = self.given[key]
+                values[key] = convert(given.words, field.annotation, given.place(key))
         try:
             return group.model_validate(values)
         except ValidationError as error:
@@ -117,28 +131,34 @@ class Arguments:
             raise InputError(f"{given.place(key)} {' '.join(given.words)}: {message}") from None
 
     def _single(self, key: str) -> str:
-        given = self.given[key]
-        if len(given.words) != 1:
-            raise InputError(f"{given.place(key)} takes one value, but has {len(given.words)}")
-        return given.words[0]
+        return _single(self.given[key].words, self.given[key].place(key))
 
-    def _value(self, key: str, annotation: Any) -> Any:
-        """The key's words in the form that pydantic can convert to `annotation`."""
-        is_union = typing.get_origin(annotation) in (typing.Union, types.UnionType)
-        kinds = typing.get_args(annotation) if is_union else (annotation,)
-        words = self.given[key].words
-        if any(typing.get_origin(kind) is tuple for kind in kinds):
-            return " ".join(words).replace(",", " ").split()
-        if bool in kinds and not words:
-            return True
-        word = self._single(key)
-        if any(word.lower() in typing.get_args(kind) for kind in kinds):  # one of a Literal's
-            return word.lower()
-        if type(None) in kinds and word.lower() in ("none", "inf"):
-            return None
-        if int in kinds and re.fullmatch(r"\d+(\.\d*)?[eE]\+?\d{1,2}", word):
-            return float(word)  # 3.2e7 is a whole number
-        return word
+
+def convert(words: Sequence[str], annotation: Any, place: str) -> Any:
+    """A key's words in the form that pydantic can convert to `annotation`."""
+    is_union = typing.get_origin(annotation) in (typing.Union, types.UnionType)
+    kinds = typing.get_args(annotation) if is_union else (annotation,)
+    if any(typing.get_origin(kind) is tuple for kind in kinds):
+        items = " ".join(words).replace(",", " ").split()
+        if [*map(str.lower, items)] == ["none"]:
+            return None if type(None) in kinds else ()
+        return items
+    if bool in kinds and not words:
+        return True
+    word = _single(words, place)
+    if any(word.lower() in typing.get_args(kind) for kind in kinds):  # one of a Literal's
+        return word.lower()
+    if type(None) in kinds and word.lower() in ("none", "inf"):
+        return None
+    if int in kinds and re.fullmatch(r"\d+(\.\d*)?[eE]\+?\d{1,2}", word):
+        return float(word)  # 3.2e7 is a whole number
+    return word
+
+
+def _single(words: Sequence[str], place: str) -> str:
+    if len(words) != 1:
+        raise InputError(f"{place} takes one value, but has {len(words)}")
+    return words[0]
 
 
 def suggest(word: str, known: Collection[str]) -> str:
@@ -150,10 +170,10 @@ def read_arg_file(path: Path) -> dict[str, Given]:
     """`--key value ...` across lines. `#` starts a comment; the first of a repeated key wins."""
     lines = read_text(path, MAX_SETTINGS_BYTES).splitlines()
     words = [
-        (quoted or bare, number)
+        (match[match.lastindex], number)
         for number, line in enumerate(lines, start=1)
-        for quoted, bare in re.findall(r'"([^"]+)"|(#.*|\S+)', line)
-        if not bare.startswith("#")
+        for match in _WORD.finditer(line)
+        if match.lastindex
     ]
     stray, given = _group(words, path)
     if stray:

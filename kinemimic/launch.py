@@ -6,6 +6,7 @@ import gc
 import os
 import shlex
 import shutil
+import subprocess
 import sys
 import sysconfig
 import traceback
@@ -96,8 +97,19 @@ def rank_command(ranks: int, words: Sequence[str], module: str = "kinemimic.cli"
     return [mpiexec, "-n", str(ranks), *command]
 
 
+def refuse_unlinked_tasks(wanted: int | str | None) -> None:
+    """Each would train alone. A number in `--num_workers` says that this is meant."""
+    if (tasks := transport.unlinked_tasks()) > 1 and not isinstance(wanted, int):
+        raise InputError(
+            f"srun started {tasks} tasks without MPI, so each would train alone. Start the job "
+            "with mpiexec, or with srun --mpi=pmi2 or --mpi=pmix; for separate runs, give "
+            "--num_workers 1"
+        )
+
+
 def start_ranks(wanted: int | str | None, words: Sequence[str]) -> None:
     """Become mpiexec, so that signals and the exit status are the job's. Returns in a rank."""
+    refuse_unlinked_tasks(wanted)
     running = transport.launcher_size()
     if wanted is None or (wanted == "auto" and running > 1):
         return
@@ -111,6 +123,8 @@ def start_ranks(wanted: int | str | None, words: Sequence[str]) -> None:
     # One host: the ranks need no network listeners, and a scheduler must not spread them.
     for name, value in ("UCX_TLS", "self,sm"), ("HYDRA_RMK", "user"), ("HYDRA_LAUNCHER", "fork"):
         os.environ.setdefault(name, value)
+    if sys.platform == "win32":  # where execv leaves the child behind, and loses its status
+        sys.exit(subprocess.call(command))
     os.execv(command[0], command)
 
 

@@ -13,7 +13,7 @@ from env.scene import Scene
 from env.settings import EngineName, PhysicsSettings
 from env.spec import EnvSpec, InputError
 from env.tasks.base import choose
-from kinemimic import drill, policies, scenes
+from kinemimic import drill, falls, policies, scenes
 from kinemimic.agent_file import load_agent_to_train
 from kinemimic.config import Arguments
 from kinemimic.logs.writer import require_tensorboard
@@ -127,6 +127,10 @@ def make_plan(arguments: Arguments, drawn_seed: int, stored: StoredRun | None) -
     """`drawn_seed` serves where the user has given none."""
     arguments = _with_one_source_of_budget(arguments)
     defaults = _stored_defaults(arguments, stored)
+    if stored:  # a run stays on its engine, and with the falls that its typed clip was given
+        engines.require(stored.config["engine"])
+        if arguments.on_command_line("motion_file"):
+            arguments = arguments.without_from_file(falls.KEYS)
     start = None
     if "model_files" in arguments and not stored and arguments.build(FileSettings).model_files:
         start = policies.load_policy(arguments)
@@ -134,7 +138,7 @@ def make_plan(arguments: Arguments, drawn_seed: int, stored: StoredRun | None) -
     if not stored or _gives_another_agent(arguments, stored):
         defaults |= load_agent_to_train(arguments, known, defaults)
 
-    scene = scenes.build_scene(arguments, known, defaults)
+    scene = scenes.on_an_installed_engine(scenes.build_scene(arguments, known, defaults), arguments)
     engines.check(scene.character, scene.physics)
     options = arguments.build(TrainSettings, defaults)
     pretrain_engine = _pretrain_engine(options, scene)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -9,16 +10,21 @@ from typing import Any
 import numpy as np
 import torch
 
+from env import clip_checks
 from env.character import Character
 from env.character_env import make_task
+from env.formats.files import refuse_other_formats
 from env.scene import Scene
 from env.spec import Array, InputError
 from kinemimic.config import Arguments
 from kinemimic.deepmimic import checkpoints
-from kinemimic.scenes import build_scene, load_character
+from kinemimic.logs import LOG_NAME
+from kinemimic.scenes import build_scene, load_character, on_an_installed_engine, same_clips
 from learning.inference import Inference, LocalInference
 from learning.models.policy_file import read_policy
 from learning.networks import Model
+
+log = logging.getLogger("kinemimic")
 
 POLICY_NAME = "agent0_model.pt"  # in a run's folder
 
@@ -35,6 +41,7 @@ class Policy:
     model: Model | None = None  # None where the file holds no networks that we can train
     training: dict[str, Any] = field(default_factory=dict)  # samples, minutes, test scores
     version: int | None = None  # of our policy file's format
+    given_keys: frozenset[str] = frozenset()  # by which the user has changed its scene
 
     def act(self, observations: Array, hidden: Array | None = None) -> Array:
         """The mean action for one observation, or for each of a batch.
@@ -55,6 +62,12 @@ class Policy:
 
 
 def load_policy(arguments: Arguments) -> Policy:
+    """As `fit_policy`, and ready to run here."""
+    policy = fit_policy(arguments)
+    return replace(policy, scene=on_an_installed_engine(policy.scene, arguments))
+
+
+def fit_policy(arguments: Arguments) -> Policy:
     """The policy that `--model_files` names, in its own scene as changed by the other keys."""
     path = arguments.find("model_files")
     policy = open_policy(path, arguments)
@@ -63,7 +76,11 @@ def load_policy(arguments: Arguments) -> Policy:
         if policy.scene.task.scene == "imitate" and scene.task.scene.endswith("_amp"):
             misfits.append("to train a style policy from it, give it as --teacher_file")
         raise InputError(f"{policy.path} does not fit this environment: {'; '.join(misfits)}")
-    return replace(policy, scene=scene)
+    for clip in () if same_clips(scene.clips, policy.scene.clips) else scene.clips:
+        for problem in clip_checks.check_clip(scene.character, clip):
+            if problem.fatal:  # it may still be watched
+                log.warning("%s: %s", clip.name, problem.message)
+    return replace(policy, scene=scene, given_keys=frozenset(arguments.given))
 
 
 def try_on(policy: Policy, arguments: Arguments) -> tuple[Scene, list[str]]:
@@ -79,7 +96,10 @@ def try_on(policy: Policy, arguments: Arguments) -> tuple[Scene, list[str]]:
 
 def open_policy(path: Path, arguments: Arguments) -> Policy:
     """A policy in the scene that its file describes. `arguments` fill in what a file lacks."""
+    if path.is_dir() and (names := [str(each) for each in policies_in(path)]):
+        raise InputError(f"{path} is a folder of policies; name one: {', '.join(names):.1000}")
     path = path / POLICY_NAME if path.is_dir() else path
+    refuse_other_formats(path)
     if prefix := checkpoints.find_prefix(path):
         return from_model(prefix, *checkpoints.open_checkpoint(prefix, arguments))
     if path.suffix.lower() == ".onnx":
@@ -87,6 +107,14 @@ def open_policy(path: Path, arguments: Arguments) -> Policy:
 
         return open_onnx(path, arguments)
     return _open_ours(path)
+
+
+def policies_in(folder: Path) -> list[Path]:
+    """The policy files and runs in a folder, unless it is itself a run."""
+    if any(folder.glob("agent0_model.*")) or (folder / LOG_NAME).exists():
+        return []
+    files = [path for path in folder.glob("[!.]*") if path.suffix.lower() in (".pt", ".onnx")]
+    return sorted([*files, *(path.parent for path in folder.glob(f"*/{POLICY_NAME}"))])
 
 
 def find_misfits(policy: Policy, scene: Scene) -> list[str]:

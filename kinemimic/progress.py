@@ -18,7 +18,8 @@ _LINE_SECONDS = 10.0
 class Progress:
     """A line every ten seconds and at each test. On a terminal, the last line is also kept live."""
 
-    def __init__(self) -> None:
+    def __init__(self, max_minutes: float | None = None, max_samples: int | None = None) -> None:
+        self._max_minutes, self._max_samples = max_minutes, max_samples
         self._is_live = sys.stderr.isatty() and log.isEnabledFor(logging.INFO)
         self._last_line: tuple[float, float, float] | None = None  # seconds, samples, progress
         self._test_samples = math.nan
@@ -31,6 +32,10 @@ class Progress:
             elapsed = seconds - self._last_line[0]
             rate = (samples - self._last_line[1]) / elapsed
             left = elapsed * (1 - progress) / max(progress - self._last_line[2], 1e-9)
+        if self._max_minutes:  # progress then keeps time back for the last test, and so jumps
+            left = max(60 * self._max_minutes - seconds, 0.0)
+            if self._max_samples and rate > 0:
+                left = min(left, max(self._max_samples - samples, 0) / rate)
         probe = ""
         if "Probe_Return" in row:
             probe = f"probe {row['Probe_Return']:.3f} {row['Probe_Survival']:4.0%}  "

@@ -33,7 +33,7 @@ def in_clip_axes(scene: Scene) -> Scene:
     return replace(scene, clips=(replace(scene.clips[0], weight=1.0),), task=task)
 
 
-def simulate(policy: Policy, seconds: float | None) -> Rollout:
+def simulate(policy: Policy, seconds: float | None, seed: int = 0) -> Rollout:
     """Mean actions from the clip's start: the first pose, then one per control step.
 
     The simulation goes on through a fall, so the length is always the one asked for.
@@ -43,7 +43,7 @@ def simulate(policy: Policy, seconds: float | None) -> Rollout:
     if seconds is None:
         seconds = max(_LOOP_SECONDS, source.seconds) if source.loops else source.seconds
     steps, fell_at = _count_steps(seconds, step_seconds), None
-    with closing(CharacterEnv(scene, 1, "test", seed=0)) as env:
+    with closing(CharacterEnv(scene, 1, "play", seed)) as env:
         observations, hidden = env.reset(start_time=0.0), policy.new_hidden()
         poses = [env.state.pose[0].copy()]
         for count in range(1, steps + 1):

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from env import clip_checks
+from env import clip_checks, clip_repairs, engines
 from env.character import Character
 from env.character_env import TASKS
 from env.formats.character_file import Controller, parse, read_character
@@ -18,7 +18,7 @@ from env.motion import Clip
 from env.scene import Scene
 from env.settings import EpisodeSettings, PhysicsSettings, TaskSettings
 from env.spec import InputError
-from kinemimic import resources
+from kinemimic import falls, resources
 from kinemimic.config import Arguments
 from kinemimic.settings import FileSettings
 
@@ -34,6 +34,8 @@ def build_scene(
     character = load_character(arguments, stored)
     clips = _load_clips(arguments, character, stored)
     base: dict[str, Any] = {}
+    if falls.replaces_clip(arguments):
+        arguments = arguments.without_from_file(falls.KEYS)
     if stored is None and "char_ctrl_files" in arguments:
         base["control_rate"] = load_controller(arguments).query_rate
     if stored and stored.task.action_layout == "deepmimic_legacy":
@@ -50,9 +52,31 @@ def build_scene(
         arguments.build(EpisodeSettings, base),
         arguments.build(TaskSettings, base),
     )
-    if _contacts_are_open(arguments, scene, stored):
-        scene = _with_contacts_from_clips(scene)
+    return falls.settle(scene, arguments, stored)
+
+
+def on_an_installed_engine(scene: Scene, arguments: Arguments) -> Scene:
+    """Where PyBullet is absent and nobody has asked for it, the engine most like it stands in."""
+    if (
+        scene.physics.engine != "pybullet"
+        or "engine" in arguments
+        or engines.is_installed("pybullet")
+    ):
+        return scene
+    scene = scene.on_engine("simd")
+    if engines.obstacle(scene.character, scene.physics) and engines.is_installed("mujoco"):
+        scene = scene.on_engine("mujoco")
+    _announce_stand_in(scene.physics.engine)
     return scene
+
+
+@functools.cache  # said once
+def _announce_stand_in(name: str) -> None:
+    log.warning(
+        "PyBullet is not installed, so the engine and the judge is %s. To get PyBullet, %s",
+        name,
+        engines.how_to_install("pybullet"),
+    )
 
 
 def load_character(arguments: Arguments, stored: Scene | None = None) -> Character:
@@ -85,12 +109,12 @@ def check_trainable(scene: Scene) -> None:
         raise InputError(
             "the character has no PD gains; name its controller with --char_ctrl_files"
         )
-    for clip in scene.clips:
+    for clip, fall_bodies in zip(scene.clips, scene.fall_bodies_by_clip, strict=True):
         for problem in clip_checks.check_clip(character, clip):
             if problem.fatal:
                 raise InputError(f"{clip.name}: {problem.message}")
             log.warning("%s: %s", clip.name, problem.message)
-        banned = [b for b in clip_checks.certain_contacts(character, clip) if scene.fall_bodies[b]]
+        banned = [b for b in clip_checks.certain_contacts(character, clip) if fall_bodies[b]]
         if banned:
             log.warning(
                 "%s itself puts %s on the ground, which would end its episodes; take %s out of "
@@ -114,38 +138,15 @@ def _load_clips(
     arguments: Arguments, character: Character, stored: Scene | None
 ) -> tuple[Clip, ...]:
     if "motion_file" in arguments:
-        return tuple(read_clips(arguments.find("motion_file"), character, resources.find))
+        clips = tuple(read_clips(arguments.find("motion_file"), character, resources.find))
+        if stored and stored.character.pose_size == character.pose_size:
+            # They may have been stored before a repair was made on reading.
+            repaired = tuple(clip_repairs.repair(character, clip)[0] for clip in stored.clips)
+            return stored.clips if same_clips(repaired, clips) else clips
+        return clips
     if stored:
         return stored.clips
     raise InputError(
         "there is no clip: give --motion_file, or a preset such as "
         "--arg_file args/train_humanoid3d_walk_args.txt"
     )
-
-
-def _contacts_are_open(arguments: Arguments, scene: Scene, stored: Scene | None) -> bool:
-    """Whether nobody has said which bodies may touch the ground in this very clip."""
-    keys = "fall_contact_bodies", "enable_char_contact_fall"
-    if any(map(arguments.on_command_line, keys)):
-        return scene.episode.enable_char_contact_fall and not scene.episode.fall_contact_bodies
-    if arguments.on_command_line("motion_file"):
-        return not (stored and same_clips(stored.clips, scene.clips) and _keeps(scene, stored))
-    return not (stored or any(key in arguments for key in (*keys, "character_files")))
-
-
-def _keeps(scene: Scene, stored: Scene) -> bool:
-    return np.array_equal(scene.fall_bodies, stored.fall_bodies)
-
-
-def _with_contacts_from_clips(scene: Scene) -> Scene:
-    character = scene.character
-    allowed = {
-        body for clip in scene.clips for body in clip_checks.ground_contacts(character, clip)
-    }
-    falls = tuple(body for body in range(len(character.joints)) if body not in allowed)
-    log.info(
-        "From the clip, these may touch the ground: %s (--fall_contact_bodies overrides this)",
-        ", ".join(character.names[body] for body in sorted(allowed)),
-    )
-    update = {"fall_contact_bodies": falls, "enable_char_contact_fall": bool(falls)}
-    return replace(scene, episode=scene.episode.model_copy(update=update))

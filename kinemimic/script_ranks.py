@@ -21,6 +21,6 @@ def end_job_on_exception() -> None:
         if "mpi4py.MPI" in sys.modules:
             transport.connect().abort(1)
         # Starting MPI only to abort would wait for the others. Launchers heed death by a signal.
-        os.kill(os.getpid(), signal.SIGKILL)
+        os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))  # Windows has none
 
     sys.excepthook = show_and_end

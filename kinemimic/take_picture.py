@@ -14,6 +14,7 @@ from env.character import Character
 from env.retarget.importer import Imported
 from env.shapes import body_mesh
 from env.spec import Array
+from kinemimic.lettering import as_text
 
 _MOMENTS = 8
 _SPACING_M = 2.0
@@ -31,8 +32,8 @@ def draw_comparison(character: Character, imported: Imported) -> bytes:
     vertices = [body_mesh(joint.body)[0] for joint in character.joints]
     figure = Figure((16, 5.4), layout="constrained")
     figure.suptitle(
-        f"{clip.name}: the take (lines) beside the clip (shapes). Right limbs orange, left blue.",
-        parse_math=False,
+        f"{as_text(clip.name)}: the take (lines) beside the clip (shapes). "
+        "Right limbs orange, left blue."
     )
     for axes, (title, rightward, nearward) in zip(figure.subplots(2), _VIEWS, strict=True):
         view = np.array([rightward, (0, 1, 0), nearward]).T

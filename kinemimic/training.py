@@ -13,8 +13,8 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
-from env.spec import RunError
-from kinemimic import launch
+from env.spec import InputError, RunError
+from kinemimic import launch, score_rules
 from kinemimic.config import Arguments
 from kinemimic.plan import Plan, StoredRun, make_plan
 from kinemimic.run_folder import Recorder, RunFolder
@@ -48,16 +48,19 @@ def train(arguments: Arguments, started: float) -> TrainingResult:
     with ExitStack() as stack:
         folder = checkpoint = recorder = None
         with launch.agreeing_on_input():
-            if world.rank == 0 and not arguments.build(TrainSettings).dry_run:
-                folder = stack.enter_context(closing(RunFolder(arguments.build(RunSettings))))
-                checkpoint = folder.find_checkpoint()
+            run, is_dry = arguments.build(RunSettings), arguments.build(TrainSettings).dry_run
+            if world.rank == 0 and (run.resume or not is_dry):
+                folder = stack.enter_context(closing(RunFolder(run)))
+                checkpoint = folder.find_checkpoint(locks=not is_dry)
         stored = StoredRun.of(checkpoint) if checkpoint else None
         seed, stored = world.broadcast((secrets.randbelow(2**31), stored))
         with launch.agreeing_on_input():
             plan = make_plan(arguments, seed, stored)
             gpus = job.usable_gpus(plan.run)
         roles = job.agree_on_roles(world, plan.run, gpus)
-        _announce(plan, roles, world.size, checkpoint)
+        with launch.agreeing_on_input():
+            job.check_memory(plan.job(), world, roles)
+        _announce(plan, roles, world.size, job.device_name(world, roles), checkpoint)
         if plan.options.dry_run:
             _step_once(plan)
             return TrainingResult("dry_run")
@@ -79,9 +82,10 @@ def train(arguments: Arguments, started: float) -> TrainingResult:
     return _conclude(trainer, recorder)
 
 
-def _announce(plan: Plan, roles: Roles, ranks: int, checkpoint: dict[str, Any] | None) -> None:
+def _announce(
+    plan: Plan, roles: Roles, ranks: int, device: str, checkpoint: dict[str, Any] | None
+) -> None:
     run, engine = plan.run, plan.scene.physics.engine
-    device = job.device_of(roles, min(roles.actors))
     log.info(
         "Training %s on %s: %d rank%s, %s inference, %s parameter server, device %s%s, seed %d",
         ", ".join(clip.name for clip in plan.scene.clips[:5]),
@@ -90,7 +94,7 @@ def _announce(plan: Plan, roles: Roles, ranks: int, checkpoint: dict[str, Any] |
         "s" * (ranks > 1),
         run.inference,
         run.param_server,
-        torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
+        device,
         " (chosen by auto)" * (run.device == "auto"),
         plan.seed,
     )
@@ -107,6 +111,8 @@ def _announce(plan: Plan, roles: Roles, ranks: int, checkpoint: dict[str, Any] |
         )
     if not (run.max_samples or run.max_minutes):
         log.info("With no budget, it stops once the skill holds and its score has levelled off")
+    if departures := score_rules.departures(plan.scene):
+        log.warning("This run's tests use %s, which eval's score sets aside", " ".join(departures))
     if plan.teacher:
         log.info("It starts by copying %s", plan.teacher.path.name)
     if ranks == 1 and (run.inference == "server" or run.param_server == "async"):
@@ -135,7 +141,10 @@ def _conclude(trainer: Trainer, recorder: Recorder) -> TrainingResult:
 
     minutes = trainer.seconds() / 60
     if trainer.counters.iteration:
-        plot_run(recorder.policy_path.parent)
+        try:
+            plot_run(recorder.policy_path.parent)
+        except InputError as error:
+            log.warning("The run is saved, but has no plot: %s", error)
     return TrainingResult(
         trainer.ending or "budget",
         recorder.policy_path if recorder.best else None,

@@ -86,7 +86,7 @@ class Episodes:
         `final_values`; after a failure comes 0, and after success `success_value`. An
         `average_reward` is subtracted from both and from each reward, and nothing is discounted.
         """
-        endings = self._flags[(self._firsts + self.lengths - 1) % len(self._rows)]
+        endings = self._endings
         ahead = np.where(endings & Flag.SUCCEEDED, success_value, final_values)
         ahead[endings & Flag.FAILED > 0] = 0.0
         returns = (1 - discount) * (self.rewards - (average_reward or 0.0))
@@ -102,11 +102,28 @@ class Episodes:
             end -= count
         return returns
 
+    def average_reward(self, discount: float, success_value: float) -> float:
+        """The `average_reward` at which `returns` gain nothing over these segments.
+
+        A failure or a success counts as 1 / (1 - discount) more steps, of its own value.
+        """
+        falls, successes = (
+            np.count_nonzero(self._endings & flag) / (1 - discount)
+            for flag in (Flag.FAILED, Flag.SUCCEEDED)
+        )
+        total = self.rewards.sum() + success_value * successes
+        return float(total / (len(self) + falls + successes))
+
     def pack(self, segments: Array) -> tuple[Array, Array]:
         """The rows of just these segments, which are packed too, and their batch sizes."""
         steps, owners = self._places
         rows = np.flatnonzero(np.isin(owners, segments))
         return rows, np.bincount(steps[rows])
+
+    @cached_property
+    def _endings(self) -> Array:
+        """(segments,) the flags of each one's last step."""
+        return self._flags[(self._firsts + self.lengths - 1) % len(self._rows)]
 
     @cached_property
     def _places(self) -> tuple[Array, Array]:

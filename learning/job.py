@@ -78,6 +78,27 @@ def device_of(roles: Roles, rank: int) -> torch.device:
     return torch.device("cpu") if gpu is None else torch.device("cuda", gpu)
 
 
+def device_name(world: Group, roles: Roles) -> str:
+    """Of the first learner's device. Only its owner asks CUDA: other hosts may have no GPU."""
+    device = device_of(roles, world.rank)
+    own = torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu"
+    return world.share(own)[min(roles.actors)]
+
+
+def check_memory(job: Job, world: Group, roles: Roles) -> None:
+    """Refuse playback memories that this host could not hold once they are full."""
+    learners_here = sum(world.same_host().share(world.rank in roles.actors))
+    width = RowLayout(job.spec, job.agent.recurrent_size).width
+    steps = {"memory_size": job.agent.memory_size, "batch_size": 2 * job.agent.batch_size}
+    key = max(steps, key=steps.__getitem__)
+    needed = 4 * width * steps[key] * learners_here / len(roles.actors)
+    if needed > (total := psutil.virtual_memory().total):
+        raise InputError(
+            f"--{key} {getattr(job.agent, key)} needs {needed / 2**30:.0f} GB of playback memory "
+            f"on this host, which has {total / 2**30:.0f} GB; lower it"
+        )
+
+
 def learns_in_bfloat16(agent: AgentSettings, run: RunSettings, device: torch.device) -> bool:
     if run.precision != "auto":
         return run.precision == "bfloat16"
@@ -115,7 +136,7 @@ def run(
         )
         if checkpoint:
             trainer.restore(checkpoint)
-        else:
+        elif not job.run.overwrite:  # an old run stays until the first test
             trainer.save()  # so that a run killed at once can be resumed like any other
     _Rank(job, world, roles, trainer).run()
     return trainer
@@ -165,6 +186,7 @@ class _Rank:
         if device.type == "cuda":
             torch.cuda.set_device(device)  # else pinning memory would also open GPU 0
         flat = FlatModel(copy.deepcopy(job.model).to(device))
+        flat.model.noise_shape.requires_grad_(job.agent.learn_noise_shape)
         if learns_in_bfloat16(job.agent, job.run, device):
             flat.model.learn_in_bfloat16()
         inference = LocalInference(flat.model, lambda: flat.version)

@@ -131,7 +131,7 @@ class Schedule:
             samples >= state.next_test
             or is_just_found
             or starts_drill
-            or self._meets_target(score)
+            or self.meets_target(score.normalized_return, score.survival_rate)
             or self._verdict(state.probes) is not None
         )
 
@@ -142,7 +142,7 @@ class Schedule:
         cost = engines.test_cost if is_probed or self.is_pretraining(progress) else 1.0
         steps = score.steps + score.steps_lost * is_probed  # the next may well play them all
         state.next_test = samples + self._spacing(cost * steps)
-        if self._meets_target(score):
+        if self.meets_target(mark.normalized_return, mark.survival_rate):
             return "target"
         if is_probed:
             if not was_wanted:  # the last of a budget, with no probe beside it
@@ -162,17 +162,17 @@ class Schedule:
         is_stuck = len(returns) - 1 - returns.index(max(returns)) >= _CARRY_OVER_PATIENCE
         return "stalled" if is_stuck else None
 
-    def _spacing(self, cost: float) -> int:
-        least = _MIN_ITERATIONS_BETWEEN_SCORES * self._agent.batch_size
-        return max(int(cost / self._run.test_share), least)
-
-    def _meets_target(self, score: Score) -> bool:
+    def meets_target(self, normalized_return: float, survival_rate: float) -> bool:
         run = self._run
         return (
             run.target_return is not None
-            and score.normalized_return >= run.target_return
-            and score.survival_rate >= run.target_survival
+            and normalized_return >= run.target_return
+            and survival_rate >= run.target_survival
         )
+
+    def _spacing(self, cost: float) -> int:
+        least = _MIN_ITERATIONS_BETWEEN_SCORES * self._agent.batch_size
+        return max(int(cost / self._run.test_share), least)
 
     def _note_if_found(self, score: Score, samples: int) -> bool:
         state = self.state

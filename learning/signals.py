@@ -8,22 +8,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 STOPPING = frozenset({"SIGTERM", "SIGINT"})
-_SAVING = "SIGUSR1"
+SAVING = frozenset({"SIGUSR1"})
 _received: set[str] = set()
 
 
 @contextmanager
-def noted() -> Iterator[None]:
+def noted(names: frozenset[str] = STOPPING | SAVING) -> Iterator[None]:
     """Note the signals while the block runs. A second Ctrl-C interrupts as usual."""
-    _received.clear()
-    names = [*STOPPING, _SAVING] if threading.current_thread() is threading.main_thread() else []
-    numbers = [signal.Signals[name] for name in names if hasattr(signal, name)]
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = [signal.Signals[name] for name in names if is_main and hasattr(signal, name)]
     previous = [signal.signal(number, _note) for number in numbers]
     try:
         yield
     finally:
         for number, handler in zip(numbers, previous, strict=True):
             signal.signal(number, handler)
+        _received.clear()
 
 
 def stop_requested() -> bool:

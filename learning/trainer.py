@@ -90,6 +90,7 @@ class Trainer:
         self._is_scoring = False  # a test or a probe is under way
         self._iteration_started = self._saved_at = time.monotonic()
         self._save_requested = self._warned_of_gradients = self._ordered_last_test = False
+        self._has_checkpoint = False
         self._empty_iterations = 0
 
     def register(self, learner: int) -> None:
@@ -173,6 +174,7 @@ class Trainer:
             "keeps_offset_scale": self._keeps_offset_scale,
         })  # fmt: skip
         self._saved_at, self._save_requested = time.monotonic(), False
+        self._has_checkpoint = True
 
     def restore(self, state: Mapping[str, Any]) -> None:
         self.counters = Counters(**state["counters"])
@@ -182,6 +184,12 @@ class Trainer:
         self._keeps_offset_scale = state["keeps_offset_scale"]
         if state["moments"]:
             self._moments = Moments.from_lists(*state["moments"])
+        self._has_checkpoint, test = True, self.counters.test_columns
+        if self.schedule.meets_target(
+            test.get("Normalized_Return", math.nan), test.get("Survival_Rate", math.nan)
+        ):
+            log.info("The run's last test meets --target_return; raise that to train further")
+            self.ending = "target"
 
     def _schedule_progress(self) -> float:
         by_samples = self.counters.samples / (self._agent.schedule_samples or math.inf)
@@ -314,6 +322,7 @@ class Trainer:
         was_carrying_over = schedule.state.is_carrying_over
         self.ending = schedule.record_test(score, samples, self.progress()) or self.ending
         counters.test_seconds = score.full_seconds
+        self._save_requested |= not self._has_checkpoint
         if schedule.state.is_carrying_over and not was_carrying_over:
             log.info("The score lags that of the pretraining engine, so training moves to --engine")
 

@@ -112,9 +112,9 @@ def table(results: dict[str, Any]) -> str:
         return ", ".join(format(scale * results[f"{part} {r.name}"][key], style) for r in runs)
 
     lines = [
-        "| Skill | Seconds | Samples, millions | Return | Survival | Joint error, cm "
-        "| Paper's samples, millions | Paper's return |",
-        "|---" * 8 + "|",
+        "| Skill | Seconds | Samples, millions | Return | Untrained | Survival "
+        "| Joint error, cm | Paper's samples, millions | Paper's return |",
+        "|---" * 9 + "|",
     ]
     for runs in (*([run] for run in SHIPPED), *TIMED):
         skill, budget = runs[0].skill, runs[0].budget
@@ -123,6 +123,7 @@ def table(results: dict[str, Any]) -> str:
             cell(runs, "train", "seconds", ".0f"),
             cell(runs[:1], "train", "samples", ".1f", 1e-6),
             cell(runs, "eval", "normalized_return", ".3f"),
+            cell(runs[:1], "eval", "untrained_return", ".2f"),
             cell(runs, "eval", "survival_rate", ".0%"),
             cell(runs, "eval", "joint_error_cm", ".1f"),
             *(("", "") if budget else map(str, PAPER[skill])),

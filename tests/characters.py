@@ -1,10 +1,13 @@
 """Characters and states that tests make for themselves."""
 
+import json
+
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from env import kinematics
 from env.character import Body, Character, Joint
+from kinemimic import resources
 
 
 def odd_creature(seed=0):
@@ -42,6 +45,15 @@ def odd_creature(seed=0):
         for index, (kind, parent, shape) in enumerate(parts)
     ]
     return Character(joints=tuple(joints))
+
+
+def scaled_humanoid(scale):
+    """The content of its character file."""
+    content = json.loads(resources.find("data/characters/humanoid3d.txt").read_text())
+    for entry in (*content["Skeleton"]["Joints"], *content["BodyDefs"]):
+        for key in entry.keys() & {"AttachX", "AttachY", "AttachZ", "Param0", "Param1", "Param2"}:
+            entry[key] *= scale
+    return content
 
 
 def random_states(character, count, seed=0, spread=0.3, height=3.0):

@@ -34,6 +34,7 @@ def to_urdf(character: Character) -> bytes:
         if joint.limits:
             lower, upper = joint.limits
             _add(element, "limit", lower=lower, upper=upper, effort=0, velocity=0)
+    ElementTree.indent(robot)  # PyBullet breaks a line after 8,191 bytes, even within a number
     return ElementTree.tostring(robot)
 
 

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from env.formats.files import read_text
+from env.formats.files import read_text, refuse_other_formats
 from env.spec import Array, InputError
 
 MAX_JOINTS = 1000
@@ -103,6 +103,7 @@ class _Header:
 
 
 def read_bvh(path: Path) -> Take:
+    refuse_other_formats(path)
     if path.suffix.lower() in (".fbx", ".glb", ".gltf", ".c3d", ".blend"):
         raise InputError(
             f"{path}: {path.suffix[1:].upper()} files cannot be imported, only BVH; open it in "

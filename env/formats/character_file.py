@@ -2,8 +2,9 @@
 
 import difflib
 import logging
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import (
     BaseModel,
@@ -18,12 +19,15 @@ from pydantic.alias_generators import to_pascal
 from scipy.spatial.transform import Rotation
 
 from env.character import Body, Character, Joint, Shape
-from env.formats.files import describe, read_json, read_text
+from env.formats.files import describe, read_json, read_text, refuse_other_formats
+from env.settings import MIN_CONTROL_RATE
 from env.spec import InputError
 
 log = logging.getLogger("kinemimic")
 
+Warn = Callable[[str], None]
 MAX_JOINTS = 128
+_NAMED_KEYS = 10
 MAX_DESCRIPTION_BYTES = 2**22  # of a character, a controller, a terrain or an agent
 AnyCase = BeforeValidator(lambda word: word.lower() if isinstance(word, str) else word)
 
@@ -32,45 +36,60 @@ class Entry(BaseModel):
     """Part of a DeepMimic JSON file: PascalCase keys in any case, unknown ones passed over."""
 
     model_config = ConfigDict(alias_generator=to_pascal, allow_inf_nan=False, defer_build=True)
+    # DeepMimic's other keys, in lower case. Where all are known, any beyond them gets a warning.
+    idle_keys: ClassVar[frozenset[str] | None] = None
 
     @model_validator(mode="before")
     @classmethod
     def _match_keys(cls, content: Any, info: ValidationInfo) -> Any:
-        """The context, if any, collects {unknown key: the absent one that it resembles}."""
+        """The context, if any, collects {suspect key: an absent one that it resembles, if any}."""
         if not isinstance(content, dict):
             return content
         known = {str(each.alias).lower(): str(each.alias) for each in cls.model_fields.values()}
         matched = {known.get(key.lower(), str(key)): value for key, value in content.items()}
         if len(matched) < len(content):
             raise ValueError("a key is given twice, in different letter case")
-        absent = [key for key in known.values() if key not in matched]
-        if absent and info.context is not None:
-            for key in matched.keys() - known.values():
-                # Files really hold LimLow1 and the like, which are no misspelling of LimLow0.
-                close = difflib.get_close_matches(key[:50], absent, n=1, cutoff=0.8)
-                if close and not key[-1].isdigit():
-                    info.context[key] = close[0]
+        if (suspects := info.context) is None:
+            return matched
+        absent, is_closed = (
+            [k for k in known.values() if k not in matched],
+            cls.idle_keys is not None,
+        )
+        for key in sorted(matched.keys() - known.values()):
+            if len(suspects) >= _NAMED_KEYS or key.lower() in (cls.idle_keys or ()):
+                continue
+            close = difflib.get_close_matches(key[:50], absent, 1, 0.6 if is_closed else 0.8)
+            # Files really hold LimLow1 and the like, which are no misspelling of LimLow0.
+            if is_closed or (close and not key[-1].isdigit()):
+                suspects[key] = close[0] if close else None
         return matched
 
 
 EntryType = TypeVar("EntryType", bound=Entry)
 
 
-def parse(kind: type[EntryType], path: Path, content: dict[str, Any] | None = None) -> EntryType:
+def parse(
+    kind: type[EntryType],
+    path: Path,
+    content: dict[str, Any] | None = None,
+    warn: Warn = log.warning,
+) -> EntryType:
     """Validate a file, or its `content` if that has been read already."""
-    misspelt: dict[str, str] = {}
+    suspects: dict[str, str | None] = {}
     try:
         content = read_description(path) if content is None else content
-        entry = kind.model_validate(content, context=misspelt)
+        entry = kind.model_validate(content, context=suspects)
     except ValidationError as error:
         raise InputError(f"{path}: {describe(error)}") from None
-    for key, meant in misspelt.items():
-        log.warning("%s: the key %.50s is passed over; did you mean %s?", path, key, meant)
+    for key, meant in suspects.items():
+        hint = f"did you mean {meant}?" if meant else "DeepMimic does not define it"
+        warn(f"{path}: the key {key:.50} is passed over; {hint}")
     return entry
 
 
 def read_description(path: Path) -> dict[str, Any]:
     """A JSON file that holds no frames, and so is small."""
+    refuse_other_formats(path)
     read_text(path, MAX_DESCRIPTION_BYTES)  # refuses a large one before it is parsed
     return read_json(path)
 
@@ -137,7 +156,7 @@ class Controller(Entry):
     """A controller file: gains by joint, the policy's rate, and what DeepMimic observes."""
 
     gains: list[_Gains] = Field(alias="PDControllers", max_length=MAX_JOINTS)
-    query_rate: float = Field(30.0, gt=0, le=1000)
+    query_rate: float = Field(30.0, ge=MIN_CONTROL_RATE, le=1000)
     enable_phase_input: bool = False
     record_world_root_pos: bool = False
     record_world_root_rot: bool = False

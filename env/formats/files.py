@@ -10,6 +10,30 @@ from pydantic import ValidationError
 from env.spec import InputError
 
 MAX_FILE_BYTES = 512 * 2**20
+_OTHER_FORMATS = {
+    ".xml": "an MJCF or other XML file",
+    ".mjcf": "an MJCF file",
+    ".urdf": "a URDF file",
+    ".csv": "a CSV file",
+    ".npz": "an NPZ file",
+    ".npy": "a NumPy file",
+    ".pkl": "a pickle file",
+    ".pickle": "a pickle file",
+}
+
+
+def user_path(name: str | Path) -> Path:
+    """With a leading `~` expanded, unless it names no home folder."""
+    return Path(os.path.expanduser(name))
+
+
+def refuse_other_formats(path: Path) -> None:
+    """Name a format that users bring from other trainers, rather than fail to parse it."""
+    if kind := _OTHER_FORMATS.get(path.suffix.lower()):
+        raise InputError(
+            f"{path}: {kind}, which Kinemimic does not read. It reads DeepMimic's JSON characters "
+            "and clips, and `import` makes a clip of a BVH take"
+        )
 
 
 def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
@@ -28,13 +52,16 @@ def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
 
 
 def read_json(path: Path) -> dict[str, Any]:
+    text = read_text(path)
     try:
-        content = json.loads(read_text(path))
+        content = json.loads(text)
     except json.JSONDecodeError as error:
         raise InputError(
             f"{path}, line {error.lineno}: not valid JSON ({error.msg}); "
             "the file may be truncated or of another kind"
         ) from None
+    except ValueError:  # Python's own limit
+        raise InputError(f"{path}: a number has thousands of digits; the file is damaged") from None
     except RecursionError:
         raise InputError(f"{path}: nested too deeply to be a DeepMimic file") from None
     if not isinstance(content, dict):

@@ -1,6 +1,7 @@
 """DeepMimic's motion and dataset files."""
 
 import json
+import logging
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -10,10 +11,13 @@ import numpy as np
 from pydantic import Field
 
 from env.character import Character
-from env.formats.character_file import AnyCase, Entry, parse
-from env.formats.files import read_json, read_text, write_file
+from env.clip_repairs import repair
+from env.formats.character_file import AnyCase, Entry, Warn, parse
+from env.formats.files import read_json, read_text, refuse_other_formats, write_file
 from env.motion import Clip
 from env.spec import InputError
+
+log = logging.getLogger("kinemimic")
 
 MAX_FRAMES = 500_000  # of a clip, and of all a dataset's clips together
 MAX_CLIPS = 10_000
@@ -21,13 +25,20 @@ _MAX_NUMBER = 1e9  # in a frame; squares of far larger ones overflow
 
 
 class _MotionFile(Entry):
+    idle_keys = frozenset({
+        *("cyclesyncrootpos", "cyclesyncrootrot", "cyclesyncrootheight"),
+        *("velfiltercutoff", "rightjoints", "leftjoints"),
+    })  # fmt: skip
+
     loop: Annotated[Literal["none", "wrap"], AnyCase] = "none"
     frames: list[Annotated[list[float], Field(fail_fast=True)]] = Field(
-        min_length=2, max_length=MAX_FRAMES, fail_fast=True
+        max_length=MAX_FRAMES, fail_fast=True
     )
 
 
 class _DatasetEntry(Entry):
+    idle_keys = frozenset()
+
     file: str
     weight: float = Field(1.0, ge=0, le=1e100)
 
@@ -36,11 +47,13 @@ class _DatasetFile(Entry):
     motions: list[_DatasetEntry] = Field(min_length=1, max_length=MAX_CLIPS)
 
 
-def read_clip(path: Path, character: Character) -> Clip:
-    return _clip(path, _read(path), character)
+def read_clip(path: Path, character: Character, warn: Warn = log.warning) -> Clip:
+    return _clip(path, _read(path), character, warn)
 
 
-def read_clips(path: Path, character: Character, find: Callable[[str, Path], Path]) -> list[Clip]:
+def read_clips(
+    path: Path, character: Character, find: Callable[[str, Path], Path], warn: Warn = log.warning
+) -> list[Clip]:
     """One clip, a dataset's or a folder's. `find(name, dataset_path)` locates a dataset's files."""
     if path.is_dir():
         files = sorted(each for each in path.glob("[!.]*") if each.suffix.lower() == ".txt")
@@ -50,14 +63,14 @@ def read_clips(path: Path, character: Character, find: Callable[[str, Path], Pat
     else:
         content = _read(path)
     if "motions" not in map(str.lower, content):
-        return [_clip(path, content, character)]
-    entries = parse(_DatasetFile, path, content).motions
+        return [_clip(path, content, character, warn)]
+    entries = parse(_DatasetFile, path, content, warn).motions
     if not any(entry.weight for entry in entries):
         raise InputError(f"{path}: every Weight is 0; give at least one clip a positive Weight")
     clips, frames = [], 0
     for index, entry in enumerate(entries):
         try:
-            clip = read_clip(find(entry.file, path), character)
+            clip = read_clip(find(entry.file, path), character, warn)
         except InputError as error:
             raise InputError(f"{path}: Motions[{index}]: {error}") from None
         frames += len(clip.poses)
@@ -77,14 +90,25 @@ def write_clip(path: Path, clip: Clip) -> None:
 
 
 def _read(path: Path) -> dict[str, Any]:
+    refuse_other_formats(path)
+    if path.suffix.lower() in (".bvh", ".fbx"):
+        raise InputError(
+            f"{path}: a take, not a clip; make a clip from a BVH take with "
+            "`kinemimic import TAKE.bvh --out CLIP.txt`"
+        )
     # Each frame opens one bracket, and counting those takes a hundredth of the time of parsing.
     if read_text(path).count("[") > MAX_FRAMES + 100:
         raise InputError(f"{path}: Frames is past the limit of {MAX_FRAMES:,}; cut the clip")
     return read_json(path)
 
 
-def _clip(path: Path, content: dict[str, Any], character: Character) -> Clip:
-    file = parse(_MotionFile, path, content)
+def _clip(path: Path, content: dict[str, Any], character: Character, warn: Warn) -> Clip:
+    file = parse(_MotionFile, path, content, warn)
+    if len(file.frames) < 2:
+        raise InputError(
+            f"{path}: Frames has {len(file.frames)}, but a clip needs at least two frames; to hold "
+            "a pose, repeat its frame, with the seconds to hold it as the first number"
+        )
     width = 1 + character.pose_size
     wrong = [index for index, frame in enumerate(file.frames) if len(frame) != width]
     if wrong:
@@ -109,4 +133,7 @@ def _clip(path: Path, content: dict[str, Any], character: Character) -> Clip:
         index = np.argwhere(norms < 1e-6)[0, 0]
         raise InputError(f"{path}: Frames[{index}] has a zero quaternion; no rotation is 1 0 0 0")
     poses[:, character.quaternion_columns] /= norms
-    return Clip(path.stem, durations, poses, loops=file.loop == "wrap")
+    clip, notices = repair(character, Clip(path.stem, durations, poses, file.loop == "wrap"))
+    for notice in notices:
+        warn(f"{path}: {notice}")
+    return clip

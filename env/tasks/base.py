@@ -53,6 +53,10 @@ class Task(ABC):
     def advance(self, state: Kinematics, fallen: Array) -> Verdict:
         """Move on by one control step, and judge the `state` that it led to."""
 
+    def fall_bodies(self) -> Array:
+        """(joints,) or (envs, joints): whether the body's contact with the ground is a fall."""
+        return self.scene.fall_bodies
+
     def anneal(self, progress: float) -> None:  # noqa: B027
         """Hear the share of the training budget spent. Only a trainer calls this."""
 

@@ -39,6 +39,9 @@ class ClipTask(Task):
         steps = np.maximum(np.ceil(seconds / self.reference.step_seconds - 1e-6), 1)
         return np.where(motions.loops[clip_ids], np.inf, steps)
 
+    def fall_bodies(self) -> Array:
+        return self.scene.fall_bodies_by_clip[self.reference.clip_ids]
+
     def observe(self, state: Kinematics, ids: Array) -> Array:
         return self._observe(self.reference, state, ids)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 from typing import Any
 
 from pydantic import Field
@@ -56,7 +57,9 @@ def run(arguments: Arguments) -> Outcome:
         scene, noise = plan.scene.on_engine(name), plan.agent.noise_start
         rates[name] = simulation.measure(scene, envs, noise, settings.bench_seconds)
     samples = settings.bench_samples or (500_000 if trained_on == "simd" else 50_000)
-    peer = jobs.result_of("peer", [str(settings.bench_seconds)])
+    peer = math.nan  # it comes with PyBullet
+    if engines.is_installed("pybullet"):
+        peer = jobs.result_of("peer", [str(settings.bench_seconds)])
     runs = []
     for count in sorted({1, ranks}):
         log.info("Measuring training on %d rank%s", count, "s" * (count > 1))
@@ -97,6 +100,8 @@ def _report(data: dict[str, Any]) -> str:
         ("peer: pybullet_envs.deep_mimic", peer),
     ):
         lines.append(f"  {name:32}{rate:10,.0f}{rate / engine:11.0%}{rate / peer:8.1f}")
+    if math.isnan(peer):
+        lines[-1] = "  The peer needs PyBullet, and was not measured"
     lines += [
         f"The bare engine is {engine / rate:.1f} times {name} ({rate:,.0f} samples/s)"
         for name, rate in data["bare_engines"].items()

@@ -28,10 +28,10 @@ def run(arguments: Arguments) -> Outcome:
     settings, seed = arguments.build(EvalSettings), arguments.build(SeedSettings).rand_seed or 0
     from kinemimic.policies import load_policy
     from kinemimic.push_sweep import sweep
-    from kinemimic.scoring import evaluate
+    from kinemimic.scoring import evaluate, under_the_rules
 
     policy = load_policy(arguments)
-    pushes = sweep(policy) if settings.push_sweep else {}
+    pushes = sweep(under_the_rules(policy)) if settings.push_sweep else {}
     result = evaluate(policy, settings.episodes, seed)
     terms = ", ".join(f"{name} {value:.3f}" for name, value in result.reward_terms.items())
     lines = [
@@ -39,6 +39,7 @@ def run(arguments: Arguments) -> Outcome:
         for name, value, style in (
             ("normalized_return", result.normalized_return, ".3f"),
             ("survival_rate", result.survival_rate, ".3f"),
+            ("untrained_return", result.untrained_return, ".3f"),
             ("episodes", result.episodes, "d"),
             ("joint_error_cm", result.joint_error_cm if terms else None, ".1f"),
             ("reward_terms", terms or None, "s"),
@@ -49,6 +50,14 @@ def run(arguments: Arguments) -> Outcome:
         )
         if value is not None
     ]
+    if result.departures:
+        lines.append(f"{'departures':23}{' '.join(result.departures)}: not the score's own rules")
+    if own := result.own_rules:
+        lines.append(
+            f"{'own_rules':23}it was trained with {' '.join(own['departures'])}, which the score "
+            f"sets aside; by those rules it gives {own['normalized_return']:.3f}, survival "
+            f"{own['survival_rate']:.3f}"
+        )
     for direction, newtons in pushes.items():
         verdict = "none: it falls without a push" if newtons is None else f"{newtons} N"
         lines.append(f"{f'{direction} push':23}{verdict}")

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
+from env.formats.files import user_path
 from env.spec import InputError, Settings
 from kinemimic.commands import Outcome
 from kinemimic.config import Arguments
-from kinemimic.settings import SCENE_GROUPS, FileSettings
+from kinemimic.settings import SCENE_GROUPS, FileSettings, SeedSettings
 
 if TYPE_CHECKING:
     from env.character import Character
@@ -34,7 +35,7 @@ SETTINGS = (ExportSettings, *SCENE_GROUPS)
 
 def run(arguments: Arguments) -> Outcome:
     settings = arguments.build(ExportSettings)
-    out = Path(settings.out or "").expanduser()
+    out = user_path(settings.out or "")
     if out.suffix.lower() not in (".onnx", ".bvh", ".glb", ".txt"):
         raise InputError("--out must name a .onnx, .bvh, .glb or .txt file")
     for key in ("motion_file", "character_files", "char_ctrl_files", "arg_file"):
@@ -52,10 +53,10 @@ def run(arguments: Arguments) -> Outcome:
 def _export_policy(arguments: Arguments, out: Path) -> Outcome:
     from env.formats.files import write_file
     from kinemimic.onnx_metadata import write_metadata
-    from kinemimic.policies import load_policy
+    from kinemimic.policies import fit_policy
     from learning.models.onnx_writer import to_onnx
 
-    policy = load_policy(arguments)
+    policy = fit_policy(arguments)
     if policy.model is None:
         raise InputError(f"{policy.path} is ONNX already; export the policy that it came from")
     write_file(out, to_onnx(policy.model, write_metadata(policy.scene, policy.action_size)))
@@ -69,7 +70,10 @@ def _export_simulation(arguments: Arguments, out: Path, seconds: float | None) -
     from kinemimic.rollout import simulate
 
     policy = load_policy(arguments)
-    rollout = simulate(policy, seconds)
+    episode = policy.scene.episode
+    if episode.enable_rand_perturbs and episode.perturb_time_min is not None:
+        log.info("The motion has random pushes; --enable_rand_perturbs false leaves them out")
+    rollout = simulate(policy, seconds, arguments.build(SeedSettings).rand_seed or 0)
     outcome = _write_motion(out, policy.scene.character, rollout.clip)
     if rollout.fell_at is not None:
         log.warning(

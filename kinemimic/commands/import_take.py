@@ -8,13 +8,15 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
-from env.formats.files import read_json, write_file
+from env.formats.files import read_json, user_path, write_file
 from env.spec import InputError, Settings
 from kinemimic import resources
 from kinemimic.commands import Outcome
 from kinemimic.config import Arguments
+from kinemimic.settings import FileSettings
 
 if TYPE_CHECKING:
+    from env.character import Character
     from env.retarget.importer import Imported
 
 
@@ -35,6 +37,8 @@ class ImportSettings(Settings):
     """The take's vertical axis."""
     speed: float | None = Field(None, ge=0.1, le=10)
     """Playback speed. Left out, it is 1 unless the take's jumps fall far too fast for gravity."""
+    character_files: str = FileSettings().character_files
+    """The humanoid, or a copy of it with other proportions."""
 
 
 SETTINGS = (ImportSettings,)
@@ -43,7 +47,6 @@ OPERANDS = "FILE.bvh"
 
 def run(arguments: Arguments) -> Outcome:
     from env.clip_checks import check_clip
-    from env.formats.character_file import read_character
     from env.formats.motion_file import write_clip
     from env.retarget.importer import Options, import_take
     from kinemimic.take_picture import draw_comparison
@@ -51,14 +54,14 @@ def run(arguments: Arguments) -> Outcome:
     if len(arguments.operands) != 1 or "out" not in arguments:
         raise InputError("import takes one BVH file and --out: import TAKE.bvh --out CLIP.txt")
     settings = arguments.build(ImportSettings)
-    take, out = Path(arguments.operands[0]).expanduser(), Path(settings.out).expanduser()
+    take, out = user_path(arguments.operands[0]), user_path(settings.out)
     if out.suffix.lower() != ".txt" or out.resolve() == take.resolve():
         raise InputError(f"--out {out}: name a .txt file for the clip, other than the take")
     options = Options(
         joint_map=_joint_map(settings.joint_map),
-        **settings.model_dump(exclude={"out", "joint_map"}),
+        **settings.model_dump(exclude={"out", "joint_map", "character_files"}),
     )
-    humanoid = read_character(resources.PRESETS / "data/characters/humanoid3d.txt")
+    humanoid = _humanoid(arguments)
     imported = import_take(take, humanoid, options)
     problems = check_clip(humanoid, imported.clip)
     picture = out.with_name(f"{out.stem}_report.png")
@@ -87,9 +90,26 @@ def run(arguments: Arguments) -> Outcome:
     return Outcome("\n".join([*lines, f"Picture: {picture}"]), data, status)
 
 
+def _humanoid(arguments: Arguments) -> Character:
+    from env.formats.character_file import read_character
+
+    stock = read_character(resources.PRESETS / FileSettings().character_files)
+    if "character_files" not in arguments:
+        return stock
+    path = arguments.find("character_files")
+    given, tree = read_character(path), {"name", "kind", "parent", "rotation"}
+    trees = [[joint.model_dump(include=tree) for joint in each.joints] for each in (stock, given)]
+    if trees[0] != trees[1]:
+        raise InputError(
+            f"--character_files {path}: import makes clips only for characters with the "
+            "humanoid's joints; for another, give a DeepMimic clip of it as --motion_file"
+        )
+    return given
+
+
 def _joint_map(words: tuple[str, ...]) -> dict[str, str]:
     if len(words) == 1 and "=" not in words[0]:
-        return {role: str(name) for role, name in read_json(Path(words[0]).expanduser()).items()}
+        return {role: str(name) for role, name in read_json(user_path(words[0])).items()}
     pairs = [word.partition("=") for word in words]
     for role, _, name in pairs:
         if not name:

@@ -26,12 +26,8 @@ OPERANDS = "FILE"
 
 def run(arguments: Arguments) -> Outcome:
     settings, path = arguments.build(InspectSettings), _find_file(arguments)
-    if path.suffix.lower() in (".bvh", ".fbx"):
-        raise InputError(
-            f"{path}: a take, not a clip; make a clip from a BVH take with "
-            "`kinemimic import TAKE.bvh --out CLIP.txt`"
-        )
-    if path.suffix.lower() in (".txt", ".json"):
+    holds_clips = path.is_dir() and not any(path.glob("agent0_*")) and not any(path.glob("*.pt"))
+    if holds_clips or path.suffix.lower() in (".txt", ".json", ".bvh", ".fbx"):
         return _inspect_clips(path, arguments)
     return _inspect_model(path, arguments, settings.deterministic)
 
@@ -67,9 +63,9 @@ def _inspect_clips(path: Path, arguments: Arguments) -> Outcome:
     from kinemimic.scenes import load_character
 
     character = load_character(arguments)
-    clips = read_clips(path, character, resources.find)
     errors: list[str] = []
     warnings: list[str] = []
+    clips = read_clips(path, character, resources.find, warnings.append)
     for clip in clips:
         for problem in check_clip(character, clip):
             place = f"{clip.name}: " if len(clips) > 1 else ""

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from env.formats.files import user_path
 from env.spec import InputError, Settings
 from kinemimic.commands import Outcome
 from kinemimic.config import Arguments
@@ -46,8 +47,8 @@ def run(arguments: Arguments) -> Outcome:
 
     settings = arguments.build(LogsSettings)
     words = arguments.operands or [arguments.build(_RunFolder).output_path]
-    paths = [Path(word) for word in words]
-    plot = None if settings.plot is None else Path(settings.plot)
+    paths = [user_path(word) for word in words]
+    plot = None if settings.plot is None else user_path(settings.plot)
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"--plot {settings.plot}: name a .png, .svg or .pdf file")
 

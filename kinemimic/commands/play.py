@@ -6,11 +6,11 @@ import logging
 import math
 import time
 from contextlib import closing, suppress
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
+from env.formats.files import user_path
 from env.settings import PhysicsSettings, TaskSettings
 from env.spec import InputError, Settings
 from kinemimic import resources
@@ -105,7 +105,7 @@ def _plan_recording(settings: PlaySettings, playback: Playback) -> Recording | N
     clip = playback.clips[0]
     cycles = math.ceil(_LOOP_SECONDS / clip.seconds) if clip.loops else 1
     frames = max(round((settings.seconds or cycles * clip.seconds) * settings.record_fps), 1)
-    path = Path(settings.record).expanduser()
+    path = user_path(settings.record)
     return Recording(path, frames, settings.record_fps, settings.record_size)
 
 

@@ -68,7 +68,7 @@ def screen(arguments: Arguments) -> None:
             raise InputError(
                 f"{given[key].place(key)} {word} is not supported; use {' or '.join(supported)}"
             )
-    for key in ("agent_files", "model_files", "terrain_file"):
+    for key in ("agent_files", "model_files", "motion_file", "terrain_file"):
         if _word(arguments, key) == "none":
             del given[key]
     for key in _TIME_LIMITS:

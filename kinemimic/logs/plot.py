@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import math
-import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +17,7 @@ from matplotlib.ticker import EngFormatter
 
 from env.formats.files import write_file
 from env.spec import InputError
+from kinemimic.lettering import as_text
 from kinemimic.logs import LOG_NAME, PLOT_NAME
 from kinemimic.logs.groups import Group, group_seeds
 from kinemimic.logs.reader import read_log
@@ -90,7 +90,7 @@ def draw(groups: Sequence[Group], axis: str = "Samples") -> Figure:
         labels = [str(handle.get_label()) for handle in handles]
         figure.legend(handles, labels, loc="upper center", frameon=False)
     else:
-        figure.suptitle(_as_text(groups[0].label), y=1 - 0.1 / height)
+        figure.suptitle(as_text(groups[0].label), y=1 - 0.1 / height)
     return figure
 
 
@@ -167,7 +167,7 @@ def _draw_seeds(axes: Axes, curves: Sequence[Curve], index: int, name: str) -> N
 
 
 def _dress(axes: Axes, panel: _Panel, axis: str) -> None:
-    axes.set_title(_as_text(panel.title), fontsize=10, loc="left", y=1, fontweight="bold")
+    axes.set_title(as_text(panel.title), fontsize=10, loc="left", y=1, fontweight="bold")
     axes.locator_params(nbins=5)
     axes.grid(alpha=0.25)
     axes.spines[["top", "right"]].set_visible(False)
@@ -192,10 +192,4 @@ def _look(index: int) -> tuple[str, Literal["-", "--", ":", "-."]]:
 
 def _handle(index: int, label: str) -> Line2D:
     color, style = _look(index)
-    return Line2D([], [], color=color, linestyle=style, label=_as_text(label))
-
-
-def _as_text(label: str) -> str:
-    """Matplotlib reads dollars as TeX, and hides a label that starts with an underscore."""
-    printable = "".join(letter if letter.isprintable() else "?" for letter in label)
-    return " " + textwrap.fill(printable, 110, max_lines=2).replace("$", r"\$")
+    return Line2D([], [], color=color, linestyle=style, label=as_text(label))

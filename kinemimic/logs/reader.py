@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+import logging
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TextIO
@@ -16,6 +19,7 @@ from kinemimic.logs.run_log import RunLog
 MAIN_COLUMNS = ("Iteration", "Wall_Time", "Samples", "Train_Return", "Test_Return")
 MAX_HEADER_CHARACTERS = 2**16
 _CHUNK_CHARACTERS = 2**22
+_NUMBER = re.compile(r"[-+]?(\d[\d.]*(e[-+]?\d+)?|nan|inf)")
 _CAPITALS = {name.title(): name for name in ("KL", "Target_KL", "Memory_MB")}
 
 
@@ -63,7 +67,11 @@ def _read_table(path: Path, file: TextIO) -> tuple[list[str], NDArray[np.float64
     header, lines_read = file.readline(MAX_HEADER_CHARACTERS), 1
     while header.isspace():
         header, lines_read = file.readline(MAX_HEADER_CHARACTERS), lines_read + 1
-    names = _column_names(f"{path}, line {lines_read}", header)
+    if len(header.split()) >= len(MAIN_COLUMNS) and all(map(_NUMBER.fullmatch, header.split())):
+        names, lines_read = _assumed_names(path, len(header.split())), 0
+        file.seek(0)
+    else:
+        names = _column_names(f"{path}, line {lines_read}", header)
     # Writers pad the last field too, so only padding proves that a last number is whole.
     needs_padding = header.endswith(" \n") and names[-1] != VERSION_COLUMN
     chunks = []
@@ -80,6 +88,14 @@ def _read_table(path: Path, file: TextIO) -> tuple[list[str], NDArray[np.float64
         raise NoRowsYet(f"{path}: the log is empty: it has no rows yet; wait for an iteration")
     table = np.empty((len(names), sum(chunk.shape[1] for chunk in chunks)))
     return names, np.concatenate(chunks, axis=1, out=table)  # `out` keeps each column contiguous
+
+
+@functools.cache  # said once, though a follower reads the file again and again
+def _assumed_names(path: Path, count: int) -> list[str]:
+    logging.getLogger("kinemimic").warning(
+        "%s has no header, so its first columns are taken to be %s", path, " ".join(MAIN_COLUMNS)
+    )
+    return [*MAIN_COLUMNS, *(f"Column_{n + 1}" for n in range(len(MAIN_COLUMNS), count))]
 
 
 def _column_names(place: str, header: str) -> list[str]:

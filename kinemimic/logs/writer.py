@@ -43,7 +43,7 @@ class LogWriter:
         fields = {"_".join(key.split()): _spell(value) for key, value in row.items()}
         new = [key for key in fields if key not in self._columns and key != VERSION_COLUMN]
         with self._stopping_the_run():
-            if new:
+            if new or not self.path.exists() or not self.path.stat().st_size:  # or it was cleared
                 rows = self._read(math.inf)
                 self._columns += new
                 self._rewrite(rows)
@@ -66,6 +66,8 @@ class LogWriter:
         header, *lines = [line.split() for line in whole if line.strip()] or [[]]
         self._columns = [name for name in header if name != VERSION_COLUMN]
         try:
+            if header and header[0].isdigit():
+                raise ValueError("the header is missing")
             rows = [dict(zip(header, line, strict=True)) for line in lines]
             return [row for row in rows if float(row.get("Iteration", 0)) <= last_iteration]
         except ValueError:

@@ -10,6 +10,7 @@ import viser
 from env import rotation
 from env.spec import Array
 from env.tasks.steering import Heading, Steering, Target
+from kinemimic.viewer.live_slider import LiveSlider
 from kinemimic.viewer.stage import Stage
 
 
@@ -18,35 +19,39 @@ class GoalControls:
 
     def __init__(
         self,
-        gui: viser.GuiApi,
+        server: viser.ViserServer,
         stage: Stage,
         task: Steering,
         later: Callable[[Callable[[], None]], None],
     ) -> None:
         """`later` runs an action on the simulation's thread."""
-        self._task = task
+        self._task, gui = task, server.gui
         with gui.add_folder("Goal"):
             self._random = gui.add_checkbox("Random", True)
             if isinstance(task, Heading):
                 slowest, fastest = task.settings.speed_range
-                heading = gui.add_slider("Heading", -180, 180, 1, 0, marks=(), hint="degrees")
-                speed = gui.add_slider(
-                    "Pace (m/s)", slowest, fastest + 0.01, 0.01, slowest, marks=()
+                self._heading = LiveSlider(
+                    server,
+                    gui.add_slider("Heading", -180.0, 180.0, 1.0, 0.0, marks=(), hint="degrees"),
+                    lambda degrees: later(lambda: self._set(task.headings, math.radians(degrees))),
                 )
-                speed.visible = slowest < fastest
-                for slider in (heading, speed):
-                    slider.on_update(
-                        lambda _: later(lambda: self._steer(heading.value, speed.value))
-                    )
+                self._pace = LiveSlider(
+                    server,
+                    gui.add_slider("Pace (m/s)", slowest, fastest + 0.01, 0.01, slowest, marks=()),
+                    lambda speed: later(lambda: self._set(task.speeds, speed)),
+                )
+                self._pace.slider.visible = slowest < fastest
             gui.add_markdown("Click the floor to send the character there.")
         stage.on_floor_click(lambda point: later(lambda: self._send_to(point)))
 
     def update(self) -> None:
         self._task.is_commanded = not self._random.value
+        if isinstance(task := self._task, Heading):
+            self._heading.show(math.degrees(rotation.wrap_angle(task.headings)[0]))
+            self._pace.show(float(task.speeds[0]))
 
-    def _steer(self, degrees: float, speed: float) -> None:
-        assert isinstance(self._task, Heading)
-        self._task.headings[:], self._task.speeds[:] = math.radians(degrees), speed
+    def _set(self, goals: Array, value: float) -> None:
+        goals[:] = value
         self._take_over()
 
     def _send_to(self, point: Array) -> None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import viser
 
-from kinemimic.viewer.page import ClipPage, PolicyPage
+from kinemimic.viewer.page import ClipPage, PolicyPage, WaitingPage
 from kinemimic.viewer.playback import ClipPlayback
 
 if TYPE_CHECKING:
@@ -55,18 +55,18 @@ def show_policies(
 
     if policy is None and watcher:
         log.info("Waiting for training to save %s", watcher.path)
-        server.gui.add_markdown("Waiting for the run's first policy.")
+        waiting = WaitingPage(server, watcher)
         while policy is None and time.monotonic() < deadline:
             time.sleep(_LONGEST_TICK)
+            waiting.tick()
             policy = watcher.poll()
     while policy:
         with closing(Simulation(policy, *options)) as simulation:
-            page, policy = PolicyPage(server, simulation), None
+            page, policy = PolicyPage(server, simulation, watcher), None
             for count, seconds in enumerate(ticks(server, deadline)):
                 page.tick(seconds)
                 if watcher and count % _TICKS_PER_POLL == 0 and (newer := watcher.poll()):
-                    log.info("Picked up a new policy")
                     if not same_scene(newer.scene, simulation.policy.scene):
-                        policy = newer  # another run has taken over the folder
+                        policy = newer  # another run's
                         break
-                    simulation.policy = newer
+                    simulation.policy, simulation.falls = newer, 0

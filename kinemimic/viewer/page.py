@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
-import html
 import math
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import viser
 
+from env import look
+from kinemimic.viewer import panel
 from kinemimic.viewer.goal_controls import GoalControls
+from kinemimic.viewer.live_slider import LiveSlider
 from kinemimic.viewer.playback import ClipPlayback, Frame, Playback
 from kinemimic.viewer.plots import Plots
 from kinemimic.viewer.stage import Stage
 
 if TYPE_CHECKING:  # a bare clip plays without torch
+    from kinemimic.viewer.run_watcher import RunWatcher
     from kinemimic.viewer.simulation import Simulation
 
 _BEARINGS = {"front": 0.0, "left": math.pi / 2, "back": math.pi, "right": -math.pi / 2}
+PUSH_NEWTONS = 70  # from the back, the shipped walk staggers and recovers
 _PANEL_PERIOD = 0.1  # s between updates of text and plots, which cost the browser most
 
 
@@ -27,18 +32,14 @@ class Page(ABC):
     """What every playback has. Clicks arrive on viser's threads, and wait for the next `tick`."""
 
     def __init__(self, server: viser.ViserServer, playback: Playback) -> None:
-        server.scene.reset()
-        server.gui.reset()
+        panel.clear(server)
         self._gui = gui = server.gui
         self._playback = playback
         self._stage = Stage(server, playback.character)
         self._requests: deque[Callable[[], None]] = deque()
         self._since_panel = math.inf
 
-        gui.configure_theme(show_logo=False, show_share_button=False)
-        gui.main_panel.dock_right()
-        gui.set_panel_label("Kinemimic")
-        self._status = gui.add_html("")
+        self._status, self._key = gui.add_html(""), gui.add_html("")
         self._pause = gui.add_button("Pause", icon=viser.Icon.PLAYER_PAUSE)
         self._pause.on_click(self._later(lambda: self._set_paused(not self._is_paused)))
         self._is_paused = False
@@ -66,9 +67,7 @@ class Page(ABC):
         """Bring text and plots up to date, and read the controls that have no click."""
 
     def _set_status(self, *lines: str) -> None:
-        text = "<br>".join(map(html.escape, lines))
-        style = "padding: 0 0.75em 0.6em; font-size: 0.85em; overflow-wrap: anywhere"
-        self._status.content = f'<div style="{style}">{text}</div>'
+        self._status.content = panel.lines(*lines)
 
     def _later(self, action: Callable[[], None]) -> Callable[[Any], None]:
         return lambda _: self._requests.append(action)
@@ -99,13 +98,11 @@ class ClipPage(Page):
         names = [f"{index} {clip.name}" for index, clip in enumerate(playback.clips)]
         choice = self._gui.add_dropdown("Clip", names, visible=len(names) > 1)
         choice.on_update(self._later(lambda: playback.seek(names.index(choice.value), 0.0)))
-        self._scrubber = self._gui.add_slider("Time", 0.0, self._length(), 0.001, 0.0, marks=())
-
-        @self._scrubber.on_update
-        async def _(event: viser.GuiEvent[Any]) -> None:
-            if event.client is not None:  # else it is our own update
-                time = self._scrubber.value
-                self._requests.append(lambda: self._scrub(time))
+        self._scrubber = LiveSlider(
+            server,
+            self._gui.add_slider("Time", 0.0, self._length(), 0.001, 0.0, marks=()),
+            lambda time: self._requests.append(lambda: self._scrub(time)),
+        )
 
     def _length(self) -> float:
         return round(self._clips.clips[self._clips.clip_id].seconds, 3)
@@ -116,25 +113,35 @@ class ClipPage(Page):
 
     def _update_panel(self, frame: Frame) -> None:
         clip = self._clips.clips[self._clips.clip_id]
-        self._scrubber.max = self._length()
-        if not self._requests and abs(self._scrubber.value - frame.time) > 1e-3:  # not in a drag
-            self._scrubber.value = round(frame.time, 3)  # type: ignore[misc]
+        self._scrubber.slider.max = self._length()
+        self._scrubber.show(frame.time)
         index = clip.times.searchsorted(frame.time + 1e-9) - 1
         loop = "loops" if clip.loops else "does not loop"
-        self._set_status(clip.name, f"frame {index} of {len(clip.poses)}, {loop}")
+        self._set_status(
+            clip.name, f"frame {index} of {len(clip.poses)}, {frame.time:.3f} s, {loop}"
+        )
 
 
 class PolicyPage(Page):
     """Adds the ghost, goals, action noise, pushes, the box and plots."""
 
-    def __init__(self, server: viser.ViserServer, simulation: Simulation) -> None:
+    def __init__(
+        self, server: viser.ViserServer, simulation: Simulation, watcher: RunWatcher | None = None
+    ) -> None:
         super().__init__(server, simulation)
-        self._simulation, gui = simulation, self._gui
+        self._simulation, self._watcher, gui = simulation, watcher, self._gui
+        if watcher:
+            _add_choice(gui, watcher, self._requests.append)
         self._ghost = gui.add_dropdown("Reference", ("beside", "on top", "hidden"))
         self._goal = None
         if simulation.steering:
-            self._goal = GoalControls(gui, self._stage, simulation.steering, self._requests.append)
+            self._goal = GoalControls(
+                server, self._stage, simulation.steering, self._requests.append
+            )
         self._ghost.visible = simulation.advance(0.0).reference_pose is not None
+        colors = {"simulated": look.BODY, "reference clip": look.GHOST, "goal": look.MARKER}
+        shown = True, self._ghost.visible, self._goal
+        self._key.content = panel.key(dict(compress(colors.items(), shown)))
         self._deterministic = gui.add_checkbox("Deterministic", simulation.deterministic)
         hottest = max(3.0, simulation.temperature)
         self._temperature = gui.add_slider(
@@ -144,8 +151,8 @@ class PolicyPage(Page):
         names = [f"{index} {name}" for index, name in enumerate(simulation.character.names)]
         with gui.add_folder("Disturb"):
             body = gui.add_dropdown("Body", names)
-            side = gui.add_dropdown("From", list(_BEARINGS), initial_value="right")
-            force = gui.add_slider("Push (N)", 0, 1500, 10, 200, marks=())
+            side = gui.add_dropdown("From", list(_BEARINGS), initial_value="back")
+            force = gui.add_slider("Push (N)", 0, 1500, 10, PUSH_NEWTONS, marks=())
             speed = gui.add_slider("Box (m/s)", 2.0, 20.0, 0.5, 7.0, marks=())
 
             def aim() -> tuple[int, float]:
@@ -170,10 +177,39 @@ class PolicyPage(Page):
         simulation.deterministic = self._temperature.disabled = self._deterministic.value
         simulation.temperature = max(self._temperature.value, self._temperature.min)
         policy = simulation.policy
-        about = [policy.path.name, policy.scene.physics.engine]
+        is_run = policy.path.stem == "agent0_model"
+        about = [
+            str(policy.path.parent) if is_run else policy.path.name,
+            policy.scene.physics.engine,
+        ]
         if isinstance(samples := policy.training.get("samples"), int):
             about.append(f"{samples:,} samples")
-        self._set_status(", ".join(about), f"time {frame.time:.2f} s, falls {simulation.falls}")
+        now = f"time {frame.time:.2f} s, falls {simulation.falls}"
+        self._set_status(", ".join(about), now, self._watcher.notice if self._watcher else "")
         self._plots.draw()
         if self._goal:
             self._goal.update()
+
+
+class WaitingPage:
+    """Until there is a policy to play."""
+
+    def __init__(self, server: viser.ViserServer, watcher: RunWatcher) -> None:
+        panel.clear(server)
+        self._watcher, self._status = watcher, server.gui.add_html("")
+        self._requests: deque[Callable[[], None]] = deque()
+        _add_choice(server.gui, watcher, self._requests.append)
+
+    def tick(self) -> None:
+        while self._requests:
+            self._requests.popleft()()
+        waiting = f"Waiting for the first policy of {self._watcher.source}"
+        self._status.content = panel.lines(self._watcher.notice or waiting)
+
+
+def _add_choice(
+    gui: viser.GuiApi, watcher: RunWatcher, later: Callable[[Callable[[], None]], None]
+) -> None:
+    if paths := {path.name: path for path in watcher.choices}:
+        choice = gui.add_dropdown("Policy", list(paths), initial_value=watcher.source.name)
+        choice.on_update(lambda _: later(lambda: watcher.choose(paths[choice.value])))

@@ -21,6 +21,8 @@ class Frame:
     box_pose: Array | None = None  # (7,) position and rotation
     readings: dict[str, float] = field(default_factory=dict)  # `reward`, its terms, and `value`
     marker: Array | None = None  # (3,) on the ground: the target, or a point along the heading
+    push: tuple[int, Array] | None = None  # a body, and the (3,) force on it
+    cuts: int = 0  # how often the playback has jumped to another moment
 
 
 class Playback(ABC):
@@ -56,11 +58,13 @@ class ClipPlayback(Playback):
     def __init__(self, character: Character, clips: Sequence[Clip], step_seconds: float) -> None:
         self.character, self.clips, self.step_seconds = character, clips, step_seconds
         self._motions = Motions(character, clips)
+        self._cuts = 0
         self.seek(0, 0.0)
 
     def seek(self, clip_id: int, time: float) -> None:
         self.clip_id, self._time = clip_id, min(time, self.clips[clip_id].seconds)
         self._cycles = 0  # a looping clip travels on
+        self._cuts += 1
 
     def reset(self) -> None:
         self.seek(self.clip_id, 0.0)
@@ -73,4 +77,4 @@ class ClipPlayback(Playback):
             self._cycles += int(cycles) * clip.loops
         time = self._cycles * clip.seconds + self._time
         poses, _ = self._motions.sample(np.array([self.clip_id]), np.array([time]))
-        return Frame(self._time, poses[0])
+        return Frame(self._time, poses[0], cuts=self._cuts)

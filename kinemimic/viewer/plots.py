@@ -64,6 +64,6 @@ class Plots:
                 },
                 axes=(uplot.Axis(size=36), uplot.Axis(size=46, space=20)),
                 legend=uplot.Legend(show=len(names) > 1, live=False),
-                height=130,
+                height=200,
             )
         self._plots.append((names, plot))

@@ -11,6 +11,12 @@ from contextlib import contextmanager, redirect_stdout
 import viser
 
 from env.spec import InputError
+from kinemimic.viewer import panel
+
+
+class _PrivateServer(viser.ViserServer):
+    def request_share_url(self, verbose: bool = True) -> None:
+        """viser would open a public tunnel, with no login, for any browser that asks."""
 
 
 @contextmanager
@@ -31,8 +37,9 @@ def serving(host: str, port: int) -> Iterator[viser.ViserServer]:
             f"--host {host} is not an address of this machine; leave it out for 127.0.0.1"
         ) from None
     with redirect_stdout(io.StringIO()):  # viser prints a banner, whatever `verbose` says
-        server = viser.ViserServer(str(address[0]), port, label="Kinemimic", verbose=False)
+        server = _PrivateServer(str(address[0]), port, label="Kinemimic", verbose=False)
     try:
+        panel.dress(server)
         yield server
     finally:
         with redirect_stdout(io.StringIO()):

@@ -18,6 +18,7 @@ from learning.agent import Agent
 
 PUSH_SECONDS = 0.2
 FALL_SECONDS = 1.0  # for which a fall is shown before the next episode
+_PUSH_SHOWN_SECONDS = 0.8  # longer than it lasts, for the eye to find it
 _THROW_DISTANCE = 2.5  # m
 
 
@@ -35,7 +36,7 @@ class Simulation(Playback):
         self.step_seconds = 1 / scene.physics.control_rate
         self.env = CharacterEnv(scene, 1, "play", seed)
         self.steering = self.env.task if isinstance(self.env.task, Steering) else None
-        self.falls = 0
+        self.falls = self._episodes = 0
         self._rng = np.random.default_rng([seed, 1])
         self.reset()
 
@@ -43,9 +44,9 @@ class Simulation(Playback):
         self.env.engine.remove_box()
         self._observations = self.env.reset(start_time=0.0)
         self._hidden = self.policy.new_hidden()
-        self._steps = 0
+        self._steps, self._episodes = 0, self._episodes + 1
         self._last_step = np.inf  # of this episode
-        self._push, self._push_seconds = (0, np.zeros(3)), 0.0  # body and force; time left
+        self._push, self._push_seconds = (0, np.zeros(3)), -np.inf  # body and force; time left
         self._earlier = self._latest = self._snapshot({})
         self._lead = 0.0  # seconds by which `_latest` is ahead of what is shown
 
@@ -65,7 +66,7 @@ class Simulation(Playback):
             body, force = self._push
             share = min(self._push_seconds / self.step_seconds, 1.0)
             self.env.engine.apply_force(0, body, share * force)
-            self._push_seconds -= self.step_seconds
+        self._push_seconds -= self.step_seconds
         inference = self.policy.inference
         if self._hidden.shape[1] != inference.recurrent_size:  # another policy has taken over
             self._hidden = self.policy.new_hidden()
@@ -148,4 +149,6 @@ class Simulation(Playback):
         marker = b.marker
         if marker is not None and a.marker is not None:
             marker = a.marker + share * (marker - a.marker)
-        return Frame(time, between(a.pose, b.pose), reference, box, b.readings, marker)
+        push = self._push if PUSH_SECONDS - self._push_seconds < _PUSH_SHOWN_SECONDS else None
+        pose = between(a.pose, b.pose)
+        return Frame(time, pose, reference, box, b.readings, marker, push, self._episodes)

@@ -15,6 +15,7 @@ from env.spec import Array
 from kinemimic.viewer.playback import Frame
 
 _BOX_COLOR = (214, 84, 72)
+_ARROW_METRES = 0.06  # of length, for each root of a newton: 60 N and 1,500 N both fit the view
 _GRID_SECTION = 1.0  # m after which the grid repeats
 
 
@@ -29,6 +30,7 @@ class Stage:
         self._server, self._character = server, character
         self._stature = stature = look.stature(character)
         self._origin = np.zeros(3)  # the point on the floor that is drawn at the centre
+        self._cuts = 0
         scene = server.scene
         scene.set_up_direction("+y")
         scene.configure_environment_map(None)
@@ -72,6 +74,18 @@ class Stage:
         ]
         self._box = scene.add_box("/box", _BOX_COLOR, THROWN_BOX.size, visible=False)
         self._marker = scene.add_icosphere("/goal", look.MARKER_RADIUS, look.MARKER, visible=False)
+        self._push = scene.add_frame("/push", show_axes=False, visible=False)
+        self._arrow = scene.add_arrows(
+            "/push/arrow",
+            np.eye(3)[None, :2],
+            look.PUSH,
+            shaft_radius=0.025,
+            head_radius=0.07,
+            head_length=0.14,
+        )
+        self._newtons = scene.add_label(
+            "/push/label", "", anchor="bottom-center", font_screen_scale=1.2
+        )
 
     def on_floor_click(self, take: Callable[[Array], None]) -> None:
         """Call `take`, on one of viser's threads, with each (3,) point of the floor clicked."""
@@ -90,9 +104,13 @@ class Stage:
             poses[1][:3] += look.ghost_shift(self._stature) * (ghost == "beside")
             figures.append(self._ghost_bodies)
         state = kinematics.forward(self._character, np.array(poses))
-        if follow:
-            self._origin = state.com[0, :3] * (1.0, 0.0, 1.0)
+        centre = state.com[0, :3] * (1.0, 0.0, 1.0)
+        is_lost = (
+            frame.cuts != self._cuts and np.linalg.norm(centre - self._origin) > self._stature / 2
+        )
+        self._origin, self._cuts = centre if follow or is_lost else self._origin, frame.cuts
         with self._server.atomic():
+            self._show_push(frame, state.body_positions[0] - self._origin)
             self._grid.position = -self._origin % _GRID_SECTION
             for n, figure in enumerate(figures):
                 for j, body in enumerate(figure):
@@ -106,3 +124,18 @@ class Stage:
             if frame.box_pose is not None:
                 self._box.position = frame.box_pose[:3] - self._origin
                 self._box.wxyz = frame.box_pose[3:]
+
+    def _show_push(self, frame: Frame, positions: Array) -> None:
+        """An arrow whose tip touches the body. `positions` are (joints, 3), as drawn."""
+        body, force = frame.push or (0, np.zeros(3))
+        newtons = float(np.linalg.norm(force))
+        self._push.visible = newtons > 0
+        if newtons:
+            gap = self._character.links["half_size"][body].min()
+            tail, tip = np.outer([gap + 0.15 + _ARROW_METRES * newtons**0.5, gap], -force / newtons)
+            self._push.position = positions[body]
+            self._arrow.points = np.array([[tail, tip]], np.float32)
+            self._newtons.text, self._newtons.position = (
+                f"{newtons:.0f} N",
+                tail + np.array([0, 0.06, 0]),
+            )

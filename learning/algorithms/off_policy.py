@@ -87,7 +87,7 @@ class OffPolicy(Algorithm):
 
     def _follow_average(self, episodes: Episodes) -> float:
         if len(episodes):
-            mean = float(episodes.rewards.mean())
+            mean = episodes.average_reward(self.settings.discount, self.settings.success_value)
             before = mean if self._average_reward is None else self._average_reward
             self._average_reward = before + _AVERAGE_REWARD_STEP * (mean - before)
         return self._average_reward or 0.0

@@ -3,19 +3,28 @@
 from __future__ import annotations
 
 import functools
+import logging
 import os
+import socket
 import time
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from enum import IntEnum
 from typing import Any, TypeVar
 
+import psutil
+
 from env.spec import Array, InputError
+
+log = logging.getLogger("kinemimic")
 
 Value = TypeVar("Value")
 
 _RANK_VARIABLES = ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK")
 _SPIN_SECONDS = 2e-3
+LONG_WAIT_SECONDS = 60.0
+_neighbours: dict[int, int] = {}  # the process of each rank on this host
 _yield_core = getattr(os, "sched_yield", lambda: time.sleep(0))
 
 
@@ -42,6 +51,13 @@ def launcher_size() -> int:
     return next((int(os.environ[name]) for name in names if name in os.environ), 1)
 
 
+def unlinked_tasks() -> int:
+    """How many tasks srun has started with no MPI between them; 1 anywhere else."""
+    if any(name in os.environ for name in (*_RANK_VARIABLES, "PMI_SIZE", "SLURM_PTY_PORT")):
+        return 1
+    return int(os.environ.get("SLURM_STEP_NUM_TASKS", 1))
+
+
 def launcher_rank() -> int:
     if launcher_size() == 1:
         return 0
@@ -50,14 +66,28 @@ def launcher_rank() -> int:
 
 def wait_until(ready: Callable[[], Value | None]) -> Value:
     """Poll until `ready` gives something. MPI's own waits burn a core, so long ones sleep."""
-    start = time.perf_counter()
+    start, patience = time.perf_counter(), LONG_WAIT_SECONDS
     while (value := ready()) is None:
         waited = time.perf_counter() - start
         if waited < _SPIN_SECONDS:
             _yield_core()
         else:
             time.sleep(min(waited / 50, 1e-3))
+        if waited > patience:
+            patience *= 4
+            log.warning("rank %d has waited %.0f s for %s", launcher_rank(), waited, _laggards())
     return value
+
+
+def _laggards() -> str:
+    stopped = []
+    for rank, process in _neighbours.items():
+        with suppress(psutil.Error):
+            if psutil.Process(process).status() == psutil.STATUS_STOPPED:
+                stopped.append(
+                    f"rank {rank}, which is stopped; `kill -CONT {process}` continues it"
+                )
+    return ", and ".join(stopped) or "another rank, which may be in a long test, or be stuck"
 
 
 class Group:
@@ -190,4 +220,7 @@ def connect() -> Group:
             f"sees {MPI.COMM_WORLD.size}: they come from different MPIs. Use --num_workers, or "
             "the mpiexec beside this Python; for a cluster's own MPI, pip uninstall mpich"
         )
-    return MpiGroup(MPI.COMM_WORLD)
+    world, here = MpiGroup(MPI.COMM_WORLD), socket.gethostname()
+    places = enumerate(world.share((here, os.getpid())))
+    _neighbours.update({rank: process for rank, (host, process) in places if host == here})
+    return world

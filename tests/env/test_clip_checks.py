@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 from env.clip_checks import certain_contacts, check_clip, ground_contacts
 from env.formats.character_file import read_character
@@ -39,6 +40,7 @@ def test_stock_clips_are_usable(humanoid, stock_clip, name):
     problems = check_clip(humanoid, stock_clip(name))
     assert not any(problem.fatal for problem in problems)
     assert not (problems and name in ("walk", "run"))
+    assert "hovering" not in [problem.kind for problem in problems]
 
 
 @pytest.mark.parametrize("frame", [1, 20, 38])
@@ -72,9 +74,30 @@ def test_a_sunk_clip(humanoid, stock_clip, depth, fatal):
     assert (problem.kind, problem.fatal) == ("penetration", fatal)
 
 
+@pytest.mark.parametrize("name", UPRIGHT + ON_THE_FLOOR)
+def test_another_tools_conventions_are_named(humanoid, stock_clip, name):
+    clip, columns = stock_clip(name), humanoid.quaternion_columns
+    clip.poses[:, columns] = np.roll(clip.poses[:, columns], -1, axis=2)
+    problem = only_problem(humanoid, clip)
+    assert problem.fatal and "must be w, x, y, z" in problem.message
+
+    clip, y_to_z = stock_clip(name), Rotation.from_euler("x", 90, degrees=True)
+    root = Rotation.from_quat(clip.poses[:, 3:7], scalar_first=True)
+    clip.poses[:, :3] = y_to_z.apply(clip.poses[:, :3])
+    clip.poses[:, 3:7] = (y_to_z * root).as_quat(scalar_first=True)
+    problem = only_problem(humanoid, clip)
+    assert problem.fatal and "seems to have Z up, but Y must be up" in problem.message
+
+
+@pytest.mark.parametrize("sideways", np.linspace(-0.4, 0.4, 9))
+def test_a_hovering_clip_is_given_its_gap_wherever_it_stands(humanoid, stock_clip, sideways):
+    clip = changed(stock_clip("walk"), slice(None), [1, 2], [0.4, sideways])
+    assert "never touches the floor: it stays 39 cm" in only_problem(humanoid, clip).message
+
+
 def test_a_knee_bent_backwards(humanoid, stock_clip):
     clip = stock_clip("walk")
-    clip.poses[:, 1] += 0.2
+    clip.poses[:, 1] += 0.08
     clip.poses[:, KNEE] = 0.3
     clip.poses[7, KNEE] = 0.5
     assert (

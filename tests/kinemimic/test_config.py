@@ -1,3 +1,5 @@
+import importlib
+import re
 from contextlib import suppress
 
 import pytest
@@ -8,13 +10,22 @@ from hypothesis import strategies as st
 from env.settings import EpisodeSettings, PhysicsSettings
 from env.spec import InputError
 from kinemimic.agent_file import read_agent_file
+from kinemimic.cli import main
+from kinemimic.commands import COMMANDS
 from kinemimic.config import Arguments, read_arg_file
+from kinemimic.deepmimic.keys import screen
 from learning.settings import AgentSettings, RunSettings
 
 QUICK = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 KEYS = st.text("abc_", min_size=1, max_size=5)
 WORDS = st.lists(st.sampled_from(["1", "-0.5", "a/b.txt", "true", "1e-4", "é"]), max_size=3)
-GAPS = st.sampled_from([" ", "\t", "\n", "\r\n", "\n\n  ", " # note --x 1\n", "\n#--y 2\r\n"])
+GAPS = st.sampled_from(
+    [" ", " \\\n", "\t", "\n", "\r\n", "\n\n  ", " # note --x 1\n", "\n#--y 2\r\n"]
+)
+
+NESTED_ANCHORS = (
+    "[&a0 [x]" + "".join(f", &a{n + 1} [" + f"*a{n}, " * 9 + "]" for n in range(10)) + "]"
+)
 
 
 @pytest.fixture(scope="module")
@@ -57,6 +68,45 @@ def test_a_wrong_value_names_the_file_line_and_key(path, words):
         from_file(path, f"--epochs 1\n--batch_size {words}").build(AgentSettings)
 
 
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("--a 'my walk.txt'", ["my walk.txt"]),
+        ("--a=5000", ["5000"]),
+        ('--a="b c"', ["b c"]),
+        ("--a='b # c' # note", ["b # c"]),
+        ("--a 1 \\\r\n  2 \\", ["1", "2"]),
+        ("--a neck=Head", ["neck=Head"]),
+        (r"--a C:\takes\tom's.txt D:\sam's", [r"C:\takes\tom's.txt", r"D:\sam's"]),
+    ],
+)
+def test_an_arg_file_reads_as_a_command_line_does(path, text, words):
+    assert list(from_file(path, text).given["a"].words) == words
+
+
+@pytest.mark.parametrize("command", ["train", "play", "eval"])
+def test_every_default_that_help_shows_is_accepted_and_changes_nothing(command, capsys):
+    assert main([command, "--help"]) == 0
+    shown = re.findall(r"^  (--\w+) \((.*)\)$", capsys.readouterr().out, re.MULTILINE)
+    words = [word for key, default in shown for word in (key, *default.split())]
+    arguments = Arguments.from_command_line(words)
+    screen(arguments)
+    for group in importlib.import_module(f"kinemimic.commands.{COMMANDS[command]}").SETTINGS:
+        assert arguments.build(group) == group()
+    assert len(shown) > 50 and "motion_file" not in arguments
+
+
+def test_a_control_rate_that_would_hang_is_refused():
+    with pytest.raises(InputError, match=r"--control_rate 1e-6: .* 0\.1"):
+        Arguments.from_keywords({"control_rate": "1e-6"}).build(PhysicsSettings)
+
+
+def test_yaml_takes_what_a_command_line_does(path):
+    path.write_text("memory_size: 1e5\ncritic_layers: 8 4\ndiscriminator_layers: none")
+    expected = {"memory_size": 100_000, "critic_layers": (8, 4), "discriminator_layers": ()}
+    assert read_agent_file(path) == expected
+
+
 def test_a_misspelt_key_gets_a_suggestion(path):
     with pytest.raises(InputError, match=r"line 1: --batch-sise .* did you mean batch_size\?"):
         from_file(path, "--batch-sise 4").reject_unknown({"arg_file", *AgentSettings.model_fields})
@@ -77,6 +127,9 @@ def test_yaml_as_people_write_it(path):
         ("epochs: 1\nepochs: 2", "line 2: epochs is given twice"),
         ("epochs: [1", "not valid YAML"),
         ("- 1", "expected `key: value`"),
+        ("epochs: {a: 1}", "line 1: epochs must be a word"),
+        (f"? {NESTED_ANCHORS}\n: 1", "line 1: a key must be one word"),
+        (f"actor_layers: {NESTED_ANCHORS}", "line 1: actor_layers must be a word"),
         ("version: 3", "only versions up to 2"),
     ],
 )

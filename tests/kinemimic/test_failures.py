@@ -60,6 +60,43 @@ def test_usr1_saves_and_goes_on_and_a_stop_loses_nothing(tmp_path, capsys, ranks
     assert checkpoints.load()["counters"]["iteration"] == logged_rows(tmp_path)
 
 
+def test_usr1_is_noted_while_a_run_starts(tmp_path):
+    script = "import os, signal, sys; from kinemimic import cli, commands\n"
+    script += "check = cli._check\n"
+    script += "cli._check = lambda *a: os.kill(os.getpid(), signal.SIGUSR1) or check(*a)\n"
+    words = ["--output_path", tmp_path, "--pretrain_engine", "none", "--max_samples", 512]
+    done = python("-c", script + "sys.exit(cli.main())", *TINY, *words)
+    assert done.returncode == 0, done.stderr
+    names = [path.name for path in Checkpoints(tmp_path / "checkpoints").paths()]
+    assert names == ["checkpoint_0000000002.pt", "checkpoint_0000000001.pt"]
+
+
+def test_a_rank_that_is_stopped_is_named_by_those_that_wait():
+    script = """
+import logging, os, signal
+from learning.distributed import transport
+
+world = transport.connect()
+processes = world.share(os.getpid())
+if world.rank:
+    os.kill(os.getpid(), signal.SIGSTOP)
+else:
+    transport.LONG_WAIT_SECONDS = 0.2
+
+    class Continue(logging.StreamHandler):
+        def emit(self, record):
+            super().emit(record)
+            if "kill -CONT" in record.getMessage():
+                os.kill(processes[1], signal.SIGCONT)
+
+    transport.log.addHandler(Continue())
+world.share(None)
+"""
+    done = python("-c", script, ranks=2)
+    assert done.returncode == 0
+    assert "for rank 1, which is stopped" in done.stderr
+
+
 def test_a_killed_job_ends_whole_and_resumes(tmp_path):
     trials = kill_and_resume.run_trials(tmp_path, TINY, trials=3, longest_wait=0.5, seed=0)
     assert {trial.victim for trial in trials} == {"launcher", "rank"}

@@ -1,17 +1,25 @@
 """`train` and `eval` as a user runs them, on real PyBullet."""
 
 import json
+import logging
 import os
 import shutil
+import sys
+from types import SimpleNamespace
 
 import pytest
 import torch
 import yaml
 
 from env import engines
-from kinemimic import resources
+from env.spec import RunError
+from kinemimic import launch, resources
 from kinemimic.cli import main
+from kinemimic.progress import Progress
+from learning import storage
+from learning.actor import Actor
 from learning.models.policy_file import read_policy
+from learning.trainer import Trainer
 from tests.processes import ROOT, TINY, WALK, kinemimic, python
 
 ALONE = [*TINY, "--pretrain_engine", "none", "--rand_seed", "3"]
@@ -104,6 +112,10 @@ def test_resume_falls_back_from_a_damaged_checkpoint_and_says_so(run, capsys):
         (["--resume", "true", "--motion_file", "data/motions/humanoid3d_run.txt"], "--motion_file"),
         (["--overwrite", "true", "--epochs", "many"], "--epochs"),
         (["--overwrite", "true", "--motion_file", "absent.txt"], "absent.txt"),
+        (
+            ["--overwrite", "true", "--memory_size", "134217728", "--recurrent_size", "4096"],
+            "--memory_size 134217728 needs 2134 GB",
+        ),
     ],
 )
 def test_a_refused_command_leaves_an_old_run_untouched(run, capsys, words, named):
@@ -111,6 +123,103 @@ def test_a_refused_command_leaves_an_old_run_untouched(run, capsys, words, named
     assert main([*ALONE, "--output_path", str(run), *words]) == 2
     assert named in capsys.readouterr().err
     assert contents(run) | {run / ".lock": b""} == before | {run / ".lock": b""}
+
+
+@pytest.mark.parametrize(
+    ("owner", "step", "error"),
+    [(Actor, "collect", MemoryError), (Actor, "test", MemoryError), (storage, "save", RunError)],
+)
+def test_a_run_that_cannot_start_leaves_the_old_one_whole(run, monkeypatch, owner, step, error):
+    def fail(*_):
+        raise error("no room")
+
+    before = contents(run)
+    monkeypatch.setattr(owner, step, fail)
+    words = ["--output_path", str(run), "--overwrite", "true", "--max_samples", "1024"]
+    assert main([*ALONE, *words]) == 1
+    assert contents(run) | {run / ".lock": b""} == before | {run / ".lock": b""}
+
+
+def test_a_dry_run_gives_a_resumes_verdict_and_writes_nothing(run, capsys):
+    (run / ".lock").unlink(missing_ok=True)
+    before, words = contents(run), ["--output_path", str(run), "--resume", "--dry_run"]
+    assert main(words) == 0
+    assert "Resuming at iteration 4" in capsys.readouterr().err
+    assert main([*words, *WALK, "--discount", "0.5"]) == 2
+    assert "--discount was 0.95" in capsys.readouterr().err
+    assert contents(run) == before
+
+
+def test_a_run_that_has_met_its_target_trains_on_only_to_a_higher_one(run, capsys):
+    words = ["--output_path", str(run), "--resume", "--max_samples", "1280", "--json"]
+    for target, ending, samples in (0.001, "target", 1024), (0.9, "budget", 1280):
+        assert main([*words, "--target_survival", "0", "--target_return", str(target)]) == 0
+        out, err = capsys.readouterr()
+        assert (json.loads(out)["ending"], json.loads(out)["samples"]) == (ending, samples)
+        assert ("meets --target_return" in err) == (ending == "target")
+
+
+def test_a_run_whose_first_checkpoint_failed_starts_afresh(tmp_path):
+    (tmp_path / "agent0_log.txt").touch()
+    assert main([*ALONE, "--output_path", str(tmp_path), "--resume", "--max_samples", "256"]) == 0
+    assert log_column(tmp_path, "Iteration") == [0]
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+@pytest.mark.parametrize("at", [2, 4])
+def test_a_run_outlives_the_deletion_of_its_log(tmp_path, monkeypatch, capsys, at):
+    def delete_then_save(trainer):
+        save(trainer)
+        if trainer.counters.iteration == at:
+            (folder / "agent0_log.txt").unlink(missing_ok=True)
+
+    folder, save = tmp_path / "走路", Trainer.save
+    monkeypatch.setattr(Trainer, "save", delete_then_save)
+    words = ["--output_path", str(folder), "--max_samples", "1024", "--checkpoint_seconds", "0"]
+    assert main([*ALONE, *words]) == 0
+    out, err = capsys.readouterr()
+    assert "Best policy" in out
+    if at == 2:
+        assert log_column(folder, "Iteration") == [2, 3]
+        assert (folder / "agent0_log.png").exists()
+    else:
+        assert "has no plot" in err
+
+
+def test_under_a_time_budget_the_time_left_is_what_is_not_spent(caplog, monkeypatch):
+    monkeypatch.setattr("kinemimic.progress.log", logging.getLogger("progress"))
+    caplog.set_level("INFO", "progress")
+    display = Progress(max_minutes=3)
+    row = dict.fromkeys(("Stage", "Train_Reward", "Normalized_Return", "Survival_Rate"), 0)
+    for seconds, progress in (10, 0.05), (20, 0.4), (30, 0.2):
+        counts = {"Samples": seconds, "Test_Samples": seconds, "Samples_Per_Second": 1}
+        display.show(row | counts | {"Wall_Time": seconds / 3600}, progress)
+    assert [line.split()[-1] for line in caplog.messages] == ["2:50", "2:40", "2:30"]
+
+
+@pytest.mark.parametrize(
+    ("variables", "words", "status"),
+    [
+        ({"SLURM_STEP_NUM_TASKS": "4"}, [], 2),
+        ({"SLURM_STEP_NUM_TASKS": "4"}, ["--num_workers", "auto"], 2),
+        ({"SLURM_STEP_NUM_TASKS": "4"}, ["--num_workers", "1"], 0),
+        ({"SLURM_STEP_NUM_TASKS": "4", "SLURM_PTY_PORT": "1"}, [], 0),  # an interactive shell
+        ({}, [], 0),  # a batch script
+    ],
+)
+def test_tasks_of_plain_srun_do_not_train_alone(monkeypatch, capsys, variables, words, status):
+    for name, value in {"SLURM_NTASKS": "4", "SLURM_PROCID": "1", **variables}.items():
+        monkeypatch.setenv(name, value)
+    assert main([*WALK, "--dry_run", "true", *words]) == status
+    assert ("srun --mpi=" in capsys.readouterr().err) == (status == 2)
+
+
+def test_on_windows_the_launcher_is_waited_for_and_gives_its_status(monkeypatch):
+    monkeypatch.setattr(launch, "rank_command", lambda *_: [sys.executable, "-c", "exit(7)"])
+    monkeypatch.setattr(launch, "sys", SimpleNamespace(**vars(sys) | {"platform": "win32"}))
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    with pytest.raises(SystemExit, match="7"):
+        launch.start_ranks(2, [])
 
 
 def test_overwrite_replaces_a_run_and_a_warm_start_keeps_the_offset_scale(run):

@@ -153,7 +153,9 @@ def test_cacla_copies_the_explored_actions_that_beat_every_critic(values, explor
 
 def test_the_average_reward_is_subtracted():
     loss = first_losses(set_up("awr", [0.0], reward_mode="average"))["critic"]
-    returns = RETURNS - RETURNS.mean() - REWARDS.mean()  # the last is the price of the fall
+    average = REWARDS.mean() / 3  # each step ends in a fall, which is two more steps of nothing
+    returns = RETURNS - 0.5 * average - average
+    assert returns.mean() == pytest.approx(0, abs=1e-6)  # else the values would drift
     assert loss == pytest.approx(0.5 * (returns**2).sum(), rel=1e-4)
 
 

@@ -56,6 +56,15 @@ def test_average_reward_returns_are_not_discounted():
     assert returns == pytest.approx([0.0, 0.5], abs=1e-6)
 
 
+def test_at_the_average_reward_undiscounted_returns_neither_gain_nor_lose():
+    parts = ([0.9, 0.8, 0.7], Flag.FAILED), ([0.5], Flag.SUCCEEDED), ([0.6, 0.9], 0)
+    episodes = stored(*parts).episodes()
+    average = episodes.average_reward(0.9, 0.8)
+    assert average == pytest.approx((4.4 + 10 * 0.8) / (6 + 10 + 10))
+    one_step = episodes.returns(np.zeros(6), np.zeros(3), 0.9, 0.0, 0.8, average)
+    assert one_step.sum() == pytest.approx(0, abs=1e-6)
+
+
 def test_features_are_built_on_first_use_and_kept():
     episodes = stored(([1, 2], 0)).episodes()
     assert "actions" not in vars(episodes)

@@ -5,6 +5,9 @@ import pytest
 import torch
 
 from env.spec import RunError
+from learning import job
+from learning.distributed.roles import Roles
+from learning.distributed.transport import Group
 from learning.schedule import Engines
 from tests import toy
 
@@ -128,3 +131,25 @@ def test_a_diverging_run_stops_and_never_saves_bad_weights():
     saved = [each for c in notebook.checkpoints for each in c["server"]["model"].values()]
     assert saved
     assert all(torch.isfinite(each).all() for each in saved)
+
+
+@pytest.mark.parametrize("optimizer", ["soap", "adam", "momentum"])
+def test_the_noises_shape_is_learned_only_if_asked(optimizer):
+    for is_learned in (True, False):
+        agent = {"learn_noise_shape": is_learned, "optimizer": optimizer}
+        trainer, _ = toy.train(agent, {"max_samples": 2560})
+        assert trainer.server.model.noise_shape.any() == is_learned
+
+
+def test_only_the_owner_of_a_gpu_asks_for_its_name(monkeypatch):
+    class SecondRank(Group):
+        rank = 1
+
+        def share(self, value):
+            return ["a card", value]
+
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: f"card {device.index}")
+    roles = Roles(actors={0: [1]}, gpus={0: 2})
+    assert job.device_name(Group(), roles) == "card 2"
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: pytest.fail("it has no GPU"))
+    assert job.device_name(SecondRank(), roles) == "a card"

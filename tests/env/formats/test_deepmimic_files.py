@@ -7,7 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from env.formats import motion_file
-from env.formats.character_file import MAX_DESCRIPTION_BYTES, MAX_JOINTS, read_character
+from env.formats.character_file import (
+    MAX_DESCRIPTION_BYTES,
+    MAX_JOINTS,
+    _CharacterFile,
+    parse,
+    read_character,
+)
 from env.formats.motion_file import read_clip, read_clips, write_clip
 from env.motion import Clip
 from env.spec import InputError
@@ -62,14 +68,17 @@ def test_marks_line_ends_and_letter_case_change_nothing(tmp_path, character):
     assert read_clip(path, character).loops
 
 
-def test_a_misspelt_key_is_pointed_out(tmp_path, character, monkeypatch):
+def test_a_misspelt_key_is_pointed_out(tmp_path, character):
     warnings = []
-    monkeypatch.setattr("env.formats.character_file.log.warning", lambda *a: warnings.append(a))
-    read_character(write_json(tmp_path / "a", worm()))  # LimLow1 is no misspelling
-    read_clip(
-        write_json(tmp_path / "b", {"Lop": "wrap", "Frames": worm_clip()["Frames"]}), character
-    )
-    assert [each[2:] for each in warnings] == [("Lop", "Loop")]
+    content = worm()  # its LimLow1 is no misspelling
+    content["BodyDefs"][0]["ColGrup"] = content["BodyDefs"][0].pop("ColGroup", 1)
+    parse(_CharacterFile, tmp_path / "a", content, warnings.append)
+    path = write_json(tmp_path / "b", {"Lop": "wrap", "Frames": worm_clip()["Frames"]})
+    read_clip(path, character, warnings.append)
+    assert [each.split(": the key ")[1] for each in warnings] == [
+        "ColGrup is passed over; did you mean ColGroup?",
+        "Lop is passed over; did you mean Loop?",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from PIL import Image
 
 from env.formats.motion_file import read_clip
 from kinemimic.cli import main
+from tests.characters import scaled_humanoid
 from tests.takes import Style, play, without, write_take
 
 
@@ -53,3 +54,19 @@ def test_bad_input_leaves_no_file(folder, capsys, words, message):
     assert main(["import", *words.split()]) == 2
     assert message in capsys.readouterr().err
     assert set(folder.iterdir()) == before
+
+
+def test_import_uses_a_reshaped_humanoid_and_refuses_another_creature(folder, humanoid, capsys):
+    words = ["import", "$walk_$.bvh", "--out", "walk.txt", "--character_files", "other.txt"]
+    heights = []
+    for scale in (1.0, 0.8):
+        (folder / "other.txt").write_text(json.dumps(scaled_humanoid(scale)))
+        assert main(words) == 0
+        heights.append(read_clip(folder / "walk.txt", humanoid).poses[:, 1].mean())
+    assert heights[1] / heights[0] == pytest.approx(0.8, abs=0.01)
+
+    creature = scaled_humanoid(1.0)
+    del creature["Skeleton"]["Joints"][-1], creature["BodyDefs"][-1]
+    (folder / "other.txt").write_text(json.dumps(creature))
+    assert main(words) == 2
+    assert "only for characters with the humanoid's joints" in capsys.readouterr().err

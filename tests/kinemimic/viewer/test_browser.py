@@ -6,7 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,6 +22,7 @@ from kinemimic.viewer.page import ClipPage, PolicyPage
 from kinemimic.viewer.playback import ClipPlayback
 from kinemimic.viewer.server import serving
 from kinemimic.viewer.simulation import Simulation
+from tests.kinemimic.viewer.slow_link import delayed
 
 playwright = pytest.importorskip("playwright.sync_api")
 
@@ -40,7 +41,7 @@ def browser():
 @pytest.fixture
 def tab(browser):
     """Fails its test if the page throws, shows an alert, or asks for anything remote."""
-    tab, faults = browser.new_page(viewport={"width": 600, "height": 240}), []
+    tab, faults = browser.new_page(viewport={"width": 660, "height": 240}, has_touch=True), []
     tab.set_default_timeout(60_000)
     tab.on("pageerror", lambda error: faults.append(error))
     tab.on("dialog", lambda dialog: faults.append(dialog.dismiss() or "an alert"))
@@ -53,8 +54,8 @@ def tab(browser):
     assert not faults
 
 
-def canvas(tab):
-    png = tab.screenshot(clip=CANVAS, style=".mantine-Notifications-root { display: none }")
+def canvas(tab, clip=CANVAS):
+    png = tab.screenshot(clip=clip, style=".mantine-Notifications-root { display: none }")
     return np.array(Image.open(io.BytesIO(png)).convert("RGB")).astype(int)
 
 
@@ -71,6 +72,28 @@ def look_until(tab, is_right):
         if is_right(picture := canvas(tab)):
             return picture
     pytest.fail("the canvas never showed what was expected")
+
+
+def until(tab, page, is_right):
+    """Keep a page ticking."""
+    for _ in range(600):
+        page.tick(0.1)
+        tab.wait_for_timeout(50)
+        if is_right():
+            return
+    pytest.fail("the page never came to what was expected")
+
+
+@contextmanager
+def playing(*words):
+    """The address of a real `play` command."""
+    command = [sys.executable, RUN, "play", "--port", "0", *words]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as play:
+        try:
+            lines = (re.search(r"http://127\.0\.0\.1:\d+", line) for line in play.stderr)
+            yield next(filter(None, lines))[0]
+        finally:
+            play.kill()
 
 
 def see_the_character_move(tab):
@@ -92,13 +115,17 @@ def test_a_run_plays_pauses_takes_a_box_and_picks_up_a_new_policy(tab, tmp_path,
             tab.goto(re.search(r"http://127\.0\.0\.1:\d+", play.stderr.readline())[0])
             tab.get_by_text("Critic's value").wait_for()
             see_the_character_move(tab)
+            tab.get_by_text(re.compile("falls [1-9]")).wait_for()
+            tab.get_by_text(re.compile("simulated.*reference clip")).wait_for()
+            assert tab.title() == "Kinemimic"
 
             click(tab, "Pause", re.compile(r"^\s*Play$"))
             click(tab, "Reset", "time 0.00 s")
             seen = [canvas(tab)]  # it may lag the text by a frame
             still = look_until(tab, lambda p: seen.append(p) or np.array_equal(p, seen[-2]))
             save_policy(tmp_path / POLICY_NAME, samples=2000)
-            tab.get_by_text("2,000 samples").wait_for()
+            tab.get_by_text(f"{tmp_path}, pybullet, 2,000 samples").wait_for()
+            tab.get_by_text(re.compile("falls 0A newer policy arrived at")).wait_for()
             assert np.array_equal(canvas(tab), still)
             assert not red(still).any()
 
@@ -150,6 +177,9 @@ def test_a_click_on_the_floor_takes_over_the_goal(tab, scene):
         if scene == "heading":
             tab.get_by_role("slider").nth(1).press("End")
             look_until(tab, lambda _: page.tick(0.0) or task.headings[0] == np.pi)
+            task.headings[:] = 2 * np.pi - 1
+            shown = tab.get_by_role("slider").nth(1)
+            until(tab, page, lambda: shown.get_attribute("aria-valuenow") == "-57")
 
 
 def test_a_recorded_page_plays_from_a_file(tab, tmp_path):
@@ -159,3 +189,100 @@ def test_a_recorded_page_plays_from_a_file(tab, tmp_path):
     tab.set_viewport_size({"width": 270, "height": 340})
     tab.goto(path.as_uri())
     see_the_character_move(tab)
+    assert tab.title() == "Kinemimic"
+
+
+@pytest.mark.parametrize("gesture", ["click", "tap"])
+def test_the_scrubber_agrees_with_the_pose_over_a_slow_link(tab, humanoid, stock_clip, gesture):
+    clip = stock_clip("walk")
+    playback = ClipPlayback(humanoid, [clip], 1 / 30)
+    tab.set_viewport_size({"width": 600, "height": 400})
+    with serving("127.0.0.1", 0) as server, delayed(server, 0.6) as port:
+        page, slider = ClipPage(server, playback), tab.get_by_role("slider").last
+
+        def shown():
+            return float(slider.get_attribute("aria-valuenow"))
+
+        tab.goto(f"http://127.0.0.1:{port}")
+        until(tab, page, lambda: slider.count() and shown() > 0)
+        track = tab.locator(".mantine-Slider-track").last.bounding_box()
+        for _ in range(3):  # these are still on their way at the gesture
+            page.tick(0.11)
+            tab.wait_for_timeout(50)
+        point = track["x"] + 0.75 * track["width"], track["y"] + track["height"] / 2
+        (tab.mouse.click if gesture == "click" else tab.touchscreen.tap)(*point)
+        until(tab, page, lambda: tab.get_by_role("button", name="Play").count())
+        time = playback.advance(0).time
+        assert time == pytest.approx(0.75 * clip.seconds, abs=0.05)
+        until(tab, page, lambda: tab.get_by_text(f"{time:.3f} s").count() and shown() == time)
+
+
+def test_a_push_is_drawn_and_a_reset_brings_the_character_back_into_view(tab):
+    def purple(picture):
+        return np.minimum(picture[..., 0], picture[..., 2]) - picture[..., 1] > 50
+
+    def press(name, role="button"):
+        tab.get_by_role(role, name=name, exact=True).dispatch_event("click")
+
+    policy = kinemimic.load_policy("data/policies/humanoid3d_walk.pt")
+    with serving("127.0.0.1", 0) as server, closing(Simulation(policy, True, 1, 0)) as simulation:
+        page = PolicyPage(server, simulation)
+        page.tick(8.0)
+        tab.goto(f"http://127.0.0.1:{server.get_port()}")
+        assert not purple(look_until(tab, lambda picture: blue(picture).sum() > 500)).any()
+        press("Push")
+        look_until(tab, lambda picture: page.tick(0.0) or purple(picture).sum() > 30)
+        page.tick(5.0)
+        look_until(tab, lambda picture: not purple(picture).any())
+        assert simulation.falls == 0
+
+        tab.get_by_role("checkbox").first.dispatch_event("click")  # Follow
+        look_until(tab, lambda picture: page.tick(1.0) or not blue(picture).any())
+        press("Reset")
+        look_until(tab, lambda picture: page.tick(0.0) or blue(picture).sum() > 500)
+
+
+def test_on_a_phone_the_whole_character_is_above_the_panel_and_takes_touch(tab):
+    tab.set_viewport_size({"width": 360, "height": 640})
+    policy = kinemimic.load_policy("data/policies/amp_target_humanoid3d_walk.pt")
+    with serving("127.0.0.1", 0) as server, closing(Simulation(policy, True, 1, 0)) as simulation:
+        page = PolicyPage(server, simulation)
+        page.tick(0.0)
+        tab.goto(f"http://127.0.0.1:{server.get_port()}")
+        look_until(tab, lambda picture: blue(picture).sum() > 500)
+        view, panel = (
+            tab.locator(each).first.bounding_box() for each in ("canvas", ".mantine-Paper-root")
+        )
+        assert 300 < view["height"] <= panel["y"] + 1
+        rows = np.flatnonzero(blue(canvas(tab, view)).any(axis=1))
+        assert 0 < rows[0] < rows[-1] - 150 < view["height"] - 160
+        tab.touchscreen.tap(60, view["height"] - 30)
+        until(tab, page, lambda: simulation.steering.is_commanded)
+        tab.get_by_role("button", name="Pause").tap()
+        until(tab, page, lambda: tab.get_by_role("button", name="Play").count())
+
+
+def test_a_run_that_has_not_begun_is_waited_for_in_private(tab, tmp_path, save_policy):
+    with playing("--model_files", tmp_path / "later") as address:
+        tab.goto(address)
+        tab.get_by_text(f"Waiting for the first policy of {tmp_path / 'later'}").wait_for()
+        assert tab.locator(".tabler-icon-adjustments").count() == 1  # its neighbour, as a control
+        assert tab.locator(".tabler-icon-share").count() == 0
+        save_policy(tmp_path / "later" / POLICY_NAME, samples=7000)
+        tab.get_by_text("7,000 samples").wait_for()
+
+
+def test_a_folder_of_policies_offers_each(tab, tmp_path, save_policy):
+    (tmp_path / "a_damaged.pt").write_bytes(b"no policy")
+    save_policy(tmp_path / "b_walk.pt", samples=1000)
+    save_policy(tmp_path / "c_run" / POLICY_NAME, "run", samples=2000)
+    with playing("--model_files", tmp_path) as address:
+        tab.goto(address)
+        tab.get_by_text("a_damaged.pt: truncated").wait_for()
+        for before, name, text in (
+            ("a_damaged.pt", "b_walk.pt", "1,000"),
+            ("b_walk.pt", "c_run", "2,000"),
+        ):
+            tab.locator(f'input[value="{before}"]:visible').click()
+            tab.get_by_role("option", name=name).dispatch_event("click")
+            tab.get_by_text(f"{text} samples").wait_for()

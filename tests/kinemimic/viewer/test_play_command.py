@@ -7,6 +7,7 @@ import pytest
 from PIL import Image, ImageSequence
 
 from kinemimic.cli import main
+from kinemimic.viewer.server import serving
 
 WALK = ["--motion_file", "data/motions/humanoid3d_walk.txt"]
 SMALL = ["--record_size", "64", "48"]
@@ -110,3 +111,14 @@ def test_deepmimics_play_motion_files_play(character, corpus, tmp_path, monkeypa
     assert main([*words, "--record", str(tmp_path / "a.gif"), *SMALL]) == 0
     with Image.open(tmp_path / "a.gif") as gif:
         assert gif.n_frames == 3
+
+
+def test_a_browser_cannot_ask_for_a_public_tunnel(monkeypatch):
+    monkeypatch.setattr("viser._viser.ViserTunnel", lambda *_: pytest.fail("it opened a tunnel"))
+    with serving("127.0.0.1", 0) as server:
+        assert server.request_share_url() is None
+
+
+def test_recording_a_folder_of_policies_lists_them(capsys):
+    assert main(["play", "--model_files", "data/policies", "--record", "a.gif"]) == 2
+    assert "data/policies/humanoid3d_backflip.pt" in capsys.readouterr().err

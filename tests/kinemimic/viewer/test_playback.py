@@ -11,6 +11,7 @@ from env.spec import InputError
 from kinemimic.cli import main
 from kinemimic.config import Arguments
 from kinemimic.policies import POLICY_NAME, load_policy
+from kinemimic.viewer.page import PUSH_NEWTONS
 from kinemimic.viewer.playback import ClipPlayback
 from kinemimic.viewer.run_watcher import open_source, same_scene
 from kinemimic.viewer.simulation import Simulation
@@ -139,3 +140,12 @@ def test_a_run_folder_gives_each_policy_once_and_outlives_a_bad_one(tmp_path, sa
     assert same_scene(first.scene, second.scene)
     save_policy(path, "run")
     assert not same_scene(first.scene, watcher.poll().scene)
+
+
+def test_the_shipped_walk_recovers_from_the_default_push():
+    keys = {"model_files": "data/policies/humanoid3d_walk.pt"}
+    with closing(Simulation(load_policy(Arguments.from_keywords(keys)), True, 1, 0)) as simulation:
+        for _ in range(8):  # an eighth of a cycle later each time
+            simulation.push(0, np.pi, PUSH_NEWTONS)
+            simulation.advance(3.125 * simulation.clips[0].seconds)
+        assert simulation.falls == 0
