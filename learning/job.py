@@ -103,7 +103,8 @@ def learns_in_bfloat16(agent: AgentSettings, run: RunSettings, device: torch.dev
     if run.precision != "auto":
         return run.precision == "bfloat16"
     is_wide = max((*agent.actor_layers, *agent.critic_layers, 0)) >= _BFLOAT16_WIDTH
-    return device.type == "cpu" and is_wide and torch.cpu._is_avx512_bf16_supported()
+    has_it = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)  # a private name
+    return device.type == "cpu" and is_wide and has_it()
 
 
 def envs_per_actor(agent: AgentSettings, run: RunSettings, actors: int, is_vectorized: bool) -> int:
