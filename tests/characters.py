@@ -23,7 +23,7 @@ def odd_creature(seed=0):
     ]
 
     def placement(reach):
-        turn = Rotation.random(rng=rng).as_quat(scalar_first=True)
+        turn = Rotation.random(None, rng).as_quat(scalar_first=True)
         return {"offset": rng.uniform(-reach, reach, 3).tolist(), "rotation": turn.tolist()}
 
     joints = [

@@ -29,7 +29,7 @@ Warn = Callable[[str], None]
 MAX_JOINTS = 128
 _NAMED_KEYS = 10
 MAX_DESCRIPTION_BYTES = 2**22  # of a character, a controller, a terrain or an agent
-AnyCase = BeforeValidator(lambda word: word.lower() if isinstance(word, str) else word)
+AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
 
 
 class Entry(BaseModel):

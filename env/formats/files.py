@@ -58,7 +58,7 @@ def read_json(path: Path) -> dict[str, Any]:
     except json.JSONDecodeError as error:
         raise InputError(
             f"{path}, line {error.lineno}: not valid JSON ({error.msg}); "
-            "the file may be truncated or of another kind"
+            "the file may be truncated, of another kind, or have a comment or a trailing comma"
         ) from None
     except ValueError:  # Python's own limit
         raise InputError(f"{path}: a number has thousands of digits; the file is damaged") from None

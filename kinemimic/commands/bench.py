@@ -99,7 +99,8 @@ def _report(data: dict[str, Any]) -> str:
         ("whole training", one["samples_per_second"]),
         ("peer: pybullet_envs.deep_mimic", peer),
     ):
-        lines.append(f"  {name:32}{rate:10,.0f}{rate / engine:11.0%}{rate / peer:8.1f}")
+        against = "-" if math.isnan(peer) else f"{rate / peer:.1f}"
+        lines.append(f"  {name:32}{rate:10,.0f}{rate / engine:11.0%}{against:>8}")
     if math.isnan(peer):
         lines[-1] = "  The peer needs PyBullet, and was not measured"
     lines += [

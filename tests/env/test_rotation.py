@@ -4,7 +4,7 @@ from scipy.spatial.transform import Rotation
 from env import rotation, vectors
 
 RNG = np.random.default_rng(0)
-A, B = Rotation.random(200, rng=RNG), Rotation.random(200, rng=RNG)
+A, B = Rotation.random(200, RNG), Rotation.random(200, RNG)
 VECTORS = RNG.normal(size=(200, 3))
 
 

@@ -36,6 +36,7 @@ def inspect(folder, capsys):
 
 def test_keys_that_deepmimic_does_not_define_are_problems(inspect, walk):
     assert inspect(walk | {"cycleSyncRootPos": True, "RightJoints": [3]})["problems"] == []
+    assert inspect(walk | {"Loop": " Wrap "})["loop"] == "wrap"
     first, second = inspect({"Looping": "wrap", "FPS": 30, "Frames": walk["Frames"]})["problems"]
     assert first.endswith("the key FPS is passed over; DeepMimic does not define it")
     assert second.endswith("the key Looping is passed over; did you mean Loop?")

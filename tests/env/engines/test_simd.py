@@ -36,7 +36,7 @@ def random_tree(seed):
     rng = np.random.default_rng(seed)
 
     def placement(reach):
-        turn = Rotation.random(rng=rng).as_quat(scalar_first=True)
+        turn = Rotation.random(None, rng).as_quat(scalar_first=True)
         return {"offset": rng.uniform(-reach, reach, 3).tolist(), "rotation": turn.tolist()}
 
     def part(index):
@@ -93,7 +93,7 @@ def test_accelerations_are_mujocos_on_random_trees_and_states(seed, as_a_robot):
         ours.pd_horizon = 0.0
         for link, joint, body in zip(ours.model.links, tree.joints, bodies, strict=True):
             if joint.kind == "revolute":
-                link["axis"] = Rotation.random(rng=rng).apply([1, 0, 0])
+                link["axis"] = Rotation.random(None, rng).apply([1, 0, 0])
                 link["armature"] = rng.uniform(0, 0.1)
                 model.jnt_axis[model.body_jntadr[body]] = link["axis"]
                 model.dof_armature[model.body_dofadr[body]] = link["armature"]
@@ -172,7 +172,7 @@ def test_a_round_body_that_skids_ends_up_rolling_at_the_textbooks_speed(shape, s
 @pytest.mark.parametrize("mass", [0.1, 500.0])
 def test_a_dropped_body_rests_on_the_floor_and_not_in_it(shape, mass):
     body = solid(shape, mass=mass)
-    pose = resting(body, 6, Rotation.random(6, rng=0).as_quat(scalar_first=True))
+    pose = resting(body, 6, Rotation.random(6, 0).as_quat(scalar_first=True))
     pose[:, 1] += 0.3
     state = run(started(body, pose), pose, 90)
     assert np.abs(state.clearances).max() < 5e-4
