@@ -97,7 +97,7 @@ def try_on(policy: Policy, arguments: Arguments) -> tuple[Scene, list[str]]:
 def open_policy(path: Path, arguments: Arguments) -> Policy:
     """A policy in the scene that its file describes. `arguments` fill in what a file lacks."""
     if path.is_dir() and (names := [str(each) for each in policies_in(path)]):
-        raise InputError(f"{path} is a folder of policies; name one: {', '.join(names):.1000}")
+        raise InputError(f"{path} has no {POLICY_NAME}; name one of: {', '.join(names):.1000}")
     path = path / POLICY_NAME if path.is_dir() else path
     refuse_other_formats(path)
     if prefix := checkpoints.find_prefix(path):

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tomllib
 
+import numba
 import numpy as np
 import onnx
 import pytest
@@ -82,6 +83,7 @@ def test_without_pybullet_what_needs_it_says_how_to_get_it(monkeypatch, capsys, 
         assert "conda install -c conda-forge pybullet" in capsys.readouterr().err
 
 
+@pytest.mark.skipif(not hasattr(numba.config, "CACHE_LOCATOR_CLASSES"), reason="an older Numba")
 def test_kernels_run_where_nothing_can_be_cached():
     script = "import logging; logging.basicConfig(level='INFO')\n"
     script += "from env import kinematics, renderer; from tests.characters import odd_creature\n"

@@ -43,7 +43,8 @@ class LogWriter:
         fields = {"_".join(key.split()): _spell(value) for key, value in row.items()}
         new = [key for key in fields if key not in self._columns and key != VERSION_COLUMN]
         with self._stopping_the_run():
-            if new or not self.path.exists() or not self.path.stat().st_size:  # or it was cleared
+            is_cleared = not (self.path.exists() and self.path.stat().st_size)
+            if new or (is_cleared and self.path.parent.is_dir()):  # with the folder went its lock
                 rows = self._read(math.inf)
                 self._columns += new
                 self._rewrite(rows)
