@@ -103,7 +103,7 @@ def measure(folder: Path) -> dict[str, Any]:
         for run, result in zip(unscored, scores, strict=True):
             record(f"eval {run.name}", result)
     if "bench" not in results:
-        record("bench", kinemimic("bench", "--bench_seconds", 8, "--bench_samples", 1_000_000))
+        record("bench", kinemimic("bench", "--bench_seconds", 5, "--bench_samples", 1_000_000))
     return results
 
 
