@@ -40,7 +40,7 @@ class EpisodeSettings(Settings):
 
     fall_contact_bodies: BodyIds | None = None
     """Bodies whose contact with the ground is a fall. Unset: those that --character_files
-    marks or, without that key or any marks, those that each clip keeps off the ground."""
+    marks, if the clip allows; else those that each clip keeps off the ground."""
     enable_char_contact_fall: bool = True
     """Whether such contact counts as a fall."""
     enable_fall_end: bool = True

@@ -39,17 +39,15 @@ def settle(scene: Scene, arguments: Arguments, stored: Scene | None) -> Scene:
             episode = episode.model_copy(update={"enable_char_contact_fall": True})
         clips = tuple(replace(clip, fall_bodies=None) for clip in scene.clips)
         return replace(scene, clips=clips, episode=episode)
-    if stored:
-        is_kept = all(getattr(episode, key) == getattr(stored.episode, key) for key in KEYS)
-        if has_stored_clips and is_kept:
-            return scene
-    elif (
-        "character_files" in arguments and scene.fall_bodies.any() and not replaces_clip(arguments)
-    ):
-        return scene  # with the bodies that the character marks
-    scene = from_clips(scene)
-    _announce(scene)
-    return scene
+    is_kept = stored and all(getattr(episode, key) == getattr(stored.episode, key) for key in KEYS)
+    if has_stored_clips and is_kept:
+        return scene
+    derived, marks = from_clips(scene), scene.fall_bodies
+    has_marks = "character_files" in arguments and not stored and marks.any()
+    if has_marks and derived.fall_bodies[marks].all() and not replaces_clip(arguments):
+        return scene  # no clip needs the ground for a body that the character marks
+    _announce(derived)
+    return derived
 
 
 def from_clips(scene: Scene) -> Scene:

@@ -60,6 +60,11 @@ def test_the_same_keys_give_the_same_falls_wherever_they_stand(fall_bodies, keys
         assert fall_bodies(*places) == wanted, places
 
 
+def test_a_characters_marks_give_way_to_a_clip_that_lies_on_them(fall_bodies):
+    keys = f"--motion_file {clip('roll')} {HUMANOID}"
+    assert fall_bodies(keys, "") == fall_bodies("", keys) == []
+
+
 def test_an_arg_files_falls_are_for_its_own_clip_only(fall_bodies, tmp_path):
     in_file = f"--motion_file {clip('walk')} --fall_contact_bodies 2 {HUMANOID}"
     assert fall_bodies(in_file, f"--motion_file {clip('cartwheel')}") == ALL_BUT_ENDS
