@@ -21,7 +21,6 @@ _SEAM_HEIGHT_M, _SEAM_RAD = 0.03, 0.65
 _DIP_M, _SUNK_M = 0.08, 0.03  # under the floor in one frame, and in every frame
 _HOVER_M = 0.1  # above it in every frame
 _PAST_LIMIT_RAD = 0.1
-_Z_UP_TO_Y_UP = np.array([0.5**0.5, -(0.5**0.5), 0.0, 0.0])
 
 _TOUCHING_M, _REACHING_M, _LYING_M = 0.01, 0.08, 0.15
 
@@ -97,14 +96,14 @@ def _misread(character: Character, clip: Clip) -> Problem | None:
     if parts.size and parts[..., 3].mean() > max(0.7, 2 * parts[..., 0].mean()):
         message = "the quaternions seem to be x, y, z, w, but their order must be w, x, y, z"
         return Problem("quaternion_order", message, fatal=True)
+    low = kinematics.forward(character, clip.poses).clearances.min(axis=1)  # (frames,) heights
+    if np.median(np.abs(low)) <= _HOVER_M:
+        return None
     turned = clip.poses.copy()
-    turned[:, :3] = rotation.rotate(_Z_UP_TO_Y_UP, turned[:, :3])
-    turned[:, 3:7] = rotation.multiply(_Z_UP_TO_Y_UP, turned[:, 3:7])
-    low, turned_low = (
-        kinematics.forward(character, poses).clearances.min(axis=1)
-        for poses in (clip.poses, turned)
-    )  # (frames,) the lowest point's height
-    fits_turned = np.median(np.abs(low)) > _HOVER_M > 2 * np.median(np.abs(turned_low))
+    turned[:, :3] = rotation.rotate(rotation.Z_TO_Y, turned[:, :3])
+    turned[:, 3:7] = rotation.multiply(rotation.Z_TO_Y, turned[:, 3:7])
+    turned_low = kinematics.forward(character, turned).clearances.min(axis=1)
+    fits_turned = 2 * np.median(np.abs(turned_low)) < _HOVER_M
     # Turning a clip that merely hovers can put its flank on the floor by chance.
     is_taller = np.median(turned[:, 1] - turned_low) > np.median(clip.poses[:, 1] - low)
     if fits_turned and (is_taller or np.median(low) < 0):

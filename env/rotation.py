@@ -10,6 +10,7 @@ from env import vectors as v
 from env.compiling import CAN_CACHE
 from env.spec import Array
 
+Z_TO_Y = np.array([0.5**0.5, -(0.5**0.5), 0.0, 0.0])  # a quarter turn about X
 _CONJUGATE = np.array([1.0, -1.0, -1.0, -1.0])
 
 

@@ -65,7 +65,7 @@ def main(words: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except MemoryError as error:
-        return launch.fail(RunError(f"out of memory: {error or 'ask for less'}"))
+        return launch.fail(RunError(f"out of memory: {str(error) or 'ask for less'}"))
     except Exception as error:
         if isinstance(error, OSError) and error.filename:
             return launch.fail(InputError(f"{error.filename}: {error.strerror}"))

@@ -19,7 +19,7 @@ from env.spec import Array, InputError
 from kinemimic.config import Arguments
 from kinemimic.deepmimic import checkpoints
 from kinemimic.logs import LOG_NAME
-from kinemimic.scenes import build_scene, load_character, on_an_installed_engine, same_clips
+from kinemimic.scenes import build_scene, load_character, on_an_installed_engine
 from learning.inference import Inference, LocalInference
 from learning.models.policy_file import read_policy
 from learning.networks import Model
@@ -76,7 +76,7 @@ def fit_policy(arguments: Arguments) -> Policy:
         if policy.scene.task.scene == "imitate" and scene.task.scene.endswith("_amp"):
             misfits.append("to train a style policy from it, give it as --teacher_file")
         raise InputError(f"{policy.path} does not fit this environment: {'; '.join(misfits)}")
-    for clip in () if same_clips(scene.clips, policy.scene.clips) else scene.clips:
+    for clip in () if scene.clips is policy.scene.clips else scene.clips:
         for problem in clip_checks.check_clip(scene.character, clip):
             if problem.fatal:  # it may still be watched
                 log.warning("%s: %s", clip.name, problem.message)

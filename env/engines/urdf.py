@@ -11,13 +11,12 @@ from env import rotation
 from env.character import Body, Character
 from env.spec import Array
 
-_Z_TO_Y = np.array([0.5**0.5, -(0.5**0.5), 0.0, 0.0])  # URDF's capsules and cylinders lie along Z
-
 
 def inertial_rotation(body: Body) -> Array:
     """The rotation, in its joint's frame, of a body's URDF shape and inertial frame."""
     own = np.array(body.rotation)
-    return rotation.multiply(own, _Z_TO_Y) if body.shape in ("capsule", "cylinder") else own
+    lies_along_z = body.shape in ("capsule", "cylinder")  # in URDF
+    return rotation.multiply(own, rotation.Z_TO_Y) if lies_along_z else own
 
 
 def to_urdf(character: Character) -> bytes:

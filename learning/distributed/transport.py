@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import logging
 import os
-import socket
 import time
 import warnings
 from collections.abc import Callable
@@ -220,7 +219,6 @@ def connect() -> Group:
             f"sees {MPI.COMM_WORLD.size}: they come from different MPIs. Use --num_workers, or "
             "the mpiexec beside this Python; for a cluster's own MPI, pip uninstall mpich"
         )
-    world, here = MpiGroup(MPI.COMM_WORLD), socket.gethostname()
-    places = enumerate(world.share((here, os.getpid())))
-    _neighbours.update({rank: process for rank, (host, process) in places if host == here})
+    world = MpiGroup(MPI.COMM_WORLD)
+    _neighbours.update(world.same_host().share((world.rank, os.getpid())))
     return world
