@@ -1,0 +1,117 @@
+# Kinemimic's PPO agent, and its defaults. Copy it, change it, and give it as --agent_files.
+version: 1
+
+# The learning algorithm: ppo, amp, awr, cacla, reinforce, or one that you registered.
+algorithm: ppo
+# Widths of the actor's hidden layers.
+actor_layers: [128, 128]
+# Widths of the critic's hidden layers.
+critic_layers: [128, 128]
+# Nonlinearity of the networks.
+activation: elu
+# Size of the state of a GRU that gives the policy a memory; 0 for none.
+recurrent_size: 0
+# Critics in the pool, whose mean is the value.
+critic_count: 1
+# Bins over which each critic predicts a distribution of returns; 0 for a single number.
+value_bins: 0
+# Let the scene's goal scale and shift each hidden layer, as in DeepMimic's task agents.
+gated: false
+# The actor's last weights start uniform within plus or minus this.
+actor_output_scale: 0.01
+# soap (Adam in each layer's own eigenbasis), adam, or momentum (SGD).
+optimizer: soap
+# The actor's step size; where --target_kl is set, its first value.
+actor_stepsize: 0.0008
+# The critic's step size.
+critic_stepsize: 0.001
+# Decay of the actor's running mean of gradients.
+actor_momentum: 0.9
+# The same for the critic.
+critic_momentum: 0.9
+# Weight of half the sum of the actor's squared weights in its loss.
+actor_weight_decay: 0.0
+# The same for the critic.
+critic_weight_decay: 0.0
+# Each network's gradient is scaled down to at most this norm.
+max_gradient_norm: 1.0
+# The actor's step size follows this KL divergence per iteration. Unset: it stays fixed.
+target_kl: 0.25
+# By the end of the budget, the target KL and the critic's step size fall to this share.
+final_stepsize_share: 0.15
+# Discount per control step.
+discount: 0.97
+# Lambda of the TD(lambda) returns.
+td_lambda: 0.75
+# Value of reaching the end of a clip, as a share of the largest return. DeepMimic's is 0.
+success_value: 1.0
+# Samples per iteration, over all ranks.
+batch_size: 4096
+# Samples per gradient step, over all learners.
+minibatch_size: 512
+# Passes over each batch.
+epochs: 3
+# PPO's bound on the change of an action's probability.
+ratio_clip: 0.6
+# Bound on standardized advantages.
+advantage_clip: 4.0
+# ppo and amp: divide each advantage by the size that is usual in its state.
+level_advantages: true
+# Weight of the loss on the size of mean actions, which keeps idle joints from drifting.
+action_weight: 0.05
+# Weight of the loss on mean actions outside their bounds.
+action_bound_weight: 0.0
+# Factor on the critic's loss, which is on returns scaled into [0, 1].
+critic_loss_scale: 1.0
+# Steps that the playback memory holds, over all learners; never less than one batch.
+memory_size: 65536
+# Samples of the INIT stage, on which offset-scale is first fitted.
+init_samples: 4096
+# Offset-scale goes on being fitted until this many samples.
+normalizer_samples: 0
+# Iterations of the PRETRAIN stage, which fits the critic alone.
+pretrain_iterations: 1
+# Deviation of the exploration noise at first, in units of the action's scale.
+noise_start: 0.35
+# The same at the end of the schedule.
+noise_end: 0.08
+# Let the policy move noise between joints; the schedule sets their geometric mean.
+learn_noise_shape: true
+# Share of steps that explore, at first. The others take the mean action.
+exploration_rate_start: 1.0
+# The same at the end of the schedule.
+exploration_rate_end: 1.0
+# Factor on the noise while collecting, at first. It is not saved with the policy.
+temperature_start: 1.0
+# The same at the end of the schedule.
+temperature_end: 1.0
+# Samples over which the schedules run, if the budget does not end first.
+schedule_samples: null
+# awr and cacla: iterations between refreshes of the critics' frozen copies.
+target_interval: 1
+# awr and cacla: discount the rewards, or subtract their running average.
+reward_mode: discounted
+# awr: an action's weight is the exponential of its standardized advantage over this.
+awr_temperature: 1.0
+# amp: widths of the discriminator's hidden layers.
+discriminator_layers: []
+# amp: its last weights start uniform within plus or minus this.
+discriminator_output_scale: 0.1
+# amp: its step size.
+discriminator_stepsize: 0.0003
+# amp: decay of its running mean of gradients.
+discriminator_momentum: 0.9
+# amp: weight of half the sum of its squared weights in its loss.
+discriminator_weight_decay: 0.0005
+# amp: the same again, for its last layer alone.
+discriminator_logit_decay: 0.05
+# amp: batches that it replays from the playback memory each iteration.
+discriminator_epochs: 1
+# amp: weight of half its squared slope at the clips' motion, which keeps it smooth.
+gradient_penalty: 10.0
+# amp: that slope is taken at random points up to this share of the way to the policy's.
+penalty_reach: 0.0
+# amp: the largest style reward.
+style_reward_scale: 1.0
+# amp: the task's share of the reward in a scene that has one; the rest is style.
+task_reward_share: 0.5
