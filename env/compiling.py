@@ -1,5 +1,6 @@
 """How kernels are compiled and cached."""
 
+import functools
 import hashlib
 import logging
 from collections.abc import Callable
@@ -16,9 +17,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # view of an array costs no reference count.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "fastmath": {"contract"}}
 
-# Numba's cache watches only a kernel's own file, and would keep the old code of what it calls.
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-_DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:8]
+_ROOT = Path(__file__).parent.parent
 
 
 def _can_cache() -> bool:
@@ -32,9 +31,20 @@ def _can_cache() -> bool:
 CAN_CACHE = _can_cache()
 
 
+@functools.cache
+def _digest(package: str) -> str:
+    """Numba's cache watches only a kernel's own file, and would keep the old code of what it calls.
+    A kernel may call into its own package, those around that, and the top of `env`."""
+    folder = Path(*package.split("."))
+    folders = sorted({Path("env"), folder, *folder.parents[:-1]})
+    paths = [path for each in folders for path in sorted((_ROOT / each).glob("*.py"))]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:8]
+
+
 def kernel(function: Function) -> Function:
     """For a function that Python calls: compiled on first use, and cached on disk."""
-    function.__qualname__ += f"_{_DIGEST}"  # which names its files in the cache
+    package = function.__module__.rpartition(".")[0]
+    function.__qualname__ += f"_kernel_{_digest(package)}"  # which names its files in the cache
     return cast(Function, numba.njit(cache=CAN_CACHE, **_OPTIONS)(function))
 
 
@@ -54,7 +64,7 @@ class _Notice(event.Listener):
     is_said = False
 
     def on_start(self, started: event.Event) -> None:
-        if not self.is_said and started.data["dispatcher"].__qualname__.endswith(_DIGEST):
+        if not self.is_said and "_kernel_" in started.data["dispatcher"].__qualname__:
             self.is_said = True
             logging.getLogger("kinemimic").info(
                 "Compiling kernels for this machine, which takes up to a minute and is done %s",

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from env.spec import InputError as InputError
     from env.spec import RunError as RunError
     from env.spec import Step as Step
+    from env.tasks.base import StepOutcome as StepOutcome
     from env.tasks.base import Task as Task
     from env.tasks.base import Verdict as Verdict
     from env.tasks.imitate import Imitate as Imitate
@@ -25,28 +26,28 @@ if TYPE_CHECKING:
     from kinemimic.api import register_reward as register_reward
     from kinemimic.api import register_task as register_task
     from kinemimic.api import train as train
-    from kinemimic.policies import Policy as Policy
-    from kinemimic.scoring import Evaluation as Evaluation
-    from kinemimic.training import TrainingResult as TrainingResult
+    from kinemimic.config.policies import Policy as Policy
+    from kinemimic.evaluation.scoring import Evaluation as Evaluation
+    from kinemimic.training.run import TrainingResult as TrainingResult
     from learning.algorithms.base import Algorithm as Algorithm
 
 _NAMES = {
     "env.character_env": "CharacterEnv",
     "env.kinematics": "Kinematics",
     "env.spec": "Done EnvSpec InputError RunError Step",
-    "env.tasks.base": "Task Verdict",
+    "env.tasks.base": "Task StepOutcome Verdict",
     "env.tasks.imitate": "Imitate",
     "kinemimic.api": "make_env train load_policy evaluate "
     "register_reward register_task register_algorithm",
-    "kinemimic.policies": "Policy",
-    "kinemimic.scoring": "Evaluation",
-    "kinemimic.training": "TrainingResult",
+    "kinemimic.config.policies": "Policy",
+    "kinemimic.evaluation.scoring": "Evaluation",
+    "kinemimic.training.run": "TrainingResult",
     "learning.algorithms.base": "Algorithm",
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
 
 if any(name.startswith(("PMI", "OMPI_", "SLURM_STEP")) for name in os.environ):
-    importlib.import_module("kinemimic.script_ranks").end_job_on_exception()
+    importlib.import_module("kinemimic.training.script_ranks").end_job_on_exception()
 
 if not TYPE_CHECKING:  # a type checker would else accept any misspelt name
     __all__ = sorted(_HOMES)

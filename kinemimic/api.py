@@ -14,17 +14,18 @@ from env.scene import Mode, Scene
 from env.spec import InputError
 from env.tasks import reward
 from env.tasks.base import Task
-from kinemimic import cli, launch, scenes
-from kinemimic.agent_file import load_agent
-from kinemimic.config import Arguments
-from kinemimic.deepmimic import keys as deepmimic_keys
-from kinemimic.settings import SCENE_GROUPS, LaunchSettings, SeedSettings
+from kinemimic import cli
+from kinemimic.config import deepmimic_keys, scenes
+from kinemimic.config.agent_file import load_agent
+from kinemimic.config.settings import SCENE_GROUPS, LaunchSettings, SeedSettings
+from kinemimic.config.words import Arguments
+from kinemimic.training import launch
 from learning.distributed import transport
 
 if TYPE_CHECKING:  # these import torch, which an environment does not need
-    from kinemimic.policies import Policy
-    from kinemimic.scoring import Evaluation
-    from kinemimic.training import TrainingResult
+    from kinemimic.config.policies import Policy
+    from kinemimic.evaluation.scoring import Evaluation
+    from kinemimic.training.run import TrainingResult
     from learning.algorithms.base import Algorithm
 
 Entry = TypeVar("Entry")
@@ -44,7 +45,7 @@ def make_env(num_envs: int = 1, mode: Mode = "train", **keys: Any) -> CharacterE
 def train(**keys: Any) -> TrainingResult:
     """Run `kinemimic train`. Under mpiexec every rank must call this, and all get its result."""
     started = time.monotonic()
-    from kinemimic import training
+    from kinemimic.training import run
 
     try:
         with launch.agreeing_on_input():
@@ -56,7 +57,7 @@ def train(**keys: Any) -> TrainingResult:
                     f"num_workers is {wanted}, but a script cannot start ranks; "
                     f"run it as: mpiexec -n {wanted} python SCRIPT.py"
                 )
-        return transport.connect().broadcast(training.train(arguments, started))
+        return transport.connect().broadcast(run.train(arguments, started))
     except (launch.SharedInputError, transport.LauncherMismatchError):
         raise
     except BaseException:
@@ -66,14 +67,14 @@ def train(**keys: Any) -> TrainingResult:
 
 def load_policy(path: str | PathLike[str], **keys: Any) -> Policy:
     """A policy file, a run's folder or a DeepMimic checkpoint. `keys` change its scene."""
-    from kinemimic import policies
+    from kinemimic.config import policies
 
     return policies.load_policy(_arguments({**keys, "model_files": path}, _SCENE_KEYS))
 
 
 def evaluate(policy: Policy, episodes: int = 32, rand_seed: int = 0) -> Evaluation:
     """The scores that `kinemimic eval` gives."""
-    from kinemimic import scoring
+    from kinemimic.evaluation import scoring
 
     if episodes < 1:
         raise InputError(f"episodes is {episodes}, but must be at least 1")
@@ -116,7 +117,7 @@ def open_env(scene: Scene, num_envs: int, mode: Mode, seed: int | None) -> Chara
 
 def _scene(arguments: Arguments) -> Scene:
     if "model_files" in arguments:
-        from kinemimic import policies
+        from kinemimic.config import policies
 
         return policies.load_policy(arguments).scene
     scene = scenes.build_scene(arguments, None, load_agent(arguments))

@@ -14,11 +14,11 @@ from types import ModuleType
 from typing import Any
 
 from env.spec import InputError, RunError, Settings
-from kinemimic import launch
 from kinemimic.commands import COMMANDS, Outcome
-from kinemimic.config import Arguments, suggest
-from kinemimic.deepmimic import keys as deepmimic_keys
-from kinemimic.settings import LaunchSettings
+from kinemimic.config import deepmimic_keys
+from kinemimic.config.settings import LaunchSettings
+from kinemimic.config.words import Arguments, suggest
+from kinemimic.training import launch
 from learning import signals
 
 log = logging.getLogger("kinemimic")

@@ -10,11 +10,11 @@ from gymnasium.spaces import Box
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from env.renderer import Renderer
 from env.scene import Mode
 from env.spec import Array, Done, InputError
 from env.tasks.imitate import Imitate
 from kinemimic import api
+from kinemimic.viewer.renderer import Renderer
 
 ENV_ID = "Kinemimic-v0"
 _DEFAULT_CLIP = "data/motions/humanoid3d_walk.txt"

@@ -10,13 +10,13 @@ from typing import Literal, Protocol
 import numpy as np
 
 from env.spec import Array, Done, Step, VecEnv
-from learning import evaluation, signals
+from learning import signals
 from learning.agent import Agent, Collector
-from learning.evaluation import Score
 from learning.inference import Inference, Reply
 from learning.memory import Segments
 from learning.messages import Directive, Order, Stage, Tally
 from learning.rows import RowLayout
+from learning.score import Score, play_episodes
 from learning.timing import PhaseTimer
 
 Purpose = Literal["train", "pretrain", "drill", "teach", "test", "probe"]
@@ -48,7 +48,7 @@ class Workload:
     has_teacher: bool = False  # who acts until the TRAIN stage
 
 
-class _Lane:
+class _EnvBatch:
     """One batch of environments, with its episodes in progress."""
 
     def __init__(self, env: VecEnv, steps: int, hidden: Array) -> None:
@@ -69,7 +69,7 @@ class Actor:
     ) -> None:
         self._make_env, self._inference, self._workload = make_env, inference, workload
         self._agent, self._timer = Agent(rng), timer
-        self._lanes: list[_Lane] = []
+        self._lanes: list[_EnvBatch] = []
         self._purpose: Purpose | None = None
         self._test_envs: dict[Order, VecEnv] = {}
 
@@ -113,14 +113,14 @@ class Actor:
                 self._test_envs[order] = self._make_env(purpose, episodes)
             env = self._test_envs[order]
             env.rng = np.random.default_rng(self._workload.test_seed)
-            return evaluation.score(env, self._inference, signals.stop_requested), Tally()
+            return play_episodes(env, self._inference, signals.stop_requested), Tally()
 
     def close(self) -> None:
         self._close_lanes()
         for env in self._test_envs.values():
             env.close()
 
-    def _ask(self, lane: _Lane) -> Callable[[], Reply]:
+    def _ask(self, lane: _EnvBatch) -> Callable[[], Reply]:
         return self._inference.submit("policy", lane.observations, lane.hidden)
 
     def _prepare(self, directive: Directive) -> Batches:
@@ -137,7 +137,7 @@ class Actor:
                 env = self._make_env(purpose, count)
                 env.rng = self._agent.rng
                 env.anneal(directive.samples, directive.progress)
-                self._lanes.append(_Lane(env, batches.steps, self._inference.blank(count)))
+                self._lanes.append(_EnvBatch(env, batches.steps, self._inference.blank(count)))
         for lane in self._lanes:
             lane.env.anneal(directive.samples, directive.progress)
         self._agent.rate = directive.exploration.rate
@@ -149,7 +149,7 @@ class Actor:
             self._lanes.pop().env.close()
 
 
-def _carry_on(lane: _Lane, step: Step, sums: dict[str, float]) -> None:
+def _carry_on(lane: _EnvBatch, step: Step, sums: dict[str, float]) -> None:
     """Count the step, and restart the episodes that it ended."""
     rewards = np.where(np.isfinite(step.rewards), step.rewards, 0.0)
     sums["reward"] += float(rewards.sum())

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from env.spec import Array
-from learning.networks import Model
+from learning.networks.model import Model
 
 ModelName = Literal["policy", "critic"]
 

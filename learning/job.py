@@ -22,13 +22,13 @@ from learning.distributed.param_server import ParameterServer
 from learning.distributed.roles import Roles, assign_roles
 from learning.distributed.sync import SyncLink
 from learning.distributed.transport import Group, MpiGroup
-from learning.flat import FlatModel
 from learning.inference import Inference, LocalInference
 from learning.learner import Learner, Link
 from learning.log_row import SERVER_ROLE
 from learning.memory import PlaybackMemory
 from learning.messages import Order, Tally
-from learning.networks import Model
+from learning.networks.flat import FlatModel
+from learning.networks.model import Model
 from learning.rows import RowLayout
 from learning.schedule import Engines
 from learning.settings import AgentSettings, RunSettings

@@ -11,9 +11,9 @@ from torch import Tensor
 from env.spec import Array
 from learning.actor import Actors
 from learning.algorithms.base import Algorithm
-from learning.flat import FlatModel
 from learning.memory import PlaybackMemory
 from learning.messages import Directive, Order, Report, Stage, Tally
+from learning.networks.flat import FlatModel
 from learning.normalizer import Moments
 from learning.timing import PhaseTimer
 

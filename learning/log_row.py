@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 
-from learning.evaluation import Score, add_by_key
 from learning.messages import Directive, Report, Tally
+from learning.score import Score, add_by_key
 from learning.timing import PHASES
 
 SERVER_ROLE = "parameter server"  # mostly idle by design, so left out of the time shares

@@ -7,8 +7,8 @@ from enum import Enum, IntEnum
 from typing import Any
 
 from learning.agent import Exploration
-from learning.evaluation import Score, add_by_key
 from learning.normalizer import Moments
+from learning.score import Score, add_by_key
 
 
 class Stage(IntEnum):

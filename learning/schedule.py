@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import NamedTuple
 
-from learning.evaluation import Score
+from learning.score import Score
 from learning.settings import AgentSettings, RunSettings
 
 _MIN_ITERATIONS_BETWEEN_SCORES = 10

@@ -15,10 +15,10 @@ from env.spec import RunError
 from learning import log_row, signals
 from learning.agent import Exploration
 from learning.distributed.param_server import ParameterServer
-from learning.evaluation import Score
 from learning.messages import Directive, Order, Report, Stage, Tally
 from learning.normalizer import Moments
 from learning.schedule import Engines, Schedule, ScheduleState
+from learning.score import Score
 from learning.settings import AgentSettings, RunSettings
 
 log = logging.getLogger("kinemimic")

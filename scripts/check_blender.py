@@ -57,7 +57,7 @@ def main(clip_file: str, character_file: str = "data/characters/humanoid3d.txt")
     from env.formats.joint_tracks import plain_names
     from env.formats.motion_file import read_clip
     from env.motion import Motions
-    from kinemimic import resources
+    from kinemimic.config import resources
 
     character = read_character(resources.find(character_file))
     clip = replace(read_clip(resources.find(clip_file), character), loops=False)

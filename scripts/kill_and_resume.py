@@ -17,9 +17,9 @@ from pathlib import Path
 
 import psutil
 
-from kinemimic import launch
 from kinemimic.logs.reader import read_log
-from learning.checkpoint import Checkpoints
+from kinemimic.training import launch
+from learning.models.checkpoint import Checkpoints
 
 _PATIENCE = 120.0  # s
 

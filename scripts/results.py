@@ -20,9 +20,9 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from kinemimic import launch
 from kinemimic.logs import LOG_NAME
 from kinemimic.logs.reader import read_log
+from kinemimic.training import launch
 
 ROOT = Path(__file__).resolve().parent.parent
 POLICY = "agent0_model.pt"

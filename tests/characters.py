@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from env import kinematics
 from env.character import Body, Character, Joint
-from kinemimic import resources
+from kinemimic.config import resources
 
 
 def odd_creature(seed=0):

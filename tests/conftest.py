@@ -5,7 +5,7 @@ import pytest
 
 from env.formats.character_file import read_character
 from env.formats.motion_file import read_clip
-from kinemimic import resources
+from kinemimic.config import resources
 
 
 @pytest.fixture(scope="session")

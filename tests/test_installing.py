@@ -14,8 +14,8 @@ import pytest
 from packaging.requirements import Requirement
 
 from env.formats.motion_file import read_clip
-from kinemimic import resources
 from kinemimic.cli import main
+from kinemimic.config import resources
 from tests.env.test_clip_checks import ON_THE_FLOOR, UPRIGHT
 from tests.processes import ROOT, TINY, python
 

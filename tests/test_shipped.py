@@ -7,9 +7,9 @@ import pytest
 
 import kinemimic
 from env.settings import TaskSettings
-from kinemimic.agent_file import read_agent_file
 from kinemimic.cli import main
-from kinemimic.config import read_arg_file
+from kinemimic.config.agent_file import read_agent_file
+from kinemimic.config.words import read_arg_file
 from kinemimic.viewer.simulation import Simulation
 from learning.settings import AgentSettings
 from tests.processes import ROOT

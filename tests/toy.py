@@ -12,7 +12,7 @@ import torch
 from env.spec import Done, EnvSpec, Step, StyleSpec, VecEnv
 from learning import job
 from learning.distributed import transport
-from learning.networks import Model
+from learning.networks.model import Model
 from learning.settings import AgentSettings, RunSettings
 
 AGENT = {

@@ -17,13 +17,16 @@ Choice = TypeVar("Choice")
 
 
 @dataclass(frozen=True)
-class Verdict:
+class StepOutcome:
     """A task's judgement of one step. Every array is (envs,)."""
 
     rewards: Array  # in [0, 1]; the environment zeroes a fallen character's
     failed: Array  # a fall, or a failure of the task's own
     metrics: dict[str, Array] = field(default_factory=dict)  # `reward_*` are the reward's terms
     styles: Array | None = None  # as `Step.styles`
+
+
+Verdict = StepOutcome  # its first public name
 
 
 class Task(ABC):
@@ -50,7 +53,7 @@ class Task(ABC):
         """(envs, pose) the PD targets for the next step."""
 
     @abstractmethod
-    def advance(self, state: Kinematics, fallen: Array) -> Verdict:
+    def advance(self, state: Kinematics, fallen: Array) -> StepOutcome:
         """Move on by one control step, and judge the `state` that it led to."""
 
     def fall_bodies(self) -> Array:

@@ -11,9 +11,9 @@ from env.kinematics import Kinematics
 from env.scene import Mode, Scene
 from env.spec import Array
 from env.tasks import reward
-from env.tasks.base import Verdict, choose
+from env.tasks.assistive_force import AssistiveForce
+from env.tasks.base import StepOutcome, choose
 from env.tasks.clip_task import ClipTask
-from env.tasks.helping_hand import HelpingHand
 
 _REMEMBERED_FAILURES = 256
 _RUN_UP = (0.2, 1.0)  # seconds before a failure at which a hard start begins
@@ -35,7 +35,7 @@ class Imitate(ClipTask):
         self._weights = reward.WEIGHTS | {name: term[0] for name, term in self._extra_terms.items()}
         # Each is a clip, and the times at which its episode started and failed.
         self._failures: deque[tuple[int, float, float]] = deque(maxlen=_REMEMBERED_FAILURES)
-        self._hand = HelpingHand(self.reference)
+        self._hand = AssistiveForce(self.reference)
         size = self.observe(self.reference.state, self.reference.everyone).shape[1]
         self.spec = replace(self.spec, observation_size=size)  # a subclass may observe more
 
@@ -64,7 +64,7 @@ class Imitate(ClipTask):
     def root_wrenches(self, state: Kinematics) -> Array | None:
         return self._hand.wrenches(state) if self._hand.ceiling else None
 
-    def advance(self, state: Kinematics, fallen: Array) -> Verdict:
+    def advance(self, state: Kinematics, fallen: Array) -> StepOutcome:
         settings, reference = self.settings, self.reference
         reference.advance(state.pose, settings.sync_char_root_pos, settings.sync_char_root_rot)
         wanted = reference.state
@@ -88,7 +88,7 @@ class Imitate(ClipTask):
                 self._hand.learn(failed)
         metrics = {f"reward_{name}": values for name, values in terms.items()}
         metrics["joint_error_cm"] = 100 * errors.joints
-        return Verdict(rewards, failed, metrics)
+        return StepOutcome(rewards, failed, metrics)
 
     def _before_a_failure(self, rng: np.random.Generator) -> tuple[int, float]:
         clip_id, start, time = self._failures[rng.integers(len(self._failures))]

@@ -11,7 +11,7 @@ from env import rotation
 from env.kinematics import Kinematics
 from env.scene import Mode, Scene
 from env.spec import Array
-from env.tasks.base import Verdict
+from env.tasks.base import StepOutcome
 from env.tasks.style import Style
 
 _LEAD = 1.0  # m, from a character to the marker of its heading
@@ -51,7 +51,9 @@ class Steering(Style):
         """Draw new goals for characters whose roots are at (ids, 3) `roots`."""
 
     @abstractmethod
-    def _judge(self, state: Kinematics, verdict: Verdict, travel: Array, expired: Array) -> Verdict:
+    def _judge(
+        self, state: Kinematics, verdict: StepOutcome, travel: Array, expired: Array
+    ) -> StepOutcome:
         """DeepMimic's reward. `travel` is (envs, 2) m/s: toward the goal, and to its side."""
 
     def start(
@@ -70,7 +72,7 @@ class Steering(Style):
             [super().observe(state, ids), np.cos(turns), -np.sin(turns), amounts]
         )
 
-    def advance(self, state: Kinematics, fallen: Array) -> Verdict:
+    def advance(self, state: Kinematics, fallen: Array) -> StepOutcome:
         step_seconds = self.reference.step_seconds
         velocities = (state.com[:, :3] - self._earlier.com[:, :3]) / step_seconds
         headings = self.aim(state, self.reference.everyone)[0]
@@ -129,7 +131,9 @@ class Heading(Steering):
         changed = ids[is_first | (rng.random(count) < settings.speed_change_prob)]
         self.speeds[changed] = rng.uniform(*settings.speed_range, len(changed))
 
-    def _judge(self, state: Kinematics, verdict: Verdict, travel: Array, expired: Array) -> Verdict:
+    def _judge(
+        self, state: Kinematics, verdict: StepOutcome, travel: Array, expired: Array
+    ) -> StepOutcome:
         rewards = np.exp(-self.settings.vel_reward_scale * self._shortfalls(travel) ** 2)
         rewards *= travel[:, 0] > 0
         errors = np.degrees(np.abs(np.arctan2(travel[:, 1], travel[:, 0])))
@@ -163,7 +167,9 @@ class Target(Steering):
         self.points[ids] = roots * (1.0, 0.0, 1.0) + distances * directions
         self._was_reached[ids] = False
 
-    def _judge(self, state: Kinematics, verdict: Verdict, travel: Array, expired: Array) -> Verdict:
+    def _judge(
+        self, state: Kinematics, verdict: StepOutcome, travel: Array, expired: Array
+    ) -> StepOutcome:
         settings, distances = self.settings, self.aim(state, self.reference.everyone)[1]
         is_there = distances < settings.target_succ_dist
         nearness = np.exp(-settings.pos_reward_scale * distances**2)

@@ -11,7 +11,7 @@ from env import kinematics, rotation
 from env.kinematics import Kinematics
 from env.scene import Mode, Scene
 from env.spec import Array, StyleSpec
-from env.tasks.base import Verdict
+from env.tasks.base import StepOutcome
 from env.tasks.clip_task import ClipTask
 from env.tasks.motion_features import MotionFeatures
 from env.tasks.time_warp import TimeWarp
@@ -74,7 +74,7 @@ class Style(ClipTask):
         is_endless = self.mode == "train" or self.goal_size
         return np.full(len(ids), np.inf) if is_endless else super().steps_to_finish(ids)
 
-    def advance(self, state: Kinematics, fallen: Array) -> Verdict:
+    def advance(self, state: Kinematics, fallen: Array) -> StepOutcome:
         settings, reference = self.settings, self.reference
         reference.advance(state.pose, settings.sync_char_root_pos, settings.sync_char_root_rot)
         styles = self._features(self._earlier, state)
@@ -86,7 +86,7 @@ class Style(ClipTask):
                 np.exp(-_ERROR_SCALE * errors),
                 {"warped_error_cm": 100 * growth},
             )
-        return Verdict(rewards, fallen, metrics, styles)
+        return StepOutcome(rewards, fallen, metrics, styles)
 
     def actions_for(self, targets: Array) -> Array:
         """(n, actions) that give these (n, pose) PD targets, in a layout of rotation vectors."""

@@ -6,9 +6,9 @@ import time
 
 import numpy as np
 
-from kinemimic import launch
-from kinemimic.config import Arguments
-from kinemimic.plan import make_plan
+from kinemimic.config.runs import make_plan
+from kinemimic.config.words import Arguments
+from kinemimic.training import launch
 from learning import job
 from learning.agent import Exploration
 from learning.distributed import transport

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from env.spec import RunError
-from kinemimic import launch
 from kinemimic.logs.reader import read_log
+from kinemimic.training import launch
 from learning.messages import Stage
 from learning.timing import PHASES
 

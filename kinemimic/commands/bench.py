@@ -10,10 +10,10 @@ from pydantic import Field
 
 from env.settings import EngineName
 from env.spec import InputError, Settings
-from kinemimic import launch
 from kinemimic.commands import Outcome, train
-from kinemimic.config import Arguments
-from kinemimic.settings import LaunchSettings
+from kinemimic.config.settings import LaunchSettings
+from kinemimic.config.words import Arguments
+from kinemimic.training import launch
 from learning.distributed import transport
 
 log = logging.getLogger("kinemimic")
@@ -39,7 +39,7 @@ def run(arguments: Arguments) -> Outcome:
         raise InputError("bench starts its own ranks: run it without mpiexec, with --num_workers")
     from env import engines
     from kinemimic.bench import jobs, simulation
-    from kinemimic.plan import make_plan
+    from kinemimic.config.runs import make_plan
     from learning import job
 
     words = _training_words(arguments)

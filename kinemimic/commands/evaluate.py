@@ -8,8 +8,8 @@ from pydantic import Field
 
 from env.spec import Settings
 from kinemimic.commands import Outcome
-from kinemimic.config import Arguments
-from kinemimic.settings import SCENE_GROUPS, SeedSettings
+from kinemimic.config.settings import SCENE_GROUPS, SeedSettings
+from kinemimic.config.words import Arguments
 
 
 class EvalSettings(Settings):
@@ -26,9 +26,9 @@ SETTINGS = (EvalSettings, *SCENE_GROUPS)
 
 def run(arguments: Arguments) -> Outcome:
     settings, seed = arguments.build(EvalSettings), arguments.build(SeedSettings).rand_seed or 0
-    from kinemimic.policies import load_policy
-    from kinemimic.push_sweep import sweep
-    from kinemimic.scoring import evaluate, under_the_rules
+    from kinemimic.config.policies import load_policy
+    from kinemimic.evaluation.push_sweep import sweep
+    from kinemimic.evaluation.scoring import evaluate, under_the_rules
 
     policy = load_policy(arguments)
     pushes = sweep(under_the_rules(policy)) if settings.push_sweep else {}

@@ -11,8 +11,8 @@ from pydantic import Field
 from env.formats.files import user_path
 from env.spec import InputError, Settings
 from kinemimic.commands import Outcome
-from kinemimic.config import Arguments
-from kinemimic.settings import SCENE_GROUPS, FileSettings, SeedSettings
+from kinemimic.config.settings import SCENE_GROUPS, FileSettings, SeedSettings
+from kinemimic.config.words import Arguments
 
 if TYPE_CHECKING:
     from env.character import Character
@@ -52,8 +52,8 @@ def run(arguments: Arguments) -> Outcome:
 
 def _export_policy(arguments: Arguments, out: Path) -> Outcome:
     from env.formats.files import write_file
-    from kinemimic.onnx_metadata import write_metadata
-    from kinemimic.policies import fit_policy
+    from kinemimic.config.policies import fit_policy
+    from kinemimic.policy.onnx_metadata import write_metadata
     from learning.models.onnx_writer import to_onnx
 
     policy = fit_policy(arguments)
@@ -66,8 +66,8 @@ def _export_policy(arguments: Arguments, out: Path) -> Outcome:
 
 
 def _export_simulation(arguments: Arguments, out: Path, seconds: float | None) -> Outcome:
-    from kinemimic.policies import load_policy
-    from kinemimic.rollout import simulate
+    from kinemimic.config.policies import load_policy
+    from kinemimic.evaluation.rollout import simulate
 
     policy = load_policy(arguments)
     episode = policy.scene.episode
@@ -86,9 +86,9 @@ def _export_simulation(arguments: Arguments, out: Path, seconds: float | None) -
 
 def _export_clip(arguments: Arguments, out: Path, seconds: float | None) -> Outcome:
     from env.formats.motion_file import read_clips
-    from kinemimic import resources
-    from kinemimic.rollout import replay
-    from kinemimic.scenes import load_character
+    from kinemimic.config import resources
+    from kinemimic.config.scenes import load_character
+    from kinemimic.evaluation.rollout import replay
 
     character, path = load_character(arguments), arguments.find("motion_file")
     clip, *others = read_clips(path, character, resources.find)

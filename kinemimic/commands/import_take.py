@@ -10,10 +10,10 @@ from pydantic import Field
 
 from env.formats.files import read_json, user_path, write_file
 from env.spec import InputError, Settings
-from kinemimic import resources
 from kinemimic.commands import Outcome
-from kinemimic.config import Arguments
-from kinemimic.settings import FileSettings
+from kinemimic.config import resources
+from kinemimic.config.settings import FileSettings
+from kinemimic.config.words import Arguments
 
 if TYPE_CHECKING:
     from env.character import Character
@@ -49,7 +49,7 @@ def run(arguments: Arguments) -> Outcome:
     from env.clip_checks import check_clip
     from env.formats.motion_file import write_clip
     from env.retarget.importer import Options, import_take
-    from kinemimic.take_picture import draw_comparison
+    from kinemimic.viewer.take_picture import draw_comparison
 
     if len(arguments.operands) != 1 or "out" not in arguments:
         raise InputError("import takes one BVH file and --out: import TAKE.bvh --out CLIP.txt")

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from env.spec import InputError, Settings
-from kinemimic import resources
 from kinemimic.commands import Outcome
-from kinemimic.config import Arguments
-from kinemimic.settings import SCENE_GROUPS
+from kinemimic.config import resources
+from kinemimic.config.settings import SCENE_GROUPS
+from kinemimic.config.words import Arguments
 
 
 class InspectSettings(Settings):
@@ -42,7 +42,7 @@ def _find_file(arguments: Arguments) -> Path:
 
 
 def _inspect_model(path: Path, arguments: Arguments, deterministic: bool) -> Outcome:
-    from kinemimic.model_report import report_model
+    from kinemimic.policy.model_report import report_model
 
     info = report_model(path, arguments, deterministic)
     facts = {
@@ -60,7 +60,7 @@ def _inspect_model(path: Path, arguments: Arguments, deterministic: bool) -> Out
 def _inspect_clips(path: Path, arguments: Arguments) -> Outcome:
     from env.clip_checks import check_clip, ground_contacts
     from env.formats.motion_file import read_clips
-    from kinemimic.scenes import load_character
+    from kinemimic.config.scenes import load_character
 
     character = load_character(arguments)
     errors: list[str] = []

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal
 from env.formats.files import user_path
 from env.spec import InputError, Settings
 from kinemimic.commands import Outcome
-from kinemimic.config import Arguments
+from kinemimic.config.words import Arguments
 
 if TYPE_CHECKING:
     from kinemimic.logs.run_log import RunLog

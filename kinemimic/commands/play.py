@@ -13,10 +13,10 @@ from pydantic import Field
 from env.formats.files import user_path
 from env.settings import PhysicsSettings, TaskSettings
 from env.spec import InputError, Settings
-from kinemimic import resources
 from kinemimic.commands import Outcome
-from kinemimic.config import Arguments
-from kinemimic.settings import SCENE_GROUPS, SeedSettings
+from kinemimic.config import resources
+from kinemimic.config.settings import SCENE_GROUPS, SeedSettings
+from kinemimic.config.words import Arguments
 
 if TYPE_CHECKING:
     from kinemimic.viewer.playback import ClipPlayback, Playback
@@ -82,7 +82,7 @@ def run(arguments: Arguments) -> Outcome:
 
 def _load_clip(arguments: Arguments) -> ClipPlayback:
     from env.formats.motion_file import read_clips
-    from kinemimic.scenes import load_character
+    from kinemimic.config.scenes import load_character
     from kinemimic.viewer.playback import ClipPlayback
 
     character = load_character(arguments)
@@ -91,7 +91,7 @@ def _load_clip(arguments: Arguments) -> ClipPlayback:
 
 
 def _simulate(arguments: Arguments, options: tuple[bool, float, int]) -> Playback:
-    from kinemimic.policies import load_policy
+    from kinemimic.config.policies import load_policy
     from kinemimic.viewer.simulation import Simulation
 
     return Simulation(load_policy(arguments), *options)

@@ -6,14 +6,14 @@ import time
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from kinemimic import launch
 from kinemimic.commands import Outcome
-from kinemimic.config import Arguments
-from kinemimic.settings import SCENE_GROUPS, LaunchSettings, TrainSettings
+from kinemimic.config.settings import SCENE_GROUPS, LaunchSettings, TrainSettings
+from kinemimic.config.words import Arguments
+from kinemimic.training import launch
 from learning.settings import AgentSettings, RunSettings
 
 if TYPE_CHECKING:
-    from kinemimic.training import TrainingResult
+    from kinemimic.training.run import TrainingResult
 
 SETTINGS = (LaunchSettings, TrainSettings, RunSettings, *SCENE_GROUPS, AgentSettings)
 
@@ -28,7 +28,7 @@ _ENDINGS = {
 def run(arguments: Arguments) -> Outcome:
     started = time.monotonic()
     with launch.importing_quickly():
-        from kinemimic.training import train
+        from kinemimic.training.run import train
 
     result = train(arguments, started)
     data = asdict(result) | {"model_file": result.model_file and str(result.model_file)}

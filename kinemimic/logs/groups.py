@@ -12,7 +12,7 @@ import yaml
 
 from env.formats.files import read_text
 from env.spec import InputError
-from kinemimic.config import MAX_SETTINGS_BYTES
+from kinemimic.config.words import MAX_SETTINGS_BYTES
 from kinemimic.logs import LOG_NAME
 from kinemimic.logs.run_log import RunLog
 

@@ -17,9 +17,9 @@ from matplotlib.ticker import EngFormatter
 
 from env.formats.files import write_file
 from env.spec import InputError
-from kinemimic.lettering import as_text
 from kinemimic.logs import LOG_NAME, PLOT_NAME
 from kinemimic.logs.groups import Group, group_seeds
+from kinemimic.logs.lettering import as_text
 from kinemimic.logs.reader import read_log
 from kinemimic.logs.run_log import TEST_COLUMNS, Column, RunLog, block_means
 from kinemimic.logs.summary import short_name

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import viser
 
-from env import look
-from kinemimic.viewer import panel
+from kinemimic.viewer import appearance, panel
 from kinemimic.viewer.goal_controls import GoalControls
 from kinemimic.viewer.live_slider import LiveSlider
 from kinemimic.viewer.playback import ClipPlayback, Frame, Playback
@@ -139,7 +138,11 @@ class PolicyPage(Page):
                 server, self._stage, simulation.steering, self._requests.append
             )
         self._ghost.visible = simulation.advance(0.0).reference_pose is not None
-        colors = {"simulated": look.BODY, "reference clip": look.GHOST, "goal": look.MARKER}
+        colors = {
+            "simulated": appearance.BODY,
+            "reference clip": appearance.GHOST,
+            "goal": appearance.MARKER,
+        }
         shown = True, self._ghost.visible, self._goal
         self._key.content = panel.key(dict(compress(colors.items(), shown)))
         self._deterministic = gui.add_checkbox("Deterministic", simulation.deterministic)

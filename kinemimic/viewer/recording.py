@@ -15,9 +15,9 @@ import numpy as np
 from PIL import Image
 
 from env.formats.files import write_file
-from env.renderer import Renderer
 from env.spec import Array, InputError, RunError
 from kinemimic.viewer.playback import Playback
+from kinemimic.viewer.renderer import Renderer
 
 MAX_GIF_PIXELS = 10**9  # all frames are in memory at once, a byte to a pixel
 _MAX_GIF_RATE = 50  # browsers slow a faster one down

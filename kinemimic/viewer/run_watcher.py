@@ -10,10 +10,10 @@ from pathlib import Path
 from env.formats.files import user_path
 from env.scene import Scene
 from env.spec import InputError
-from kinemimic.config import Arguments
-from kinemimic.deepmimic import checkpoints
-from kinemimic.policies import POLICY_NAME, Policy, load_policy, policies_in
-from kinemimic.scenes import same_clips
+from kinemimic.config.policies import POLICY_NAME, Policy, load_policy, policies_in
+from kinemimic.config.scenes import same_clips
+from kinemimic.config.words import Arguments
+from kinemimic.policy import deepmimic_policy as checkpoints
 
 log = logging.getLogger("kinemimic")
 

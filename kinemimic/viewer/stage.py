@@ -7,11 +7,12 @@ from collections.abc import Callable
 import numpy as np
 import viser
 
-from env import kinematics, look
+from env import kinematics
 from env.character import Character
 from env.engines.base import THROWN_BOX
 from env.shapes import body_mesh
 from env.spec import Array
+from kinemimic.viewer import appearance
 from kinemimic.viewer.playback import Frame
 
 _BOX_COLOR = (214, 84, 72)
@@ -28,7 +29,7 @@ class Stage:
 
     def __init__(self, server: viser.ViserServer, character: Character) -> None:
         self._server, self._character = server, character
-        self._stature = stature = look.stature(character)
+        self._stature = stature = appearance.stature(character)
         self._origin = np.zeros(3)  # the point on the floor that is drawn at the centre
         self._cuts = 0
         scene = server.scene
@@ -37,7 +38,7 @@ class Stage:
         scene.configure_default_lights(enabled=False)
         scene.add_light_hemisphere("/sky", ground_color=(170, 170, 180), intensity=2.0)
         scene.add_light_directional(
-            "/sun", intensity=2.2, cast_shadow=True, position=tuple(10 * look.TO_SUN)
+            "/sun", intensity=2.2, cast_shadow=True, position=tuple(10 * appearance.TO_SUN)
         )
         self._grid = scene.add_grid(
             "/floor",
@@ -51,34 +52,38 @@ class Stage:
             fade_distance=14 * stature,
             shadow_opacity=0.25,
         )
-        camera, target = server.initial_camera, look.camera_target(np.zeros(3), stature)
+        camera, target = server.initial_camera, appearance.camera_target(np.zeros(3), stature)
         camera.look_at, camera.fov = target, 0.55
-        camera.position = target + 3.2 * stature * look.TO_CAMERA
+        camera.position = target + 3.2 * stature * appearance.TO_CAMERA
 
         meshes = [body_mesh(joint.body)[:2] for joint in character.joints]
         self._bodies = [
             scene.add_mesh_simple(f"/character/{j}", *mesh, color=color, receive_shadow=False)
-            for j, (mesh, color) in enumerate(zip(meshes, look.body_colors(character), strict=True))
+            for j, (mesh, color) in enumerate(
+                zip(meshes, appearance.body_colors(character), strict=True)
+            )
         ]
         self._ghost = scene.add_frame("/ghost", show_axes=False, visible=False)
         self._ghost_bodies = [
             scene.add_mesh_simple(
                 f"/ghost/{j}",
                 *mesh,
-                color=look.GHOST,
-                opacity=look.GHOST_OPACITY,
+                color=appearance.GHOST,
+                opacity=appearance.GHOST_OPACITY,
                 cast_shadow=False,
                 receive_shadow=False,
             )
             for j, mesh in enumerate(meshes)
         ]
         self._box = scene.add_box("/box", _BOX_COLOR, THROWN_BOX.size, visible=False)
-        self._marker = scene.add_icosphere("/goal", look.MARKER_RADIUS, look.MARKER, visible=False)
+        self._marker = scene.add_icosphere(
+            "/goal", appearance.MARKER_RADIUS, appearance.MARKER, visible=False
+        )
         self._push = scene.add_frame("/push", show_axes=False, visible=False)
         self._arrow = scene.add_arrows(
             "/push/arrow",
             np.eye(3)[None, :2],
-            look.PUSH,
+            appearance.PUSH,
             shaft_radius=0.025,
             head_radius=0.07,
             head_length=0.14,
@@ -101,7 +106,7 @@ class Stage:
         poses, figures = [frame.pose], [self._bodies]
         if frame.reference_pose is not None and ghost != "hidden":
             poses.append(frame.reference_pose.copy())
-            poses[1][:3] += look.ghost_shift(self._stature) * (ghost == "beside")
+            poses[1][:3] += appearance.ghost_shift(self._stature) * (ghost == "beside")
             figures.append(self._ghost_bodies)
         state = kinematics.forward(self._character, np.array(poses))
         centre = state.com[0, :3] * (1.0, 0.0, 1.0)

@@ -10,7 +10,7 @@ from env.spec import EnvSpec, InputError
 from learning.algorithms.base import Metrics, Optimize
 from learning.algorithms.ppo import Ppo
 from learning.episodes import Episodes
-from learning.layers import linear_layers
+from learning.networks.layers import linear_layers
 from learning.settings import AgentSettings
 
 _LOSS_COLUMNS = ("Disc_Loss", "Grad_Penalty", "Disc_Acc_Expert", "Disc_Acc_Agent")

@@ -14,7 +14,7 @@ from torch import Tensor
 from env.spec import Array, EnvSpec, InputError
 from learning.episodes import Episodes
 from learning.memory import PlaybackMemory
-from learning.networks import Model
+from learning.networks.model import Model
 from learning.settings import AgentSettings
 
 Metrics = dict[str, float]  # by log column

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from learning.algorithms.base import Algorithm, Metrics, Optimize, mean_and_deviation
 from learning.episodes import Episodes
-from learning.networks import Model
+from learning.networks.model import Model
 
 _AVERAGE_REWARD_STEP = 0.1  # per replayed batch
 

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from learning.algorithms.advantage_scaling import level
 from learning.algorithms.base import Algorithm, Metrics, Optimize, mean_and_deviation, take
-from learning.algorithms.leveling import level
 from learning.episodes import Episodes
 
 _MAX_RATIO = 4.0  # else one bad action whose probability has soared outweighs its whole minibatch

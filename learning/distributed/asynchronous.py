@@ -10,9 +10,9 @@ import torch
 
 from env.spec import Array
 from learning.distributed.transport import MpiGroup, Tag, wait_until
-from learning.flat import FlatModel
 from learning.learner import Link
 from learning.messages import Directive, Report, Tally
+from learning.networks.flat import FlatModel
 from learning.timing import PhaseTimer
 from learning.trainer import Trainer
 

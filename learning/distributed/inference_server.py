@@ -19,11 +19,11 @@ import torch
 from env.spec import Array
 from learning.actor import Actor
 from learning.distributed.transport import MpiGroup, Tag, wait_until
-from learning.evaluation import Score
 from learning.inference import Inference, LocalInference, ModelName, Reply
 from learning.memory import Segments
 from learning.messages import Directive, Order, Tally
-from learning.networks import Architecture
+from learning.networks.model import Architecture
+from learning.score import Score
 from learning.timing import PhaseTimer
 
 log = logging.getLogger("kinemimic")

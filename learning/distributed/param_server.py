@@ -11,10 +11,10 @@ import torch
 from torch import Tensor, nn
 
 from env.spec import Array, RunError
-from learning.flat import FlatModel, Vector
-from learning.networks import Model
+from learning.networks.flat import FlatModel, Vector
+from learning.networks.model import Model
+from learning.networks.soap import Soap
 from learning.settings import AgentSettings
-from learning.soap import Soap
 
 _MAX_REFUSALS_IN_A_ROW = 64
 _STALENESS_PER_LEARNER = 4

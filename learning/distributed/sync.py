@@ -9,9 +9,9 @@ import numpy as np
 from env.spec import Array
 from learning.distributed.param_server import OptimizerStates, ParameterServer
 from learning.distributed.transport import Group
-from learning.flat import FlatModel
 from learning.learner import Link
 from learning.messages import Directive, Report
+from learning.networks.flat import FlatModel
 from learning.timing import PhaseTimer
 from learning.trainer import Trainer
 

@@ -18,9 +18,9 @@ import torch
 from torch import nn
 
 from env.spec import Array, InputError
-from learning.layers import linear_layers
 from learning.models import tf1
-from learning.networks import Architecture, Model
+from learning.networks.layers import linear_layers
+from learning.networks.model import Architecture, Model
 
 # What a checkpoint does not record is as in DeepMimic's imitation agents.
 _DISCOUNT, _LEGACY_NOISE = 0.95, 0.05

@@ -10,10 +10,10 @@ import onnx
 from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
-from learning.layers import GatedMlp, linear_layers
 from learning.models.contract import RECURRENT_IN, RECURRENT_OUT
 from learning.models.onnx_file import CHECKSUM_KEY, UNSEALED, checksum
-from learning.networks import Model
+from learning.networks.layers import GatedMlp, linear_layers
+from learning.networks.model import Model
 
 OPSET, IR_VERSION = 9, 6  # as in ML-Agents' own models
 # Beyond the contract; Unity ignores outputs that it does not know.

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 
 from env.spec import InputError
-from learning import storage
-from learning.networks import Architecture, Model
+from learning.models import storage
+from learning.networks.model import Architecture, Model
 
 VERSION = 1
 

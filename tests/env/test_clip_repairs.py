@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from env import kinematics, rotation
 from env.clip_repairs import repair
-from kinemimic import resources
+from kinemimic.config import resources
 from tests.env.test_clip_checks import ON_THE_FLOOR, UPRIGHT
 
 QUICK = settings(max_examples=60, derandomize=True, deadline=None, database=None)

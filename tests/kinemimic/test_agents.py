@@ -10,13 +10,13 @@ import yaml
 
 import kinemimic
 from env.character_env import make_task
-from kinemimic.agent_file import read_agent_file
 from kinemimic.cli import main
-from kinemimic.config import Arguments
-from kinemimic.plan import StoredRun, make_plan
-from learning.checkpoint import Checkpoints
+from kinemimic.config.agent_file import read_agent_file
+from kinemimic.config.runs import StoredRun, make_plan
+from kinemimic.config.words import Arguments
+from learning.models.checkpoint import Checkpoints
 from learning.models.policy_file import PolicyFile, write_policy
-from learning.networks import Model
+from learning.networks.model import Model
 from learning.settings import AgentSettings
 from tests.processes import ROOT, TINY, WALK
 

@@ -6,8 +6,8 @@ import shutil
 import numpy as np
 import pytest
 
-from kinemimic import resources
 from kinemimic.cli import main
+from kinemimic.config import resources
 
 WALK, POLICY = "data/motions/humanoid3d_walk.txt", "data/policies/humanoid3d_walk.pt"
 LONG = "n" * 300 + ".txt"

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 from env.settings import EpisodeSettings, PhysicsSettings
 from env.spec import InputError
-from kinemimic.agent_file import read_agent_file
 from kinemimic.cli import main
 from kinemimic.commands import COMMANDS
-from kinemimic.config import Arguments, read_arg_file
-from kinemimic.deepmimic.keys import screen
+from kinemimic.config.agent_file import read_agent_file
+from kinemimic.config.deepmimic_keys import screen
+from kinemimic.config.words import Arguments, read_arg_file
 from learning.settings import AgentSettings, RunSettings
 
 QUICK = settings(max_examples=60, derandomize=True, deadline=None, database=None)

@@ -4,11 +4,11 @@ from contextlib import closing
 
 import pytest
 
-from kinemimic.config import Arguments
-from kinemimic.plan import make_plan
-from kinemimic.run_folder import RunFolder
-from learning.evaluation import Score
+from kinemimic.config.runs import make_plan
+from kinemimic.config.words import Arguments
+from kinemimic.training.run_folder import RunFolder
 from learning.models.policy_file import read_policy
+from learning.score import Score
 
 WALK = "args/train_humanoid3d_walk_args.txt"
 

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from env.tasks.reward import EXTRA_TERMS
 from kinemimic.cli import main
-from learning.checkpoint import Checkpoints
+from learning.models.checkpoint import Checkpoints
 from scripts import kill_and_resume
 from tests.processes import ROOT, TINY, WALK, command, kinemimic, python
 

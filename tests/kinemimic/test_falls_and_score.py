@@ -10,10 +10,11 @@ import pytest
 
 import kinemimic
 from env.scene import Scene
-from kinemimic import resources, score_rules
 from kinemimic.cli import main
-from kinemimic.config import Arguments
-from kinemimic.scenes import build_scene
+from kinemimic.config import resources
+from kinemimic.config.scenes import build_scene
+from kinemimic.config.words import Arguments
+from kinemimic.evaluation import score_rules
 from learning.models.policy_file import read_policy, write_policy
 from tests.processes import ROOT, TINY
 from tests.test_shipped import POLICIES

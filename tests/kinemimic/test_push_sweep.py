@@ -12,11 +12,11 @@ from env.motion import Clip
 from env.scene import Scene
 from env.settings import EpisodeSettings, PhysicsSettings, TaskSettings
 from env.spec import Done, InputError
-from kinemimic import push_sweep
 from kinemimic.cli import main
-from kinemimic.policies import from_model
+from kinemimic.config.policies import from_model
+from kinemimic.evaluation import push_sweep
 from learning.models.policy_file import PolicyFile, write_policy
-from learning.networks import Model
+from learning.networks.model import Model
 from learning.settings import AgentSettings
 
 

@@ -13,11 +13,12 @@ import yaml
 
 from env import engines
 from env.spec import RunError
-from kinemimic import launch, resources
 from kinemimic.cli import main
-from kinemimic.progress import Progress
-from learning import storage
+from kinemimic.config import resources
+from kinemimic.training import launch
+from kinemimic.training.progress import Progress
 from learning.actor import Actor
+from learning.models import storage
 from learning.models.policy_file import read_policy
 from learning.trainer import Trainer
 from tests.processes import ROOT, TINY, WALK, kinemimic, python
@@ -187,7 +188,7 @@ def test_a_run_outlives_the_deletion_of_its_log(tmp_path, monkeypatch, capsys, a
 
 
 def test_under_a_time_budget_the_time_left_is_what_is_not_spent(caplog, monkeypatch):
-    monkeypatch.setattr("kinemimic.progress.log", logging.getLogger("progress"))
+    monkeypatch.setattr("kinemimic.training.progress.log", logging.getLogger("progress"))
     caplog.set_level("INFO", "progress")
     display = Progress(max_minutes=3)
     row = dict.fromkeys(("Stage", "Train_Reward", "Normalized_Return", "Survival_Rate"), 0)

@@ -14,11 +14,11 @@ from learning.distributed import transport
 from learning.distributed.inference_server import InferenceServer, RemoteInference
 from learning.distributed.param_server import ParameterServer
 from learning.distributed.sync import SyncLink
-from learning.flat import FlatModel
 from learning.inference import LocalInference
 from learning.memory import PlaybackMemory, Segments
 from learning.messages import Directive, Order, Stage, Tally
-from learning.networks import Model
+from learning.networks.flat import FlatModel
+from learning.networks.model import Model
 from learning.rows import Flag, RowLayout
 from learning.schedule import Engines
 from learning.settings import AgentSettings, RunSettings

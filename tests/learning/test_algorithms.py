@@ -8,11 +8,11 @@ import pytest
 import torch
 from scipy.stats import norm
 
-from kinemimic.agent_file import read_agent_file
+from kinemimic.config.agent_file import read_agent_file
 from learning.algorithms import ALGORITHMS
-from learning.layers import linear_layers
 from learning.memory import PlaybackMemory, Segments
-from learning.networks import Model
+from learning.networks.layers import linear_layers
+from learning.networks.model import Model
 from learning.rows import Flag, RowLayout
 from learning.settings import AgentSettings
 from tests import toy

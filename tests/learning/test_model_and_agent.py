@@ -3,14 +3,14 @@ import pytest
 import torch
 from scipy import stats
 
-from learning import evaluation
 from learning.agent import Agent, Exploration
 from learning.algorithms.ppo import clipped_surrogate
 from learning.inference import Inference, LocalInference, Reply
-from learning.networks import Model
+from learning.networks.model import Model
+from learning.networks.soap import Soap
 from learning.normalizer import Moments
+from learning.score import play_episodes
 from learning.settings import AgentSettings
-from learning.soap import Soap
 from tests.toy import SPEC, Drift
 
 
@@ -96,7 +96,7 @@ def test_the_score_counts_the_steps_lost_to_a_fall_as_0():
         def infer(self, model, observations, hidden):
             return Reply(np.full((2, 2), 3.0), np.ones(2), 0, hidden)
 
-    score = evaluation.score(FixedStarts(2), Idle())
+    score = play_episodes(FixedStarts(2), Idle())
     faller = np.exp(-(np.array([1.3, 1.69, 2.197]) ** 2)).sum()
     assert score.normalized_return == pytest.approx((1 + faller / 20) / 2)
     assert (score.survival_rate, score.steps) == (0.5, 23)

@@ -7,8 +7,8 @@ import torch
 from env.spec import RunError
 from learning.distributed.param_server import ParameterServer
 from learning.distributed.roles import assign_roles
-from learning.flat import FlatModel
-from learning.networks import Model
+from learning.networks.flat import FlatModel
+from learning.networks.model import Model
 from learning.settings import AgentSettings, RunSettings
 from tests.toy import SPEC
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from learning.evaluation import Score
 from learning.schedule import Engines, Schedule
+from learning.score import Score
 from learning.settings import AgentSettings, RunSettings
 from tests import toy
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from env.spec import InputError, RunError
-from learning import storage
+from learning.models import storage
 
 NUMBERS = torch.arange(64.0)
 

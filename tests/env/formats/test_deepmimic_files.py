@@ -17,7 +17,7 @@ from env.formats.character_file import (
 from env.formats.motion_file import read_clip, read_clips, write_clip
 from env.motion import Clip
 from env.spec import InputError
-from kinemimic import resources
+from kinemimic.config import resources
 from tests.characters import random_states
 from tests.deepmimic_files import worm, worm_clip, worm_controller, write_json
 

@@ -14,13 +14,13 @@ from env.character_env import CharacterEnv, make_task
 from env.formats.motion_file import read_clip, write_clip
 from env.scene import Scene
 from env.settings import EpisodeSettings
-from kinemimic import resources
 from kinemimic.cli import main
-from kinemimic.config import Arguments
-from kinemimic.onnx_metadata import write_metadata
-from kinemimic.policies import load_policy
+from kinemimic.config import resources
+from kinemimic.config.policies import load_policy
+from kinemimic.config.words import Arguments
+from kinemimic.policy.onnx_metadata import write_metadata
 from learning.models.policy_file import PolicyFile, write_policy
-from learning.networks import Model
+from learning.networks.model import Model
 from learning.settings import AgentSettings
 
 WALK = "data/motions/humanoid3d_walk.txt"

@@ -8,10 +8,10 @@ import yaml
 
 from env.spec import InputError
 from kinemimic import cli
-from kinemimic.agent_file import read_agent_file
-from kinemimic.config import Arguments
-from kinemimic.deepmimic import keys
-from kinemimic.plan import make_plan
+from kinemimic.config import deepmimic_keys as keys
+from kinemimic.config.agent_file import read_agent_file
+from kinemimic.config.runs import make_plan
+from kinemimic.config.words import Arguments
 from learning.settings import AgentSettings
 from tests.deepmimic_files import AGENT, write_json, write_worm
 

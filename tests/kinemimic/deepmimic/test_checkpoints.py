@@ -7,8 +7,8 @@ import pytest
 
 import kinemimic
 from kinemimic import cli
-from kinemimic.config import Arguments
-from kinemimic.plan import make_plan
+from kinemimic.config.runs import make_plan
+from kinemimic.config.words import Arguments
 from tests.deepmimic_files import policy_variables, write_checkpoint, write_worm
 
 WALK = "data/motions/humanoid3d_walk.txt"

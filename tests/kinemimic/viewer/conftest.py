@@ -1,10 +1,10 @@
 import pytest
 
 from env.character_env import make_task
-from kinemimic.config import Arguments
-from kinemimic.scenes import build_scene
+from kinemimic.config.scenes import build_scene
+from kinemimic.config.words import Arguments
 from learning.models.policy_file import PolicyFile, write_policy
-from learning.networks import Model
+from learning.networks.model import Model
 from learning.settings import AgentSettings
 
 

@@ -15,9 +15,9 @@ import pytest
 from PIL import Image
 
 import kinemimic
-from env import look
 from kinemimic.cli import main
-from kinemimic.policies import POLICY_NAME
+from kinemimic.config.policies import POLICY_NAME
+from kinemimic.viewer import appearance
 from kinemimic.viewer.page import ClipPage, PolicyPage
 from kinemimic.viewer.playback import ClipPlayback
 from kinemimic.viewer.server import serving
@@ -173,7 +173,7 @@ def test_a_click_on_the_floor_takes_over_the_goal(tab, scene):
         tab.mouse.click(60, 205)
         look_until(tab, lambda _: page.tick(0.0) or task.is_commanded)
         way = task.markers(simulation.env.state)[0] - task.roots[0]
-        assert way @ np.cross((0, 1, 0), look.TO_CAMERA) < -0.3  # to the left in the picture
+        assert way @ np.cross((0, 1, 0), appearance.TO_CAMERA) < -0.3  # to the left in the picture
         if scene == "heading":
             tab.get_by_role("slider").nth(1).press("End")
             look_until(tab, lambda _: page.tick(0.0) or task.headings[0] == np.pi)

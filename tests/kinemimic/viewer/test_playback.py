@@ -9,8 +9,8 @@ from env import kinematics
 from env.character_env import CharacterEnv
 from env.spec import InputError
 from kinemimic.cli import main
-from kinemimic.config import Arguments
-from kinemimic.policies import POLICY_NAME, load_policy
+from kinemimic.config.policies import POLICY_NAME, load_policy
+from kinemimic.config.words import Arguments
 from kinemimic.viewer.page import PUSH_NEWTONS
 from kinemimic.viewer.playback import ClipPlayback
 from kinemimic.viewer.run_watcher import open_source, same_scene

@@ -12,7 +12,7 @@ from learning.models.contract import examine, find_obstacles
 from learning.models.onnx_file import read_onnx
 from learning.models.onnx_inference import OnnxInference
 from learning.models.onnx_writer import to_onnx
-from learning.networks import Architecture, Model
+from learning.networks.model import Architecture, Model
 
 MEANS = "deterministic_continuous_actions"
 SOUND = {

@@ -4,7 +4,7 @@ import torch
 
 from env.spec import InputError
 from learning.models.policy_file import PolicyFile, read_policy, write_policy
-from learning.networks import Architecture, Model
+from learning.networks.model import Architecture, Model
 
 SHAPE = Architecture(
     observation_size=3, action_size=2, actor_layers=(4,), critic_layers=(5,), activation="elu"

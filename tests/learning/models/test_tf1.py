@@ -5,11 +5,11 @@ import pytest
 import torch
 
 from env.spec import InputError
-from kinemimic import resources
-from learning.layers import linear_layers
+from kinemimic.config import resources
 from learning.models import tf1
 from learning.models.deepmimic import initialize_as_deepmimic, read_checkpoint
-from learning.networks import Architecture, Model
+from learning.networks.layers import linear_layers
+from learning.networks.model import Architecture, Model
 from tests.deepmimic_files import policy_variables, write_checkpoint
 
 

@@ -1,0 +1,1 @@
+"""From words and files to frozen, typed settings. Every key gets its value here."""

@@ -1,0 +1,162 @@
+"""DeepMimic's agent files, as defaults for our settings."""
+
+from __future__ import annotations
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from pydantic import ConfigDict, Field
+
+from env.formats.character_file import Entry, parse
+from env.spec import InputError
+from kinemimic.config.settings import NO_TIME_LIMIT
+
+log = logging.getLogger("kinemimic")
+
+_NET, _GATED_NET, _WIDTHS = "fc_2layers_1024units", "fc_2layers_gated_1024units", (1024, 512)
+_ENDLESS = 2**62  # samples
+
+# What DeepMimic's PPO does whatever its file says. Our own aids to learning are all off.
+_ALWAYS = {
+    "algorithm": "ppo",
+    "actor_layers": _WIDTHS,
+    "critic_layers": _WIDTHS,
+    "activation": "relu",
+    "weight_init": "xavier",
+    "optimizer": "momentum",
+    "max_gradient_norm": None,
+    "target_kl": None,
+    "final_stepsize_share": 1.0,
+    "success_value": 0.0,
+    "action_bound_weight": 10.0,
+    "pretrain_iterations": 0,
+    "learn_noise_shape": False,
+    "level_advantages": False,
+    "temperature_start": 1.0,
+    "temperature_end": 1.0,
+    "pretrain_engine": "none",
+    "stray_angle": None,
+    "stray_distance": None,
+    "action_weight": 0.0,
+    "helping_share": 0.0,
+    "stray_speed": None,
+    "balance_weight": 0.0,
+    "limb_weight": 0.0,
+    "hard_start_share": 0.0,
+    "steering_weight": 0.0,
+    "enable_amp_obs_local_root": False,
+    "value_bins": 0,
+    "critic_count": 1,
+    "recurrent_size": 0,
+    "time_lim_min": NO_TIME_LIMIT,
+    "time_lim_max": NO_TIME_LIMIT,
+}
+
+
+class _Exploration(Entry):
+    model_config = ConfigDict(extra="allow")
+
+    rate: float = Field(0.2, gt=0, le=1)
+    noise: float = Field(0.1, gt=0)
+
+
+class _AgentFile(Entry):
+    """With DeepMimic's defaults."""
+
+    model_config = ConfigDict(extra="allow")
+
+    agent_type: str
+    actor_net: str
+    critic_net: str
+    actor_stepsize: float = Field(1e-3, gt=0)
+    critic_stepsize: float = Field(1e-2, gt=0)
+    actor_momentum: float = Field(0.9, ge=0, lt=1)
+    critic_momentum: float = Field(0.9, ge=0, lt=1)
+    actor_weight_decay: float = Field(0.0, ge=0)
+    critic_weight_decay: float = Field(0.0, ge=0)
+    actor_init_output_scale: float = Field(1.0, gt=0)
+    discount: float = Field(0.95, ge=0, lt=1)
+    td_lambda: float = Field(0.95, ge=0, le=1, alias="TDLambda")
+    batch_size: int = Field(1024, ge=1, le=2**24)
+    mini_batch_size: int = Field(32, ge=1)
+    epochs: int = Field(1, ge=1)
+    ratio_clip: float = Field(0.2, gt=0)
+    norm_adv_clip: float = Field(5.0, gt=0)
+    init_samples: int = Field(1000, ge=0)
+    normalizer_samples: int = Field(_ENDLESS, ge=0)
+    int_output_iters: int = Field(100, ge=0)
+    test_episodes: int = Field(0, ge=0, le=4096)
+    exp_anneal_samples: int = Field(320_000, ge=1)
+    exp_params_beg: _Exploration = Field(default_factory=lambda: _Exploration.model_validate({}))
+    exp_params_end: _Exploration = Field(default_factory=lambda: _Exploration.model_validate({}))
+
+
+class _AmpAgentFile(_AgentFile):
+    disc_net: str
+    discriminator_output_scale: float = Field(1.0, gt=0, alias="DiscInitOutputScale")
+    discriminator_stepsize: float = Field(1e-3, gt=0, alias="DiscStepSize")
+    discriminator_momentum: float = Field(0.9, ge=0, lt=1, alias="DiscMomentum")
+    discriminator_weight_decay: float = Field(0.0, ge=0, alias="DiscWeightDecay")
+    discriminator_logit_decay: float = Field(0.0, ge=0, alias="DiscLogitRegWeight")
+    discriminator_epochs: int = Field(1, ge=1, alias="DiscStepsPerBatch")
+    gradient_penalty: float = Field(0.0, ge=0, alias="DiscGradPenalty")
+    memory_size: int = Field(100_000, ge=1, le=2**27, alias="DiscAgentBufferSize")
+    style_reward_scale: float = Field(1.0, gt=0, alias="RewardScale")
+    task_reward_share: float = Field(0.5, ge=0, le=1, alias="TaskRewardLerp")
+
+
+def read_defaults(path: Path, content: dict[str, Any]) -> dict[str, Any]:
+    """Our keys for the file's `content`; all but the layouts, which the controller decides."""
+    file = parse(_AgentFile, path, content)
+    amp: dict[str, Any] = {}
+    if file.agent_type.upper() == "AMP":
+        file = parse(_AmpAgentFile, path, content)
+        amp = file.model_dump(include=set(_AmpAgentFile.model_fields) - {*_AgentFile.model_fields})
+        _check_net(path, "DiscNet", amp.pop("disc_net"), _NET)
+        amp |= {"algorithm": "amp", "discriminator_layers": _WIDTHS}
+    elif file.agent_type.upper() != "PPO":
+        raise InputError(
+            f"{path}: AgentType {file.agent_type:.40} is not supported; use PPO or AMP"
+        )
+    _check_net(path, "ActorNet", file.actor_net, _NET, _GATED_NET)
+    _check_net(path, "CriticNet", file.critic_net, file.actor_net.lower())
+    start, end = file.exp_params_beg, file.exp_params_end
+    idle = [key for part in (file, start, end) for key in part.model_extra or ()]
+    is_legacy = "UpdatePeriod" in idle
+    if idle := [key for key in idle if key != "UpdatePeriod"]:
+        log.info("In %s these have no effect here: %.500s", path, ", ".join(dict.fromkeys(idle)))
+
+    # Our critic's output over DeepMimic's. The legacy one spans -1 to 1.
+    # learning.models.deepmimic says how this keeps the critic's step.
+    value_scale = 0.5 if is_legacy else 1 - file.discount
+    same_names = {"discount", "td_lambda", "batch_size", "epochs", "ratio_clip"} | {
+        f"{network}_{what}"
+        for network in ("actor", "critic")
+        for what in ("stepsize", "momentum", "weight_decay")
+    }
+    if_positive = file.model_dump(include={"int_output_iters", "test_episodes"})
+    return {
+        **_ALWAYS,
+        **file.model_dump(include=same_names),
+        **{key: value for key, value in if_positive.items() if value},
+        "critic_loss_scale": value_scale ** (-4 / 3),
+        "actor_output_scale": file.actor_init_output_scale,
+        "minibatch_size": file.mini_batch_size,
+        "advantage_clip": file.norm_adv_clip,
+        "memory_size": file.batch_size,  # PPO reads only the newest batch
+        "init_samples": max(file.init_samples, 1),
+        "normalizer_samples": file.normalizer_samples,
+        "schedule_samples": file.exp_anneal_samples,
+        "noise_start": start.noise,
+        "noise_end": end.noise,
+        "exploration_rate_start": start.rate,
+        "exploration_rate_end": end.rate,
+        "gated": file.actor_net.lower() == _GATED_NET,
+        **amp,
+    }
+
+
+def _check_net(path: Path, key: str, net: str, *supported: str) -> None:
+    if net.lower() not in supported:
+        raise InputError(f"{path}: {key} {net:.60} is not supported; use {' or '.join(supported)}")

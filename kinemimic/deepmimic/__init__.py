@@ -1,1 +1,0 @@
-"""What DeepMimic's own arg files, agent files and checkpoints mean here."""

@@ -1,0 +1,85 @@
+"""The score, by rules that do not depend on how a policy was trained."""
+
+from __future__ import annotations
+
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from env.character_env import CharacterEnv, make_task
+from env.scene import Scene
+from env.spec import Array
+from kinemimic.config.policies import Policy
+from kinemimic.evaluation import score_rules
+from learning.inference import Inference, ModelName, Reply
+from learning.score import Score, play_episodes
+
+_EPISODES_AT_ONCE = 64
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    normalized_return: float  # mean over episodes of the reward sum over the largest possible
+    survival_rate: float  # share of episodes without a fall
+    episodes: int
+    joint_error_cm: float  # mean over joints and steps played, relative to the root
+    reward_terms: dict[str, float]  # each in [0, 1]; means over the steps played
+    engine: str
+    # AMP's scenes give these in place of the joint error and the reward's terms.
+    time_warped_error_cm: float | None = None  # mean over joints and steps played
+    heading_error_degrees: float | None = None  # of the centre of mass's travel; mean over steps
+    targets_reached: float | None = None  # share of those whose time ran out, or that saw a fall
+    untrained_return: float | None = None  # of a network whose outputs are all 0
+    departures: list[str] = field(default_factory=list)  # of this score, by the keys given
+    # Where the policy stores other rules: their `departures`, and its two scores under them.
+    own_rules: dict[str, Any] | None = None
+
+
+class _Untrained(Inference):
+    def __init__(self, scene: Scene) -> None:
+        self._action = make_task(scene, 1, "test").spec.action_mean
+
+    def infer(self, model: ModelName, observations: Array, hidden: Array | None = None) -> Reply:
+        count = len(observations)
+        return Reply(np.tile(self._action, (count, 1)), 0 * self._action, 0, self.blank(count))
+
+
+def under_the_rules(policy: Policy) -> Policy:
+    return replace(policy, scene=score_rules.apply(policy.scene, policy.given_keys))
+
+
+def evaluate(policy: Policy, episodes: int, seed: int) -> Evaluation:
+    def play(scene: Scene, inference: Inference) -> Score:
+        total = Score()
+        for first in range(0, episodes, _EPISODES_AT_ONCE):
+            count = min(episodes - first, _EPISODES_AT_ONCE)
+            with closing(CharacterEnv(scene, count, "test", seed + first)) as env:
+                total += play_episodes(env, inference)
+        return total
+
+    scene, own_rules = under_the_rules(policy).scene, None
+    total, departures = play(scene, policy.inference), score_rules.departures(scene)
+    if (stored := score_rules.departures(policy.scene)) != departures:
+        own = play(policy.scene, policy.inference)
+        own_rules = {
+            "departures": stored,
+            "normalized_return": own.normalized_return,
+            "survival_rate": own.survival_rate,
+        }
+    metrics, targets = total.metrics, total.metric_sums.get("targets_ended")
+    return Evaluation(
+        total.normalized_return,
+        total.survival_rate,
+        total.episodes,
+        metrics.get("joint_error_cm", float("nan")),
+        {k.removeprefix("reward_"): v for k, v in metrics.items() if k.startswith("reward_")},
+        policy.scene.physics.engine,
+        metrics.get("warped_error_cm"),
+        metrics.get("heading_error_degrees"),
+        total.metric_sums["targets_reached"] / targets if targets else None,
+        play(scene, _Untrained(scene)).normalized_return,
+        departures,
+        own_rules,
+    )

@@ -1,0 +1,1 @@
+"""Policy files of every kind, behind one loader."""

@@ -1,0 +1,1 @@
+"""A training run: its ranks, its environments, its folder and its progress."""

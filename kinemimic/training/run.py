@@ -1,0 +1,157 @@
+"""A training run from start to end, on one rank of the job."""
+
+from __future__ import annotations
+
+import logging
+import secrets
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
+
+from env.spec import InputError, RunError
+from kinemimic.config.runs import Plan, StoredRun, make_plan
+from kinemimic.config.settings import TrainSettings
+from kinemimic.config.words import Arguments
+from kinemimic.evaluation import score_rules
+from kinemimic.training import launch
+from kinemimic.training.run_folder import Recorder, RunFolder
+from learning import job, log_row, signals
+from learning.distributed import transport
+from learning.distributed.roles import Roles
+from learning.inference import LocalInference
+from learning.settings import RunSettings
+from learning.trainer import Trainer
+
+log = logging.getLogger("kinemimic")
+
+
+@dataclass(frozen=True)
+class TrainingResult:
+    """What a run came to. The scores are those of the saved policy's test, if there was one."""
+
+    ending: str  # "budget", "target", "converged", "stalled", "SIGTERM", "SIGINT" or "dry_run"
+    model_file: Path | None = None
+    normalized_return: float | None = None
+    survival_rate: float | None = None
+    samples: int = 0
+    minutes: float = 0.0
+    time_shares: dict[str, dict[str, float]] = field(default_factory=dict)  # by role, then phase
+
+
+def train(arguments: Arguments, started: float) -> TrainingResult:
+    """Every rank calls this; rank 0's result counts. The budget runs from monotonic `started`."""
+    world = transport.connect()
+    with ExitStack() as stack:
+        folder = checkpoint = recorder = None
+        with launch.agreeing_on_input():
+            run, is_dry = arguments.build(RunSettings), arguments.build(TrainSettings).dry_run
+            if world.rank == 0 and (run.resume or not is_dry):
+                folder = stack.enter_context(closing(RunFolder(run)))
+                checkpoint = folder.find_checkpoint(locks=not is_dry)
+        stored = StoredRun.of(checkpoint) if checkpoint else None
+        seed, stored = world.broadcast((secrets.randbelow(2**31), stored))
+        with launch.agreeing_on_input():
+            plan = make_plan(arguments, seed, stored)
+            gpus = job.usable_gpus(plan.run)
+        roles = job.agree_on_roles(world, plan.run, gpus)
+        with launch.agreeing_on_input():
+            job.check_memory(plan.job(), world, roles)
+        _announce(plan, roles, world.size, job.device_name(world, roles), checkpoint)
+        if plan.options.dry_run:
+            _step_once(plan)
+            return TrainingResult("dry_run")
+        with launch.agreeing_on_input():
+            if folder:
+                recorder = stack.enter_context(closing(folder.open(plan, checkpoint)))
+
+        if world.rank:  # until now it could only have repeated rank 0's warnings
+            log.setLevel(logging.WARNING)
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(launch.maths_threads())
+        torch.set_flush_denormal(True)  # an idle unit's moments decay into these slow numbers
+        stack.callback(torch.set_flush_denormal, False)
+        stack.enter_context(threadpool_limits(launch.maths_threads(), "blas"))  # NumPy's
+        with signals.noted():
+            trainer = job.run(plan.job(), world, roles, recorder, started, checkpoint)
+        if not (trainer and recorder):
+            return TrainingResult("budget")
+    return _conclude(trainer, recorder)
+
+
+def _announce(
+    plan: Plan, roles: Roles, ranks: int, device: str, checkpoint: dict[str, Any] | None
+) -> None:
+    run, engine = plan.run, plan.scene.physics.engine
+    log.info(
+        "Training %s on %s: %d rank%s, %s inference, %s parameter server, device %s%s, seed %d",
+        ", ".join(clip.name for clip in plan.scene.clips[:5]),
+        engine,
+        ranks,
+        "s" * (ranks > 1),
+        run.inference,
+        run.param_server,
+        device,
+        " (chosen by auto)" * (run.device == "auto"),
+        plan.seed,
+    )
+    if plan.pretrain_engine and run.pretrain_share is None:
+        log.info(
+            "Training runs on %s, and moves to %s if the score there lags; every score is %s's",
+            *(plan.pretrain_engine, engine, engine),
+        )
+    elif plan.pretrain_engine and run.pretrain_share:
+        log.info(
+            "The first %g%% of the budget runs on %s; every score is %s's. "
+            "--pretrain_engine none trains on %s alone",
+            *(100 * run.pretrain_share, plan.pretrain_engine, engine, engine),
+        )
+    if not (run.max_samples or run.max_minutes):
+        log.info("With no budget, it stops once the skill holds and its score has levelled off")
+    if departures := score_rules.departures(plan.scene):
+        log.warning("This run's tests use %s, which eval's score sets aside", " ".join(departures))
+    if plan.teacher:
+        log.info("It starts by copying %s", plan.teacher.path.name)
+    if ranks == 1 and (run.inference == "server" or run.param_server == "async"):
+        log.info("With one rank the servers run in its own process; --num_workers starts more")
+    elif ranks == 1 and launch.core_count() > 1:
+        log.info("This uses one core of %d; --num_workers auto uses all", launch.core_count())
+    elif run.param_server == "async" and len(roles.actors) == 1:
+        log.info("There is only one learner, so nothing is asynchronous; add ranks for more")
+    if checkpoint:
+        counters = checkpoint["counters"]
+        log.info("Resuming at iteration %d, %d samples", counters["iteration"], counters["samples"])
+
+
+def _step_once(plan: Plan) -> None:
+    """On each engine, as a run begins, so that its kernels are compiled too."""
+    for purpose in ("train", "pretrain"):
+        with closing(plan.make_env(purpose, 1)) as env:
+            env.anneal(0, 0.0)
+            step = env.step(LocalInference(plan.model).infer("policy", env.reset()).means)
+        if not np.isfinite(step.rewards).all():
+            raise RunError("the simulation blew up in its first step; check the character's gains")
+
+
+def _conclude(trainer: Trainer, recorder: Recorder) -> TrainingResult:
+    from kinemimic.logs.plot import plot_run
+
+    minutes = trainer.seconds() / 60
+    if trainer.counters.iteration:
+        try:
+            plot_run(recorder.policy_path.parent)
+        except InputError as error:
+            log.warning("The run is saved, but has no plot: %s", error)
+    return TrainingResult(
+        trainer.ending or "budget",
+        recorder.policy_path if recorder.best else None,
+        recorder.best.get("normalized_return"),
+        recorder.best.get("survival_rate"),
+        trainer.counters.samples,
+        minutes,
+        {role: log_row.shares(seconds) for role, seconds in trainer.total.seconds.items()},
+    )

@@ -1,0 +1,71 @@
+"""A tracking policy as the teacher of a style policy."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from env import rotation
+from env.character_env import TASKS, CharacterEnv
+from env.scene import Scene
+from env.spec import Array, InputError, Step
+from env.tasks.imitate import Imitate
+from env.tasks.steering import Steering
+from env.tasks.style import Style
+from kinemimic.config import policies
+from kinemimic.config.policies import Policy
+from kinemimic.config.words import Arguments
+
+_NOISE = 0.2  # rad, at most, on the teacher's actions: the pupil must see it recover too
+_TURN_RATE = 0.6  # rad/s, at which the reference turns toward a goal
+
+
+def load_teacher(path: Path, scene: Scene) -> Policy:
+    """Refuses a teacher whose actions a policy in `scene` could not copy."""
+    if not issubclass(TASKS[scene.task.scene], Style):
+        raise InputError("--teacher_file is for AMP's scenes; here, start from --model_files")
+    if scene.task.action_layout not in ("absolute", "deepmimic"):
+        raise InputError("--teacher_file needs --action_layout absolute or deepmimic")
+    teacher = policies.open_policy(path, Arguments({}))
+    own = teacher.scene
+    faults = policies.compare_characters(own.character, scene.character)
+    if own.task.scene != "imitate":
+        faults.append(f"its scene is {own.task.scene}, not imitate")
+    if own.physics.control_rate != scene.physics.control_rate:
+        faults.append(f"its --control_rate is {own.physics.control_rate:g}")
+    if faults:
+        raise InputError(f"--teacher_file {path} cannot teach here: {'; '.join(faults)}")
+    return teacher
+
+
+class TaughtEnv(CharacterEnv):
+    """A style scene in which the teacher acts, on its own clips, whatever the agent decides."""
+
+    task: Style
+
+    def __init__(self, scene: Scene, num_envs: int, teacher: Policy) -> None:
+        syncs = teacher.scene.task.model_dump(include={"sync_char_root_pos", "sync_char_root_rot"})
+        task = scene.task.model_copy(update=syncs)
+        super().__init__(replace(scene, clips=teacher.scene.clips, task=task), num_envs)
+        self._teacher, self._hidden = teacher, teacher.new_hidden(num_envs)
+        self._tracking = Imitate(teacher.scene, num_envs, "play")
+        self._tracking.reference = self.task.reference
+        self._noises = np.linspace(_NOISE, 0.0, num_envs, endpoint=False)[:, None]
+
+    def reset(self, ids: Array | None = None, start_time: float | None = None) -> Array:
+        self._hidden[slice(None) if ids is None else ids] = 0.0
+        return super().reset(ids, start_time)
+
+    def step(self, actions: Array) -> Step:
+        reference = self.task.reference
+        if isinstance(self.task, Steering):
+            wanted = self.task.aim(self.state, reference.everyone)[0]
+            turns = rotation.wrap_angle(wanted - rotation.heading(self.state.pose[:, 3:7]))
+            reference.turn(_TURN_RATE * reference.step_seconds * np.tanh(3 * turns))
+        observations = self._tracking.observe(self.state, reference.everyone)
+        targets = self._tracking.targets(self._teacher.act(observations, self._hidden))
+        shown = self.task.actions_for(targets)
+        step = super().step(shown + self._noises * self.rng.standard_normal(shown.shape))
+        return replace(step, demonstration=shown)

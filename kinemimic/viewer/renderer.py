@@ -1,0 +1,201 @@
+"""Pictures of a character with no display, GPU or simulator: a small ray marcher on its shapes."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numba
+import numpy as np
+from PIL import Image
+
+from env import kinematics
+from env import vectors as v
+from env.character import BOX, CYLINDER, SPHERE, Character
+from env.compiling import CAN_CACHE, stage
+from env.spec import Array
+from kinemimic.viewer import appearance
+
+_OVERSAMPLING = 2  # rays per pixel, each way
+_DISTANCE = 3.0  # of the camera, in statures
+_VIEW_HEIGHT = 1.45  # in statures, across the picture's shorter side
+_TILE = 0.5  # m
+_SHADOW_DARKNESS, _SHADOW_BLUR = 0.3, 0.05  # the blur is metres per metre from the floor
+
+_SOLID = np.dtype(
+    [
+        ("geometry", "i8"),
+        ("is_ghost", "?"),
+        ("reach", "f8"),  # radius of the bounding sphere
+        *((name, "f8", 3) for name in ("half_size", "position", "color")),
+        ("rotation", "f8", 4),
+    ]
+)
+# Compiled into the kernels, whose cache does not see edits to `look`: run `make clean` after one.
+_SUN = tuple(appearance.TO_SUN)
+_SKY, _TILES = np.array(appearance.SKY, float), np.array(appearance.FLOOR_TILES, float)
+_GHOST_OPACITY = appearance.GHOST_OPACITY
+
+
+class Renderer:
+    """Draws poses from a camera that follows the character. A picture depends on its pose alone."""
+
+    def __init__(self, character: Character, width: int = 480, height: int = 360) -> None:
+        self.character, self.width, self.height = character, width, height
+        self._stature = appearance.stature(character)
+        self._solids = solids = np.zeros((2, len(character.joints)), _SOLID)  # character, ghost
+        solids["geometry"] = character.links["geometry"]
+        solids["half_size"] = half = character.links["half_size"]
+        has_corners = np.isin(solids["geometry"], (BOX, CYLINDER))
+        solids["reach"] = np.where(has_corners, np.linalg.norm(half, axis=1), half.max(axis=1))
+        solids["color"][0], solids["color"][1] = appearance.body_colors(character), appearance.GHOST
+        solids["is_ghost"][1] = True
+        right = np.cross((0.0, 1.0, 0.0), appearance.TO_CAMERA)
+        right /= np.linalg.norm(right)
+        self._axes = np.array([right, np.cross(right, appearance.TO_CAMERA), -appearance.TO_CAMERA])
+        self._focal = _OVERSAMPLING * min(width, height) * _DISTANCE / _VIEW_HEIGHT  # in rays
+
+    def render(
+        self, pose: Array, reference_pose: Array | None = None, marker: Array | None = None
+    ) -> Array:
+        """(height, width, 3) uint8 of one (pose,), the reference's ghost and a (3,) goal's ball."""
+        poses = np.array([pose] if reference_pose is None else [pose, reference_pose], float)
+        poses[1:, :3] += appearance.ghost_shift(self._stature)
+        state = kinematics.forward(self.character, poses)
+        solids = self._solids[: len(poses)]
+        solids["position"], solids["rotation"] = state.body_positions, state.body_rotations
+        if marker is not None:
+            radius = appearance.MARKER_RADIUS
+            ball = SPHERE, False, radius, (radius,) * 3, marker, appearance.MARKER, (1, 0, 0, 0)
+            solids = np.append(solids, np.array(ball, _SOLID))
+        target = appearance.camera_target(state.com[0, :3], self._stature)
+        if reference_pose is not None:
+            target += 0.3 * appearance.ghost_shift(self._stature)
+        eye = target + _DISTANCE * self._stature * appearance.TO_CAMERA
+
+        rays = np.empty((self.height * _OVERSAMPLING, self.width * _OVERSAMPLING, 3), np.uint8)
+        _draw(solids.ravel(), eye, self._axes, self._focal, _DISTANCE * self._stature, rays)
+        return np.array(Image.fromarray(rays).reduce(_OVERSAMPLING))
+
+    def close(self) -> None:
+        """Nothing is held open; this is here so that callers can treat it like an engine."""
+
+
+@stage
+def _along(start: v.Vector, direction: v.Vector, length: float) -> v.Vector:
+    return v.add(start, v.scale(direction, length))
+
+
+@stage
+def _distance(geometry: int, half: v.Vector, point: v.Vector) -> float:
+    """From a point in a shape's frame to its surface; negative inside."""
+    x, y, z = abs(point[0]), abs(point[1]), abs(point[2])
+    if geometry == BOX:
+        x, y, z = x - half[0], y - half[1], z - half[2]
+    elif geometry == CYLINDER:
+        x, y, z = math.sqrt(x * x + z * z) - half[0], y - half[1], -math.inf
+    else:  # a sphere is a capsule with no straight part
+        return math.sqrt(x * x + max(y - half[1] + half[0], 0.0) ** 2 + z * z) - half[0]
+    outside = max(x, 0.0), max(y, 0.0), max(z, 0.0)
+    return math.sqrt(v.dot(outside, outside)) + min(max(x, y, z), 0.0)
+
+
+@stage
+def _march(solid: Any, start: v.Vector, direction: v.Vector) -> tuple[float, v.Vector]:
+    """How far a ray goes before it meets a solid (infinite if never), and the normal there."""
+    rotation, half = v.quaternion_at(solid.rotation, 0), v.vector_at(solid.half_size, 0)
+    offset = v.subtract(start, v.vector_at(solid.position, 0))
+    travelled = -v.dot(offset, direction) - solid.reach
+    offset = v.rotate(v.conjugate(rotation), offset)
+    heading = v.rotate(v.conjugate(rotation), direction)
+    last = math.inf
+    for _ in range(64):
+        point = _along(offset, heading, travelled)
+        gap = _distance(solid.geometry, half, point)
+        if gap < 1e-3:
+            x = _distance(solid.geometry, half, v.add(point, (1e-5, 0.0, 0.0))) - gap
+            y = _distance(solid.geometry, half, v.add(point, (0.0, 1e-5, 0.0))) - gap
+            z = _distance(solid.geometry, half, v.add(point, (0.0, 0.0, 1e-5))) - gap
+            return travelled, v.rotate(rotation, (1e5 * x, 1e5 * y, 1e5 * z))
+        if not gap < last:  # shapes are convex: a ray that has begun to leave never comes back
+            break
+        travelled, last = travelled + gap, gap
+    return math.inf, direction
+
+
+@stage
+def _shade(solids: Array, point: v.Vector) -> float:
+    """How much of the sun the solids hide from a point on the floor, in [0, 1]."""
+    shade = 0.0
+    for solid in solids:
+        offset = v.subtract(point, v.vector_at(solid.position, 0))
+        height = -v.dot(offset, _SUN)
+        blur = 0.01 + _SHADOW_BLUR * max(height, 0.0)
+        if v.dot(offset, offset) - height**2 > (solid.reach + blur) ** 2:
+            continue
+        inverse = v.conjugate(v.quaternion_at(solid.rotation, 0))
+        offset, sun = v.rotate(inverse, offset), v.rotate(inverse, _SUN)
+        gap = math.inf
+        for step in range(-5, 6):
+            nearby = _along(offset, sun, height + step * solid.reach / 6)
+            gap = min(gap, _distance(solid.geometry, v.vector_at(solid.half_size, 0), nearby))
+        cover = min(max(0.5 - 0.5 * gap / blur, 0.0), 1.0)
+        shade = max(shade, cover * (0.35 if solid.is_ghost else 1.0))
+    return shade
+
+
+@stage
+def _ray(axes: Array, focal: float, across: float, down: float) -> v.Vector:
+    """The unit direction through a point so many rays from the picture's centre."""
+    scale = 1 / math.sqrt(across**2 + down**2 + focal**2)
+    ray = v.scale(v.vector_at(axes[0], 0), across * scale)
+    ray = _along(ray, v.vector_at(axes[1], 0), down * scale)
+    return _along(ray, v.vector_at(axes[2], 0), focal * scale)
+
+
+@numba.njit(cache=CAN_CACHE, error_model="numpy")  # unlike a kernel, it allocates
+def _draw(solids: Array, eye_at: Array, axes: Array, focal: float, away: float, out: Array) -> None:
+    """`axes` holds the camera's right, down and forward; the character is `away` metres from it."""
+    rows, columns, eye = out.shape[0], out.shape[1], v.vector_at(eye_at, 0)
+    depths = np.empty((rows, columns), np.float32)
+    for row in range(rows):
+        for column in range(columns):
+            ray = _ray(axes, focal, column - columns / 2, row - rows / 2)
+            depths[row, column] = depth = -eye[1] / ray[1] if ray[1] < 0 else math.inf
+            clarity = min(max(2.0 - 0.8 * depth / away, 0.0), 1.0)  # fades into the sky
+            tile, light = 0, 1.0
+            if clarity > 0:
+                point = _along(eye, ray, depth)
+                tile = (math.floor(point[0] / _TILE) + math.floor(point[2] / _TILE)) % 2
+                light -= _SHADOW_DARKNESS * _shade(solids, point)
+            for c in range(3):
+                out[row, column, c] = _SKY[c] + clarity * (light * _TILES[tile, c] - _SKY[c])
+
+    behind_ghost, has_ghost_begun = out, False
+    for solid in solids:  # the character's come first
+        if solid.is_ghost and not has_ghost_begun:
+            behind_ghost, has_ghost_begun = out.copy(), True
+        offset = v.subtract(v.vector_at(solid.position, 0), eye)
+        ahead = v.dot(offset, v.vector_at(axes[2], 0))
+        if not ahead > 2 * solid.reach:
+            continue
+        x = columns / 2 + focal * v.dot(offset, v.vector_at(axes[0], 0)) / ahead
+        y = rows / 2 + focal * v.dot(offset, v.vector_at(axes[1], 0)) / ahead
+        span = (
+            focal * solid.reach * math.sqrt(v.dot(offset, offset)) / (ahead - solid.reach) / ahead
+        )
+        for row in range(max(int(y - span), 0), min(int(y + span) + 2, rows)):
+            for column in range(max(int(x - span), 0), min(int(x + span) + 2, columns)):
+                ray = _ray(axes, focal, column - columns / 2, row - rows / 2)
+                depth, normal = _march(solid, eye, ray)
+                if not depth < depths[row, column]:
+                    continue
+                depths[row, column] = depth
+                sunward = v.dot(normal, _SUN)
+                light = 0.62 + 0.1 * normal[1] + 0.42 * max(sunward, 0.0)
+                glint = 55 * max(v.dot(ray, _SUN) - 2 * v.dot(ray, normal) * sunward, 0.0) ** 12
+                opacity = _GHOST_OPACITY if solid.is_ghost else 1.0
+                for c in range(3):
+                    color = min(solid.color[c] * light + glint, 255.0)
+                    under = behind_ghost[row, column, c]
+                    out[row, column, c] = under + opacity * (color - under)

@@ -1,0 +1,108 @@
+"""The score of a policy."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from env.spec import Array, Done, VecEnv
+from learning.inference import Inference
+
+
+@dataclass(frozen=True)
+class Score:
+    """Sums over episodes, which add up across ranks."""
+
+    episodes: int = 0
+    survivals: int = 0
+    steps: int = 0
+    reward_sum: float = 0.0
+    normalized_sum: float = 0.0
+    metric_sums: dict[str, float] = field(default_factory=dict)  # over the steps played
+    steps_lost: int = 0  # to falls
+    full_seconds: float = field(default=0.0, compare=False)  # that it would take without falls
+
+    @property
+    def normalized_return(self) -> float:
+        """The mean of an episode's reward sum over the largest possible one."""
+        return self.normalized_sum / self.episodes
+
+    @property
+    def survival_rate(self) -> float:
+        return self.survivals / self.episodes
+
+    @property
+    def mean_return(self) -> float:
+        return self.reward_sum / self.episodes
+
+    @property
+    def step_reward(self) -> float:
+        """The mean over the steps played, which a chance fall hardly moves."""
+        return self.reward_sum / self.steps
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        return {name: total / self.steps for name, total in self.metric_sums.items()}
+
+    def __add__(self, other: Score) -> Score:
+        return Score(
+            self.episodes + other.episodes,
+            self.survivals + other.survivals,
+            self.steps + other.steps,
+            self.reward_sum + other.reward_sum,
+            self.normalized_sum + other.normalized_sum,
+            add_by_key(self.metric_sums, other.metric_sums),
+            self.steps_lost + other.steps_lost,
+            max(self.full_seconds, other.full_seconds),
+        )
+
+
+def add_by_key(a: dict[str, float], b: dict[str, float]) -> dict[str, float]:
+    return {key: a.get(key, 0.0) + b.get(key, 0.0) for key in a | b}
+
+
+def play_episodes(
+    env: VecEnv, inference: Inference, should_stop: Callable[[], bool] = lambda: False
+) -> Score:
+    """Play one episode in each environment, with mean actions. Steps lost to a fall count 0.
+
+    If `should_stop` cuts the episodes short, the score is of no episodes.
+    """
+    observations, hidden = env.reset(), inference.blank(env.num_envs)
+    playing = np.ones(env.num_envs, bool)
+    survived = np.zeros(env.num_envs, bool)
+    rewards, steps, steps_lost = np.zeros((3, env.num_envs))
+    metric_sums: dict[str, Array] = {}
+    started = time.perf_counter()
+    while playing.any():
+        if should_stop():
+            return Score()
+        reply = inference.infer("policy", observations, hidden)
+        step, hidden = env.step(reply.means), reply.hidden
+        steps += playing
+        is_counted = playing & np.isfinite(step.rewards)
+        rewards += np.where(is_counted, step.rewards, 0.0)
+        for name, values in step.metrics.items():
+            metric_sums[name] = metric_sums.get(name, 0.0) + np.where(is_counted, values, 0.0)
+        observations = step.observations
+        ended = step.done != Done.RUNNING
+        if ended.any():
+            counted = ended & playing
+            survived[counted] = step.done[counted] != Done.FAILED
+            steps_lost[counted] = step.steps_left[counted]
+            playing &= ~ended
+            observations[ended] = env.reset(np.flatnonzero(ended))  # on their feet they cost less
+            hidden[ended] = 0.0
+    return Score(
+        env.num_envs,
+        int(survived.sum()),
+        int(steps.sum()),
+        float(rewards.sum()),
+        float((rewards / (steps + steps_lost)).sum()),
+        {name: float(sums.sum()) for name, sums in metric_sums.items()},
+        int(steps_lost.sum()),
+        (time.perf_counter() - started) * float((steps + steps_lost).max() / steps.max()),
+    )
