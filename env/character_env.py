@@ -11,23 +11,10 @@ from env.engines import make_engine
 from env.pushes import RandomPushes
 from env.scene import Mode, Scene
 from env.spec import Array, Done, Step, VecEnv
-from env.tasks.base import Task, choose
-from env.tasks.imitate import Imitate
-from env.tasks.steering import Heading, Target
-from env.tasks.style import Style
+from env.tasks import make_task
 
-TASKS: dict[str, type[Task]] = {
-    "imitate": Imitate,
-    "imitate_amp": Style,
-    "heading_amp": Heading,
-    "target_amp": Target,
-}
 TEST_SECONDS = 20.0
 _START_CLEARANCE = 1e-3  # m
-
-
-def make_task(scene: Scene, num_envs: int, mode: Mode) -> Task:
-    return choose(TASKS, scene.task.scene, "scene")(scene, num_envs, mode)
 
 
 class CharacterEnv(VecEnv):
@@ -79,8 +66,8 @@ class CharacterEnv(VecEnv):
 
         self.state = state = kinematics.forward(self.scene.character, *self.engine.read())
         fallen = np.vecdot(self.engine.touched, self.task.fall_bodies())  # on booleans: any of them
-        verdict = self.task.advance(state, fallen)
-        rewards = np.where(verdict.failed, 0.0, verdict.rewards)
+        outcome = self.task.advance(state, fallen)
+        rewards = np.where(outcome.failed, 0.0, outcome.rewards)
         rewards[self.engine.blown] = np.nan
 
         self._steps_to_limit -= 1
@@ -89,17 +76,20 @@ class CharacterEnv(VecEnv):
         done[self._steps_to_limit <= 0] = Done.TIMED_OUT
         done[self._steps_to_finish <= 0] = Done.SUCCEEDED
         if self.scene.episode.enable_fall_end or self.mode != "train":
-            done[verdict.failed] = Done.FAILED
+            done[outcome.failed] = Done.FAILED
         done[self.engine.blown] = Done.FAILED
         return Step(
             self.task.observe(state, self._everyone).astype(np.float32),
             rewards,
             done,
             np.minimum(self._steps_to_limit, self._steps_to_finish),
-            verdict.metrics,
+            outcome.metrics,
             engine_seconds,
-            verdict.styles,
+            self.task.observe_groups(state, self._everyone),
         )
+
+    def observe_groups(self, ids: Array) -> dict[str, Array]:
+        return self.task.observe_groups(self.state[ids], ids) if self.spec.groups else {}
 
     def anneal(self, samples: int, progress: float = 1.0) -> None:
         self.task.anneal(progress)

@@ -170,3 +170,12 @@ def _phases(clips: Array, times: Array, phases: Array) -> None:
 def _sample(frames: Frames, clips: Array, times: Array, poses: Array, velocities: Array) -> None:
     for n in range(len(times)):
         sample_at(frames, clips[n], times[n], poses[n], velocities[n])
+
+
+def same_clips(a: tuple[Clip, ...], b: tuple[Clip, ...]) -> bool:
+    return len(a) == len(b) and all(
+        (x.loops, x.weight, x.poses.shape) == (y.loops, y.weight, y.poses.shape)
+        and np.allclose(x.poses, y.poses, rtol=0, atol=1e-9)
+        and np.array_equal(x.durations, y.durations)
+        for x, y in zip(a, b, strict=True)
+    )

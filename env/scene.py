@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -25,7 +24,7 @@ class Scene:
     clips: tuple[Clip, ...]
     physics: PhysicsSettings = field(default_factory=PhysicsSettings)
     episode: EpisodeSettings = field(default_factory=EpisodeSettings)
-    task: TaskSettings = field(default_factory=TaskSettings)
+    task: TaskSettings = field(default_factory=TaskSettings)  # or the named task's own subclass
 
     def __post_init__(self) -> None:
         count = len(self.character.joints)
@@ -63,27 +62,14 @@ class Scene:
     def on_engine(self, engine: EngineName) -> Scene:
         return replace(self, physics=self.physics.model_copy(update={"engine": engine}))
 
+    def with_task(self, **keys: Any) -> Scene:
+        """With those of `keys` that its task has."""
+        own = {key: value for key, value in keys.items() if key in type(self.task).model_fields}
+        return replace(self, task=self.task.model_copy(update=own))
+
     def to_dict(self) -> dict[str, Any]:
         """Plain types and arrays."""
         groups = "character", "physics", "episode", "task"
         content = {name: getattr(self, name).model_dump(mode="json") for name in groups}
         clips = [{k: v for k, v in asdict(clip).items() if v is not None} for clip in self.clips]
         return content | {"clips": clips}
-
-    @classmethod
-    def from_dict(cls, content: Mapping[str, Any]) -> Scene:
-        """The inverse of `to_dict`; arrays may have become lists on the way.
-
-        A training aid that the scene does not name is newer than it, and so stays off.
-        """
-        arrays = "durations", "poses"
-        return cls(
-            Character.model_validate(content["character"]),
-            tuple(
-                Clip(**{**clip, **{name: np.array(clip[name], float) for name in arrays}})
-                for clip in content["clips"]
-            ),
-            PhysicsSettings.model_validate(content["physics"]),
-            EpisodeSettings.model_validate(content["episode"]),
-            TaskSettings.model_validate({"limb_weight": 0.0, **content["task"]}),
-        )

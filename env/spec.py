@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 Array = NDArray[Any]
+
+Value = TypeVar("Value")
+# The type of a key that a resumed run must keep: its weights or best score depend on it.
+Fixed = Annotated[Value, "fixed"]
 
 
 class InputError(ValueError):
@@ -35,6 +39,13 @@ class Settings(BaseModel):
         defer_build=True,
     )
 
+    def check_order(self, *ranges: tuple[str, str]) -> None:
+        """For a validator: each pair of keys is a lower and an upper bound, where both are set."""
+        for low, high in ranges:
+            bounds = getattr(self, low), getattr(self, high)
+            if None not in bounds and bounds[0] > bounds[1]:
+                raise ValueError(f"--{low} ({bounds[0]}) is above --{high} ({bounds[1]})")
+
 
 class Done(IntEnum):
     """How a step left its episode."""
@@ -46,12 +57,15 @@ class Done(IntEnum):
 
 
 @dataclass(frozen=True)
-class StyleSpec:
-    """The motion that a discriminator is to judge: `Step.styles`, against the clips' own."""
+class ObservationGroup:
+    """Numbers that are observed beside the policy's own, for other networks to read.
+
+    The critic reads the group `critic`, where there is one.
+    """
 
     size: int
-    sample: Callable[[int, np.random.Generator], Array]  # (count, size) from the clips
-    has_task: bool  # else the rewards only report progress, and are not to be learned from
+    # (count, size) of the reference motion. Offset-scale is fitted to these, else to experience.
+    sample: Callable[[int, np.random.Generator], Array] | None = None
 
 
 @dataclass(frozen=True)
@@ -66,11 +80,16 @@ class EnvSpec:
     action_low: Array  # (actions,) advisory: environments accept actions past the bounds
     action_high: Array  # (actions,)
     goal_size: int = 0  # of the numbers that end an observation
-    style: StyleSpec | None = None
+    groups: Mapping[str, ObservationGroup] = field(default_factory=dict)
+    has_task_reward: bool = True  # else rewards only report progress, and teach nothing
 
     @property
     def action_size(self) -> int:
         return len(self.action_mean)
+
+    @property
+    def style(self) -> ObservationGroup | None:
+        return self.groups.get("style")
 
 
 @dataclass(frozen=True)
@@ -86,10 +105,12 @@ class Step:
     steps_left: Array  # (envs,) steps that the episode could still last, were it not to fail
     metrics: dict[str, Array] = field(default_factory=dict)  # each (envs,)
     engine_seconds: float = 0.0  # the part of the call spent in the physics engine
-    styles: Array | None = None  # (envs, style size) the step's motion, if the spec has a style
-    demonstration: Array | None = (
-        None  # (envs, actions) a teacher's, who acted in the agent's place
-    )
+    groups: dict[str, Array] = field(default_factory=dict)  # (envs, size), as `observations`
+    demonstration: Array | None = None  # (envs, actions) of a teacher in the agent's place
+
+    @property
+    def styles(self) -> Array | None:
+        return self.groups.get("style")
 
 
 class VecEnv(ABC):
@@ -106,6 +127,10 @@ class VecEnv(ABC):
     @abstractmethod
     def step(self, actions: Array) -> Step:
         """Apply (envs, actions) for one control step."""
+
+    def observe_groups(self, ids: Array) -> dict[str, Array]:
+        """(ids, size) of each of the spec's groups, as things stand."""
+        return {}
 
     def anneal(self, samples: int, progress: float = 1.0) -> None:  # noqa: B027
         """Hear the run's samples and the share of its budget spent, for schedules of its own."""

@@ -26,10 +26,11 @@ if TYPE_CHECKING:
     from kinemimic.api import register_reward as register_reward
     from kinemimic.api import register_task as register_task
     from kinemimic.api import train as train
-    from kinemimic.config.policies import Policy as Policy
     from kinemimic.evaluation.scoring import Evaluation as Evaluation
+    from kinemimic.policy.policy import Policy as Policy
     from kinemimic.training.run import TrainingResult as TrainingResult
     from learning.algorithms.base import Algorithm as Algorithm
+    from learning.networks.model import Network as Network
 
 _NAMES = {
     "env.character_env": "CharacterEnv",
@@ -39,10 +40,11 @@ _NAMES = {
     "env.tasks.imitate": "Imitate",
     "kinemimic.api": "make_env train load_policy evaluate "
     "register_reward register_task register_algorithm",
-    "kinemimic.config.policies": "Policy",
+    "kinemimic.policy.policy": "Policy",
     "kinemimic.evaluation.scoring": "Evaluation",
     "kinemimic.training.run": "TrainingResult",
     "learning.algorithms.base": "Algorithm",
+    "learning.networks.model": "Network",
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
 

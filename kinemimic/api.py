@@ -3,33 +3,41 @@
 from __future__ import annotations
 
 import math
-import time
 import typing
-from collections.abc import Collection, MutableMapping
+from collections.abc import MutableMapping
 from os import PathLike
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from env.character_env import TASKS, CharacterEnv
+from env.character_env import CharacterEnv
 from env.scene import Mode, Scene
-from env.spec import InputError
-from env.tasks import reward
+from env.settings import TaskSettings
+from env.spec import InputError, Settings
+from env.tasks import TASKS, reward
 from env.tasks.base import Task
-from kinemimic import cli
-from kinemimic.config import deepmimic_keys, scenes
+from kinemimic.commands import every_group
+from kinemimic.config import scenes
 from kinemimic.config.agent_file import load_agent
-from kinemimic.config.settings import SCENE_GROUPS, LaunchSettings, SeedSettings
-from kinemimic.config.words import Arguments
+from kinemimic.config.keys import announce_unread, choices, fields_of
+from kinemimic.config.resolve import Groups, resolve
+from kinemimic.config.settings import (
+    SCENE_GROUPS,
+    TRAIN_GROUPS,
+    LaunchSettings,
+    SeedSettings,
+)
+from kinemimic.config.values import Config
+from kinemimic.config.words import from_keywords
 from kinemimic.training import launch
 from learning.distributed import transport
+from learning.settings import AgentSettings
 
 if TYPE_CHECKING:  # these import torch, which an environment does not need
-    from kinemimic.config.policies import Policy
     from kinemimic.evaluation.scoring import Evaluation
+    from kinemimic.policy.policy import Policy
     from kinemimic.training.run import TrainingResult
     from learning.algorithms.base import Algorithm
 
 Entry = TypeVar("Entry")
-_SCENE_KEYS = {"arg_file", *(key for group in SCENE_GROUPS for key in group.model_fields)}
 _BUILT_IN = frozenset(
     {*reward.WEIGHTS, *TASKS, "kin_char", "ppo", "amp", "awr", "cacla", "reinforce"}
 )
@@ -37,27 +45,26 @@ _BUILT_IN = frozenset(
 
 def make_env(num_envs: int = 1, mode: Mode = "train", **keys: Any) -> CharacterEnv:
     """A batch of characters, as the trainer steps it. With `model_files`, that policy's own."""
-    arguments = _arguments(keys, _SCENE_KEYS)
-    seed = arguments.build(SeedSettings).rand_seed
-    return open_env(_scene(arguments), num_envs, mode, seed)
+    config = _resolve(keys)
+    seed = config.build(SeedSettings).rand_seed
+    return open_env(_scene(config), num_envs, mode, seed)
 
 
 def train(**keys: Any) -> TrainingResult:
     """Run `kinemimic train`. Under mpiexec every rank must call this, and all get its result."""
-    started = time.monotonic()
-    from kinemimic.training import run
-
     try:
         with launch.agreeing_on_input():
-            arguments = _arguments(keys, cli.keys_read_by("train") - {"quiet", "train_agents"})
-            wanted, ranks = arguments.build(LaunchSettings).num_workers, transport.launcher_size()
+            config = _resolve(keys, TRAIN_GROUPS)
+            from kinemimic.config import runs
+
+            wanted, ranks = config.build(LaunchSettings).num_workers, transport.launcher_size()
             launch.refuse_unlinked_tasks(wanted)
             if wanted not in (None, "auto", ranks):
                 raise InputError(
                     f"num_workers is {wanted}, but a script cannot start ranks; "
                     f"run it as: mpiexec -n {wanted} python SCRIPT.py"
                 )
-        return transport.connect().broadcast(run.train(arguments, started))
+        return transport.connect().broadcast(runs.train(config))
     except (launch.SharedInputError, transport.LauncherMismatchError):
         raise
     except BaseException:
@@ -69,7 +76,7 @@ def load_policy(path: str | PathLike[str], **keys: Any) -> Policy:
     """A policy file, a run's folder or a DeepMimic checkpoint. `keys` change its scene."""
     from kinemimic.config import policies
 
-    return policies.load_policy(_arguments({**keys, "model_files": path}, _SCENE_KEYS))
+    return policies.load_policy(_resolve({**keys, "model_files": path}))
 
 
 def evaluate(policy: Policy, episodes: int = 32, rand_seed: int = 0) -> Evaluation:
@@ -93,18 +100,18 @@ def register_reward(name: str, term: reward.RewardTerm, weight: float) -> None:
 
 def register_task(name: str, task: type[Task]) -> None:
     """Offer `scene=name`. A policy trained on it loads only where it is registered."""
-    _register(TASKS, name, _subclass(task, Task))
+    _register(TASKS, name, _checked(name, task, Task, TaskSettings))
 
 
 def register_algorithm(name: str, algorithm: type[Algorithm]) -> None:
     """Offer `algorithm=name`."""
     from learning.algorithms import ALGORITHMS, Algorithm
 
-    _register(ALGORITHMS, name, _subclass(algorithm, Algorithm))
+    _register(ALGORITHMS, name, _checked(name, algorithm, Algorithm, AgentSettings))
 
 
 def make_scene(keys: dict[str, Any]) -> Scene:
-    return _scene(_arguments(keys, _SCENE_KEYS))
+    return _scene(_resolve(keys))
 
 
 def open_env(scene: Scene, num_envs: int, mode: Mode, seed: int | None) -> CharacterEnv:
@@ -115,31 +122,42 @@ def open_env(scene: Scene, num_envs: int, mode: Mode, seed: int | None) -> Chara
     return CharacterEnv(scene, num_envs, mode, seed)
 
 
-def _scene(arguments: Arguments) -> Scene:
-    if "model_files" in arguments:
+def _scene(config: Config) -> Scene:
+    if "model_files" in config:
         from kinemimic.config import policies
 
-        return policies.load_policy(arguments).scene
-    scene = scenes.build_scene(arguments, None, load_agent(arguments))
-    scene = scenes.on_an_installed_engine(scene, arguments)
+        return policies.load_policy(config).scene
+    # Only DeepMimic's agent files bear on an environment, and none is a default.
+    scene = scenes.build_scene(config, None, load_agent(config) if "agent_files" in config else {})
+    announce_unread(config, scene.task)
+    scene = scenes.on_an_installed_engine(scene, config)
     scenes.check_trainable(scene)
     return scene
 
 
-def _arguments(keywords: dict[str, Any], read: Collection[str]) -> Arguments:
-    """An arg file may hold any command's keys; the keywords, only those `read`."""
-    arguments = Arguments.from_keywords(keywords)
-    deepmimic_keys.screen(arguments)
-    from_file = [key for key in arguments.given if not arguments.on_command_line(key)]
-    arguments.without(from_file).reject_unknown({*read, *deepmimic_keys.IDLE_KEYS})
-    arguments.reject_unknown(cli.known_keys())
-    deepmimic_keys.announce_idle(arguments, read)
-    return arguments
+def _resolve(keys: dict[str, Any], groups: Groups = SCENE_GROUPS) -> Config:
+    """An arg file may hold any command's keys; the keywords, only those of `groups`."""
+    return resolve(from_keywords(keys), groups, every_group)
 
 
-def _subclass(given: Entry, base: type) -> Entry:
+def _checked(name: str, given: Any, base: type, group: type[Settings]) -> Any:
+    """A user's task or algorithm, whose keys are to join those of `group`."""
     if not (isinstance(given, type) and issubclass(given, base)):
         raise TypeError(f"expected a subclass of kinemimic.{base.__name__}, got {given!r}")
+    own, others = given.Settings, choices(group)  # type: ignore[attr-defined]
+    if not (isinstance(own, type) and issubclass(own, group)):
+        raise TypeError(f"{given.__name__}.Settings must be a subclass of {base.__name__}.Settings")
+    built_in = [each for key, each in others.items() if key in _BUILT_IN]
+    if own is group or own in built_in:  # with none of its own, it may read any built-in one's
+        parents = [
+            a for a in dict.fromkeys(built_in) if not any(a in b.mro()[1:] for b in built_in)
+        ]
+        return type(given.__name__, (given,), {"Settings": type("Settings", tuple(parents), {})})
+    taken = fields_of([each for each in every_group() if each is not group])
+    for key, field in own.model_fields.items():
+        rivals = [each.model_fields.get(key, field) for n, each in others.items() if n != name]
+        if key in taken or any(each.annotation != field.annotation for each in rivals):
+            raise InputError(f"{name} cannot have the key {key}, which has another meaning")
     return given
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import json
 import logging
 import math
@@ -10,29 +9,27 @@ import os
 import sys
 import textwrap
 from collections.abc import Sequence
-from types import ModuleType
 from typing import Any
 
-from env.spec import InputError, RunError, Settings
-from kinemimic.commands import COMMANDS, Outcome
-from kinemimic.config import deepmimic_keys
-from kinemimic.config.settings import LaunchSettings
-from kinemimic.config.words import Arguments, suggest
+from env.settings import TaskSettings
+from env.spec import InputError, RunError
+from kinemimic.commands import COMMANDS, Outcome, command, every_group
+from kinemimic.config.keys import default_of, sections
+from kinemimic.config.resolve import peek, resolve
+from kinemimic.config.settings import AgentFileSettings, CommonSettings, LaunchSettings
+from kinemimic.config.values import Config
+from kinemimic.config.words import Given, from_command_line, suggest
 from kinemimic.training import launch
 from learning import signals
+from learning.settings import AgentSettings
 
 log = logging.getLogger("kinemimic")
 
+_START = """
 
-class CommonSettings(Settings):
-    """Every command"""
-
-    arg_file: str | None = None
-    """A file of --key value pairs. The command line wins over it."""
-    train_agents: bool = True
-    """With no command: train if true, play if false."""
-    quiet: bool = False
-    """Leave out notices and progress; warnings still show."""
+For a command's own keys: kinemimic COMMAND --help. To start:
+  kinemimic train --arg_file args/train_humanoid3d_walk_args.txt --num_workers auto
+  kinemimic play --model_files output"""
 
 
 @signals.noted(signals.SAVING)  # from the start, or a request to save would end the run
@@ -48,14 +45,16 @@ def main(words: Sequence[str] | None = None) -> int:
                 raise InputError(f"{name} is not a command; {suggest(name, COMMANDS)}")
             if not words or "--help" in words or "-h" in words:
                 return _finish(Outcome(_help(name)), as_json=False)
-            arguments = Arguments.from_command_line(words[1:] if name else words)
-            as_json = _pop_json(arguments)
-            name = _check(name, arguments)
-            if name == "train":
-                launch.start_ranks(arguments.build(LaunchSettings).num_workers, words)
-        deepmimic_keys.announce_idle(arguments, keys_read_by(name))
+            operands, typed = from_command_line(words[1:] if name else words)
+            as_json = _pop_json(typed, operands)
+            if peek(typed, CommonSettings, "quiet"):
+                log.setLevel(max(log.level, logging.WARNING))
+            name = name or _implied_command(typed)
+            if name == "train":  # before the slow imports, which every rank then makes itself
+                launch.start_ranks(peek(typed, LaunchSettings, "num_workers"), words)
+            config = _resolve(name, typed, operands)
         if name == "train" or launch.is_first_rank():
-            return _finish(_command(name).run(arguments), as_json)
+            return _finish(command(name).run(config), as_json)
         return 0
     except (InputError, RunError) as error:
         return launch.fail(error)
@@ -73,50 +72,33 @@ def main(words: Sequence[str] | None = None) -> int:
         raise
 
 
-def known_keys() -> set[str]:
-    groups = [group for name in COMMANDS for group in _command(name).SETTINGS]
-    keys = {key for group in (CommonSettings, *groups) for key in group.model_fields}
-    return keys | set(deepmimic_keys.IDLE_KEYS)
-
-
-def keys_read_by(name: str) -> set[str]:
-    keys = {key for each in (CommonSettings, *_command(name).SETTINGS) for key in each.model_fields}
-    return keys if name == "train" else keys - {"agent_files"}  # a policy brings its own layouts
-
-
-def _command(name: str) -> ModuleType:
-    return importlib.import_module(f"kinemimic.commands.{COMMANDS[name]}")
-
-
-def _pop_json(arguments: Arguments) -> bool:
-    given = arguments.given.pop("json", None)
+def _pop_json(typed: dict[str, Given], operands: list[str]) -> bool:
+    given = typed.pop("json", None)
     if given is None:
         return False
     if [word.lower() for word in given.words] in (["true"], ["false"]):
         return given.words[0].lower() == "true"
-    arguments.operands.extend(given.words)  # `logs --json output`
+    operands.extend(given.words)  # `logs --json output`
     return True
 
 
-def _check(name: str | None, arguments: Arguments) -> str:
-    """Refuse keys and words that mean nothing, and return the command to run."""
-    deepmimic_keys.screen(arguments)
-    arguments.reject_unknown(known_keys())
-    common = arguments.build(CommonSettings)
-    if common.quiet:
-        log.setLevel(max(log.level, logging.WARNING))
-    if name is None:
-        scene = arguments.given.get("scene")
-        is_clip_only = scene is not None and [*map(str.lower, scene.words)] == ["kin_char"]
-        name = "train" if common.train_agents and not is_clip_only else "play"
-    command = _command(name)
-    if arguments.operands and not hasattr(command, "OPERANDS"):
-        raise InputError(f"{name} takes only --key value pairs, not {arguments.operands[0]!r}")
-    read = keys_read_by(name) | set(deepmimic_keys.IDLE_KEYS)
-    unread = [key for key in arguments.given if key not in read and arguments.on_command_line(key)]
-    if unread:
+def _implied_command(typed: dict[str, Given]) -> str:
+    """As DeepMimic's keys choose between its two programs."""
+    trains = peek(typed, CommonSettings, "train_agents")
+    return "train" if trains and peek(typed, TaskSettings, "scene") != "kin_char" else "play"
+
+
+def _resolve(name: str, typed: dict[str, Given], operands: list[str]) -> Config:
+    def warn(unread: list[str]) -> None:
         log.warning("%s has no use for --%s", name, ", --".join(unread))
-    return name
+
+    if operands and not hasattr(command(name), "OPERANDS"):
+        raise InputError(f"{name} takes only --key value pairs, not {operands[0]!r}")
+    groups = [CommonSettings, *command(name).SETTINGS]
+    if AgentFileSettings in groups and AgentSettings not in groups:
+        groups.remove(AgentFileSettings)
+    with launch.importing_quickly():
+        return resolve(typed, groups, every_group, operands, warn)
 
 
 def _finish(outcome: Outcome, as_json: bool) -> int:
@@ -144,24 +126,16 @@ def _send_notices_to_stderr() -> None:
 
 
 def _help(name: str | None) -> str:
-    names = [name] if name else list(COMMANDS)
-    operands = getattr(_command(name), "OPERANDS", "") if name else ""
+    operands = getattr(command(name), "OPERANDS", "") if name else ""
     usage = f"kinemimic {name or '[COMMAND]'} {operands} [--arg_file FILE] [--key value ...]"
     lines = [f"usage: {' '.join(usage.split())} [--json]", ""]
-    lines += [f"  {each:8} {(_command(each).__doc__ or '').splitlines()[0]}" for each in names]
-    groups = [CommonSettings, *(group for each in names for group in _command(each).SETTINGS)]
-    for group in dict.fromkeys(groups):
-        lines += ["", (group.__doc__ or "").splitlines()[0].rstrip(".") + ":"]
-        for key, field in group.model_fields.items():
-            default = "required" if field.is_required() else _as_words(field.default)
-            lines.append(f"  --{key} ({default})")
+    for each in [name] if name else COMMANDS:
+        lines.append(f"  {each:8} {(command(each).__doc__ or '').splitlines()[0]}")
+    for title, fields in sections([CommonSettings, *(command(name).SETTINGS if name else ())]):
+        lines += ["", f"{title}:"]
+        for key, field in fields.items():
+            lines.append(f"  --{key} ({default_of(field)})")
             lines += textwrap.wrap(
                 field.description or "", 96, initial_indent=" " * 6, subsequent_indent=" " * 6
             )
-    return "\n".join(lines)
-
-
-def _as_words(value: Any) -> str:
-    if isinstance(value, tuple):
-        return " ".join(map(str, value)) or "none"
-    return str(value).lower() if value is None or isinstance(value, bool) else str(value)
+    return "\n".join(lines) + ("" if name else _START)

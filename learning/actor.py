@@ -55,6 +55,7 @@ class _EnvBatch:
         self.env, self.hidden = env, hidden
         self.collector = Collector(RowLayout(env.spec, hidden.shape[1]), env.num_envs, steps)
         self.observations = env.reset()
+        self.groups = env.observe_groups(np.arange(env.num_envs))
         self.returns, self.lengths = np.zeros((2, env.num_envs))
 
 
@@ -69,39 +70,41 @@ class Actor:
     ) -> None:
         self._make_env, self._inference, self._workload = make_env, inference, workload
         self._agent, self._timer = Agent(rng), timer
-        self._lanes: list[_EnvBatch] = []
+        self._parts: list[_EnvBatch] = []
         self._purpose: Purpose | None = None
         self._test_envs: dict[Order, VecEnv] = {}
 
     def collect(self, directive: Directive) -> tuple[list[Segments], Tally]:
         """Take one iteration's steps. Episodes carry on from one call to the next."""
         batches = self._prepare(directive)
-        timer, lanes, steps = self._timer, self._lanes, batches.steps
+        timer, parts, steps = self._timer, self._parts, batches.steps
         sums: dict[str, float] = defaultdict(float)
         metrics: dict[str, list[Array]] = defaultdict(list)
         with timer("infer"):
-            replies = [self._ask(lane) for lane in lanes]
+            replies = [self._ask(part) for part in parts]
         for steps_left in reversed(range(steps)):
-            for index, lane in enumerate(lanes):
+            for index, part in enumerate(parts):
                 with timer("infer"):
                     decision = self._agent.decide(replies[index]())
                 with timer("observe"):
-                    step = lane.env.step(decision.actions)
+                    step = part.env.step(decision.actions)
                 timer.rebook(step.engine_seconds, "observe", "simulate")
                 with timer("batch"):
-                    lane.collector.record(lane.observations, lane.hidden, decision, step)
+                    part.collector.record(
+                        part.observations, part.groups, part.hidden, decision, step
+                    )
                     for name, values in step.metrics.items():
                         metrics[name].append(values)
                 with timer("observe"):
-                    lane.hidden = decision.hidden
-                    _carry_on(lane, step, sums)
+                    part.hidden = decision.hidden
+                    _carry_on(part, step, sums)
                 if steps_left:
                     with timer("infer"):
-                        replies[index] = self._ask(lane)
+                        replies[index] = self._ask(part)
         with timer("batch"):
             sums["steps"] = steps * sum(batches.sizes)
             totals = {name: float(np.nansum(np.hstack(each))) for name, each in metrics.items()}
-            return [lane.collector.take() for lane in lanes], Tally(dict(sums), totals)
+            return [part.collector.take() for part in parts], Tally(dict(sums), totals)
 
     def test(self, directive: Directive) -> tuple[Score, Tally]:
         order, episodes = directive.order, self._workload.episodes[directive.order]
@@ -116,12 +119,12 @@ class Actor:
             return play_episodes(env, self._inference, signals.stop_requested), Tally()
 
     def close(self) -> None:
-        self._close_lanes()
+        self._close_parts()
         for env in self._test_envs.values():
             env.close()
 
-    def _ask(self, lane: _EnvBatch) -> Callable[[], Reply]:
-        return self._inference.submit("policy", lane.observations, lane.hidden)
+    def _ask(self, part: _EnvBatch) -> Callable[[], Reply]:
+        return self._inference.submit("policy", part.observations, part.hidden)
 
     def _prepare(self, directive: Directive) -> Batches:
         batches = self._workload.pretraining if directive.pretraining else self._workload.training
@@ -131,36 +134,38 @@ class Actor:
         elif directive.drilling:
             purpose = "drill"
         if purpose != self._purpose:
-            self._close_lanes()
+            self._close_parts()
             self._purpose = purpose
             for count in batches.sizes:
                 env = self._make_env(purpose, count)
                 env.rng = self._agent.rng
                 env.anneal(directive.samples, directive.progress)
-                self._lanes.append(_EnvBatch(env, batches.steps, self._inference.blank(count)))
-        for lane in self._lanes:
-            lane.env.anneal(directive.samples, directive.progress)
+                self._parts.append(_EnvBatch(env, batches.steps, self._inference.blank(count)))
+        for part in self._parts:
+            part.env.anneal(directive.samples, directive.progress)
         self._agent.rate = directive.exploration.rate
         self._agent.temperature = directive.exploration.temperature
         return batches
 
-    def _close_lanes(self) -> None:
-        while self._lanes:
-            self._lanes.pop().env.close()
+    def _close_parts(self) -> None:
+        while self._parts:
+            self._parts.pop().env.close()
 
 
-def _carry_on(lane: _EnvBatch, step: Step, sums: dict[str, float]) -> None:
+def _carry_on(part: _EnvBatch, step: Step, sums: dict[str, float]) -> None:
     """Count the step, and restart the episodes that it ended."""
     rewards = np.where(np.isfinite(step.rewards), step.rewards, 0.0)
     sums["reward"] += float(rewards.sum())
-    lane.returns += rewards
-    lane.lengths += 1
-    lane.observations = step.observations
+    part.returns += rewards
+    part.lengths += 1
+    part.observations, part.groups = step.observations, step.groups
     ended = np.flatnonzero(step.done != Done.RUNNING)
     if len(ended):
         sums["episodes"] += len(ended)
         sums["falls"] += int(np.count_nonzero(step.done == Done.FAILED))
-        sums["episode_reward"] += float(lane.returns[ended].sum())
-        sums["episode_steps"] += float(lane.lengths[ended].sum())
-        lane.returns[ended] = lane.lengths[ended] = lane.hidden[ended] = 0.0
-        lane.observations[ended] = lane.env.reset(ended)
+        sums["episode_reward"] += float(part.returns[ended].sum())
+        sums["episode_steps"] += float(part.lengths[ended].sum())
+        part.returns[ended] = part.lengths[ended] = part.hidden[ended] = 0.0
+        part.observations[ended] = part.env.reset(ended)
+        for name, values in part.env.observe_groups(ended).items():
+            part.groups[name][ended] = values

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -72,7 +73,15 @@ class Collector:
         self._step = 0
         self._version = 0
 
-    def record(self, observations: Array, hidden: Array, decision: Decision, step: Step) -> None:
+    def record(
+        self,
+        observations: Array,
+        groups: Mapping[str, Array],
+        hidden: Array,
+        decision: Decision,
+        step: Step,
+    ) -> None:
+        """The first three are as the agent met them, before the step."""
         layout, now = self._layout, self._step
         if now == 0:
             self._version = decision.version
@@ -81,8 +90,6 @@ class Collector:
         row[:, layout.hidden] = hidden
         is_taught = step.demonstration is not None
         row[:, layout.action] = step.demonstration if is_taught else decision.actions
-        if step.styles is not None:
-            row[:, layout.style] = step.styles
         row[:, layout.reward] = step.rewards
         row[:, layout.log_probability] = decision.log_probabilities
         row[:, layout.temperature] = decision.temperature
@@ -96,6 +103,9 @@ class Collector:
         self._kept[:, now, 1] = ends
         self._rows[ends, now, 1, layout.observation] = step.observations[ends]
         self._rows[ends, now, 1, layout.hidden] = decision.hidden[ends]
+        for name, columns in layout.groups.items():
+            row[:, columns] = groups[name]
+            self._rows[ends, now, 1, columns] = step.groups[name][ends]
 
     def take(self) -> Segments:
         """Call once every step has been recorded; recording then starts over."""

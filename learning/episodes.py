@@ -35,7 +35,7 @@ class Episodes:
 
     @cached_property
     def observations(self) -> Array:
-        """(steps, inputs) each followed by the policy's recurrent state, if it has one."""
+        """(steps, inputs) each followed by any recurrent state, and any group `critic`."""
         return self._rows[self._slots, self._layout.inputs]
 
     @cached_property
@@ -62,9 +62,13 @@ class Episodes:
     def taught(self) -> Array:
         return self._flags[self._slots] & Flag.TAUGHT > 0
 
-    @cached_property
-    def styles(self) -> Array:
-        return self._rows[self._slots, self._layout.style]
+    def group(self, name: str) -> Array:
+        """(steps, size) a group of observations, before each step."""
+        return self._rows[self._slots, self._layout.groups[name]]
+
+    def next_group(self, name: str) -> Array:
+        """The same after each step."""
+        return self._rows[(self._slots + 1) % len(self._rows), self._layout.groups[name]]
 
     @cached_property
     def final_observations(self) -> Array:

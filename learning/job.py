@@ -18,7 +18,6 @@ from learning.actor import Actor, Actors, Batches, MakeEnv, Workload
 from learning.algorithms import ALGORITHMS
 from learning.distributed import asynchronous
 from learning.distributed.inference_server import InferenceServer, RemoteInference, act_for
-from learning.distributed.param_server import ParameterServer
 from learning.distributed.roles import Roles, assign_roles
 from learning.distributed.sync import SyncLink
 from learning.distributed.transport import Group, MpiGroup
@@ -29,6 +28,7 @@ from learning.memory import PlaybackMemory
 from learning.messages import Order, Tally
 from learning.networks.flat import FlatModel
 from learning.networks.model import Model
+from learning.param_server import ParameterServer
 from learning.rows import RowLayout
 from learning.schedule import Engines
 from learning.settings import AgentSettings, RunSettings
@@ -194,7 +194,7 @@ class _Rank:
         own_actors = roles.actors[world.rank]
         actors: Actors
         if own_actors == [world.rank]:
-            role, actors = "actor and learner", self._actor(inference, lanes=1)
+            role, actors = "actor and learner", self._actor(inference, parts=1)
         else:
             role, actors = "inference server and learner", self._server(inference)
 
@@ -218,12 +218,12 @@ class _Rank:
         )
         Learner(link, actors, memory, algorithm, timer, lambda: self._vitals(role)).run()
 
-    def _actor(self, inference: Inference, lanes: int) -> Actor:
+    def _actor(self, inference: Inference, parts: int) -> Actor:
         job, roles, rank = self._job, self._roles, self._world.rank
         testers = roles.actors[roles.learner_of(rank)] if roles.is_async else roles.acting_ranks
         place = testers.index(rank)
         training, pretraining = (
-            Batches([size for size in _split(envs, lanes) if size], math.ceil(self._share / envs))
+            Batches([size for size in _split(envs, parts) if size], math.ceil(self._share / envs))
             for envs in (self._last_envs, self._first_envs)
         )
         episodes = {Order.TEST: job.run.test_episodes, Order.PROBE: _PROBE_EPISODES}

@@ -5,12 +5,14 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from env.spec import Array
 from learning.actor import Actors
 from learning.algorithms.base import Algorithm
+from learning.episodes import Episodes
 from learning.memory import PlaybackMemory
 from learning.messages import Directive, Order, Report, Stage, Tally
 from learning.networks.flat import FlatModel
@@ -83,8 +85,7 @@ class Learner:
         with self._timer("batch"):
             stored = sum(self._memory.add(segments) for segments in batches)
             episodes = self._memory.episodes(version)
-            observations = episodes.observations[:, self._memory.layout.observation]
-            moments = Moments.of(observations) if directive.wants_moments else None
+            moments = self._moments(episodes) if directive.wants_moments else None
         metrics = {}
         with self._timer("update"):
             if directive.stage is Stage.PRETRAIN:
@@ -93,6 +94,11 @@ class Learner:
                 metrics = self._algorithm.update(episodes, self._link)
         counts = Tally({"samples": stored, "refused": self._memory.refused - refused_before})
         return Report(directive, tally + counts + self._vitals(), metrics, moments)
+
+    def _moments(self, episodes: Episodes) -> Moments:
+        observations = episodes.observations[:, self._memory.layout.observation]
+        groups = map(episodes.group, self._link.flat.model.architecture.fitted_groups)
+        return Moments.of(np.hstack([observations, *groups]))
 
     def _test(self, directive: Directive) -> Report:
         score, tally = self._actors.test(directive)

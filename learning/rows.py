@@ -17,14 +17,17 @@ class RowLayout:
     """The columns of a row."""
 
     def __init__(self, spec: EnvSpec, recurrent_size: int = 0) -> None:
-        after_inputs = spec.observation_size + recurrent_size
-        after_actions = after_inputs + spec.action_size
-        self.observation = slice(0, spec.observation_size)
-        self.hidden = slice(spec.observation_size, after_inputs)  # the state that it was met in
-        self.inputs = slice(0, after_inputs)  # both
-        self.action = slice(after_inputs, after_actions)
-        self.reward = after_actions
-        self.log_probability = after_actions + 1  # of the action, when it was taken
-        self.temperature = after_actions + 2  # at which it was drawn
-        self.width = after_actions + 3 + (spec.style.size if spec.style else 0)
-        self.style = slice(after_actions + 3, self.width)
+        self.width = 0
+        self.observation = self._next(spec.observation_size)
+        self.hidden = self._next(recurrent_size)  # the state that it was met in
+        names = sorted(spec.groups, key=lambda name: name != "critic")
+        self.groups = {name: self._next(spec.groups[name].size) for name in names}
+        self.inputs = slice(0, self.groups.get("critic", self.hidden).stop)  # a model's
+        self.action = self._next(spec.action_size)
+        # The action's log probability when it was taken, and the temperature of that draw.
+        self.reward, self.log_probability, self.temperature = range(self.width, self.width + 3)
+        self.width += 3
+
+    def _next(self, size: int) -> slice:
+        self.width += size
+        return slice(self.width - size, self.width)

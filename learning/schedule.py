@@ -132,7 +132,7 @@ class Schedule:
             or is_just_found
             or starts_drill
             or self.meets_target(score.normalized_return, score.survival_rate)
-            or self._verdict(state.probes) is not None
+            or self._ending(state.probes) is not None
         )
 
     def record_test(self, score: Score, samples: int, progress: float) -> str | None:
@@ -148,16 +148,16 @@ class Schedule:
             if not was_wanted:  # the last of a budget, with no probe beside it
                 return None
             state.lags = engines.has_pretraining and self._lags(mark)
-            verdict = self._verdict(state.probes)
-            if not (verdict and state.lags):
-                return verdict
+            ending = self._ending(state.probes)
+            if not (ending and state.lags):
+                return ending
             state.is_carrying_over, state.next_test = True, samples + self._spacing(steps)
         state.tests.append(list(mark))
         if not state.is_carrying_over:
             self._note_if_found(score, samples)
-            return self._verdict(state.tests)
+            return self._ending(state.tests)
         if not self._lags(mark):
-            return self._verdict(state.probes)
+            return self._ending(state.probes)
         returns = [Mark(*each).normalized_return for each in state.tests]
         is_stuck = len(returns) - 1 - returns.index(max(returns)) >= _CARRY_OVER_PATIENCE
         return "stalled" if is_stuck else None
@@ -199,7 +199,7 @@ class Schedule:
             or test.survival_rate < probe.survival_rate - _SURVIVAL_LAG
         )
 
-    def _verdict(self, history: list[list[float]]) -> str | None:
+    def _ending(self, history: list[list[float]]) -> str | None:
         """Whether a run without a budget is done, and with its skill or without."""
         if self.has_budget or self.state.progress < 1:
             return None

@@ -1,4 +1,4 @@
-"""The settings of the agent and of a run. Imports no torch, so that `--help` is quick."""
+"""The settings of a run, and those that every algorithm shares. Imports no torch."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
 
-from env.spec import Settings
+from env.spec import Fixed, Settings
 
-Widths = tuple[Annotated[int, Field(ge=1, le=16384)], ...]
+Widths = Fixed[tuple[Annotated[int, Field(ge=1, le=16384)], ...]]
 MAX_CRITICS = 16
 _MIN_BINS = 16
 
@@ -16,25 +16,25 @@ _MIN_BINS = 16
 class AgentSettings(Settings):
     """Agent (the keys of an agent file; any may also be given as --key)"""
 
-    algorithm: str = "ppo"
+    algorithm: Fixed[str] = "ppo"
     """The learning algorithm: ppo, amp, awr, cacla, reinforce, or one that you registered."""
     actor_layers: Widths = (128, 128)
     """Widths of the actor's hidden layers."""
     critic_layers: Widths = (128, 128)
     """Widths of the critic's hidden layers."""
-    activation: Literal["elu", "relu"] = "relu"
+    activation: Fixed[Literal["elu", "relu"]] = "relu"
     """Nonlinearity of the networks."""
-    recurrent_size: int = Field(0, ge=0, le=4096)
+    recurrent_size: Fixed[int] = Field(0, ge=0, le=4096)
     """Size of the state of a GRU that gives the policy a memory; 0 for none."""
-    critic_count: int = Field(1, ge=1, le=MAX_CRITICS)
+    critic_count: Fixed[int] = Field(1, ge=1, le=MAX_CRITICS)
     """Critics in the pool, whose mean is the value."""
-    value_bins: int = Field(0, ge=0, le=4096)
+    value_bins: Fixed[int] = Field(0, ge=0, le=4096)
     """Bins over which each critic predicts a distribution of returns; 0 for a single number."""
-    gated: bool = False
+    gated: Fixed[bool] = False
     """Let the scene's goal scale and shift each hidden layer, as in DeepMimic's task agents."""
     actor_output_scale: float = Field(0.01, gt=0)
     """The actor's last weights start uniform within plus or minus this."""
-    optimizer: Literal["soap", "adam", "momentum"] = "soap"
+    optimizer: Fixed[Literal["soap", "adam", "momentum"]] = "soap"
     """soap (Adam in each layer's own eigenbasis), adam, or momentum (SGD)."""
     actor_stepsize: float = Field(8e-4, gt=0)
     """The actor's step size; where --target_kl is set, its first value."""
@@ -54,7 +54,7 @@ class AgentSettings(Settings):
     """The actor's step size follows this KL divergence per iteration. Unset: it stays fixed."""
     final_stepsize_share: float = Field(0.15, gt=0, le=1)
     """By the end of the budget, the target KL and the critic's step size fall to this share."""
-    discount: float = Field(0.95, ge=0, lt=1)
+    discount: Fixed[float] = Field(0.95, ge=0, lt=1)
     """Discount per control step."""
     td_lambda: float = Field(0.9, ge=0, le=1)
     """Lambda of the TD(lambda) returns."""
@@ -66,12 +66,6 @@ class AgentSettings(Settings):
     """Samples per gradient step, over all learners."""
     epochs: int = Field(1, ge=1)
     """Passes over each batch."""
-    ratio_clip: float = Field(0.6, gt=0)
-    """PPO's bound on the change of an action's probability."""
-    advantage_clip: float = Field(4.0, gt=0)
-    """Bound on standardized advantages."""
-    level_advantages: bool = True
-    """ppo and amp: divide each advantage by the size that is usual in its state."""
     action_weight: float = Field(0.05, ge=0)
     """Weight of the loss on the size of mean actions, which keeps idle joints from drifting."""
     action_bound_weight: float = Field(0.0, ge=0)
@@ -102,40 +96,21 @@ class AgentSettings(Settings):
     """The same at the end of the schedule."""
     schedule_samples: int | None = Field(None, ge=1)
     """Samples over which the schedules run, if the budget does not end first."""
-    target_interval: int = Field(1, ge=1)
-    """awr and cacla: iterations between refreshes of the critics' frozen copies."""
-    reward_mode: Literal["discounted", "average"] = "discounted"
-    """awr and cacla: discount the rewards, or subtract their running average."""
-    awr_temperature: float = Field(1.0, gt=0)
-    """awr: an action's weight is the exponential of its standardized advantage over this."""
-    discriminator_layers: Widths = ()
-    """amp: widths of the discriminator's hidden layers."""
-    discriminator_output_scale: float = Field(0.1, gt=0)
-    """amp: its last weights start uniform within plus or minus this."""
-    discriminator_stepsize: float = Field(3e-4, gt=0)
-    """amp: its step size."""
-    discriminator_momentum: float = Field(0.9, ge=0, lt=1)
-    """amp: decay of its running mean of gradients."""
-    discriminator_weight_decay: float = Field(5e-4, ge=0)
-    """amp: weight of half the sum of its squared weights in its loss."""
-    discriminator_logit_decay: float = Field(0.05, ge=0)
-    """amp: the same again, for its last layer alone."""
-    discriminator_epochs: int = Field(1, ge=1)
-    """amp: batches that it replays from the playback memory each iteration."""
-    gradient_penalty: float = Field(10.0, ge=0)
-    """amp: weight of half its squared slope at the clips' motion, which keeps it smooth."""
-    penalty_reach: float = Field(0.0, ge=0, le=1)
-    """amp: that slope is taken at random points up to this share of the way to the policy's."""
-    style_reward_scale: float = Field(1.0, gt=0)
-    """amp: the largest style reward."""
-    task_reward_share: float = Field(0.5, ge=0, le=1)
-    """amp: the task's share of the reward in a scene that has one; the rest is style."""
+
+    @property
+    def is_discounted(self) -> bool:
+        """Whether returns are, and so lie within [0, 1]."""
+        return True
+
+    def of_network(self, name: str, key: str) -> float:
+        """A network's `stepsize`, `momentum` or `weight_decay`: its own key, or the critic's."""
+        return float(getattr(self, f"{name}_{key}", getattr(self, f"critic_{key}")))
 
     @model_validator(mode="after")
     def _critic_can_hold_the_returns(self) -> AgentSettings:
         if 0 < self.value_bins < _MIN_BINS:
             raise ValueError(f"--value_bins must be 0, or at least {_MIN_BINS}")
-        if self.value_bins and self.reward_mode == "average":
+        if self.value_bins and not self.is_discounted:
             raise ValueError("--reward_mode average has unbounded values, so needs --value_bins 0")
         return self
 

@@ -14,9 +14,9 @@ import torch
 from env.spec import RunError
 from learning import log_row, signals
 from learning.agent import Exploration
-from learning.distributed.param_server import ParameterServer
 from learning.messages import Directive, Order, Report, Stage, Tally
 from learning.normalizer import Moments
+from learning.param_server import ParameterServer
 from learning.schedule import Engines, Schedule, ScheduleState
 from learning.score import Score
 from learning.settings import AgentSettings, RunSettings
@@ -81,9 +81,7 @@ class Trainer:
         self.counters, self.schedule = Counters(), Schedule(agent, run, engines)
         self.learners: set[int] = set()
         self.total = Tally()  # of this part of the run
-        self.ending: str | None = (
-            None  # "budget", "target", "converged", "stalled", or a signal's name
-        )
+        self.ending: str | None = None  # "budget", "target", "converged", "stalled" or a signal
         self._moments: Moments | None = None
         self._tally, self._reports = Tally(), list[Report]()  # of the open iteration
         self._held_row: dict[str, float] | None = None  # waits for its test

@@ -9,9 +9,10 @@ import kinemimic
 from env.settings import TaskSettings
 from kinemimic.cli import main
 from kinemimic.config.agent_file import read_agent_file
+from kinemimic.config.keys import fields_of
 from kinemimic.config.words import read_arg_file
 from kinemimic.viewer.simulation import Simulation
-from learning.settings import AgentSettings
+from learning.algorithms.ppo import PpoSettings
 from tests.processes import ROOT
 
 POLICIES = sorted((ROOT / "data/policies").glob("*.pt"))
@@ -60,10 +61,10 @@ def test_the_heading_policy_turns_round_and_the_target_policy_goes_back_for_its_
 def test_each_preset_loads_and_tunes_nothing(path):
     allowed = {"motion_file", "fall_contact_bodies", "enable_char_contact_fall", "max_samples"}
     if "_amp_" in path.name:  # these also say what their task is
-        allowed |= {"teacher_file", *TaskSettings.model_fields}
+        allowed |= {"teacher_file", *fields_of([TaskSettings])}
     assert set(read_arg_file(path)) <= allowed | {"model_files", "train_agents"}
     assert main(["--arg_file", str(path), "--dry_run", "true"]) == 0
 
 
 def test_the_agent_file_shows_every_default():
-    assert read_agent_file(ROOT / "data/agents/ppo.yaml") == AgentSettings().model_dump()
+    assert read_agent_file(ROOT / "data/agents/ppo.yaml") == PpoSettings().model_dump()

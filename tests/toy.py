@@ -9,11 +9,12 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from env.spec import Done, EnvSpec, Step, StyleSpec, VecEnv
+from env.spec import Done, EnvSpec, ObservationGroup, Step, VecEnv
 from learning import job
+from learning.algorithms import ALGORITHMS
 from learning.distributed import transport
 from learning.networks.model import Model
-from learning.settings import AgentSettings, RunSettings
+from learning.settings import RunSettings
 
 AGENT = {
     "actor_layers": (32,),
@@ -87,11 +88,16 @@ class Forgery(Drift):
     """The same point, with nothing to learn from but examples of where it should be."""
 
     spec = replace(
-        SPEC, style=StyleSpec(2, lambda count, rng: rng.normal(0, 0.3, (count, 2)), has_task=False)
+        SPEC,
+        groups={"style": ObservationGroup(2, lambda count, rng: rng.normal(0, 0.3, (count, 2)))},
+        has_task_reward=False,
     )
 
     def step(self, actions):
-        return replace(super().step(actions), styles=self.points)
+        return replace(super().step(actions), groups={"style": self.points.copy()})
+
+    def observe_groups(self, ids):
+        return {"style": self.points[ids]}
 
 
 class Recall(Drift):
@@ -141,10 +147,11 @@ def train(
 ):
     torch.set_num_threads(1)
     world = transport.connect()
-    agent = AgentSettings(**SCARCE | AGENT | (agent or {}))
+    algorithm = ALGORITHMS[(agent or {}).get("algorithm", "ppo")]
+    agent = algorithm.Settings(**SCARCE | AGENT | (agent or {}))
     run = RunSettings(**{"max_samples": 12_000, "test_episodes": 16} | (run or {}))
     make_env = make_env or (lambda purpose, count: kind(count))
-    model = Model.untrained(kind.spec, agent, seed)
+    model = Model.untrained(kind.spec, agent, seed, **algorithm.networks(kind.spec, agent))
     work = job.Job(make_env, kind.spec, model, agent, run, seed, **more)
     notebook = (notebook or Notebook()) if world.rank == 0 else None
     roles = job.agree_on_roles(world, run, job.usable_gpus(run))

@@ -1,5 +1,5 @@
 # Adversarial motion priors, for the scenes imitate_amp, heading_amp and target_amp.
-# Keys that are left out have the defaults that ppo.yaml shows.
+# Keys that are left out have their defaults: see docs/keys.md.
 version: 2
 algorithm: amp
 discriminator_layers: [128, 128]

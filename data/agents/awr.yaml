@@ -1,5 +1,5 @@
 # Advantage-weighted regression from the playback memory.
-# Keys that are left out have the defaults that ppo.yaml shows.
+# Keys that are left out have their defaults: see docs/keys.md.
 version: 2
 algorithm: awr
 memory_size: 16384

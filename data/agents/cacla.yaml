@@ -1,5 +1,5 @@
 # CACLA from the playback memory, with one-step returns.
-# Keys that are left out have the defaults that ppo.yaml shows.
+# Keys that are left out have their defaults: see docs/keys.md.
 version: 2
 algorithm: cacla
 memory_size: 16384

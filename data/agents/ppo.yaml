@@ -55,7 +55,7 @@ epochs: 1
 ratio_clip: 0.6
 # Bound on standardized advantages.
 advantage_clip: 4.0
-# ppo and amp: divide each advantage by the size that is usual in its state.
+# Divide each advantage by the size that is usual in its state.
 level_advantages: true
 # Weight of the loss on the size of mean actions, which keeps idle joints from drifting.
 action_weight: 0.05
@@ -87,31 +87,3 @@ temperature_start: 1.0
 temperature_end: 1.0
 # Samples over which the schedules run, if the budget does not end first.
 schedule_samples: null
-# awr and cacla: iterations between refreshes of the critics' frozen copies.
-target_interval: 1
-# awr and cacla: discount the rewards, or subtract their running average.
-reward_mode: discounted
-# awr: an action's weight is the exponential of its standardized advantage over this.
-awr_temperature: 1.0
-# amp: widths of the discriminator's hidden layers.
-discriminator_layers: []
-# amp: its last weights start uniform within plus or minus this.
-discriminator_output_scale: 0.1
-# amp: its step size.
-discriminator_stepsize: 0.0003
-# amp: decay of its running mean of gradients.
-discriminator_momentum: 0.9
-# amp: weight of half the sum of its squared weights in its loss.
-discriminator_weight_decay: 0.0005
-# amp: the same again, for its last layer alone.
-discriminator_logit_decay: 0.05
-# amp: batches that it replays from the playback memory each iteration.
-discriminator_epochs: 1
-# amp: weight of half its squared slope at the clips' motion, which keeps it smooth.
-gradient_penalty: 10.0
-# amp: that slope is taken at random points up to this share of the way to the policy's.
-penalty_reach: 0.0
-# amp: the largest style reward.
-style_reward_scale: 1.0
-# amp: the task's share of the reward in a scene that has one; the rest is style.
-task_reward_share: 0.5

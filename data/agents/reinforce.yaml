@@ -1,5 +1,5 @@
 # REINFORCE with a baseline: whole returns, and one pass over each batch.
-# Keys that are left out have the defaults that ppo.yaml shows.
+# Keys that are left out have their defaults: see docs/keys.md.
 version: 2
 algorithm: reinforce
 td_lambda: 1.0

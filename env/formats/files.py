@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from env.spec import InputError
 
-MAX_FILE_BYTES = 512 * 2**20
+MAX_FILE_BYTES, MAX_SETTINGS_BYTES = 512 * 2**20, 2**20
 _OTHER_FORMATS = {
     ".xml": "an MJCF or other XML file",
     ".mjcf": "an MJCF file",

@@ -1,1 +1,30 @@
-"""Tasks: each gives the start state, observation, reward and ending of an episode."""
+"""What a character can be asked to do. Each task is a file, with its own settings."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from env import kinematics
+from env.scene import Mode, Scene
+from env.spec import ObservationGroup
+from env.tasks.base import Task, choose
+from env.tasks.imitate import Imitate
+from env.tasks.steering import Heading, Target
+from env.tasks.style import Style
+
+TASKS: dict[str, type[Task]] = {
+    "imitate": Imitate,
+    "imitate_amp": Style,
+    "heading_amp": Heading,
+    "target_amp": Target,
+}
+
+
+def make_task(scene: Scene, num_envs: int, mode: Mode) -> Task:
+    """The scene's task, with every group that it observes in its spec."""
+    task = choose(TASKS, scene.task.name, "scene")(scene, num_envs, mode)
+    rest = kinematics.forward(scene.character, scene.character.rest_pose()[None])
+    observed = task.observe_groups(rest, np.arange(1))
+    groups = {name: ObservationGroup(values.shape[1]) for name, values in observed.items()}
+    task.spec = replace(task.spec, groups={**groups, **task.spec.groups})
+    return task

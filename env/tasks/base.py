@@ -11,6 +11,7 @@ import numpy as np
 
 from env.kinematics import Kinematics
 from env.scene import Mode, Scene
+from env.settings import TaskSettings
 from env.spec import Array, EnvSpec, InputError
 
 Choice = TypeVar("Choice")
@@ -18,12 +19,11 @@ Choice = TypeVar("Choice")
 
 @dataclass(frozen=True)
 class StepOutcome:
-    """A task's judgement of one step. Every array is (envs,)."""
+    """What one step came to. Every array is (envs,)."""
 
     rewards: Array  # in [0, 1]; the environment zeroes a fallen character's
     failed: Array  # a fall, or a failure of the task's own
     metrics: dict[str, Array] = field(default_factory=dict)  # `reward_*` are the reward's terms
-    styles: Array | None = None  # as `Step.styles`
 
 
 Verdict = StepOutcome  # its first public name
@@ -32,11 +32,14 @@ Verdict = StepOutcome  # its first public name
 class Task(ABC):
     """What the character is to do. The environment owns the engine, falls, timers and pushes."""
 
+    Settings: ClassVar[type[TaskSettings]] = TaskSettings  # its keys; subclass it for more
     spec: EnvSpec
     defaults: ClassVar[dict[str, Any]] = {}  # by key, where they differ from the usual ones
 
     def __init__(self, scene: Scene, num_envs: int, mode: Mode) -> None:
         self.scene, self.num_envs, self.mode = scene, num_envs, mode
+        is_whole = isinstance(scene.task, self.Settings)
+        self.settings: Any = scene.task if is_whole else self.Settings(**dict(scene.task))
 
     @abstractmethod
     def start(
@@ -54,7 +57,11 @@ class Task(ABC):
 
     @abstractmethod
     def advance(self, state: Kinematics, fallen: Array) -> StepOutcome:
-        """Move on by one control step, and judge the `state` that it led to."""
+        """Move on by one control step, and score the `state` that it led to."""
+
+    def observe_groups(self, state: Kinematics, ids: Array) -> dict[str, Array]:
+        """As `observe`, by name, what networks other than the policy may read."""
+        return {}
 
     def fall_bodies(self) -> Array:
         """(joints,) or (envs, joints): whether the body's contact with the ground is a fall."""

@@ -16,9 +16,11 @@ from env.tasks.reference import Reference
 class ClipTask(Task):
     """Keeps a reference for each character, and observes and acts in the scene's layouts."""
 
+    _hold_seconds = 0.0  # of the last frame of a clip that ends
+
     def __init__(self, scene: Scene, num_envs: int, mode: Mode) -> None:
         super().__init__(scene, num_envs, mode)
-        self.settings = settings = scene.task
+        settings = self.settings
         self.reference = Reference(scene.motions, num_envs, 1 / scene.physics.control_rate)
         self._observe = choose(OBSERVATIONS, settings.observation_layout, "observation_layout")
         self._actions = choose(ACTIONS, settings.action_layout, "action_layout")(scene.character)
@@ -32,10 +34,19 @@ class ClipTask(Task):
             self._actions.high,
         )
 
+    def start(
+        self, ids: Array, rng: np.random.Generator, time: float | None = None
+    ) -> tuple[Array, Array]:
+        """Reference state initialization: on a random clip, at a random time."""
+        clip_ids = self.scene.motions.draw(len(ids), rng)
+        times = rng.random(len(ids)) * self.scene.motions.seconds[clip_ids]
+        if time is not None:
+            times[:] = time
+        return self._start_at(ids, clip_ids, times, rng)
+
     def steps_to_finish(self, ids: Array) -> Array:
         motions, clip_ids = self.scene.motions, self.reference.clip_ids[ids]
-        hold = self.settings.hold_end_frame if self.mode == "train" else 0.0
-        seconds = motions.seconds[clip_ids] + hold - self.reference.times[ids]
+        seconds = motions.seconds[clip_ids] + self._hold_seconds - self.reference.times[ids]
         steps = np.maximum(np.ceil(seconds / self.reference.step_seconds - 1e-6), 1)
         return np.where(motions.loops[clip_ids], np.inf, steps)
 
@@ -47,6 +58,11 @@ class ClipTask(Task):
 
     def targets(self, actions: Array) -> Array:
         return self._actions.targets(self.reference, actions)
+
+    def _advance_reference(self, state: Kinematics) -> Kinematics:
+        syncs = self.settings.sync_char_root_pos, self.settings.sync_char_root_rot
+        self.reference.advance(state.pose, *syncs)
+        return self.reference.state
 
     def _start_at(
         self, ids: Array, clip_ids: Array, times: Array, rng: np.random.Generator

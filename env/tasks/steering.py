@@ -6,15 +6,34 @@ from abc import abstractmethod
 from dataclasses import replace
 
 import numpy as np
+from pydantic import Field, model_validator
 
 from env import rotation
 from env.kinematics import Kinematics
 from env.scene import Mode, Scene
 from env.spec import Array
 from env.tasks.base import StepOutcome
-from env.tasks.style import Style
+from env.tasks.style import Style, StyleSettings
 
 _LEAD = 1.0  # m, from a character to the marker of its heading
+
+
+class SteeringSettings(StyleSettings):
+    rand_target_time_min: float | None = Field(None, gt=0)
+    """Shortest time between changes of goal, in seconds. Unset: 0.2 (heading), 1 (target)."""
+    rand_target_time_max: float | None = Field(None, gt=0)
+    """The longest. Unset: 0.5 (heading), 5 (target)."""
+    tar_speed: float = Field(1.0, gt=0)
+    """The wanted speed, in m/s."""
+    enable_min_tar_vel: bool = False
+    """Going faster than wanted loses no reward."""
+    steering_weight: float = Field(0.7, ge=0, le=1)
+    """Training only: share of the reward for speed that goes to facing and holding course."""
+
+    @model_validator(mode="after")
+    def _times_are_in_order(self) -> SteeringSettings:
+        self.check_order(("rand_target_time_min", "rand_target_time_max"))
+        return self
 
 
 class Steering(Style):
@@ -23,6 +42,7 @@ class Steering(Style):
     Headings are angles about Y, as `rotation.heading` gives them.
     """
 
+    settings: SteeringSettings
     goal_size = 3
     goal_seconds: tuple[float, float]  # DeepMimic's range of the time between changes
 
@@ -51,8 +71,8 @@ class Steering(Style):
         """Draw new goals for characters whose roots are at (ids, 3) `roots`."""
 
     @abstractmethod
-    def _judge(
-        self, state: Kinematics, verdict: StepOutcome, travel: Array, expired: Array
+    def _score(
+        self, state: Kinematics, outcome: StepOutcome, travel: Array, expired: Array
     ) -> StepOutcome:
         """DeepMimic's reward. `travel` is (envs, 2) m/s: toward the goal, and to its side."""
 
@@ -79,10 +99,10 @@ class Steering(Style):
         travel = rotation.rotate(rotation.about_y(-headings), velocities)[:, ::2]
         self._seconds_left -= step_seconds
         expired = (self._seconds_left <= 0) & (not self.is_commanded)
-        verdict = self._judge(state, super().advance(state, fallen), travel, expired)
+        outcome = self._score(state, super().advance(state, fallen), travel, expired)
         if expired.any():
             self._renew(np.flatnonzero(expired), state.pose[expired, :3], is_first=False)
-        return verdict
+        return outcome
 
     def _shaped(self, rewards: Array, state: Kinematics, travel: Array) -> Array:
         """DeepMimic's rewards are 0 until a turn is half done, and hardly notice 20 degrees."""
@@ -105,9 +125,36 @@ class Steering(Style):
         self._change_goals(ids, roots, is_first)
 
 
+class HeadingSettings(SteeringSettings):
+    tar_speed_min: float | None = Field(None, gt=0)
+    """The lowest speed that is drawn. Unset: --tar_speed."""
+    tar_speed_max: float | None = Field(None, gt=0)
+    """The highest. Unset: --tar_speed."""
+    max_heading_turn_rate: float = Field(0.15, ge=0)
+    """Deviation of a change of heading, in radians."""
+    sharp_turn_prob: float = Field(0.025, ge=0, le=1)
+    """Chance that a change is to any heading at all."""
+    speed_change_prob: float = Field(0.1, ge=0, le=1)
+    """Chance that a change draws a new speed."""
+    vel_reward_scale: float = Field(1.0, ge=0)
+    """The reward is exp(-this * the speed's squared error)."""
+
+    @property
+    def speed_range(self) -> tuple[float, float]:
+        return self.tar_speed_min or self.tar_speed, self.tar_speed_max or self.tar_speed
+
+    @model_validator(mode="after")
+    def _speeds_are_in_order(self) -> HeadingSettings:
+        if self.speed_range[0] > self.speed_range[1]:
+            raise ValueError("--tar_speed_min is above --tar_speed_max; unset, each is --tar_speed")
+        return self
+
+
 class Heading(Steering):
     """Travel in a wandering direction, at a given speed."""
 
+    Settings = HeadingSettings
+    settings: HeadingSettings
     goal_seconds = (0.2, 0.5)
 
     def __init__(self, scene: Scene, num_envs: int, mode: Mode) -> None:
@@ -131,19 +178,32 @@ class Heading(Steering):
         changed = ids[is_first | (rng.random(count) < settings.speed_change_prob)]
         self.speeds[changed] = rng.uniform(*settings.speed_range, len(changed))
 
-    def _judge(
-        self, state: Kinematics, verdict: StepOutcome, travel: Array, expired: Array
+    def _score(
+        self, state: Kinematics, outcome: StepOutcome, travel: Array, expired: Array
     ) -> StepOutcome:
         rewards = np.exp(-self.settings.vel_reward_scale * self._shortfalls(travel) ** 2)
         rewards *= travel[:, 0] > 0
         errors = np.degrees(np.abs(np.arctan2(travel[:, 1], travel[:, 0])))
-        metrics = verdict.metrics | {"heading_error_degrees": errors}
-        return replace(verdict, rewards=self._shaped(rewards, state, travel), metrics=metrics)
+        metrics = outcome.metrics | {"heading_error_degrees": errors}
+        return replace(outcome, rewards=self._shaped(rewards, state, travel), metrics=metrics)
+
+
+class TargetSettings(SteeringSettings):
+    max_target_dist: float = Field(3.0, gt=0)
+    """A new target is up to this many metres away."""
+    target_succ_dist: float = Field(0.5, gt=0)
+    """A target is reached within this many metres."""
+    tar_fail_dist: float | None = Field(None, gt=0)
+    """An episode fails this many metres from its target."""
+    pos_reward_scale: float = Field(1.0, ge=0)
+    """0.6 of the reward is exp(-this * the squared distance)."""
 
 
 class Target(Steering):
     """Go to a point, which moves now and then."""
 
+    Settings = TargetSettings
+    settings: TargetSettings
     goal_seconds = (1.0, 5.0)
 
     def __init__(self, scene: Scene, num_envs: int, mode: Mode) -> None:
@@ -167,19 +227,19 @@ class Target(Steering):
         self.points[ids] = roots * (1.0, 0.0, 1.0) + distances * directions
         self._was_reached[ids] = False
 
-    def _judge(
-        self, state: Kinematics, verdict: StepOutcome, travel: Array, expired: Array
+    def _score(
+        self, state: Kinematics, outcome: StepOutcome, travel: Array, expired: Array
     ) -> StepOutcome:
         settings, distances = self.settings, self.aim(state, self.reference.everyone)[1]
         is_there = distances < settings.target_succ_dist
         nearness = np.exp(-settings.pos_reward_scale * distances**2)
         pace = np.exp(-4 * (self._shortfalls(travel) / self.speeds) ** 2) * (travel[:, 0] >= 0)
         rewards = 0.6 * nearness + 0.4 * np.where(is_there, 1.0, self._shaped(pace, state, travel))
-        failed = verdict.failed | (distances > (settings.tar_fail_dist or np.inf))
+        failed = outcome.failed | (distances > (settings.tar_fail_dist or np.inf))
         self._was_reached |= is_there
         ended = expired | failed  # a target that the time limit cuts short counts neither way
         counts = {"targets_ended": 1.0 * ended, "targets_reached": 1.0 * ended * self._was_reached}
-        return replace(verdict, rewards=rewards, failed=failed, metrics=verdict.metrics | counts)
+        return replace(outcome, rewards=rewards, failed=failed, metrics=outcome.metrics | counts)
 
 
 def _directions(headings: Array) -> Array:

@@ -10,7 +10,8 @@ import numpy as np
 from env import kinematics, rotation
 from env.kinematics import Kinematics
 from env.scene import Mode, Scene
-from env.spec import Array, StyleSpec
+from env.settings import TaskSettings
+from env.spec import Array, Fixed, ObservationGroup
 from env.tasks.base import StepOutcome
 from env.tasks.clip_task import ClipTask
 from env.tasks.motion_features import MotionFeatures
@@ -20,12 +21,19 @@ _WARP_SECONDS = 20.0  # the length of a test
 _ERROR_SCALE = 5.0  # 1/m
 
 
+class StyleSettings(TaskSettings):
+    enable_amp_obs_local_root: Fixed[bool] = True
+    """The discriminator sees the root in its heading frame, not in world axes."""
+
+
 class Style(ClipTask):
-    """Starts on a clip, and hands each step's motion to a discriminator.
+    """Starts on a clip, and observes each step's motion as the group `style`.
 
     Its own reward only scores the result: it falls with the time-warped error from that clip.
     """
 
+    Settings = StyleSettings
+    settings: StyleSettings
     defaults: ClassVar[dict[str, Any]] = {
         "observation_layout": "body",
         "action_layout": "absolute",
@@ -44,12 +52,13 @@ class Style(ClipTask):
         if mode != "train" or not self.goal_size:
             window = max(round(_WARP_SECONDS / step_seconds), 1)
             self._warp = TimeWarp(num_envs, len(character.joints), window)
-        size = self._features(self._earlier, self._earlier).shape[1]
+        self._motion = self._features(self._earlier, self._earlier)  # of the last step
         self.spec = replace(
             self.spec,
             observation_size=self.spec.observation_size + self.goal_size,
             goal_size=self.goal_size,
-            style=StyleSpec(size, self._features.sample, has_task=self.goal_size > 0),
+            groups={"style": ObservationGroup(self._motion.shape[1], self._features.sample)},
+            has_task_reward=self.goal_size > 0,
         )
         if self.settings.action_layout == "absolute":  # an untrained policy holds the mean pose
             poses = np.concatenate([clip.poses for clip in scene.clips])
@@ -58,16 +67,15 @@ class Style(ClipTask):
     def start(
         self, ids: Array, rng: np.random.Generator, time: float | None = None
     ) -> tuple[Array, Array]:
-        motions = self.scene.motions
-        clip_ids = motions.draw(len(ids), rng)
-        times = rng.random(len(ids)) * motions.seconds[clip_ids]
-        if time is not None:
-            times[:] = time
-        start = self._start_at(ids, clip_ids, times, rng)
+        start = super().start(ids, rng, time)
+        self._motion[ids] = 0.0  # there has been no step
         self._earlier[ids] = self.reference.state[ids]
         if self._warp:
             self._warp.restart(ids)
         return start
+
+    def observe_groups(self, state: Kinematics, ids: Array) -> dict[str, Array]:
+        return {"style": self._motion[ids]}
 
     def steps_to_finish(self, ids: Array) -> Array:
         """A clip's end ends only the scoring or playing of that clip."""
@@ -75,18 +83,14 @@ class Style(ClipTask):
         return np.full(len(ids), np.inf) if is_endless else super().steps_to_finish(ids)
 
     def advance(self, state: Kinematics, fallen: Array) -> StepOutcome:
-        settings, reference = self.settings, self.reference
-        reference.advance(state.pose, settings.sync_char_root_pos, settings.sync_char_root_rot)
-        styles = self._features(self._earlier, state)
-        self._earlier = state[reference.everyone]
+        wanted = self._advance_reference(state)
+        self._motion = self._features(self._earlier, state)
+        self._earlier = state[self.reference.everyone]
         rewards, metrics = np.zeros(self.num_envs), {}
         if self._warp:
-            growth, errors = self._warp.add(self._shape(state), self._shape(reference.state))
-            rewards, metrics = (
-                np.exp(-_ERROR_SCALE * errors),
-                {"warped_error_cm": 100 * growth},
-            )
-        return StepOutcome(rewards, fallen, metrics, styles)
+            growth, errors = self._warp.add(self._shape(state), self._shape(wanted))
+            rewards, metrics = np.exp(-_ERROR_SCALE * errors), {"warped_error_cm": 100 * growth}
+        return StepOutcome(rewards, fallen, metrics)
 
     def actions_for(self, targets: Array) -> Array:
         """(n, actions) that give these (n, pose) PD targets, in a layout of rotation vectors."""

@@ -1,14 +1,11 @@
 """The time of one policy call, in the caller's process and through a server. Runs on two ranks."""
 
 import json
-import sys
 import time
 
 import numpy as np
 
-from kinemimic.config.runs import make_plan
-from kinemimic.config.words import Arguments
-from kinemimic.training import launch
+from kinemimic.training.setup import Setup
 from learning import job
 from learning.agent import Exploration
 from learning.distributed import transport
@@ -21,32 +18,27 @@ _BATCH_SIZES = (1, 16, 64, 256, 1024)
 _CALLS = 200
 
 
-def main() -> None:
-    try:
-        _measure(Arguments.from_command_line(sys.argv[1:]))
-    except Exception:
-        launch.end_other_ranks()
-        raise
-
-
-def _measure(arguments: Arguments) -> None:
-    world, plan = transport.connect(), make_plan(arguments, 0, None)
+def measure(setup: Setup) -> None:
+    world = transport.connect()
     assert isinstance(world, transport.MpiGroup)
     if world.rank == 0:
-        has_gpu = job.usable_gpus(plan.run.model_copy(update={"inference": "server"}))
-        local = LocalInference(plan.model.to("cuda" if has_gpu else "cpu"))
+        has_gpu = job.usable_gpus(setup.run.model_copy(update={"inference": "server"}))
+        local = LocalInference(setup.model.to("cuda" if has_gpu else "cpu"))
         largest = max(_BATCH_SIZES)
         server = InferenceServer(world, [1], local, PhaseTimer(), largest, largest, 0.0)
         server.collect(Directive(Order.ITERATE, Stage.TRAIN, Exploration(1, 1, 1)))
         return
     world.receive(0)
     ways = {
-        "local_us": LocalInference(plan.model),
-        "server_us": RemoteInference(world, 0, plan.model.architecture),
+        "local_us": LocalInference(setup.model),
+        "server_us": RemoteInference(world, 0, setup.model.architecture),
     }
     rows = [
         {"batch": size}
-        | {name: _microseconds(way, size, plan.spec.observation_size) for name, way in ways.items()}
+        | {
+            name: _microseconds(way, size, setup.spec.observation_size)
+            for name, way in ways.items()
+        }
         for size in _BATCH_SIZES
     ]
     world.send(([], Tally()), 0)

@@ -19,8 +19,8 @@ from learning.timing import PHASES
 
 
 def result_of(module: str, words: Sequence[str], ranks: int = 1) -> Any:
-    """What one of this package's programs prints after `result`."""
-    output = _run(launch.rank_command(ranks, words, f"kinemimic.bench.{module}"))
+    """What the module's `main` prints after `result`."""
+    output = _run(launch.rank_command(ranks, words, module))
     line = next(line for line in output.splitlines() if line.startswith("result "))
     return json.loads(line.removeprefix("result "))
 

@@ -3,14 +3,19 @@
 - a docstring, whose first line is its summary in `--help`;
 - `SETTINGS`, the groups of keys that it reads;
 - `OPERANDS`, if it takes words before its first key: their name in the usage line;
-- `run(arguments) -> Outcome`.
+- `run(config) -> Outcome`.
 
 Every command module is imported to learn the keys, so each imports torch, MPI, Numba and the
 simulators only inside its functions.
 """
 
+import importlib
 from dataclasses import dataclass, field
+from types import ModuleType
 from typing import Any
+
+from env.spec import Settings
+from kinemimic.config.settings import CommonSettings
 
 # Command name: module name.
 COMMANDS: dict[str, str] = {
@@ -32,3 +37,12 @@ class Outcome:
     text: str = ""  # standard output
     data: dict[str, Any] = field(default_factory=dict)  # standard output under --json
     status: int = 0  # 1 for a failed run or check
+
+
+def command(name: str) -> ModuleType:
+    return importlib.import_module(f"{__name__}.{COMMANDS[name]}")
+
+
+def every_group() -> list[type[Settings]]:
+    groups = [group for name in COMMANDS for group in command(name).SETTINGS]
+    return list(dict.fromkeys([CommonSettings, *groups]))

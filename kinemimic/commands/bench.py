@@ -4,17 +4,23 @@ from __future__ import annotations
 
 import logging
 import math
-from typing import Any
+import sys
+from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
 from env.settings import EngineName
 from env.spec import InputError, Settings
-from kinemimic.commands import Outcome, train
-from kinemimic.config.settings import LaunchSettings
-from kinemimic.config.words import Arguments
+from kinemimic.commands import Outcome, every_group, train
+from kinemimic.config.resolve import resolve
+from kinemimic.config.settings import CommonSettings, LaunchSettings
+from kinemimic.config.values import Config
+from kinemimic.config.words import from_command_line, to_words
 from kinemimic.training import launch
 from learning.distributed import transport
+
+if TYPE_CHECKING:
+    from kinemimic.training.setup import Setup
 
 log = logging.getLogger("kinemimic")
 
@@ -31,35 +37,34 @@ class BenchSettings(Settings):
 SETTINGS = (BenchSettings, *train.SETTINGS)
 
 
-def run(arguments: Arguments) -> Outcome:
-    settings = arguments.build(BenchSettings)
-    workers = arguments.build(LaunchSettings).num_workers
+def run(config: Config) -> Outcome:
+    settings = config.build(BenchSettings)
+    workers = config.build(LaunchSettings).num_workers
     ranks = launch.rank_count(2 if workers is None else workers)
     if transport.launcher_size() > 1:
         raise InputError("bench starts its own ranks: run it without mpiexec, with --num_workers")
     from env import engines
     from kinemimic.bench import jobs, simulation
-    from kinemimic.config.runs import make_plan
     from learning import job
 
-    words = _training_words(arguments)
-    plan = make_plan(Arguments.from_command_line(words), 0, None)
-    job.usable_gpus(plan.run)
+    words = _training_words(config)
+    setup = _setup(words)
+    job.usable_gpus(setup.run)
     log.info("Measuring the engines, the environment and the peer")
-    trained_on = plan.scene.physics.engine
-    if "engine" not in arguments and plan.pretrain_engine:
-        trained_on = plan.pretrain_engine
+    trained_on = setup.scene.physics.engine
+    if "engine" not in config and setup.pretrain_engine:
+        trained_on = setup.pretrain_engine
         words += ["--engine", trained_on]
     rates = {}
     names: list[EngineName] = [trained_on, "mujoco", "pybullet"]
     for name in dict.fromkeys(filter(engines.is_installed, names)):
-        envs = job.envs_per_actor(plan.agent, plan.run, 1, is_vectorized=name == "simd")
-        scene, noise = plan.scene.on_engine(name), plan.agent.noise_start
+        envs = job.envs_per_actor(setup.agent, setup.run, 1, is_vectorized=name == "simd")
+        scene, noise = setup.scene.on_engine(name), setup.agent.noise_start
         rates[name] = simulation.measure(scene, envs, noise, settings.bench_seconds)
     samples = settings.bench_samples or (500_000 if trained_on == "simd" else 50_000)
     peer = math.nan  # it comes with PyBullet
     if engines.is_installed("pybullet"):
-        peer = jobs.result_of("peer", [str(settings.bench_seconds)])
+        peer = jobs.result_of("kinemimic.bench.peer", [str(settings.bench_seconds)])
     runs = []
     for count in sorted({1, ranks}):
         log.info("Measuring training on %d rank%s", count, "s" * (count > 1))
@@ -72,20 +77,38 @@ def run(arguments: Arguments) -> Outcome:
         "bare_engines": {name: engine for name, (engine, _) in rates.items()},
         "peer_samples_per_second": peer,
         "training": runs,
-        "inference": jobs.result_of("inference", words, ranks=2),
+        "inference": jobs.result_of(__name__, words, ranks=2),
     }
     return Outcome(_report(data), data)
 
 
-def _training_words(arguments: Arguments) -> list[str]:
+def main() -> None:
+    """The two ranks that measure inference start here."""
+    from kinemimic.bench import inference
+
+    try:
+        inference.measure(_setup(sys.argv[1:]))
+    except Exception:
+        launch.end_other_ranks()
+        raise
+
+
+def _setup(words: list[str]) -> Setup:
+    from kinemimic.config.runs import make_setup
+
+    return make_setup(resolve(from_command_line(words)[1], train.SETTINGS, every_group))
+
+
+def _training_words(config: Config) -> list[str]:
     """The user's keys, less those that are the benchmark's own or would touch a real run."""
     dropped = {*BenchSettings.model_fields, "num_workers", "max_minutes", "resume", "overwrite"}
+    dropped |= set(CommonSettings.model_fields)
     words = []
-    for key, given in arguments.given.items():
-        if arguments.on_command_line(key) and key not in dropped:
-            words += [f"--{key}", *given.words]
-    if not any(key in arguments for key in ("arg_file", "motion_file", "model_files")):
-        words += ["--arg_file", "args/train_humanoid3d_walk_args.txt"]
+    for key, value in config.values.items():
+        if key not in config.from_file and key not in dropped:
+            words += [f"--{key}", *to_words(value)]
+    if config.arg_file or not ("motion_file" in config or "model_files" in config):
+        words += ["--arg_file", str(config.arg_file or "args/train_humanoid3d_walk_args.txt")]
     return words
 
 

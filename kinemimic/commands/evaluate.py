@@ -9,7 +9,7 @@ from pydantic import Field
 from env.spec import Settings
 from kinemimic.commands import Outcome
 from kinemimic.config.settings import SCENE_GROUPS, SeedSettings
-from kinemimic.config.words import Arguments
+from kinemimic.config.values import Config
 
 
 class EvalSettings(Settings):
@@ -24,13 +24,13 @@ class EvalSettings(Settings):
 SETTINGS = (EvalSettings, *SCENE_GROUPS)
 
 
-def run(arguments: Arguments) -> Outcome:
-    settings, seed = arguments.build(EvalSettings), arguments.build(SeedSettings).rand_seed or 0
+def run(config: Config) -> Outcome:
+    settings, seed = config.build(EvalSettings), config.build(SeedSettings).rand_seed or 0
     from kinemimic.config.policies import load_policy
     from kinemimic.evaluation.push_sweep import sweep
     from kinemimic.evaluation.scoring import evaluate, under_the_rules
 
-    policy = load_policy(arguments)
+    policy = load_policy(config)
     pushes = sweep(under_the_rules(policy)) if settings.push_sweep else {}
     result = evaluate(policy, settings.episodes, seed)
     terms = ", ".join(f"{name} {value:.3f}" for name, value in result.reward_terms.items())

@@ -12,7 +12,7 @@ from env.formats.files import user_path
 from env.spec import InputError, Settings
 from kinemimic.commands import Outcome
 from kinemimic.config.settings import SCENE_GROUPS, FileSettings, SeedSettings
-from kinemimic.config.words import Arguments
+from kinemimic.config.values import Config
 
 if TYPE_CHECKING:
     from env.character import Character
@@ -33,30 +33,32 @@ class ExportSettings(Settings):
 SETTINGS = (ExportSettings, *SCENE_GROUPS)
 
 
-def run(arguments: Arguments) -> Outcome:
-    settings = arguments.build(ExportSettings)
+def run(config: Config) -> Outcome:
+    settings = config.build(ExportSettings)
     out = user_path(settings.out or "")
     if out.suffix.lower() not in (".onnx", ".bvh", ".glb", ".txt"):
         raise InputError("--out must name a .onnx, .bvh, .glb or .txt file")
-    for key in ("motion_file", "character_files", "char_ctrl_files", "arg_file"):
-        if key in arguments and arguments.find(key).resolve() == out.resolve():
+    named = ("motion_file", "character_files", "char_ctrl_files")
+    inputs = {key: config.find(key) for key in named if key in config}
+    for key, path in (inputs | {"arg_file": config.arg_file}).items():
+        if path and path.resolve() == out.resolve():
             raise InputError(f"--out {out} would overwrite --{key}; choose another name")
     if out.suffix.lower() == ".onnx":
-        return _export_policy(arguments, out)
-    if arguments.build(FileSettings).model_files:
-        return _export_simulation(arguments, out, settings.seconds)
-    if "motion_file" not in arguments:
+        return _export_policy(config, out)
+    if config.build(FileSettings).model_files:
+        return _export_simulation(config, out, settings.seconds)
+    if "motion_file" not in config:
         raise InputError("there is nothing to export: give --model_files or --motion_file")
-    return _export_clip(arguments, out, settings.seconds)
+    return _export_clip(config, out, settings.seconds)
 
 
-def _export_policy(arguments: Arguments, out: Path) -> Outcome:
+def _export_policy(config: Config, out: Path) -> Outcome:
     from env.formats.files import write_file
     from kinemimic.config.policies import fit_policy
     from kinemimic.policy.onnx_metadata import write_metadata
     from learning.models.onnx_writer import to_onnx
 
-    policy = fit_policy(arguments)
+    policy = fit_policy(config)
     if policy.model is None:
         raise InputError(f"{policy.path} is ONNX already; export the policy that it came from")
     write_file(out, to_onnx(policy.model, write_metadata(policy.scene, policy.action_size)))
@@ -65,15 +67,15 @@ def _export_policy(arguments: Arguments, out: Path) -> Outcome:
     return Outcome(text, {"out": str(out), **sizes})
 
 
-def _export_simulation(arguments: Arguments, out: Path, seconds: float | None) -> Outcome:
+def _export_simulation(config: Config, out: Path, seconds: float | None) -> Outcome:
     from kinemimic.config.policies import load_policy
     from kinemimic.evaluation.rollout import simulate
 
-    policy = load_policy(arguments)
+    policy = load_policy(config)
     episode = policy.scene.episode
     if episode.enable_rand_perturbs and episode.perturb_time_min is not None:
         log.info("The motion has random pushes; --enable_rand_perturbs false leaves them out")
-    rollout = simulate(policy, seconds, arguments.build(SeedSettings).rand_seed or 0)
+    rollout = simulate(policy, seconds, config.build(SeedSettings).rand_seed or 0)
     outcome = _write_motion(out, policy.scene.character, rollout.clip)
     if rollout.fell_at is not None:
         log.warning(
@@ -84,14 +86,12 @@ def _export_simulation(arguments: Arguments, out: Path, seconds: float | None) -
     return Outcome(outcome.text, outcome.data | {"fell_at": rollout.fell_at})
 
 
-def _export_clip(arguments: Arguments, out: Path, seconds: float | None) -> Outcome:
-    from env.formats.motion_file import read_clips
-    from kinemimic.config import resources
-    from kinemimic.config.scenes import load_character
+def _export_clip(config: Config, out: Path, seconds: float | None) -> Outcome:
+    from kinemimic.config.scenes import load_character, load_clips
     from kinemimic.evaluation.rollout import replay
 
-    character, path = load_character(arguments), arguments.find("motion_file")
-    clip, *others = read_clips(path, character, resources.find)
+    character, path = load_character(config), config.find("motion_file")
+    clip, *others = load_clips(config, character)
     if others:
         raise InputError(f"{path} is a dataset of {len(others) + 1} clips; name one of them")
     return _write_motion(out, character, replay(character, clip, seconds) if seconds else clip)

@@ -13,7 +13,7 @@ from env.spec import InputError, Settings
 from kinemimic.commands import Outcome
 from kinemimic.config import resources
 from kinemimic.config.settings import FileSettings
-from kinemimic.config.words import Arguments
+from kinemimic.config.values import Config
 
 if TYPE_CHECKING:
     from env.character import Character
@@ -45,23 +45,23 @@ SETTINGS = (ImportSettings,)
 OPERANDS = "FILE.bvh"
 
 
-def run(arguments: Arguments) -> Outcome:
+def run(config: Config) -> Outcome:
     from env.clip_checks import check_clip
     from env.formats.motion_file import write_clip
     from env.retarget.importer import Options, import_take
     from kinemimic.viewer.take_picture import draw_comparison
 
-    if len(arguments.operands) != 1 or "out" not in arguments:
+    if len(config.operands) != 1 or "out" not in config:
         raise InputError("import takes one BVH file and --out: import TAKE.bvh --out CLIP.txt")
-    settings = arguments.build(ImportSettings)
-    take, out = user_path(arguments.operands[0]), user_path(settings.out)
+    settings = config.build(ImportSettings)
+    take, out = user_path(config.operands[0]), user_path(settings.out)
     if out.suffix.lower() != ".txt" or out.resolve() == take.resolve():
         raise InputError(f"--out {out}: name a .txt file for the clip, other than the take")
     options = Options(
         joint_map=_joint_map(settings.joint_map),
         **settings.model_dump(exclude={"out", "joint_map", "character_files"}),
     )
-    humanoid = _humanoid(arguments)
+    humanoid = _humanoid(config)
     imported = import_take(take, humanoid, options)
     problems = check_clip(humanoid, imported.clip)
     picture = out.with_name(f"{out.stem}_report.png")
@@ -90,13 +90,13 @@ def run(arguments: Arguments) -> Outcome:
     return Outcome("\n".join([*lines, f"Picture: {picture}"]), data, status)
 
 
-def _humanoid(arguments: Arguments) -> Character:
+def _humanoid(config: Config) -> Character:
     from env.formats.character_file import read_character
 
     stock = read_character(resources.PRESETS / FileSettings().character_files)
-    if "character_files" not in arguments:
+    if "character_files" not in config:
         return stock
-    path = arguments.find("character_files")
+    path = config.find("character_files")
     given, tree = read_character(path), {"name", "kind", "parent", "rotation"}
     trees = [[joint.model_dump(include=tree) for joint in each.joints] for each in (stock, given)]
     if trees[0] != trees[1]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from env.spec import InputError, Settings
 from kinemimic.commands import Outcome
 from kinemimic.config import resources
 from kinemimic.config.settings import SCENE_GROUPS
-from kinemimic.config.words import Arguments
+from kinemimic.config.values import Config
 
 
 class InspectSettings(Settings):
@@ -24,27 +25,29 @@ SETTINGS = (InspectSettings, *SCENE_GROUPS)
 OPERANDS = "FILE"
 
 
-def run(arguments: Arguments) -> Outcome:
-    settings, path = arguments.build(InspectSettings), _find_file(arguments)
+def run(config: Config) -> Outcome:
+    settings, path = config.build(InspectSettings), _find_file(config)
     holds_clips = path.is_dir() and not any(path.glob("agent0_*")) and not any(path.glob("*.pt"))
     if holds_clips or path.suffix.lower() in (".txt", ".json", ".bvh", ".fbx"):
-        return _inspect_clips(path, arguments)
-    return _inspect_model(path, arguments, settings.deterministic)
+        return _inspect_clips(path, config)
+    return _inspect_model(path, config, settings.deterministic)
 
 
-def _find_file(arguments: Arguments) -> Path:
-    if len(arguments.operands) == 1:
-        return resources.find(arguments.operands[0])
+def _find_file(config: Config) -> Path:
+    if len(config.operands) == 1:
+        return resources.find(config.operands[0])
     for key in ("model_files", "motion_file"):
-        if key in arguments and not arguments.operands:
-            return arguments.find(key)
+        if key in config and not config.operands:
+            return config.find(key)
     raise InputError("inspect takes one model or clip, before any --key: kinemimic inspect FILE")
 
 
-def _inspect_model(path: Path, arguments: Arguments, deterministic: bool) -> Outcome:
-    from kinemimic.policy.model_report import report_model
+def _inspect_model(path: Path, config: Config, deterministic: bool) -> Outcome:
+    from kinemimic.config.policies import apply_keys, scene_for
+    from kinemimic.policy.report import describe
 
-    info = report_model(path, arguments, deterministic)
+    policy, info = describe(path, partial(scene_for, config), deterministic)
+    misfits = apply_keys(policy, config)[1] if policy else []
     facts = {
         "version": info.version,
         "inputs": {name: asdict(port) for name, port in info.inputs.items()},
@@ -54,15 +57,15 @@ def _inspect_model(path: Path, arguments: Arguments, deterministic: bool) -> Out
         "continuous_action_size": info.continuous_action_size,
         "discrete_action_size": info.discrete_action_size,
     }
-    return _outcome(facts, info.errors, info.warnings)
+    return _outcome(facts, [*info.errors, *misfits], info.warnings)
 
 
-def _inspect_clips(path: Path, arguments: Arguments) -> Outcome:
+def _inspect_clips(path: Path, config: Config) -> Outcome:
     from env.clip_checks import check_clip, ground_contacts
     from env.formats.motion_file import read_clips
     from kinemimic.config.scenes import load_character
 
-    character = load_character(arguments)
+    character = load_character(config)
     errors: list[str] = []
     warnings: list[str] = []
     clips = read_clips(path, character, resources.find, warnings.append)

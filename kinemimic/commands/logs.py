@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal
 from env.formats.files import user_path
 from env.spec import InputError, Settings
 from kinemimic.commands import Outcome
-from kinemimic.config.words import Arguments
+from kinemimic.config.values import Config
 
 if TYPE_CHECKING:
     from kinemimic.logs.run_log import RunLog
@@ -39,14 +39,14 @@ OPERANDS = "PATH..."
 _AXES = {"samples": "Samples", "time": "Wall_Time"}
 
 
-def run(arguments: Arguments) -> Outcome:
+def run(config: Config) -> Outcome:
     from kinemimic.logs.findings import find_problems
     from kinemimic.logs.follow import Follower
     from kinemimic.logs.groups import group_seeds
     from kinemimic.logs.summary import compare, describe, summarize
 
-    settings = arguments.build(LogsSettings)
-    words = arguments.operands or [arguments.build(_RunFolder).output_path]
+    settings = config.build(LogsSettings)
+    words = config.operands or [config.build(_RunFolder).output_path]
     paths = [user_path(word) for word in words]
     plot = None if settings.plot is None else user_path(settings.plot)
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):

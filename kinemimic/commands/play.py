@@ -6,6 +6,7 @@ import logging
 import math
 import time
 from contextlib import closing, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
@@ -14,13 +15,14 @@ from env.formats.files import user_path
 from env.settings import PhysicsSettings, TaskSettings
 from env.spec import InputError, Settings
 from kinemimic.commands import Outcome
-from kinemimic.config import resources
 from kinemimic.config.settings import SCENE_GROUPS, SeedSettings
-from kinemimic.config.words import Arguments
+from kinemimic.config.values import Config
 
 if TYPE_CHECKING:
+    from kinemimic.policy.policy import Policy
     from kinemimic.viewer.playback import ClipPlayback, Playback
     from kinemimic.viewer.recording import Recording
+    from kinemimic.viewer.run_watcher import RunWatcher
 
 log = logging.getLogger("kinemimic")
 
@@ -55,18 +57,18 @@ class PlaySettings(Settings):
 SETTINGS = (PlaySettings, *SCENE_GROUPS)
 
 
-def run(arguments: Arguments) -> Outcome:
-    settings = arguments.build(PlaySettings, {"deterministic": "temperature" not in arguments})
-    seed = arguments.build(SeedSettings).rand_seed or 0
+def run(config: Config) -> Outcome:
+    settings = config.build(PlaySettings, {"deterministic": "temperature" not in config})
+    seed = config.build(SeedSettings).rand_seed or 0
     options = settings.deterministic, settings.temperature, seed
-    if "model_files" not in arguments and "motion_file" not in arguments:
+    if "model_files" not in config and "motion_file" not in config:
         raise InputError("there is nothing to play: give --model_files or --motion_file")
-    is_kinematic = arguments.build(TaskSettings).scene.lower() == "kin_char"
-    clip = _load_clip(arguments) if is_kinematic or "model_files" not in arguments else None
+    is_kinematic = config.build(TaskSettings).name == "kin_char"
+    clip = _load_clip(config) if is_kinematic or "model_files" not in config else None
     if settings.record is None and not settings.dry_run:
-        return _view(arguments, settings, clip, options)
+        return _view(config, settings, clip, options)
 
-    with closing(clip or _simulate(arguments, options)) as playback:
+    with closing(clip or _simulate(config, options)) as playback:
         recording = _plan_recording(settings, playback)
         if settings.dry_run or recording is None:
             playback.step()
@@ -80,21 +82,20 @@ def run(arguments: Arguments) -> Outcome:
     )
 
 
-def _load_clip(arguments: Arguments) -> ClipPlayback:
-    from env.formats.motion_file import read_clips
-    from kinemimic.config.scenes import load_character
+def _load_clip(config: Config) -> ClipPlayback:
+    from kinemimic.config.scenes import load_character, load_clips
     from kinemimic.viewer.playback import ClipPlayback
 
-    character = load_character(arguments)
-    clips = read_clips(arguments.find("motion_file"), character, resources.find)
-    return ClipPlayback(character, clips, 1 / arguments.build(PhysicsSettings).control_rate)
+    character = load_character(config)
+    clips = list(load_clips(config, character))
+    return ClipPlayback(character, clips, 1 / config.build(PhysicsSettings).control_rate)
 
 
-def _simulate(arguments: Arguments, options: tuple[bool, float, int]) -> Playback:
+def _simulate(config: Config, options: tuple[bool, float, int]) -> Playback:
     from kinemimic.config.policies import load_policy
     from kinemimic.viewer.simulation import Simulation
 
-    return Simulation(load_policy(arguments), *options)
+    return Simulation(load_policy(config), *options)
 
 
 def _plan_recording(settings: PlaySettings, playback: Playback) -> Recording | None:
@@ -109,8 +110,27 @@ def _plan_recording(settings: PlaySettings, playback: Playback) -> Recording | N
     return Recording(path, frames, settings.record_fps, settings.record_size)
 
 
+def _open_source(config: Config) -> tuple[Policy | None, RunWatcher | None]:
+    """The policy that `--model_files` names, if there is one yet, and a watcher if it is a run."""
+    from kinemimic.config.policies import load_policy
+    from kinemimic.policy.loader import POLICY_NAME, find_prefix
+    from kinemimic.viewer.run_watcher import RunWatcher
+
+    try:
+        path = config.find("model_files")
+    except InputError:
+        path = user_path(config.values["model_files"])  # a run that has not begun
+        if path.suffix.lower() in (".pt", ".onnx", ".ckpt"):
+            raise
+    else:
+        if not path.is_dir() or find_prefix(path / POLICY_NAME):
+            return load_policy(config), None
+    watcher = RunWatcher(partial(load_policy, config), path)
+    return watcher.poll(), watcher
+
+
 def _view(
-    arguments: Arguments,
+    config: Config,
     settings: PlaySettings,
     clip: ClipPlayback | None,
     options: tuple[bool, float, int],
@@ -118,11 +138,7 @@ def _view(
     from kinemimic.viewer import live
     from kinemimic.viewer.server import serving
 
-    policy = watcher = None
-    if clip is None:
-        from kinemimic.viewer.run_watcher import open_source
-
-        policy, watcher = open_source(arguments)
+    policy, watcher = (None, None) if clip else _open_source(config)
     with serving(settings.host, settings.port) as server, suppress(KeyboardInterrupt):
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         url = f"http://{host}:{server.get_port()}"

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import time
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from kinemimic.commands import Outcome
-from kinemimic.config.settings import SCENE_GROUPS, LaunchSettings, TrainSettings
-from kinemimic.config.words import Arguments
+from kinemimic.config.settings import TRAIN_GROUPS
+from kinemimic.config.values import Config
 from kinemimic.training import launch
-from learning.settings import AgentSettings, RunSettings
 
 if TYPE_CHECKING:
     from kinemimic.training.run import TrainingResult
 
-SETTINGS = (LaunchSettings, TrainSettings, RunSettings, *SCENE_GROUPS, AgentSettings)
+SETTINGS = TRAIN_GROUPS
 
 _ENDINGS = {
     "budget": "Spent the budget",
@@ -25,12 +23,11 @@ _ENDINGS = {
 }
 
 
-def run(arguments: Arguments) -> Outcome:
-    started = time.monotonic()
+def run(config: Config) -> Outcome:
     with launch.importing_quickly():
-        from kinemimic.training.run import train
+        from kinemimic.config.runs import train
 
-    result = train(arguments, started)
+    result = train(config)
     data = asdict(result) | {"model_file": result.model_file and str(result.model_file)}
     return Outcome(_summary(result), data)
 

@@ -2,28 +2,27 @@
 
 from __future__ import annotations
 
-import logging
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import yaml
-from pydantic import ValidationError
 
-from env.character_env import TASKS
-from env.formats.files import describe, read_json, read_text
+from env.formats.files import MAX_SETTINGS_BYTES, read_json, read_text
 from env.scene import Scene
 from env.settings import TaskSettings
 from env.spec import InputError
+from env.tasks import TASKS
 from env.tasks.style import Style
-from kinemimic.config import deepmimic_agent as deepmimic
-from kinemimic.config.deepmimic_layouts import current_layouts
-from kinemimic.config.settings import FileSettings
-from kinemimic.config.words import MAX_SETTINGS_BYTES, Arguments, convert, suggest
+from kinemimic.config import deepmimic_agent
+from kinemimic.config.keys import fields_of
+from kinemimic.config.resolve import parse
+from kinemimic.config.scenes import deepmimic_layouts
+from kinemimic.config.settings import AgentFileSettings
+from kinemimic.config.values import Config
+from kinemimic.config.words import Given, suggest, to_words
 from learning.settings import AgentSettings
-
-log = logging.getLogger("kinemimic")
 
 VERSION = 2
 # What a version 1 file meant by leaving these out.
@@ -41,55 +40,36 @@ _VERSION_1_DEFAULTS = {
     "noise_start": 0.35,
     "noise_end": 0.08,
 }
-DEEPMIMIC_SAMPLES = 100_000_000  # its paper's skills took from 41 to 191 million, most under 90
 
 
 def read_agent_file(path: Path) -> dict[str, Any]:
     """The defaults that an agent file sets, by key."""
     text = read_text(path, MAX_SETTINGS_BYTES)
     if re.search(r'"(AgentType|ActorNet)"\s*:', text, re.IGNORECASE):
-        return {**deepmimic.read_defaults(path, read_json(path)), "action_layout": "deepmimic"}
+        return {
+            **deepmimic_agent.read_defaults(path, read_json(path)),
+            "action_layout": "deepmimic",
+        }
     return _read_yaml(path, text)
 
 
-def load_agent(arguments: Arguments, known: Scene | None = None) -> dict[str, Any]:
+def load_agent(config: Config, known: Scene | None = None) -> dict[str, Any]:
     """The defaults of `--agent_files`. DeepMimic's agent brings its observation and actions too.
 
     A `known` scene (a checkpoint's) that is in one of DeepMimic's layouts keeps it.
     """
-    scene = arguments.build(TaskSettings, known.task.model_dump() if known else {}).scene
-    is_style = scene in TASKS and issubclass(TASKS[scene], Style)
-    usual = "data/agents/amp.yaml" if is_style else FileSettings().agent_files
-    defaults = read_agent_file(arguments.find("agent_files", usual)) | {"agent_files": usual}
-    if not _is_deepmimics(defaults):
+    name = config.build(TaskSettings, dict(known.task) if known else {}).name
+    is_style = name in TASKS and issubclass(TASKS[name], Style)
+    usual = "data/agents/amp.yaml" if is_style else AgentFileSettings().agent_files
+    defaults = read_agent_file(config.find("agent_files", usual)) | {"agent_files": usual}
+    if not is_deepmimics(defaults):
         return defaults
     if known and known.task.action_layout.startswith("deepmimic"):
         return defaults | known.task.model_dump(include={"observation_layout", "action_layout"})
-    return defaults | current_layouts(arguments)
+    return defaults | deepmimic_layouts(config)
 
 
-def load_agent_to_train(
-    arguments: Arguments, known: Scene | None, stored: Mapping[str, Any]
-) -> dict[str, Any]:
-    """As `load_agent`, with a budget that fits it unless one is given or `stored`."""
-    defaults = load_agent(arguments, known)
-    if _is_deepmimics(defaults):
-        log.info(
-            "This is DeepMimic's agent, which needs tens of millions of samples. For Kinemimic's "
-            "faster agent, physics rate and time limits, add --fast true"
-        )
-        if not any(key in arguments or stored.get(key) for key in ("max_samples", "max_minutes")):
-            defaults["max_samples"] = DEEPMIMIC_SAMPLES
-            log.info("No budget is given, so it is --max_samples %d", DEEPMIMIC_SAMPLES)
-    elif "anneal_samples" in arguments and not arguments.on_command_line("anneal_samples"):
-        log.info(
-            "The arg file's substeps and time limits, if DeepMimic's, slow this agent down; "
-            "--fast true sets them aside"
-        )
-    return defaults
-
-
-def _is_deepmimics(defaults: Mapping[str, Any]) -> bool:
+def is_deepmimics(defaults: Mapping[str, Any]) -> bool:
     return "action_layout" in defaults  # our YAML holds agent settings alone
 
 
@@ -102,6 +82,7 @@ def _read_yaml(path: Path, text: str) -> dict[str, Any]:
     if not isinstance(root, yaml.MappingNode):
         raise InputError(f"{path}: expected `key: value` lines, as in data/agents/ppo.yaml")
     values: dict[str, Any] = {}
+    fields = fields_of([AgentSettings])
     for key_node, node in root.value:
         place = f"{path}, line {key_node.start_mark.line + 1}"
         if not isinstance(key_node, yaml.ScalarNode):
@@ -109,26 +90,25 @@ def _read_yaml(path: Path, text: str) -> dict[str, Any]:
         key = key_node.value.lower()
         if key in values:
             raise InputError(f"{place}: {key} is given twice")
-        if key != "version" and key not in AgentSettings.model_fields:
-            hint = suggest(key, AgentSettings.model_fields)
-            raise InputError(f"{place}: {key:.60} is not an agent setting; {hint}")
-        annotation = str if key == "version" else AgentSettings.model_fields[key].annotation
-        values[key] = convert(_words(node, f"{place}: {key}"), annotation, f"{place}: {key}")
+        if key != "version" and key not in fields:
+            raise InputError(f"{place}: {key:.60} is not an agent setting; {suggest(key, fields)}")
+        given, place = Given(_words(node, f"{place}: {key}")), f"{place}: {key}"
+        values[key] = (
+            " ".join(given.words) if key == "version" else parse(key, given, fields[key], place)
+        )
     version = values.pop("version", str(VERSION))
     if version == "1":
         values = _VERSION_1_DEFAULTS | values
     elif version != str(VERSION):
         raise InputError(f"{path}: only versions up to {VERSION} can be read; upgrade Kinemimic")
-    try:
-        return AgentSettings.model_validate(values).model_dump(exclude_unset=True)
-    except ValidationError as error:
-        raise InputError(f"{path}: {describe(error)}") from None
+    return values
 
 
-def _words(node: yaml.Node, place: str) -> list[str]:
+def _words(node: yaml.Node, place: str) -> tuple[str, ...]:
     """The value as it would be typed on the command line."""
     items = node.value if isinstance(node, yaml.SequenceNode) else [node]
     if not all(isinstance(item, yaml.ScalarNode) for item in items):
         raise InputError(f"{place} must be a word, a number or a list of numbers")
-    words = [item.value.lower() for item in items]
-    return ["none" if word in ("", "~", "null") else word for word in words] or ["none"]
+    return to_words(
+        ["none" if item.value.lower() in ("", "~", "null") else item.value for item in items]
+    )

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from env.settings import TaskSettings
 from env.spec import InputError
-from kinemimic.config.settings import NO_TIME_LIMIT, DeepMimicSettings
-from kinemimic.config.words import Arguments
-
-log = logging.getLogger("kinemimic")
+from kinemimic.config.keys import choices
+from kinemimic.config.settings import NO_TIME_LIMIT
+from kinemimic.config.words import Given
 
 IDLE_KEYS = (
     # Nothing that they change can be seen in SI units on an endless plane.
@@ -33,6 +32,7 @@ _ONE_PER_CHARACTER = (
     *("character_files", "char_types", "char_ctrls", "char_ctrl_files"),
     *("agent_files", "model_files"),
 )
+_OPTIONAL_FILES = ("agent_files", "model_files", "motion_file", "terrain_file")
 _SUPPORTED = {
     "char_types": ("general",),
     "char_ctrls": ("ct_pd",),
@@ -40,65 +40,40 @@ _SUPPORTED = {
 }
 _TIME_LIMITS = tuple(f"time_{end}lim_{x}" for end in ("", "end_") for x in ("min", "max", "exp"))
 # What `--fast true` takes back from an arg file.
-_SLOW_KEYS = (
+SLOW_KEYS = (
     *("agent_files", "num_update_substeps", "num_sim_substeps"),
     *(*_TIME_LIMITS, "timer_type", "anneal_samples"),
 )
 
 
-def screen(arguments: Arguments) -> None:
+def screen(given: Mapping[str, Given]) -> dict[str, Given]:
     """Refuse DeepMimic's unsupported features by name, and put its `none` and `inf` our way."""
-    given = arguments.given
-    if (scene := _word(arguments, "scene")) in _UNSUPPORTED_SCENES:
-        from env.character_env import TASKS
-
-        if scene not in TASKS:
+    kept = {}
+    for key, each in given.items():
+        word, place = " ".join(each.words).lower(), each.place(key)
+        if key == "scene" and word in _UNSUPPORTED_SCENES and word not in choices(TaskSettings):
             raise InputError(
-                f"{given['scene'].place('scene')} {scene} is not supported; the scenes are "
-                f"{', '.join(TASKS)} and kin_char"
+                f"{place} {word} is not supported; the scenes are "
+                f"{', '.join(choices(TaskSettings))} and kin_char"
             )
-    for key in _ONE_PER_CHARACTER:
-        if key in given and len(given[key].words) > 1:
+        if key in _ONE_PER_CHARACTER and len(each.words) > 1:
             raise InputError(
-                f"{given[key].place(key)} has {len(given[key].words)} values, but several "
-                "characters in one scene are not supported; give one, in quotes if it has spaces"
+                f"{place} has {len(each.words)} values, but several characters in one scene are "
+                "not supported; give one, in quotes if it has spaces"
             )
-    for key, supported in _SUPPORTED.items():
-        if (word := _word(arguments, key)) and word not in supported:
-            raise InputError(
-                f"{given[key].place(key)} {word} is not supported; use {' or '.join(supported)}"
-            )
-    for key in ("agent_files", "model_files", "motion_file", "terrain_file"):
-        if _word(arguments, key) == "none":
-            del given[key]
-    for key in _TIME_LIMITS:
-        if _word(arguments, key) == "inf":
-            given[key] = replace(given[key], words=(str(NO_TIME_LIMIT),))
-    if "terrain_file" in given:
-        _check_terrain(arguments.find("terrain_file"))
-    if arguments.build(DeepMimicSettings).fast:
-        arguments.given = arguments.without_from_file(_SLOW_KEYS).given
+        if key in _SUPPORTED and word not in _SUPPORTED[key]:
+            raise InputError(f"{place} {word} is not supported; use {' or '.join(_SUPPORTED[key])}")
+        if key in _TIME_LIMITS and word == "inf":
+            kept[key] = replace(each, words=(str(NO_TIME_LIMIT),))
+        elif not (key in _OPTIONAL_FILES and word == "none"):
+            kept[key] = each
+    return kept
 
 
-def announce_idle(arguments: Arguments, read: Collection[str]) -> None:
-    """One notice of the idle keys, and of the arg file's keys that are not among those `read`."""
-    idle = [
-        key
-        for key in arguments.given
-        if key in IDLE_KEYS or not (key in read or arguments.on_command_line(key))
-    ]
-    if idle:
-        log.info("These have no effect here: --%s", ", --".join(sorted(idle)))
-
-
-def _check_terrain(path: Path) -> None:
+def check_terrain(path: Path) -> None:
     from env.formats.character_file import read_description
 
     content = {key.lower(): value for key, value in read_description(path).items()}
     kind = str(content.get("type", "(missing)"))
     if kind.lower() != "plane":
         raise InputError(f"{path}: terrain of Type {kind:.40} is not supported; only plane is")
-
-
-def _word(arguments: Arguments, key: str) -> str:
-    return " ".join(arguments.given[key].words).lower() if key in arguments else ""

@@ -1,147 +1,77 @@
-"""Everything that a training run will use, loaded and checked before it starts."""
+"""A training run's setup, from the user's keys and the run or policy that it carries on."""
 
 from __future__ import annotations
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
 from env import engines
-from env.character_env import CharacterEnv, make_task
+from env.motion import same_clips
 from env.scene import Scene
-from env.settings import EngineName, PhysicsSettings
-from env.spec import EnvSpec, InputError
+from env.settings import FALL_KEYS, EngineName, TaskSettings
+from env.spec import InputError
+from env.tasks import make_task
 from env.tasks.base import choose
-from kinemimic.config import falls, policies, scenes
-from kinemimic.config.agent_file import load_agent_to_train
+from kinemimic.config import keys, policies, scenes
+from kinemimic.config.agent_file import is_deepmimics, load_agent
 from kinemimic.config.resources import PRESETS
-from kinemimic.config.settings import FileSettings, SeedSettings, TrainSettings
-from kinemimic.config.words import Arguments
+from kinemimic.config.settings import BUDGET_KEYS, AgentFileSettings, FileSettings, SeedSettings
+from kinemimic.config.values import Config
 from kinemimic.logs.writer import require_tensorboard
-from kinemimic.training import drill
-from kinemimic.training.teacher import TaughtEnv, load_teacher
-from learning.actor import Purpose
+from kinemimic.policy.policy import Policy, find_misfits
+from kinemimic.policy.stored_scene import restore_scene
+from kinemimic.training import launch
+from kinemimic.training.run import TrainingResult, run_training
+from kinemimic.training.settings import TrainSettings
+from kinemimic.training.setup import Setup
+from kinemimic.training.teacher import load_teacher
 from learning.algorithms import ALGORITHMS
-from learning.job import Job
 from learning.models import storage
 from learning.models.deepmimic import initialize_as_deepmimic
 from learning.networks.model import Model
-from learning.schedule import Engines
 from learning.settings import AgentSettings, RunSettings
 
 log = logging.getLogger("kinemimic")
 
-_PROBE_SECONDS = 5.0  # many short episodes fill the lanes, and try many starts
-# Roughly, the training samples on one engine that take as long as a test's step on another.
-_TEST_COSTS = {
-    ("simd", "pybullet"): 40.0,
-    ("simd", "mujoco"): 12.0,
-    ("simd", "simd"): 6.0,
-    ("mujoco", "pybullet"): 3.0,
-}
-_BUDGETS = ("max_samples", "max_minutes")
 _ONE_LAUNCH_ONLY = ("resume", "overwrite", "dry_run", "output_path")
-# With any of these changed, the stored weights, optimizers or best score would mean another thing.
-_FIXED_FOR_A_RUN = (
-    *PhysicsSettings.model_fields,
-    *("scene", "observation_layout", "action_layout", "sync_char_root_pos", "sync_char_root_rot"),
-    *("fall_contact_bodies", "enable_char_contact_fall", "enable_root_rot_fail"),
-    *("algorithm", "optimizer", "actor_layers", "critic_layers", "activation", "discount"),
-    *("recurrent_size", "critic_count", "value_bins", "gated", "discriminator_layers"),
-    *("reward_mode", "enable_amp_obs_local_root"),
-)
+_DEEPMIMIC_SAMPLES = 100_000_000  # its paper's skills took from 41 to 191 million, most under 90
 
 
-@dataclass(frozen=True)
-class StoredRun:
-    """What a checkpoint says of its run; the same keys need not be given again."""
-
-    config: dict[str, Any]
-    scene: dict[str, Any]
-
-    @classmethod
-    def of(cls, checkpoint: Mapping[str, Any]) -> StoredRun:
-        config = dict(checkpoint["config"])
-        if checkpoint["version"] == 1:  # spell out what its unset keys meant
-            if config.get("pretrain_engine") == "auto":
-                config["pretrain_engine"] = "mujoco" if engines.is_installed("mujoco") else "none"
-            if not any(config.get(key) for key in _BUDGETS):
-                config["max_minutes"] = 10.0
-            widest = max((*config["actor_layers"], *config["critic_layers"], 0))
-            if config.get("precision", "auto") == "auto" and widest < 256:
-                config["precision"] = "float32"
-        return cls(config, storage.swap_arrays(checkpoint["scene"]))
+def train(config: Config) -> TrainingResult:
+    with launch.agreeing_on_input():
+        settings, is_dry = config.build(RunSettings), config.build(TrainSettings).dry_run
+    return run_training(settings, is_dry, partial(make_setup, config), config.started)
 
 
-@dataclass(frozen=True)
-class Plan:
-    scene: Scene
-    spec: EnvSpec
-    model: Model
-    is_warm_start: bool
-    pretrain_engine: EngineName | None
-    agent: AgentSettings
-    run: RunSettings
-    options: TrainSettings
-    seed: int
-    config: dict[str, Any]  # every resolved setting
-    teacher: policies.Policy | None = None
-
-    def make_env(self, purpose: Purpose, num_envs: int) -> CharacterEnv:
-        scene = self.scene
-        if purpose in ("pretrain", "drill", "teach", "probe") and self.pretrain_engine:
-            scene = scene.on_engine(self.pretrain_engine)
-        if purpose == "drill":
-            scene = drill.of(scene)
-        if purpose == "teach" and self.teacher:
-            return TaughtEnv(scene, num_envs, self.teacher)
-        env = CharacterEnv(scene, num_envs, "test" if purpose in ("test", "probe") else "train")
-        if purpose == "probe":
-            env.test_seconds = _PROBE_SECONDS
-        return env
-
-    @property
-    def engines(self) -> Engines:
-        judge = self.scene.physics.engine
-        first = self.pretrain_engine or judge
-        test_cost = _TEST_COSTS.get((first, judge), 1.0)
-        return Engines(first != judge, first == "simd", test_cost, drill.suits(self.scene))
-
-    def job(self) -> Job:
-        return Job(
-            self.make_env,
-            self.spec,
-            self.model,
-            self.agent.model_copy(update={"pretrain_iterations": self.options.teacher_iterations})
-            if self.teacher
-            else self.agent,
-            self.run,
-            self.seed,
-            self.engines,
-            keeps_offset_scale=self.is_warm_start,
-            has_teacher=self.teacher is not None,
-        )
-
-
-def make_plan(arguments: Arguments, drawn_seed: int, stored: StoredRun | None) -> Plan:
+def make_setup(
+    config: Config, drawn_seed: int = 0, checkpoint: Mapping[str, Any] | None = None
+) -> Setup:
     """`drawn_seed` serves where the user has given none."""
-    arguments = _with_one_source_of_budget(arguments)
-    defaults = _stored_defaults(arguments, stored)
-    if stored:  # a run stays on its engine, and with the falls that its typed clip was given
-        engines.require(stored.config["engine"])
-        if arguments.on_command_line("motion_file"):
-            arguments = arguments.without_from_file(falls.KEYS)
-    start = None
-    if "model_files" in arguments and not stored and arguments.build(FileSettings).model_files:
-        start = policies.load_policy(arguments)
-    known = Scene.from_dict(stored.scene) if stored else start.scene if start else None
-    if not stored or _gives_another_agent(arguments, stored):
-        defaults |= load_agent_to_train(arguments, known, defaults)
+    stored, start, known = _stored_keys(checkpoint), None, None
+    if checkpoint:  # a run stays on its engine, and with the falls that its typed clip was given
+        engines.require(stored["engine"])
+        if "motion_file" in config and "motion_file" not in config.from_file:
+            config = config.deferring(FALL_KEYS)
+        known = restore_scene(Path("the checkpoint"), storage.swap_arrays(checkpoint["scene"]))
+    elif "model_files" in config:
+        start = policies.fit_policy(config)
+        known = start.scene
+    dropped = _ONE_LAUNCH_ONLY + (BUDGET_KEYS if any(key in config for key in BUDGET_KEYS) else ())
+    defaults = {key: value for key, value in stored.items() if key not in dropped}
+    in_agent_file: dict[str, Any] = {}
+    if not checkpoint or _gives_another_agent(config, stored):
+        in_agent_file = load_agent(config, known)
+        defaults |= in_agent_file
+        _advise_on_agent(config, in_agent_file, defaults)
 
-    scene = scenes.on_an_installed_engine(scenes.build_scene(arguments, known, defaults), arguments)
+    scene = scenes.on_an_installed_engine(scenes.build_scene(config, known, defaults), config)
     engines.check(scene.character, scene.physics)
-    options = arguments.build(TrainSettings, defaults)
+    options = config.build(TrainSettings, defaults)
     pretrain_engine = _pretrain_engine(options, scene)
     if (pretrain_engine or scene.physics.engine) == "simd":
         defaults = {"test_episodes": 8} | defaults  # probes do the steering
@@ -149,73 +79,100 @@ def make_plan(arguments: Arguments, drawn_seed: int, stored: StoredRun | None) -
         defaults["pretrain_share"] = defaults.get("pretrain_share") or 0.9
     spec = make_task(scene, 1, "train").spec
     scenes.check_trainable(scene)
-
-    agent = arguments.build(AgentSettings, defaults)
-    choose(ALGORITHMS, agent.algorithm, "algorithm").check(spec, agent)
-    if agent.discriminator_layers and not spec.style:
-        raise InputError(f"--discriminator_layers has no use in the scene {scene.task.scene}")
-    run = arguments.build(RunSettings, defaults)
+    run = config.build(RunSettings, defaults)
     if options.tensorboard:
         require_tensorboard()
-    seed = arguments.build(SeedSettings, defaults).rand_seed
+    seed = config.build(SeedSettings, defaults).rand_seed
     seed = drawn_seed if seed is None else seed
-    model = _warm_model(start, scene, agent, seed) if start else Model.untrained(spec, agent, seed)
-    if options.weight_init == "xavier" and not start:
+
+    algorithm = choose(ALGORITHMS, config.build(AgentSettings, defaults).algorithm, "algorithm")
+    agent = config.build(algorithm.Settings, defaults)
+    if start:  # its networks keep their shapes, whatever is given
+        agent = Config(_trainable(start, scene).architecture.as_keys()).build(
+            type(agent), dict(agent)
+        )
+    algorithm.check(spec, agent)
+    model = Model.untrained(spec, agent, seed, **algorithm.networks(spec, agent))
+    if start and start.model:
+        model.inherit(start.model)
+    elif options.weight_init == "xavier":
         initialize_as_deepmimic(model, agent.critic_loss_scale, seed)
-    shape = model.architecture.model_dump(include=set(AgentSettings.model_fields))
-    agent = arguments.without(shape).build(AgentSettings, defaults | shape)
     teacher = None
     if options.teacher_file:
-        path = arguments.find("teacher_file", options.teacher_file)
+        path = config.find("teacher_file", options.teacher_file)
         teacher = load_teacher(path, scene)
         options = options.model_copy(update={"teacher_file": str(path.resolve())})  # for a resume
+    keys.announce_unread(config, scene.task)
+    keys.announce_unread(
+        {*config.values, *(in_agent_file if "agent_files" in config else ())}, agent
+    )
 
-    config: dict[str, Any] = {"rand_seed": seed}
-    files = arguments.build(FileSettings, defaults)
-    for group in (files, options, run, agent, scene.physics, scene.episode, scene.task):
-        config |= group.model_dump(mode="json")
-    if stored and known:
-        _refuse_changes(config, scene, stored.config, known)
-    return Plan(
-        scene, spec, model, bool(start), pretrain_engine, agent, run, options, seed, config, teacher
+    files = config.build(FileSettings, defaults), config.build(AgentFileSettings, defaults)
+    groups = *files, options, run, agent, scene.physics, scene.episode, scene.task
+    record: dict[str, Any] = {"rand_seed": seed}
+    for group in groups:
+        record |= group.model_dump(mode="json")
+    for key, field in keys.fields_of([AgentSettings, TaskSettings]).items():  # those unread too
+        value = config.values.get(
+            key, defaults.get(key, field.get_default(call_default_factory=True))
+        )
+        record.setdefault(key, to_jsonable_python(value, fallback=str))
+    if checkpoint and known:
+        fields = [each for group in groups for each in type(group).model_fields.items()]
+        fixed = {key: record[key] for key, field in fields if "fixed" in field.metadata}
+        _refuse_changes(fixed, scene, stored, known)
+    return Setup(
+        scene, spec, model, bool(start), pretrain_engine, agent, run, options, seed, record, teacher
     )
 
 
-def _gives_another_agent(arguments: Arguments, stored: StoredRun) -> bool:
+def _stored_keys(checkpoint: Mapping[str, Any] | None) -> dict[str, Any]:
+    """What a checkpoint says of its run; the same keys need not be given again."""
+    stored = dict(checkpoint["config"]) if checkpoint else {}
+    if checkpoint and checkpoint["version"] == 1:  # spell out what its unset keys meant
+        if stored.get("pretrain_engine") == "auto":
+            stored["pretrain_engine"] = "mujoco" if engines.is_installed("mujoco") else "none"
+        if not any(stored.get(key) for key in BUDGET_KEYS):
+            stored["max_minutes"] = 10.0
+        widest = max((*stored["actor_layers"], *stored["critic_layers"], 0))
+        if stored.get("precision", "auto") == "auto" and widest < 256:
+            stored["precision"] = "float32"
+    return stored
+
+
+def _gives_another_agent(config: Config, stored: Mapping[str, Any]) -> bool:
     """A shipped agent file may have changed with an upgrade, and the run must not."""
-    if "agent_files" not in arguments:
+    if "agent_files" not in config:
         return False
-    is_shipped = arguments.find("agent_files").resolve().is_relative_to(PRESETS / "data/agents")
-    is_same = arguments.build(FileSettings).agent_files == stored.config["agent_files"]
-    return not (is_shipped and is_same)
+    is_shipped = config.find("agent_files").resolve().is_relative_to(PRESETS / "data/agents")
+    return not (is_shipped and config.values["agent_files"] == stored["agent_files"])
 
 
-def _with_one_source_of_budget(arguments: Arguments) -> Arguments:
-    """A budget on the command line replaces the arg file's, whichever its unit."""
-    if not any(map(arguments.on_command_line, _BUDGETS)):
-        return arguments
-    return arguments.without([key for key in _BUDGETS if not arguments.on_command_line(key)])
+def _advise_on_agent(
+    config: Config, in_agent_file: dict[str, Any], defaults: dict[str, Any]
+) -> None:
+    """DeepMimic's agent also gets a budget that fits it in `defaults`, if the run has none."""
+    if is_deepmimics(in_agent_file):
+        log.info(
+            "This is DeepMimic's agent, which needs tens of millions of samples. For Kinemimic's "
+            "faster agent, physics rate and time limits, add --fast true"
+        )
+        if not any(key in config or defaults.get(key) for key in BUDGET_KEYS):
+            defaults["max_samples"] = _DEEPMIMIC_SAMPLES
+            log.info("No budget is given, so it is --max_samples %d", _DEEPMIMIC_SAMPLES)
+    elif "anneal_samples" in config and "anneal_samples" in config.from_file:
+        log.info(
+            "The arg file's substeps and time limits, if DeepMimic's, slow this agent down; "
+            "--fast true sets them aside"
+        )
 
 
-def _stored_defaults(arguments: Arguments, stored: StoredRun | None) -> dict[str, Any]:
-    if stored is None:
-        return {}
-    dropped = _ONE_LAUNCH_ONLY + (_BUDGETS if any(key in arguments for key in _BUDGETS) else ())
-    return {key: value for key, value in stored.config.items() if key not in dropped}
-
-
-def _warm_model(start: policies.Policy, scene: Scene, agent: AgentSettings, seed: int) -> Model:
-    """The networks of `start`, and a new discriminator if the agent needs one that it lacks."""
+def _trainable(start: Policy, scene: Scene) -> Model:
     if start.model is None:
         raise InputError(f"{start.path} cannot be trained further; give the .pt policy")
-    if misfits := policies.find_misfits(start, scene):
+    if misfits := find_misfits(start, scene):
         raise InputError(f"{start.path} does not fit --agent_files: {'; '.join(misfits)}")
-    shape = start.model.architecture.model_dump(include=set(AgentSettings.model_fields))
-    if shape.pop("discriminator_layers") or not agent.discriminator_layers:
-        return start.model
-    model = Model.untrained(make_task(scene, 1, "train").spec, agent.model_copy(update=shape), seed)
-    model.load_state_dict(start.model.state_dict(), strict=False)
-    return model
+    return start.model
 
 
 def _pretrain_engine(options: TrainSettings, scene: Scene) -> EngineName | None:
@@ -232,16 +189,16 @@ def _pretrain_engine(options: TrainSettings, scene: Scene) -> EngineName | None:
 
 
 def _refuse_changes(
-    config: dict[str, Any], scene: Scene, before: dict[str, Any], was: Scene
+    fixed: dict[str, Any], scene: Scene, before: dict[str, Any], was: Scene
 ) -> None:
     changes = [
-        f"--{key} was {before[key]} and is now {config[key]}"
-        for key in _FIXED_FOR_A_RUN
-        if key in before and before[key] != config[key]
+        f"--{key} was {before[key]} and is now {value}"
+        for key, value in fixed.items()
+        if key in before and before[key] != value
     ]
     if scene.character != was.character:
         changes.insert(0, "--character_files or --char_ctrl_files gives another character")
-    if not scenes.same_clips(scene.clips, was.clips):
+    if not same_clips(scene.clips, was.clips):
         changes.insert(0, "--motion_file gives another motion")
     if changes:
         raise InputError(

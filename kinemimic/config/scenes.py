@@ -5,63 +5,54 @@ from __future__ import annotations
 import functools
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from env import clip_checks, clip_repairs, engines
 from env.character import Character
-from env.character_env import TASKS
 from env.formats.character_file import Controller, parse, read_character
 from env.formats.motion_file import read_clips
-from env.motion import Clip
+from env.motion import Clip, same_clips
 from env.scene import Scene
-from env.settings import EpisodeSettings, PhysicsSettings, TaskSettings
+from env.settings import FALL_KEYS, EpisodeSettings, PhysicsSettings, TaskSettings
 from env.spec import InputError
-from kinemimic.config import falls, resources
+from env.tasks import TASKS
+from env.tasks.base import choose
+from env.tasks.deepmimic_layouts import BodyObservation
+from kinemimic.config import resources
 from kinemimic.config.settings import FileSettings
-from kinemimic.config.words import Arguments
+from kinemimic.config.values import Config
+from kinemimic.evaluation.score_rules import with_falls_of_clips
 
 log = logging.getLogger("kinemimic")
 
-SUBSTEP_KEYS = ("num_update_substeps", "num_sim_substeps")
+_NAMED_CLIPS = 5
 
 
 def build_scene(
-    arguments: Arguments, stored: Scene | None = None, defaults: Mapping[str, Any] | None = None
+    config: Config, stored: Scene | None = None, defaults: Mapping[str, Any] | None = None
 ) -> Scene:
     """Keys given win over `defaults` (an agent file's), which win over a `stored` scene."""
-    character = load_character(arguments, stored)
-    clips = _load_clips(arguments, character, stored)
+    character = load_character(config, stored)
+    clips = _load_clips(config, character, stored)
     base: dict[str, Any] = {}
-    if falls.replaces_clip(arguments):
-        arguments = arguments.without_from_file(falls.KEYS)
-    if stored is None and "char_ctrl_files" in arguments:
-        base["control_rate"] = load_controller(arguments).query_rate
-    if stored and stored.task.action_layout == "deepmimic_legacy":
-        arguments = arguments.without_from_file(SUBSTEP_KEYS)  # the port never read them
+    if stored is None and "char_ctrl_files" in config:
+        base["control_rate"] = _load_controller(config).query_rate
     for group in (stored.physics, stored.episode, stored.task) if stored else ():
-        base |= group.model_dump()
+        base |= dict(group)
     base |= defaults or {}
-    if task := TASKS.get(arguments.build(TaskSettings, base).scene):
-        base = task.defaults | base
-    scene = Scene(
-        character,
-        clips,
-        arguments.build(PhysicsSettings, base),
-        arguments.build(EpisodeSettings, base),
-        arguments.build(TaskSettings, base),
-    )
-    return falls.settle(scene, arguments, stored)
+    if base.get("action_layout") == "deepmimic_legacy":  # DeepMimic's port never read these
+        config = config.deferring(("num_update_substeps", "num_sim_substeps"))
+    task = choose(TASKS, config.build(TaskSettings, base).name, "scene")
+    base = task.defaults | base
+    physics, episode = config.build(PhysicsSettings, base), config.build(EpisodeSettings, base)
+    scene = Scene(character, clips, physics, episode, config.build(task.Settings, base))
+    return _settle_falls(scene, config, stored)
 
 
-def on_an_installed_engine(scene: Scene, arguments: Arguments) -> Scene:
+def on_an_installed_engine(scene: Scene, config: Config) -> Scene:
     """Where PyBullet is absent and nobody has asked for it, the engine most like it stands in."""
-    if (
-        scene.physics.engine != "pybullet"
-        or "engine" in arguments
-        or engines.is_installed("pybullet")
-    ):
+    if scene.physics.engine != "pybullet" or "engine" in config or engines.is_installed("pybullet"):
         return scene
     scene = scene.on_engine("simd")
     if engines.obstacle(scene.character, scene.physics) and engines.is_installed("mujoco"):
@@ -79,27 +70,34 @@ def _announce_stand_in(name: str) -> None:
     )
 
 
-def load_character(arguments: Arguments, stored: Scene | None = None) -> Character:
+def load_character(config: Config, stored: Scene | None = None) -> Character:
     files = FileSettings()
-    if "character_files" in arguments and "char_ctrl_files" not in arguments:
-        character = read_character(arguments.find("character_files"))
+    if "character_files" in config and "char_ctrl_files" not in config:
+        character = read_character(config.find("character_files"))
         # Enough to show a clip. Gains that fit are borrowed, so that a reshaped body trains too.
-        donor = stored.character if stored else load_character(Arguments({}))
+        donor = stored.character if stored else load_character(Config())
         if donor.names != character.names:
             return character
         joints = zip(character.joints, donor.joints, strict=True)
         gains = (own.model_copy(update={"kp": other.kp, "kd": other.kd}) for own, other in joints)
         return Character(joints=tuple(gains))
-    if stored and "char_ctrl_files" not in arguments:
+    if stored and "char_ctrl_files" not in config:
         return stored.character
     return read_character(
-        arguments.find("character_files", files.character_files),
-        arguments.find("char_ctrl_files", files.char_ctrl_files),
+        config.find("character_files", files.character_files),
+        config.find("char_ctrl_files", files.char_ctrl_files),
     )
 
 
-def load_controller(arguments: Arguments) -> Controller:
-    return parse(Controller, arguments.find("char_ctrl_files", FileSettings().char_ctrl_files))
+def load_clips(config: Config, character: Character) -> tuple[Clip, ...]:
+    return tuple(read_clips(config.find("motion_file"), character, resources.find))
+
+
+def deepmimic_layouts(config: Config) -> dict[str, str]:
+    """Those that the controller file asks for."""
+    file = _load_controller(config)
+    flags = file.enable_phase_input, file.record_world_root_pos, file.record_world_root_rot
+    return {"observation_layout": BodyObservation(False, *flags).name, "action_layout": "deepmimic"}
 
 
 def check_trainable(scene: Scene) -> None:
@@ -125,20 +123,9 @@ def check_trainable(scene: Scene) -> None:
             )
 
 
-def same_clips(a: tuple[Clip, ...], b: tuple[Clip, ...]) -> bool:
-    return len(a) == len(b) and all(
-        (x.loops, x.weight, x.poses.shape) == (y.loops, y.weight, y.poses.shape)
-        and np.allclose(x.poses, y.poses, rtol=0, atol=1e-9)
-        and np.array_equal(x.durations, y.durations)
-        for x, y in zip(a, b, strict=True)
-    )
-
-
-def _load_clips(
-    arguments: Arguments, character: Character, stored: Scene | None
-) -> tuple[Clip, ...]:
-    if "motion_file" in arguments:
-        clips = tuple(read_clips(arguments.find("motion_file"), character, resources.find))
+def _load_clips(config: Config, character: Character, stored: Scene | None) -> tuple[Clip, ...]:
+    if "motion_file" in config:
+        clips = load_clips(config, character)
         if stored and stored.character.pose_size == character.pose_size:
             # They may have been stored before a repair was made on reading.
             repaired = tuple(clip_repairs.repair(character, clip)[0] for clip in stored.clips)
@@ -150,3 +137,42 @@ def _load_clips(
         "there is no clip: give --motion_file, or a preset such as "
         "--arg_file args/train_humanoid3d_walk_args.txt"
     )
+
+
+def _load_controller(config: Config) -> Controller:
+    return parse(Controller, config.find("char_ctrl_files", FileSettings().char_ctrl_files))
+
+
+def _settle_falls(scene: Scene, config: Config, stored: Scene | None) -> Scene:
+    """As the keys say, or else as each clip shows. `scene` holds them as given, or as `stored`."""
+    episode, has_stored_clips = scene.episode, stored and scene.clips is stored.clips
+    names_bodies = "fall_contact_bodies" in config and episode.fall_contact_bodies
+    sets_switch = "enable_char_contact_fall" in config
+    if names_bodies or (sets_switch and not episode.enable_char_contact_fall):
+        if not (sets_switch or has_stored_clips):  # it may be off for the stored clip's sake
+            episode = episode.model_copy(update={"enable_char_contact_fall": True})
+        clips = tuple(replace(clip, fall_bodies=None) for clip in scene.clips)
+        return replace(scene, clips=clips, episode=episode)
+    is_kept = stored and all(
+        getattr(episode, key) == getattr(stored.episode, key) for key in FALL_KEYS
+    )
+    if has_stored_clips and is_kept:
+        return scene
+    derived, marks = with_falls_of_clips(scene), scene.fall_bodies
+    has_marks = "character_files" in config and not stored and marks.any()
+    if has_marks and derived.fall_bodies[marks].all() and not config.replaces_clip:
+        return scene  # no clip needs the ground for a body that the character marks
+    _announce_falls(derived)
+    return derived
+
+
+def _announce_falls(scene: Scene) -> None:
+    differ = any(clip.fall_bodies is not None for clip in scene.clips)
+    shown = scene.clips[: _NAMED_CLIPS if differ else 1]
+    for clip, falls in zip(shown, scene.fall_bodies_by_clip, strict=False):
+        log.info(
+            "From the clip%s, these may touch the ground: %s "
+            "(--fall_contact_bodies overrides this)",
+            f" {clip.name}" * differ,
+            ", ".join(n for n, fall in zip(scene.character.names, falls, strict=True) if not fall),
+        )

@@ -8,8 +8,22 @@ from pydantic import Field
 
 from env.settings import EpisodeSettings, PhysicsSettings, TaskSettings
 from env.spec import Settings
+from kinemimic.training.settings import TrainSettings
+from learning.settings import AgentSettings, RunSettings
 
 NO_TIME_LIMIT = 1e9  # seconds; stands for DeepMimic's `inf`
+BUDGET_KEYS = ("max_samples", "max_minutes")
+
+
+class CommonSettings(Settings):
+    """Every command"""
+
+    arg_file: str | None = None
+    """A file of --key value pairs. The command line wins over it."""
+    train_agents: bool = True
+    """With no command: train if true, play if false."""
+    quiet: bool = False
+    """Leave out notices and progress; warnings still show."""
 
 
 class FileSettings(Settings):
@@ -23,6 +37,11 @@ class FileSettings(Settings):
     """Its controller, which gives the PD gains."""
     model_files: str | None = None
     """A policy, a DeepMimic checkpoint, or a run's folder. For train, the policy to start from."""
+
+
+class AgentFileSettings(Settings):
+    """Agent file (for training; a policy brings its own layouts)"""
+
     agent_files: str = "data/agents/ppo.yaml"
     """The agent's settings: our YAML, or DeepMimic's JSON. In AMP's scenes the default is
     data/agents/amp.yaml."""
@@ -57,30 +76,20 @@ class LaunchSettings(Settings):
     """Start this many MPI ranks on this machine; auto is one per core. Not needed under mpiexec."""
 
 
-class TrainSettings(Settings):
-    """Training"""
-
-    pretrain_engine: Literal["auto", "none", "simd", "mujoco", "pybullet"] = "auto"
-    """The engine of the run's first part. auto: simd or, for a character that it cannot represent,
-    mujoco where that is installed."""
-    teacher_file: str | None = None
-    """AMP: a tracking policy, whose actions the new policy copies in the PRETRAIN stage."""
-    teacher_iterations: int = Field(40, ge=1)
-    """Iterations of that stage, in place of --pretrain_iterations."""
-    weight_init: Literal["fan_in", "xavier"] = "fan_in"
-    """The spread of a new network's weights. xavier is DeepMimic's."""
-    dry_run: bool = False
-    """Load and check everything, step once, and write nothing."""
-    tensorboard: bool = False
-    """Also write TensorBoard events to the output folder."""
-
-
 # Every command that builds a scene reads these.
 SCENE_GROUPS: tuple[type[Settings], ...] = (
     FileSettings,
+    AgentFileSettings,
     DeepMimicSettings,
     SeedSettings,
     PhysicsSettings,
     EpisodeSettings,
     TaskSettings,
+)
+TRAIN_GROUPS: tuple[type[Settings], ...] = (
+    LaunchSettings,
+    TrainSettings,
+    RunSettings,
+    *SCENE_GROUPS,
+    AgentSettings,
 )

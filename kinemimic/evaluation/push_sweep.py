@@ -10,8 +10,8 @@ import numpy as np
 
 from env.character_env import CharacterEnv
 from env.spec import Array, Done, InputError
-from kinemimic.config.policies import Policy
 from kinemimic.evaluation.rollout import in_clip_axes
+from kinemimic.policy.policy import Policy
 
 log = logging.getLogger("kinemimic")
 
@@ -26,7 +26,7 @@ _PELVIS = 0
 def sweep(policy: Policy) -> dict[str, int | None]:
     """Newtons in each direction; None if the character falls without a push."""
     scene = policy.scene
-    if not (scene.fall_bodies.any() or scene.task.enable_root_rot_fail):
+    if not (scene.fall_bodies.any() or dict(scene.task).get("enable_root_rot_fail")):
         raise InputError(
             "--push_sweep: nothing counts as a fall in this scene; give "
             "--enable_root_rot_fail true, or name --fall_contact_bodies"

@@ -16,7 +16,7 @@ from env.scene import Scene
 from env.spec import Array, Done, InputError, RunError
 
 if TYPE_CHECKING:
-    from kinemimic.config.policies import Policy
+    from kinemimic.policy.policy import Policy
 
 _LOOP_SECONDS = 10.0
 
@@ -29,8 +29,8 @@ class Rollout:
 
 def in_clip_axes(scene: Scene) -> Scene:
     """The scene with its first clip only, and no random turn at the start."""
-    task = scene.task.model_copy(update={"enable_rand_rot_reset": False})
-    return replace(scene, clips=(replace(scene.clips[0], weight=1.0),), task=task)
+    clips = (replace(scene.clips[0], weight=1.0),)
+    return replace(scene, clips=clips).with_task(enable_rand_rot_reset=False)
 
 
 def simulate(policy: Policy, seconds: float | None, seed: int = 0) -> Rollout:

@@ -7,33 +7,45 @@ from dataclasses import replace
 
 import numpy as np
 
+from env import clip_checks
 from env.scene import Scene
-from env.settings import TaskSettings
-from kinemimic.config import falls
+from env.settings import FALL_KEYS
 
-_SCENES = ("imitate", "imitate_amp", "heading_amp", "target_amp")  # a user's has its own rules
-_TASK_KEYS = ("sync_char_root_pos", "sync_char_root_rot", "enable_root_rot_fail")
+_TASKS = ("imitate", "imitate_amp", "heading_amp", "target_amp")  # a user's has its own rules
+_RULES = {"sync_char_root_pos": True, "sync_char_root_rot": False, "enable_root_rot_fail": False}
 
 
 def apply(scene: Scene, kept: Collection[str] = ()) -> Scene:
     """The scene under the rules, but for the keys `kept`."""
-    if scene.task.scene not in _SCENES:
+    if scene.task.name not in _TASKS:
         return scene
-    usual = TaskSettings().model_dump(include=set(_TASK_KEYS) - set(kept))
-    scene = replace(scene, task=scene.task.model_copy(update=usual))
-    return scene if any(key in kept for key in falls.KEYS) else falls.from_clips(scene)
+    scene = scene.with_task(**{key: value for key, value in _RULES.items() if key not in kept})
+    return scene if any(key in kept for key in FALL_KEYS) else with_falls_of_clips(scene)
 
 
 def departures(scene: Scene) -> list[str]:
     """Each as the words that would ask for it."""
     ruled = apply(scene)
     found = [
-        f"--{key} {str(getattr(scene.task, key)).lower()}"
-        for key in _TASK_KEYS
-        if getattr(scene.task, key) != getattr(ruled.task, key)
+        f"--{key} {str(value).lower()}"
+        for key, value in scene.task
+        if value != getattr(ruled.task, key)
     ]
     if np.array_equal(scene.fall_bodies_by_clip, ruled.fall_bodies_by_clip):
         return found
     if bodies := " ".join(map(str, np.flatnonzero(scene.fall_bodies))):
         return [f"--fall_contact_bodies {bodies}", *found]
     return ["--enable_char_contact_fall false", *found]
+
+
+def with_falls_of_clips(scene: Scene) -> Scene:
+    """Each clip's falls are the bodies that it keeps off the ground. The keys hold those shared."""
+    bodies = set(range(len(scene.character.joints)))
+    falls = [bodies - set(clip_checks.ground_contacts(scene.character, c)) for c in scene.clips]
+    shared = set.intersection(*falls)
+    clips = tuple(
+        replace(clip, fall_bodies=None if own == shared else tuple(sorted(own)))
+        for clip, own in zip(scene.clips, falls, strict=True)
+    )
+    keys = {"fall_contact_bodies": tuple(sorted(shared)), "enable_char_contact_fall": bool(shared)}
+    return replace(scene, clips=clips, episode=scene.episode.model_copy(update=keys))

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from env.character_env import CharacterEnv, make_task
+from env.character_env import CharacterEnv
 from env.scene import Scene
 from env.spec import Array
-from kinemimic.config.policies import Policy
+from env.tasks import make_task
 from kinemimic.evaluation import score_rules
+from kinemimic.policy.policy import Policy
 from learning.inference import Inference, ModelName, Reply
 from learning.score import Score, play_episodes
 

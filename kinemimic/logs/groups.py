@@ -10,9 +10,8 @@ from pathlib import Path
 
 import yaml
 
-from env.formats.files import read_text
+from env.formats.files import MAX_SETTINGS_BYTES, read_text
 from env.spec import InputError
-from kinemimic.config.words import MAX_SETTINGS_BYTES
 from kinemimic.logs import LOG_NAME
 from kinemimic.logs.run_log import RunLog
 

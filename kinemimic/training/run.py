@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import secrets
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,12 +15,10 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from env.spec import InputError, RunError
-from kinemimic.config.runs import Plan, StoredRun, make_plan
-from kinemimic.config.settings import TrainSettings
-from kinemimic.config.words import Arguments
 from kinemimic.evaluation import score_rules
 from kinemimic.training import launch
 from kinemimic.training.run_folder import Recorder, RunFolder
+from kinemimic.training.setup import Setup
 from learning import job, log_row, signals
 from learning.distributed import transport
 from learning.distributed.roles import Roles
@@ -43,31 +42,38 @@ class TrainingResult:
     time_shares: dict[str, dict[str, float]] = field(default_factory=dict)  # by role, then phase
 
 
-def train(arguments: Arguments, started: float) -> TrainingResult:
-    """Every rank calls this; rank 0's result counts. The budget runs from monotonic `started`."""
+def run_training(
+    run: RunSettings,
+    is_dry: bool,
+    make_setup: Callable[[int, dict[str, Any] | None], Setup],
+    started: float,
+) -> TrainingResult:
+    """Every rank calls this; rank 0's result counts. The budget runs from monotonic `started`.
+
+    `make_setup` is given a drawn seed, and what the run's checkpoint, if any, says of its settings.
+    """
     world = transport.connect()
     with ExitStack() as stack:
         folder = checkpoint = recorder = None
         with launch.agreeing_on_input():
-            run, is_dry = arguments.build(RunSettings), arguments.build(TrainSettings).dry_run
             if world.rank == 0 and (run.resume or not is_dry):
                 folder = stack.enter_context(closing(RunFolder(run)))
                 checkpoint = folder.find_checkpoint(locks=not is_dry)
-        stored = StoredRun.of(checkpoint) if checkpoint else None
+        stored = checkpoint and {key: checkpoint[key] for key in ("version", "config", "scene")}
         seed, stored = world.broadcast((secrets.randbelow(2**31), stored))
         with launch.agreeing_on_input():
-            plan = make_plan(arguments, seed, stored)
-            gpus = job.usable_gpus(plan.run)
-        roles = job.agree_on_roles(world, plan.run, gpus)
+            setup = make_setup(seed, stored)
+            gpus = job.usable_gpus(setup.run)
+        roles = job.agree_on_roles(world, setup.run, gpus)
         with launch.agreeing_on_input():
-            job.check_memory(plan.job(), world, roles)
-        _announce(plan, roles, world.size, job.device_name(world, roles), checkpoint)
-        if plan.options.dry_run:
-            _step_once(plan)
+            job.check_memory(setup.job(), world, roles)
+        _announce(setup, roles, world.size, job.device_name(world, roles), checkpoint)
+        if setup.options.dry_run:
+            _step_once(setup)
             return TrainingResult("dry_run")
         with launch.agreeing_on_input():
             if folder:
-                recorder = stack.enter_context(closing(folder.open(plan, checkpoint)))
+                recorder = stack.enter_context(closing(folder.open(setup, checkpoint)))
 
         if world.rank:  # until now it could only have repeated rank 0's warnings
             log.setLevel(logging.WARNING)
@@ -77,19 +83,19 @@ def train(arguments: Arguments, started: float) -> TrainingResult:
         stack.callback(torch.set_flush_denormal, False)
         stack.enter_context(threadpool_limits(launch.maths_threads(), "blas"))  # NumPy's
         with signals.noted():
-            trainer = job.run(plan.job(), world, roles, recorder, started, checkpoint)
+            trainer = job.run(setup.job(), world, roles, recorder, started, checkpoint)
         if not (trainer and recorder):
             return TrainingResult("budget")
     return _conclude(trainer, recorder)
 
 
 def _announce(
-    plan: Plan, roles: Roles, ranks: int, device: str, checkpoint: dict[str, Any] | None
+    setup: Setup, roles: Roles, ranks: int, device: str, checkpoint: dict[str, Any] | None
 ) -> None:
-    run, engine = plan.run, plan.scene.physics.engine
+    run, engine = setup.run, setup.scene.physics.engine
     log.info(
         "Training %s on %s: %d rank%s, %s inference, %s parameter server, device %s%s, seed %d",
-        ", ".join(clip.name for clip in plan.scene.clips[:5]),
+        ", ".join(clip.name for clip in setup.scene.clips[:5]),
         engine,
         ranks,
         "s" * (ranks > 1),
@@ -97,25 +103,25 @@ def _announce(
         run.param_server,
         device,
         " (chosen by auto)" * (run.device == "auto"),
-        plan.seed,
+        setup.seed,
     )
-    if plan.pretrain_engine and run.pretrain_share is None:
+    if setup.pretrain_engine and run.pretrain_share is None:
         log.info(
             "Training runs on %s, and moves to %s if the score there lags; every score is %s's",
-            *(plan.pretrain_engine, engine, engine),
+            *(setup.pretrain_engine, engine, engine),
         )
-    elif plan.pretrain_engine and run.pretrain_share:
+    elif setup.pretrain_engine and run.pretrain_share:
         log.info(
             "The first %g%% of the budget runs on %s; every score is %s's. "
             "--pretrain_engine none trains on %s alone",
-            *(100 * run.pretrain_share, plan.pretrain_engine, engine, engine),
+            *(100 * run.pretrain_share, setup.pretrain_engine, engine, engine),
         )
     if not (run.max_samples or run.max_minutes):
         log.info("With no budget, it stops once the skill holds and its score has levelled off")
-    if departures := score_rules.departures(plan.scene):
+    if departures := score_rules.departures(setup.scene):
         log.warning("This run's tests use %s, which eval's score sets aside", " ".join(departures))
-    if plan.teacher:
-        log.info("It starts by copying %s", plan.teacher.path.name)
+    if setup.teacher:
+        log.info("It starts by copying %s", setup.teacher.path.name)
     if ranks == 1 and (run.inference == "server" or run.param_server == "async"):
         log.info("With one rank the servers run in its own process; --num_workers starts more")
     elif ranks == 1 and launch.core_count() > 1:
@@ -127,12 +133,12 @@ def _announce(
         log.info("Resuming at iteration %d, %d samples", counters["iteration"], counters["samples"])
 
 
-def _step_once(plan: Plan) -> None:
+def _step_once(setup: Setup) -> None:
     """On each engine, as a run begins, so that its kernels are compiled too."""
     for purpose in ("train", "pretrain"):
-        with closing(plan.make_env(purpose, 1)) as env:
+        with closing(setup.make_env(purpose, 1)) as env:
             env.anneal(0, 0.0)
-            step = env.step(LocalInference(plan.model).infer("policy", env.reset()).means)
+            step = env.step(LocalInference(setup.model).infer("policy", env.reset()).means)
         if not np.isfinite(step.rewards).all():
             raise RunError("the simulation blew up in its first step; check the character's gains")
 

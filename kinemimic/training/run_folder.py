@@ -13,11 +13,11 @@ import yaml
 
 from env.formats.files import user_path, write_file
 from env.spec import InputError
-from kinemimic.config.policies import POLICY_NAME
-from kinemimic.config.runs import Plan
 from kinemimic.logs import LOG_NAME, PLOT_NAME
 from kinemimic.logs.writer import LogWriter
+from kinemimic.policy.loader import POLICY_NAME
 from kinemimic.training.progress import Progress
+from kinemimic.training.setup import Setup
 from learning.models import storage
 from learning.models.checkpoint import Checkpoints
 from learning.models.policy_file import PolicyFile, read_policy, write_policy
@@ -59,10 +59,10 @@ class RunFolder:
             )
         return state
 
-    def open(self, plan: Plan, checkpoint: dict[str, Any] | None) -> Recorder:
+    def open(self, setup: Setup, checkpoint: dict[str, Any] | None) -> Recorder:
         if not self._lock.is_locked:
             self._take_lock()
-        return Recorder(self.path, self._checkpoints, plan, checkpoint)
+        return Recorder(self.path, self._checkpoints, setup, checkpoint)
 
     def close(self) -> None:
         self._lock.release()
@@ -86,15 +86,19 @@ class Recorder:
     """
 
     def __init__(
-        self, folder: Path, checkpoints: Checkpoints, plan: Plan, checkpoint: dict[str, Any] | None
+        self,
+        folder: Path,
+        checkpoints: Checkpoints,
+        setup: Setup,
+        checkpoint: dict[str, Any] | None,
     ) -> None:
         self.policy_path = folder / POLICY_NAME
-        self._checkpoints, self._plan = checkpoints, plan
-        self._scene = plan.scene.to_dict()
-        self._progress = Progress(plan.run.max_minutes, plan.run.max_samples)
+        self._checkpoints, self._setup = checkpoints, setup
+        self._scene = setup.scene.to_dict()
+        self._progress = Progress(setup.run.max_minutes, setup.run.max_samples)
         self._log: LogWriter | None = None
         self._held: list[Callable[[LogWriter], None]] = []  # writes that wait for the log
-        if not plan.run.overwrite:
+        if not setup.run.overwrite:
             self._begin(checkpoint["counters"]["iteration"] - 1 if checkpoint else None)
         self.best: dict[str, Any] = {}  # the saved policy's record
         if checkpoint and self.policy_path.exists():
@@ -130,11 +134,11 @@ class Recorder:
             self.best = record
 
     def save_numbered(self, weights: Mapping[str, Any], iteration: int, samples: int) -> None:
-        folder = user_path(self._plan.run.int_output_path or "") / "agent0_models"
+        folder = user_path(self._setup.run.int_output_path or "") / "agent0_models"
         self._write(folder / f"agent0_int_model_{iteration:010d}.pt", weights, {"samples": samples})
 
     def save_checkpoint(self, state: Mapping[str, Any]) -> None:
-        stored = {"config": self._plan.config, "scene": storage.swap_arrays(self._scene)}
+        stored = {"config": self._setup.config, "scene": storage.swap_arrays(self._scene)}
         self._checkpoints.save(state["counters"]["iteration"], {**state, **stored})
         if self._log is None:
             for name in (POLICY_NAME, PLOT_NAME):
@@ -148,10 +152,13 @@ class Recorder:
     def _begin(self, last_row: int | None) -> None:
         folder, config = self.policy_path.parent, {"config_version": CONFIG_VERSION}
         text = yaml.safe_dump(
-            config | self._plan.config, sort_keys=False, default_flow_style=None, allow_unicode=True
+            config | self._setup.config,
+            sort_keys=False,
+            default_flow_style=None,
+            allow_unicode=True,
         )
         write_file(folder / "config.yaml", text.encode())
-        self._log = LogWriter(folder, last_row, self._plan.options.tensorboard)
+        self._log = LogWriter(folder, last_row, self._setup.options.tensorboard)
         while self._held:
             self._held.pop(0)(self._log)
 
@@ -162,6 +169,6 @@ class Recorder:
             self._held.append(write)
 
     def _write(self, path: Path, weights: Mapping[str, Any], record: dict[str, Any]) -> None:
-        model = copy.deepcopy(self._plan.model)
+        model = copy.deepcopy(self._setup.model)
         model.load_state_dict(weights)
         self._once_begun(lambda _: write_policy(path, PolicyFile(model, self._scene, record)))

@@ -8,15 +8,15 @@ from pathlib import Path
 import numpy as np
 
 from env import rotation
-from env.character_env import TASKS, CharacterEnv
+from env.character_env import CharacterEnv
 from env.scene import Scene
 from env.spec import Array, InputError, Step
+from env.tasks import TASKS
 from env.tasks.imitate import Imitate
 from env.tasks.steering import Steering
 from env.tasks.style import Style
-from kinemimic.config import policies
-from kinemimic.config.policies import Policy
-from kinemimic.config.words import Arguments
+from kinemimic.policy.loader import open_policy
+from kinemimic.policy.policy import Policy, compare_characters
 
 _NOISE = 0.2  # rad, at most, on the teacher's actions: the pupil must see it recover too
 _TURN_RATE = 0.6  # rad/s, at which the reference turns toward a goal
@@ -24,15 +24,15 @@ _TURN_RATE = 0.6  # rad/s, at which the reference turns toward a goal
 
 def load_teacher(path: Path, scene: Scene) -> Policy:
     """Refuses a teacher whose actions a policy in `scene` could not copy."""
-    if not issubclass(TASKS[scene.task.scene], Style):
+    if not issubclass(TASKS[scene.task.name], Style):
         raise InputError("--teacher_file is for AMP's scenes; here, start from --model_files")
     if scene.task.action_layout not in ("absolute", "deepmimic"):
         raise InputError("--teacher_file needs --action_layout absolute or deepmimic")
-    teacher = policies.open_policy(path, Arguments({}))
+    teacher = open_policy(path)
     own = teacher.scene
-    faults = policies.compare_characters(own.character, scene.character)
-    if own.task.scene != "imitate":
-        faults.append(f"its scene is {own.task.scene}, not imitate")
+    faults = compare_characters(own.character, scene.character)
+    if own.task.name != "imitate":
+        faults.append(f"its scene is {own.task.name}, not imitate")
     if own.physics.control_rate != scene.physics.control_rate:
         faults.append(f"its --control_rate is {own.physics.control_rate:g}")
     if faults:
@@ -47,8 +47,7 @@ class TaughtEnv(CharacterEnv):
 
     def __init__(self, scene: Scene, num_envs: int, teacher: Policy) -> None:
         syncs = teacher.scene.task.model_dump(include={"sync_char_root_pos", "sync_char_root_rot"})
-        task = scene.task.model_copy(update=syncs)
-        super().__init__(replace(scene, clips=teacher.scene.clips, task=task), num_envs)
+        super().__init__(replace(scene, clips=teacher.scene.clips).with_task(**syncs), num_envs)
         self._teacher, self._hidden = teacher, teacher.new_hidden(num_envs)
         self._tracking = Imitate(teacher.scene, num_envs, "play")
         self._tracking.reference = self.task.reference

@@ -14,7 +14,7 @@ from kinemimic.viewer.page import ClipPage, PolicyPage, WaitingPage
 from kinemimic.viewer.playback import ClipPlayback
 
 if TYPE_CHECKING:
-    from kinemimic.config.policies import Policy
+    from kinemimic.policy.policy import Policy
     from kinemimic.viewer.run_watcher import RunWatcher
 
 log = logging.getLogger("kinemimic")

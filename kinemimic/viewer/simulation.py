@@ -12,7 +12,7 @@ from env.character_env import CharacterEnv
 from env.spec import Array, Done, InputError
 from env.tasks.imitate import Imitate
 from env.tasks.steering import Steering
-from kinemimic.config.policies import Policy
+from kinemimic.policy.policy import Policy
 from kinemimic.viewer.playback import Frame, Playback
 from learning.agent import Agent
 

@@ -16,7 +16,9 @@ _RIDGE = 0.01  # per sample
 _MIN_SIZE = 0.3  # as a share of the mean size, so that no state's noise is blown up
 
 
-def level(advantages: Tensor, features: Tensor, counted: Tensor, optimize: Optimize) -> Tensor:
+def scale_by_state(
+    advantages: Tensor, features: Tensor, counted: Tensor, optimize: Optimize
+) -> Tensor:
     """(n,) advantages over the size that their (n, any) features predict, with deviation 1.
 
     The prediction is a ridge regression on the rows that are `counted`, over all the learners
@@ -28,12 +30,12 @@ def level(advantages: Tensor, features: Tensor, counted: Tensor, optimize: Optim
     products = torch.as_tensor(optimize.total((rows.T @ rows).cpu().numpy()))
     gram, moments = products[:-1, :-1], products[:-1, -1]
     count, total_size = gram[-1, -1].item(), moments[-1].item()  # the last input is 1
-    if not total_size > 0:  # nothing to level, or NaN, which the server will refuse
+    if not total_size > 0:  # nothing to scale, or NaN, which the server will refuse
         return advantages
     mean = total_size / count
     ridge = _RIDGE * count * torch.eye(len(gram))
     slopes = torch.linalg.solve(gram + ridge, moments - mean * gram[-1])
     slopes = slopes.to(inputs)
     sizes = (mean + slopes[-1] + inputs @ slopes[:-1]).clamp(min=_MIN_SIZE * mean)
-    leveled: Tensor = advantages / sizes
-    return leveled / (mean_and_deviation(leveled[counted], optimize)[1] + 1e-8)
+    scaled: Tensor = advantages / sizes
+    return scaled / (mean_and_deviation(scaled[counted], optimize)[1] + 1e-8)

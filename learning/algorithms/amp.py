@@ -4,50 +4,82 @@ from __future__ import annotations
 
 import numpy as np
 import torch
+from pydantic import Field
 from torch import Tensor
 
 from env.spec import EnvSpec, InputError
 from learning.algorithms.base import Metrics, Optimize
-from learning.algorithms.ppo import Ppo
+from learning.algorithms.ppo import Ppo, PpoSettings
 from learning.episodes import Episodes
 from learning.networks.layers import linear_layers
-from learning.settings import AgentSettings
+from learning.networks.model import Network
+from learning.settings import Widths
 
 _LOSS_COLUMNS = ("Disc_Loss", "Grad_Penalty", "Disc_Acc_Expert", "Disc_Acc_Agent")
+
+
+class AmpSettings(PpoSettings):
+    discriminator_layers: Widths = ()
+    """Widths of the discriminator's hidden layers."""
+    discriminator_output_scale: float = Field(0.1, gt=0)
+    """Its last weights start uniform within plus or minus this."""
+    discriminator_stepsize: float = Field(3e-4, gt=0)
+    """Its step size."""
+    discriminator_momentum: float = Field(0.9, ge=0, lt=1)
+    """Decay of its running mean of gradients."""
+    discriminator_weight_decay: float = Field(5e-4, ge=0)
+    """Weight of half the sum of its squared weights in its loss."""
+    discriminator_logit_decay: float = Field(0.05, ge=0)
+    """The same again, for its last layer alone."""
+    discriminator_epochs: int = Field(1, ge=1)
+    """Batches that it replays from the playback memory each iteration."""
+    gradient_penalty: float = Field(10.0, ge=0)
+    """Weight of half its squared slope at the clips' motion, which keeps it smooth."""
+    penalty_reach: float = Field(0.0, ge=0, le=1)
+    """That slope is taken at random points up to this share of the way to the policy's."""
+    style_reward_scale: float = Field(1.0, gt=0)
+    """The largest style reward."""
+    task_reward_share: float = Field(0.5, ge=0, le=1)
+    """The task's share of the reward in a scene that has one; the rest is style."""
 
 
 class Amp(Ppo):
     """PPO, rewarded for motion that a discriminator takes for the clips'."""
 
+    Settings = AmpSettings
+    settings: AmpSettings
+
     @classmethod
-    def check(cls, spec: EnvSpec, settings: AgentSettings) -> None:
-        if spec.style is None:
+    def check(cls, spec: EnvSpec, settings: AmpSettings) -> None:
+        if not ("style" in spec.groups and spec.groups["style"].sample):
             raise InputError("--algorithm amp needs --scene imitate_amp, heading_amp or target_amp")
         if not settings.discriminator_layers:
             raise InputError(
-                "--algorithm amp needs --discriminator_layers; --agent_files data/agents/amp.yaml "
-                "sets both"
+                "--algorithm amp needs --discriminator_layers; data/agents/amp.yaml has them"
             )
 
+    @classmethod
+    def networks(cls, spec: EnvSpec, settings: AmpSettings) -> dict[str, Network]:
+        widths = spec.groups["style"].size, *settings.discriminator_layers, 1
+        return {"discriminator": Network(widths, settings.discriminator_output_scale)}
+
     def pretrain(self, episodes: Episodes, optimize: Optimize) -> Metrics:
-        return self._judge(episodes, optimize) | super().pretrain(episodes, optimize)
+        return self._reward_style(episodes, optimize) | super().pretrain(episodes, optimize)
 
     def update(self, episodes: Episodes, optimize: Optimize) -> Metrics:
-        return self._judge(episodes, optimize) | super().update(episodes, optimize)
+        return self._reward_style(episodes, optimize) | super().update(episodes, optimize)
 
     def discriminator_terms(self, expert: Tensor, agent: Tensor) -> Tensor:
         """(4,) sums over (n, style) pairs: the loss, its gradient penalty, and the two hits."""
-        settings, model = self.settings, self.model
-        expert, agent = model.style_norm(expert), model.style_norm(agent)
+        settings, discriminator = self.settings, self.model.network("discriminator")
+        expert, agent = map(self.model.norm("style"), (expert, agent))
         # Penalized at the clips alone, it can still build a cliff between them and the policy.
         shares = self.tensor(settings.penalty_reach * self.rng.random((len(expert), 1)))
         between = expert.lerp(agent, shares).requires_grad_()
-        real, fake = model.discriminator(expert), model.discriminator(agent)
-        (slopes,) = torch.autograd.grad(
-            model.discriminator(between).sum(), between, create_graph=True
-        )
+        real, fake = discriminator(expert), discriminator(agent)
+        (slopes,) = torch.autograd.grad(discriminator(between).sum(), between, create_graph=True)
         penalty = 0.5 * slopes.square().sum()
-        last = linear_layers(model.discriminator)[-1].weight
+        last = linear_layers(discriminator)[-1].weight
         loss = (
             0.25 * ((real - 1).square().sum() + (fake + 1).square().sum())
             + settings.gradient_penalty * penalty
@@ -58,17 +90,17 @@ class Amp(Ppo):
     @torch.no_grad()
     def style_rewards(self, styles: Tensor) -> Tensor:
         """(n,)"""
-        scores: Tensor = self.model.discriminator(self.model.style_norm(styles)).squeeze(-1)
+        scores: Tensor = self.model.network("discriminator")(self.model.norm("style")(styles))[:, 0]
         return self.settings.style_reward_scale * (1 - 0.25 * (scores - 1).square()).clamp(min=0)
 
-    def _judge(self, episodes: Episodes, optimize: Optimize) -> Metrics:
+    def _reward_style(self, episodes: Episodes, optimize: Optimize) -> Metrics:
         """Fit the discriminator, then let it reward `episodes`."""
-        style = self.spec.style
-        assert style is not None
+        sample_clips = self.spec.groups["style"].sample
+        assert sample_clips
         for _ in range(self.settings.discriminator_epochs):
             # Replay keeps it from forgetting the faults that the policy has just given up.
-            agent = self.tensor(self.memory.sample(len(episodes), self.rng).styles)
-            expert = self.tensor(style.sample(len(agent), self.rng))
+            agent = self.tensor(self.memory.sample(len(episodes), self.rng).next_group("style"))
+            expert = self.tensor(sample_clips(len(agent), self.rng))
             sums = self.tensor(np.zeros(len(_LOSS_COLUMNS)))
             for rows in self.minibatches(len(agent)):
                 terms = self.discriminator_terms(expert[rows], agent[rows])
@@ -76,8 +108,8 @@ class Amp(Ppo):
                 sums += terms.detach()
         metrics = dict(zip(_LOSS_COLUMNS, (sums / max(len(agent), 1)).tolist(), strict=True))
 
-        rewards = self.style_rewards(self.tensor(episodes.styles)).cpu().numpy()
-        share = self.settings.task_reward_share if style.has_task else 0.0
+        rewards = self.style_rewards(self.tensor(episodes.next_group("style"))).cpu().numpy()
+        share = self.settings.task_reward_share if self.spec.has_task_reward else 0.0
         episodes.rewards = share * episodes.rewards + (1 - share) * rewards
         if len(rewards):
             metrics |= {"Disc_Reward_Mean": float(rewards.mean())}

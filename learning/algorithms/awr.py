@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
+from pydantic import Field
 from torch import Tensor
 
 from learning.algorithms.base import Optimize, mean_and_deviation
-from learning.algorithms.off_policy import OffPolicy
+from learning.algorithms.off_policy import OffPolicy, OffPolicySettings
 
 _MAX_WEIGHT = 20.0
 
 
+class AwrSettings(OffPolicySettings):
+    awr_temperature: float = Field(1.0, gt=0)
+    """An action's weight is the exponential of its standardized advantage over this."""
+
+
 class Awr(OffPolicy):
     """Imitates every replayed action, exponentially more so the better it did."""
+
+    Settings = AwrSettings
+    settings: AwrSettings
 
     def weights(self, errors: Tensor, optimize: Optimize) -> Tensor:
         advantages = errors.mean(dim=0)

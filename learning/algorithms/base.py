@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ from torch import Tensor
 from env.spec import Array, EnvSpec, InputError
 from learning.episodes import Episodes
 from learning.memory import PlaybackMemory
-from learning.networks.model import Model
+from learning.networks.model import Model, Network
 from learning.settings import AgentSettings
 
 Metrics = dict[str, float]  # by log column
@@ -36,11 +36,13 @@ class Optimize(Protocol):
 class Algorithm(ABC):
     """Losses only: it owns no optimizer, buffer or loop over the environment."""
 
+    Settings: ClassVar[type[AgentSettings]] = AgentSettings  # its keys; subclass it for more
+
     def __init__(
         self,
         model: Model,
         spec: EnvSpec,
-        settings: AgentSettings,
+        settings: Any,  # its `Settings`
         rng: np.random.Generator,
         minibatches: int,
         memory: PlaybackMemory,
@@ -50,13 +52,18 @@ class Algorithm(ABC):
         self._minibatches = minibatches  # per epoch
 
     @classmethod
-    def check(cls, spec: EnvSpec, settings: AgentSettings) -> None:
+    def check(cls, spec: EnvSpec, settings: Any) -> None:
         """Refuse, before any training, what it cannot learn from."""
-        if spec.style and not spec.style.has_task:
+        if not spec.has_task_reward:
             raise InputError(
-                f"--algorithm {settings.algorithm} cannot learn from a scene that rewards style "
+                f"--algorithm {settings.algorithm} cannot learn from a task that rewards style "
                 "alone; use --agent_files data/agents/amp.yaml"
             )
+
+    @classmethod
+    def networks(cls, spec: EnvSpec, settings: Any) -> dict[str, Network]:
+        """Those that it needs beside the actor and the critic. Each has a loss of its name."""
+        return {}
 
     @abstractmethod
     def update(self, episodes: Episodes, optimize: Optimize) -> Metrics:
@@ -122,7 +129,7 @@ class Algorithm(ABC):
         return self.tensor(returns), values
 
     def critic_loss(self, observations: Tensor, returns: Tensor) -> Tensor:
-        if self.settings.reward_mode == "discounted":
+        if self.settings.is_discounted:
             returns = returns.clamp(0, 1)  # a style reward may pass 1
         return self.settings.critic_loss_scale * self.model.value_loss(observations, returns)
 

@@ -5,16 +5,31 @@ from __future__ import annotations
 import copy
 from abc import abstractmethod
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 import torch
+from pydantic import Field
 from torch import Tensor
 
+from env.spec import Fixed
 from learning.algorithms.base import Algorithm, Metrics, Optimize, mean_and_deviation
 from learning.episodes import Episodes
 from learning.networks.model import Model
+from learning.settings import AgentSettings
 
 _AVERAGE_REWARD_STEP = 0.1  # per replayed batch
+
+
+class OffPolicySettings(AgentSettings):
+    target_interval: int = Field(1, ge=1)
+    """Iterations between refreshes of the critics' frozen copies."""
+    reward_mode: Fixed[Literal["discounted", "average"]] = "discounted"
+    """Discount the rewards, or subtract their running average."""
+
+    @property
+    def is_discounted(self) -> bool:
+        return self.reward_mode == "discounted"
 
 
 class OffPolicy(Algorithm):
@@ -23,6 +38,8 @@ class OffPolicy(Algorithm):
     The copy and the average reward are not in a checkpoint; they start afresh from its critics.
     """
 
+    Settings = OffPolicySettings
+    settings: OffPolicySettings
     _iterations = 0
     _average_reward: float | None = None
 
@@ -45,7 +62,7 @@ class OffPolicy(Algorithm):
     @torch.no_grad()
     def returns_and_values(self, episodes: Episodes, observations: Tensor) -> tuple[Tensor, Tensor]:
         """The values are (critics, steps)."""
-        settings, is_average = self.settings, self.settings.reward_mode == "average"
+        settings, is_average = self.settings, not self.settings.is_discounted
         values = self._frozen.values_by_critic(observations)
         final_values = self._frozen.values(self.tensor(episodes.final_observations))
         if not is_average:

@@ -4,25 +4,36 @@ from __future__ import annotations
 
 import numpy as np
 import torch
+from pydantic import Field
 from torch import Tensor
 
-from learning.algorithms.advantage_scaling import level
+from learning.algorithms.advantage_scaling import scale_by_state
 from learning.algorithms.base import Algorithm, Metrics, Optimize, mean_and_deviation, take
 from learning.episodes import Episodes
+from learning.settings import AgentSettings
 
 _MAX_RATIO = 4.0  # else one bad action whose probability has soared outweighs its whole minibatch
+
+
+class PpoSettings(AgentSettings):
+    ratio_clip: float = Field(0.6, gt=0)
+    """PPO's bound on the change of an action's probability."""
+    advantage_clip: float = Field(4.0, gt=0)
+    """Bound on standardized advantages."""
+    level_advantages: bool = True
+    """Divide each advantage by the size that is usual in its state."""
 
 
 class Ppo(Algorithm):
     """The actor learns from the steps that explored, the critic from all."""
 
+    Settings = PpoSettings
+    settings: PpoSettings
+
     def update(self, episodes: Episodes, optimize: Optimize) -> Metrics:
         settings, model = self.settings, self.model
         observations, actions = self.tensor(episodes.observations), self.tensor(episodes.actions)
-        exploring, temperatures = (
-            self.tensor(episodes.exploring),
-            self.tensor(episodes.temperatures),
-        )
+        exploring, temperatures = map(self.tensor, (episodes.exploring, episodes.temperatures))
         old_log_probabilities = self.tensor(episodes.log_probabilities)
 
         with model.critic_features() as features:
@@ -32,7 +43,9 @@ class Ppo(Algorithm):
         bounds = -settings.advantage_clip, settings.advantage_clip
         advantages = ((errors - mean) / (deviation + 1e-8)).clamp(*bounds)
         if settings.level_advantages:
-            advantages = level(advantages, features[0], exploring > 0, optimize).clamp(*bounds)
+            advantages = scale_by_state(advantages, features[0], exploring > 0, optimize).clamp(
+                *bounds
+            )
         # Losses are averaged over all steps; this makes the actor's a mean over exploring ones.
         weights = exploring / exploring.mean().clamp(min=1e-6)
 

@@ -7,11 +7,11 @@ from typing import TypeVar
 import numpy as np
 
 from env.spec import Array
-from learning.distributed.param_server import OptimizerStates, ParameterServer
 from learning.distributed.transport import Group
 from learning.learner import Link
 from learning.messages import Directive, Report
 from learning.networks.flat import FlatModel
+from learning.param_server import OptimizerStates, ParameterServer
 from learning.timing import PhaseTimer
 from learning.trainer import Trainer
 

@@ -107,6 +107,8 @@ def to_onnx(model: Model, metadata: Mapping[str, str]) -> bytes:
         graph.node("Unsqueeze", after, axes=[1], name=RECURRENT_OUT)
         for_actor = graph.node("Concat", after, for_actor, axis=1)
         for_critic = graph.node("Concat", before, for_critic, axis=1)
+    if size := shape.groups.get("critic"):  # zeros stand for its mean
+        for_critic = graph.node("Pad", for_critic, pads=[0, size, 0, 0])
     scaled = graph.node("Div", graph.network(model.actor, for_actor), graph.constant(outer.scale))
     means = graph.node(
         "Sub", scaled, graph.constant(outer.offset), name="deterministic_continuous_actions"

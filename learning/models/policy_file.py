@@ -12,7 +12,7 @@ from env.spec import InputError
 from learning.models import storage
 from learning.networks.model import Architecture, Model
 
-VERSION = 1
+VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,18 @@ def read_policy(path: Path) -> PolicyFile:
     content = storage.load(path, "policy", VERSION)
     try:
         with torch.device("meta"):  # sizes are not trusted until the weights bear them out
-            model = Model(Architecture.model_validate(content["architecture"]))
+            shape = content["architecture"]
+            shape = _from_version_1(dict(shape)) if content["version"] == 1 else shape
+            model = Model(Architecture.model_validate(shape))
         model.load_state_dict(content["weights"], assign=True)
         scene, training = storage.swap_arrays(content["scene"]), dict(**content["training"])
         return PolicyFile(model.float(), scene, training, content["version"])
     except (KeyError, TypeError, ValueError, RuntimeError, ArithmeticError):
         raise InputError(f"{path}: damaged: its parts do not fit together") from None
+
+
+def _from_version_1(shape: dict[str, Any]) -> dict[str, Any]:
+    """Its one named network was AMP's discriminator, which had keys of its own."""
+    layers, size = shape.pop("discriminator_layers", ()), shape.pop("style_size", 0)
+    named = {"groups": {"style": size}, "networks": {"discriminator": (size, *layers, 1)}}
+    return shape | named if layers else shape

@@ -1,4 +1,4 @@
-"""The stacks of layers that actors, critics and discriminators are made of."""
+"""The stacks of layers that networks are made of."""
 
 from __future__ import annotations
 

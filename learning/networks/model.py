@@ -1,11 +1,11 @@
-"""A model: the actor, its critics and any discriminator, with their offset-scale."""
+"""A model: the actor, its critics and an algorithm's own networks, with their offset-scale."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -13,7 +13,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
-from env.spec import EnvSpec, Settings
+from env.spec import Array, EnvSpec, InputError, Settings
 from learning.networks.layers import GatedMlp, Mlp, initialize, linear_layers
 from learning.networks.value_support import ValueSupport
 from learning.normalizer import Moments, OffsetScale
@@ -22,9 +22,16 @@ from learning.settings import MAX_CRITICS, AgentSettings, Widths
 # The noise's shape shares the actor's step size, at which it would take hours to move.
 _NOISE_SHAPE_GAIN = 10.0
 _MAX_NOISE_RATIO = 3.0  # of any one action's noise to the schedule's, either way
-_STYLE_SAMPLES = 4096  # of the clips, to which the discriminator's offset-scale is fitted
+_REFERENCE_SAMPLES = 4096  # of a group, to which its offset-scale is fitted
 # Else a joint that the clip holds still would give the simulation away by its slightest tremor.
-_MIN_STYLE_DEVIATION = 0.2
+_MIN_REFERENCE_DEVIATION = 0.2
+
+
+class Network(NamedTuple):
+    """A stack of layers that an algorithm asks for."""
+
+    widths: Sequence[int]  # of its inputs, its hidden layers and its outputs
+    output_scale: float = 0.01  # its last weights start uniform within plus or minus this
 
 
 class Architecture(Settings):
@@ -40,14 +47,21 @@ class Architecture(Settings):
     value_bins: int = 0
     gated: bool = False
     goal_size: int = 0
-    discriminator_layers: Widths = ()
-    style_size: int = 0
+    groups: dict[str, int] = Field(default_factory=dict)  # of observations: each one's size
+    fitted_groups: tuple[str, ...] = ()  # those whose offset-scale comes from experience
+    networks: dict[str, tuple[int, ...]] = Field(default_factory=dict)  # the algorithm's: widths
+
+    def as_keys(self) -> dict[str, Any]:
+        """The agent's settings that it stands for."""
+        own = {f"{name}_layers": widths[1:-1] for name, widths in self.networks.items()}
+        return self.model_dump(include=set(AgentSettings.model_fields)) | own
 
 
 class Model(nn.Module):
     """Gives a Gaussian over raw actions, or a value.
 
     Its `inputs` are raw observations, each followed by the recurrent state in which it was met.
+    The group `critic` comes last, where there is one; without it, the critic assumes its mean.
     """
 
     noise: Tensor  # () geometric mean of the deviations, in normalized actions
@@ -57,9 +71,9 @@ class Model(nn.Module):
         self.architecture = shape = architecture
         self.observation_norm = OffsetScale(shape.observation_size)
         self.action_norm = OffsetScale(shape.action_size)
-        self.actor = self._network(shape.actor_layers, shape.action_size)
+        self.actor = self._stack(0, shape.actor_layers, shape.action_size)
         self.critic, *others = (
-            self._network(shape.critic_layers, shape.value_bins or 1)
+            self._stack(shape.groups.get("critic", 0), shape.critic_layers, shape.value_bins or 1)
             for _ in range(shape.critic_count)
         )
         self.other_critics = nn.ModuleList(others)
@@ -67,21 +81,29 @@ class Model(nn.Module):
         self.recurrence = None
         if shape.recurrent_size:
             self.recurrence = nn.GRU(shape.observation_size, shape.recurrent_size)
-        if shape.discriminator_layers:
-            self.style_norm = OffsetScale(shape.style_size)
-            widths = shape.style_size, *shape.discriminator_layers, 1
-            self.discriminator = Mlp(widths, shape.activation)
         self.noise_shape = nn.Parameter(torch.zeros(shape.action_size))
         self.register_buffer("noise", torch.tensor(1.0))
+        named: list[tuple[str, nn.Module]] = [
+            *((f"{name}_norm", OffsetScale(size)) for name, size in shape.groups.items()),
+            *((name, Mlp(widths, shape.activation)) for name, widths in shape.networks.items()),
+        ]
+        for name, module in named:
+            if hasattr(self, name) or not name.isidentifier():
+                raise InputError(f"a network or group cannot be named as {name!r:.60}")
+            self.add_module(name, module)
 
     @classmethod
-    def untrained(cls, spec: EnvSpec, agent: AgentSettings, seed: int) -> Model:
+    def untrained(
+        cls, spec: EnvSpec, agent: AgentSettings, seed: int, **networks: Network
+    ) -> Model:
         model = cls(
             Architecture(
                 observation_size=spec.observation_size,
                 action_size=spec.action_size,
                 goal_size=spec.goal_size,
-                style_size=spec.style.size if spec.style else 0,
+                groups={name: group.size for name, group in spec.groups.items()},
+                fitted_groups=tuple(name for name, each in spec.groups.items() if not each.sample),
+                networks={name: tuple(each.widths) for name, each in networks.items()},
                 **agent.model_dump(include=set(Architecture.model_fields)),
             )
         )
@@ -92,17 +114,42 @@ class Model(nn.Module):
         for weights in model.recurrence.parameters() if model.recurrence else ():
             bound = weights.shape[-1] ** -0.5
             nn.init.uniform_(weights, -bound, bound, generator)
-        if agent.discriminator_layers and spec.style:
-            initialize(model.discriminator, agent.discriminator_output_scale, generator)
-            examples = spec.style.sample(_STYLE_SAMPLES, np.random.default_rng(seed))
-            model.style_norm.set(*Moments.of(examples).offset_scale(_MIN_STYLE_DEVIATION))
+        for name, network in networks.items():
+            initialize(model.network(name), network.output_scale, generator)
+        for name, group in spec.groups.items():
+            if group.sample:
+                moments = Moments.of(group.sample(_REFERENCE_SAMPLES, np.random.default_rng(seed)))
+                model.norm(name).set(*moments.offset_scale(_MIN_REFERENCE_DEVIATION))
         model.action_norm.set(-spec.action_mean, 1 / spec.action_std)
         model.noise.fill_(agent.noise_start)
         return model
 
+    def inherit(self, other: Model) -> None:
+        """Take each of its networks and norms that has the same name and shape here."""
+        own, given = self.state_dict(), other.state_dict()
+        misfits = {k.split(".")[0] for k in given if k not in own or own[k].shape != given[k].shape}
+        kept = {key: each for key, each in given.items() if key.split(".")[0] not in misfits}
+        self.load_state_dict(kept, strict=False)
+
     @property
     def critics(self) -> list[nn.Module]:
         return [self.critic, *self.other_critics]
+
+    def network(self, name: str) -> nn.Module:
+        """One that the algorithm asked for. It takes normalized inputs."""
+        return self.get_submodule(name)
+
+    def norm(self, group: str) -> OffsetScale:
+        """That of a group of observations, or of `observation` or `action`."""
+        norm: OffsetScale = getattr(self, f"{group}_norm")
+        return norm
+
+    def set_offset_scale(self, offset: Array, scale: Array) -> None:
+        """Of the observation and then the fitted groups, end to end."""
+        for name in ("observation", *self.architecture.fitted_groups):
+            size = len(self.norm(name).offset)
+            self.norm(name).set(offset[:size], scale[:size])
+            offset, scale = offset[size:], scale[size:]
 
     def act(self, inputs: Tensor, batch_sizes: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """(n, actions) the mean actions, and (n, recurrent size) the states that follow.
@@ -167,29 +214,31 @@ class Model(nn.Module):
     def parameter_groups(self) -> dict[str, list[nn.Parameter]]:
         """The parameters of each optimizer."""
         recurrent = self.recurrence.parameters() if self.recurrence else ()
-        groups = {
+        return {
             "actor": [*self.actor.parameters(), self.noise_shape, *recurrent],
             "critic": [weights for critic in self.critics for weights in critic.parameters()],
+            **{name: list(self.network(name).parameters()) for name in self.architecture.networks},
         }
-        if self.architecture.discriminator_layers:
-            groups["discriminator"] = list(self.discriminator.parameters())
-        return groups
 
-    def _network(self, hidden: Widths, outputs: int) -> nn.Module:
+    def _stack(self, more_inputs: int, hidden: Widths, outputs: int) -> nn.Module:
         shape = self.architecture
-        widths = shape.recurrent_size + shape.observation_size, *hidden, outputs
+        widths = more_inputs + shape.recurrent_size + shape.observation_size, *hidden, outputs
         if shape.gated and shape.goal_size:
             return GatedMlp(widths, shape.activation, shape.goal_size)
         return Mlp(widths, shape.activation)
 
     def _split(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """The recurrent states, and the normalized observations."""
-        size = self.architecture.observation_size
-        return inputs[:, size:], self.observation_norm(inputs[:, :size])
+        size, recurrent = self.architecture.observation_size, self.architecture.recurrent_size
+        return inputs[:, size : size + recurrent], self.observation_norm(inputs[:, :size])
 
     def _critic_outputs(self, inputs: Tensor) -> Tensor:
         """(critics, n, outputs). Critics read the actor's recurrent state, and do not shape it."""
         state, features = self._split(inputs)
         if self.recurrence is not None:
             features = torch.cat([state, features], dim=1)
+        if size := self.architecture.groups.get("critic"):
+            seen = inputs[:, features.shape[1] :]
+            own = self.norm("critic")(seen) if seen.shape[1] else seen.new_zeros(len(seen), size)
+            features = torch.cat([own, features], dim=1)
         return torch.stack([critic(features) for critic in self.critics])

@@ -6,10 +6,12 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from env import kinematics, rotation
-from env.character_env import CharacterEnv, make_task
+from env.character_env import CharacterEnv
 from env.scene import Scene
-from env.settings import EpisodeSettings, TaskSettings
+from env.settings import EpisodeSettings
 from env.spec import Done, InputError
+from env.tasks import make_task
+from env.tasks.imitate import ImitateSettings
 from env.tasks.reward import WEIGHTS, Errors, ImitationReward
 from tests.characters import random_states
 
@@ -22,7 +24,7 @@ def scene(humanoid, stock_clip):
     def scene(clip="walk", task=None, **episode):
         clips = (stock_clip(clip) if isinstance(clip, str) else clip,)
         episode = EpisodeSettings(**{"fall_contact_bodies": ALL_BUT_FEET} | episode)
-        return Scene(humanoid, clips, episode=episode, task=TaskSettings(**task or {}))
+        return Scene(humanoid, clips, episode=episode, task=ImitateSettings(**task or {}))
 
     return scene
 

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 from env import kinematics, rotation
-from env.character_env import make_task
 from env.scene import Scene
-from env.settings import TaskSettings
+from env.tasks import TASKS, make_task
 from env.tasks.motion_features import MotionFeatures
 from env.tasks.time_warp import TimeWarp
 from tests.characters import random_states
@@ -18,7 +17,7 @@ ONE, STANDING = np.arange(1), np.zeros(1, bool)
 def started(humanoid, stock_clip):
     def started(name, mode="test", count=1, clip="walk", **keys):
         layouts = {"observation_layout": "body", "action_layout": "absolute"}
-        settings = TaskSettings(scene=name, **layouts | keys)
+        settings = TASKS[name].Settings(scene=name, **layouts | keys)
         task = make_task(Scene(humanoid, (stock_clip(clip),), task=settings), count, mode)
         start = task.start(np.arange(count), np.random.default_rng(0), 0.0)
         return task, kinematics.forward(humanoid, *start)
@@ -83,7 +82,9 @@ def test_the_clips_own_steps_are_the_discriminators_examples(started):
 
     task, _ = started("imitate_amp")
     task.start(ONE, np.random.default_rng(0), task.scene.clips[0].seconds / 2 - 1 / 30)
-    styles = task.advance(task.reference.at(ONE, 1 / 30), STANDING).styles
+    state = task.reference.at(ONE, 1 / 30)
+    task.advance(state, STANDING)
+    styles = task.observe_groups(state, ONE)["style"]
     assert styles.shape == (1, task.spec.style.size) == (1, 226 - 2 * 8)
     np.testing.assert_allclose(styles, task.spec.style.sample(1, Midway()), atol=1e-5)
 

@@ -9,15 +9,16 @@ import torch
 import yaml
 
 import kinemimic
-from env.character_env import make_task
+from env.tasks import make_task
 from kinemimic.cli import main
 from kinemimic.config.agent_file import read_agent_file
-from kinemimic.config.runs import StoredRun, make_plan
-from kinemimic.config.words import Arguments
+from kinemimic.config.runs import make_setup
+from learning.algorithms.ppo import PpoSettings
 from learning.models.checkpoint import Checkpoints
 from learning.models.policy_file import PolicyFile, write_policy
 from learning.networks.model import Model
 from learning.settings import AgentSettings
+from tests.configs import from_words
 from tests.processes import ROOT, TINY, WALK
 
 HEADING = ["--arg_file", "args/train_amp_heading_humanoid3d_walk_args.txt"]
@@ -70,7 +71,10 @@ def test_amp_can_refine_a_tracking_policy_in_its_own_layouts(tmp_path, capsys):
         ([*HEADING, "--control_rate", "60"], "its --control_rate is 30"),
         ([*HEADING, "--model_files", "data/policies/humanoid3d_walk.pt"], "as --teacher_file"),
         ([*HEADING, "--tar_speed_min", "2"], "--tar_speed_min is above --tar_speed_max"),
-        ([*WALK, "--value_bins", "32", "--reward_mode", "average"], "needs --value_bins 0"),
+        (
+            [*WALK, "--value_bins", "32", "--algorithm", "awr", "--reward_mode", "average"],
+            "needs --value_bins 0",
+        ),
     ],
 )
 def test_a_combination_that_cannot_learn_is_refused(words, message, capsys):
@@ -139,8 +143,8 @@ def test_a_version_1_run_keeps_its_engine_budget_and_agent_under_its_first_comma
     pytest.importorskip("mujoco")
     checkpoint = Checkpoints(STORED / "checkpoints").load()
     checkpoint["config"] |= {"pretrain_engine": "auto", "max_samples": None}
-    first = Arguments.from_command_line(["--agent_files", "data/agents/ppo.yaml"])
-    plan = make_plan(first, 0, StoredRun.of(checkpoint))
+    first = from_words(["--agent_files", "data/agents/ppo.yaml"])
+    plan = make_setup(first, 0, checkpoint)
     assert (plan.pretrain_engine, plan.run.pretrain_share) == ("mujoco", 0.9)
     assert plan.scene.task.limb_weight == 0
     assert (plan.run.max_minutes, plan.run.precision) == (10, "float32")
@@ -149,7 +153,7 @@ def test_a_version_1_run_keeps_its_engine_budget_and_agent_under_its_first_comma
 
 def test_a_version_1_agent_file_means_what_it_did(tmp_path):
     (tmp_path / "old.yaml").write_text("version: 1\nepochs: 5")
-    agent = AgentSettings(**read_agent_file(tmp_path / "old.yaml")).model_dump(mode="json")
+    agent = PpoSettings(**read_agent_file(tmp_path / "old.yaml")).model_dump(mode="json")
     then = yaml.safe_load((STORED / "config.yaml").read_text()) | {"epochs": 5}
     its_own = {"batch_size", "init_samples", "actor_layers", "critic_layers", "noise_start"}
     assert {key for key in agent if key in then and agent[key] != then[key]} <= its_own

@@ -3,11 +3,16 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+import yaml
+from pydantic import create_model
 
 import kinemimic
-from env.character_env import TASKS
+from env.tasks import TASKS
 from env.tasks.reward import EXTRA_TERMS
+from kinemimic.cli import main
+from kinemimic.config.runs import make_setup
 from learning.algorithms import ALGORITHMS
+from tests.configs import from_words
 from tests.processes import ROOT, python
 
 WALK = {"arg_file": "args/train_humanoid3d_walk_args.txt"}
@@ -34,7 +39,8 @@ def test_the_package_and_help_load_nothing_heavy():
 
 
 def test_every_public_name_exists():
-    assert [getattr(kinemimic, name).__name__ for name in kinemimic.__all__] == dir(kinemimic)
+    names = [getattr(kinemimic, name).__name__ for name in kinemimic.__all__]
+    assert names == [name.replace("Verdict", "StepOutcome") for name in dir(kinemimic)]
 
 
 def test_train_load_act_and_evaluate(example, tmp_path, capsys):
@@ -59,19 +65,58 @@ def test_the_reward_term_counts_in_training_alone(example):
 def test_the_task_and_the_algorithm_train(example, tmp_path):
     example("task"), example("algorithm")
     keys = {"scene": "corridor", "algorithm": "imitate_the_best", "rand_seed": 3}
-    policy = kinemimic.load_policy(
-        kinemimic.train(output_path=tmp_path, **WALK, **TINY, **keys).model_file
-    )
+    keys |= {"corridor_width": 1.1, "expectile": 0.6, "output_path": tmp_path}
+    policy = kinemimic.load_policy(kinemimic.train(**WALK, **TINY, **keys).model_file)
     with closing(kinemimic.make_env(**WALK)) as plain:
         assert policy.observation_size == plain.spec.observation_size + 1
     with closing(kinemimic.make_env(2, model_files=tmp_path)) as env:
         env.reset()
         state = env.state
-        state.pose[1, 2] = 0.6
+        state.pose[:, 2] = 0.52, 0.6
         assert env.task.advance(state, np.zeros(2, bool)).failed.tolist() == [False, True]
+        assert env.observe_groups(np.arange(1))["critic"][0] == pytest.approx([1.07, 0.03])
     header, *_, last = map(str.split, (tmp_path / "agent0_log.txt").read_text().splitlines())
     row = dict(zip(header, last, strict=True))
     assert row["Clip_Frac"] == "nan" and np.isfinite(float(row["Adv_Mean"]))  # not PPO's
+
+    model = policy.model
+    assert model.critic[0].in_features == model.actor[0].in_features + 2
+    assert model.norm("critic").offset.sum().item() == pytest.approx(-1.1, abs=1e-4)
+    assert model.network("bar")[0].bias.any()  # it starts at 0
+    assert kinemimic.train(output_path=tmp_path, resume=True, max_samples=256).samples == 256
+    assert yaml.safe_load((tmp_path / "config.yaml").read_text())["expectile"] == 0.6
+
+    assert main(["export", "--model_files", str(tmp_path), "--out", str(tmp_path / "a.onnx")]) == 0
+    inputs = np.full((1, policy.observation_size), 0.1)
+    ours, exported = (
+        kinemimic.load_policy(path).inference.infer("critic", inputs).means
+        for path in (tmp_path, tmp_path / "a.onnx")
+    )
+    assert exported == pytest.approx(ours, abs=1e-6)
+
+
+def test_a_registered_key_is_a_key_like_any_other(example, tmp_path, capsys):
+    example("task"), example("algorithm")
+    assert main(["train", "--help"]) == 0
+    shown = capsys.readouterr().out
+    assert "With --scene corridor:\n  --corridor_width (1.0)\n      Metres between" in shown
+    assert "With --algorithm imitate_the_best:\n  --expectile (0.7)" in shown
+    (tmp_path / "a.yaml").write_text("algorithm: Imitate_The_Best\nexpectile: 0.9")
+    words = ["--arg_file", WALK["arg_file"], "--agent_files", str(tmp_path / "a.yaml")]
+    assert make_setup(from_words(words)).agent.expectile == 0.9
+    assert main([*words, "--expectile", "2"]) == 2
+    assert "--expectile 2: Input should be less than 1" in capsys.readouterr().err
+    assert main([*words, "--corridor_width", "2", "--ratio_clip", "0.1", "--dry_run"]) == 0
+    notices = capsys.readouterr().err
+    assert "no effect with --scene imitate: --corridor_width\n" in notices
+    assert "no effect with --algorithm imitate_the_best: --ratio_clip\n" in notices
+
+
+@pytest.mark.parametrize("key", ["friction", "seconds", "epochs", "tar_speed"])
+def test_a_key_that_means_something_else_cannot_be_registered(example, key):
+    settings = create_model("Settings", __base__=kinemimic.Imitate.Settings, **{key: (str, "")})
+    with pytest.raises(kinemimic.InputError, match=f"the key {key}, which has another meaning"):
+        kinemimic.register_task("mine", type("Mine", (kinemimic.Imitate,), {"Settings": settings}))
 
 
 def test_stable_baselines3_updates_its_policy(example):

@@ -1,4 +1,3 @@
-import importlib
 import re
 from contextlib import suppress
 
@@ -9,12 +8,14 @@ from hypothesis import strategies as st
 
 from env.settings import EpisodeSettings, PhysicsSettings
 from env.spec import InputError
+from kinemimic import commands
 from kinemimic.cli import main
-from kinemimic.commands import COMMANDS
 from kinemimic.config.agent_file import read_agent_file
-from kinemimic.config.deepmimic_keys import screen
-from kinemimic.config.words import Arguments, read_arg_file
+from kinemimic.config.keys import choices, fields_of
+from kinemimic.config.settings import CommonSettings
+from kinemimic.config.words import read_arg_file
 from learning.settings import AgentSettings, RunSettings
+from tests.configs import from_keys, from_words
 
 QUICK = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 KEYS = st.text("abc_", min_size=1, max_size=5)
@@ -35,7 +36,7 @@ def path(tmp_path_factory):
 
 def from_file(path, text, *words):
     path.write_bytes(text.encode())
-    return Arguments.from_command_line(["--arg_file", str(path), *words])
+    return from_words(["--arg_file", str(path), *words])
 
 
 @QUICK
@@ -81,7 +82,8 @@ def test_a_wrong_value_names_the_file_line_and_key(path, words):
     ],
 )
 def test_an_arg_file_reads_as_a_command_line_does(path, text, words):
-    assert list(from_file(path, text).given["a"].words) == words
+    path.write_bytes(text.encode())
+    assert list(read_arg_file(path)["a"].words) == words
 
 
 @pytest.mark.parametrize("command", ["train", "play", "eval"])
@@ -89,16 +91,16 @@ def test_every_default_that_help_shows_is_accepted_and_changes_nothing(command, 
     assert main([command, "--help"]) == 0
     shown = re.findall(r"^  (--\w+) \((.*)\)$", capsys.readouterr().out, re.MULTILINE)
     words = [word for key, default in shown for word in (key, *default.split())]
-    arguments = Arguments.from_command_line(words)
-    screen(arguments)
-    for group in importlib.import_module(f"kinemimic.commands.{COMMANDS[command]}").SETTINGS:
+    groups = commands.command(command).SETTINGS
+    arguments = from_words(words, [CommonSettings, *groups])
+    for group in [*groups, *(each for base in groups for each in choices(base).values())]:
         assert arguments.build(group) == group()
     assert len(shown) > 50 and "motion_file" not in arguments
 
 
 def test_a_control_rate_that_would_hang_is_refused():
     with pytest.raises(InputError, match=r"--control_rate 1e-6: .* 0\.1"):
-        Arguments.from_keywords({"control_rate": "1e-6"}).build(PhysicsSettings)
+        from_keys({"control_rate": "1e-6"}).build(PhysicsSettings)
 
 
 def test_yaml_takes_what_a_command_line_does(path):
@@ -109,7 +111,7 @@ def test_yaml_takes_what_a_command_line_does(path):
 
 def test_a_misspelt_key_gets_a_suggestion(path):
     with pytest.raises(InputError, match=r"line 1: --batch-sise .* did you mean batch_size\?"):
-        from_file(path, "--batch-sise 4").reject_unknown({"arg_file", *AgentSettings.model_fields})
+        from_file(path, "--batch-sise 4")
 
 
 def test_yaml_as_people_write_it(path):
@@ -123,7 +125,7 @@ def test_yaml_as_people_write_it(path):
     ("text", "message"),
     [
         ("epochs: 1\ndiscont: 0.9", "line 2: discont .* did you mean discount"),
-        ("epochs: many", "epochs: .*integer"),
+        ("epochs: many", "line 1: epochs many: .*integer"),
         ("epochs: 1\nepochs: 2", "line 2: epochs is given twice"),
         ("epochs: [1", "not valid YAML"),
         ("- 1", "expected `key: value`"),
@@ -152,6 +154,6 @@ def test_dumped_yaml_reads_back(path, stepsize, layers, flag, inline):
 def test_no_text_crashes_the_readers(path, pieces):
     path.write_text("".join(pieces))
     with suppress(InputError):
-        assert read_agent_file(path).keys() <= AgentSettings.model_fields.keys()
+        assert read_agent_file(path).keys() <= fields_of([AgentSettings]).keys()
     with suppress(InputError):
-        assert Arguments(read_arg_file(path)).build(AgentSettings).epochs >= 1
+        assert from_words(["--arg_file", str(path)]).build(AgentSettings).epochs >= 1

@@ -4,17 +4,17 @@ from contextlib import closing
 
 import pytest
 
-from kinemimic.config.runs import make_plan
-from kinemimic.config.words import Arguments
+from kinemimic.config.runs import make_setup
 from kinemimic.training.run_folder import RunFolder
 from learning.models.policy_file import read_policy
 from learning.score import Score
+from tests.configs import from_words
 
 WALK = "args/train_humanoid3d_walk_args.txt"
 
 
 def plan(*words, arg_file=WALK):
-    return make_plan(Arguments.from_command_line(["--arg_file", arg_file, *words]), 0, None)
+    return make_setup(from_words(["--arg_file", arg_file, *words]))
 
 
 def test_the_drill_widens_the_users_limits_on_simd_and_leaves_the_runs_scene_alone():

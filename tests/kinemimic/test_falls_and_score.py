@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 
 import kinemimic
-from env.scene import Scene
 from kinemimic.cli import main
 from kinemimic.config import resources
 from kinemimic.config.scenes import build_scene
-from kinemimic.config.words import Arguments
 from kinemimic.evaluation import score_rules
+from kinemimic.policy.stored_scene import restore_scene
 from learning.models.policy_file import read_policy, write_policy
+from tests.configs import from_keys, from_words
 from tests.processes import ROOT, TINY
 from tests.test_shipped import POLICIES
 
@@ -38,7 +38,7 @@ def fall_bodies(tmp_path):
     def of(in_file, typed):
         (tmp_path / "args.txt").write_text(f"--scene imitate {in_file}")
         words = ["--arg_file", str(tmp_path / "args.txt"), *typed.split()]
-        return np.flatnonzero(build_scene(Arguments.from_command_line(words)).fall_bodies).tolist()
+        return np.flatnonzero(build_scene(from_words(words)).fall_bodies).tolist()
 
     return of
 
@@ -89,7 +89,7 @@ def test_in_a_dataset_each_clip_has_its_own_falls(dataset):
     walks = env.task.reference.clip_ids == 0
     assert 0 < walks.sum() < 16
     assert (np.array(steps) == kinemimic.Done.FAILED).any(axis=0).tolist() == walks.tolist()
-    stored = Scene.from_dict(env.scene.to_dict()).fall_bodies_by_clip
+    stored = restore_scene("a.pt", env.scene.to_dict()).fall_bodies_by_clip
     assert [np.flatnonzero(each).tolist() for each in stored] == [ALL_BUT_FEET, []]
 
 
@@ -107,7 +107,7 @@ def test_a_clip_stored_before_it_could_be_repaired_is_still_the_same_clip(tmp_pa
     content = json.loads(resources.find(clip("walk")).read_text())
     content["Frames"][20][20] += 2.5
     (tmp_path / "flip.txt").write_text(json.dumps(content))
-    arguments = Arguments.from_keywords({"motion_file": tmp_path / "flip.txt"})
+    arguments = from_keys({"motion_file": tmp_path / "flip.txt"})
     stored = build_scene(arguments)
     stored.clips[0].poses[20, 19] = content["Frames"][20][20]
     assert build_scene(arguments, stored).clips is stored.clips

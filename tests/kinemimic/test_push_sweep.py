@@ -7,14 +7,15 @@ import pytest
 
 from env import kinematics
 from env.character import Character
-from env.character_env import CharacterEnv, make_task
+from env.character_env import CharacterEnv
 from env.motion import Clip
 from env.scene import Scene
 from env.settings import EpisodeSettings, PhysicsSettings, TaskSettings
 from env.spec import Done, InputError
+from env.tasks import make_task
 from kinemimic.cli import main
-from kinemimic.config.policies import from_model
 from kinemimic.evaluation import push_sweep
+from kinemimic.policy.policy import from_model
 from learning.models.policy_file import PolicyFile, write_policy
 from learning.networks.model import Model
 from learning.settings import AgentSettings

@@ -12,13 +12,13 @@ from learning.agent import Exploration
 from learning.algorithms.ppo import Ppo
 from learning.distributed import transport
 from learning.distributed.inference_server import InferenceServer, RemoteInference
-from learning.distributed.param_server import ParameterServer
 from learning.distributed.sync import SyncLink
 from learning.inference import LocalInference
 from learning.memory import PlaybackMemory, Segments
 from learning.messages import Directive, Order, Stage, Tally
 from learning.networks.flat import FlatModel
 from learning.networks.model import Model
+from learning.param_server import ParameterServer
 from learning.rows import Flag, RowLayout
 from learning.schedule import Engines
 from learning.settings import AgentSettings, RunSettings
@@ -34,7 +34,7 @@ LAYOUT = RowLayout(SPEC)
 def after_an_update(group, parts, optimizer, checkpoint=None):
     """The change of the weights, and on the first rank the checkpoint that follows."""
     steps = {"actor_stepsize": 1e-3, "critic_stepsize": 1e-2, "epochs": 3}
-    agent = AgentSettings(optimizer=optimizer, **steps)
+    agent = Ppo.Settings(optimizer=optimizer, **steps)
     model = Model.untrained(SPEC, agent, 0)
     memory = PlaybackMemory(LAYOUT, 1000)
     for part in parts:

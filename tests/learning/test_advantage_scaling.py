@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from learning.algorithms.advantage_scaling import level
+from learning.algorithms.advantage_scaling import scale_by_state
 from learning.networks.layers import linear_layers
 from learning.networks.model import Architecture, Model
 
@@ -17,7 +17,7 @@ class Alone:
 def leveled(advantages, features, counted=None):
     counted = np.ones(len(advantages), bool) if counted is None else counted
     tensors = (torch.tensor(each, dtype=torch.float32) for each in (advantages, features))
-    return level(*tensors, torch.tensor(counted), Alone()).numpy()
+    return scale_by_state(*tensors, torch.tensor(counted), Alone()).numpy()
 
 
 def two_states(sizes, count=4000):

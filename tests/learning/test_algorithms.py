@@ -99,11 +99,11 @@ LIKELIHOODS = (
 
 def set_up(algorithm, values, exploring=(True,) * 3, spec=toy.SPEC, **settings):
     """The policy's mean is the spec's, and each critic gives its one of `values` everywhere."""
-    agent = AgentSettings(
+    agent = ALGORITHMS[algorithm].Settings(
         **{"discount": 0.5, "epochs": 1, "action_weight": 0, "noise_start": 0.4} | settings,
         critic_count=len(values),
     )
-    model = Model.untrained(spec, agent, 0)
+    model = Model.untrained(spec, agent, 0, **ALGORITHMS[algorithm].networks(spec, agent))
     for network, value in zip((model.actor, *model.critics), (0.0, *values), strict=True):
         torch.nn.init.zeros_(linear_layers(network)[-1].weight)
         torch.nn.init.constant_(linear_layers(network)[-1].bias, value)

@@ -138,7 +138,11 @@ def test_the_collector_cuts_at_endings_and_keeps_the_real_last_observation():
         seen = np.array([[10 + t] * 2, [20 + t] * 2], np.float32)
         decision = Decision(seen, np.zeros(2), np.array([True, False]), 1.0, 7, seen[:, :0])
         collector.record(
-            seen, seen[:, :0], decision, Step(seen + 0.5, np.ones(2), np.array(done), np.ones(2))
+            seen,
+            {},
+            seen[:, :0],
+            decision,
+            Step(seen + 0.5, np.ones(2), np.array(done), np.ones(2)),
         )
     taken = collector.take()
     assert taken.rows[:, 0].tolist() == [10, 11, 11.5, 12, 12.5, 20, 21, 22, 22.5]

@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from env.spec import RunError
-from learning.distributed.param_server import ParameterServer
 from learning.distributed.roles import assign_roles
 from learning.networks.flat import FlatModel
 from learning.networks.model import Model
+from learning.param_server import ParameterServer
 from learning.settings import AgentSettings, RunSettings
 from tests.toy import SPEC
 

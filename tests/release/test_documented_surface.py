@@ -14,11 +14,11 @@ import numpy as np
 import pytest
 import torch
 import yaml
+from env.renderer import Renderer
 from PIL import Image
 
 import kinemimic
 import kinemimic.cli
-from env.renderer import Renderer
 
 WALK = "args/train_humanoid3d_walk_args.txt"
 CLIP = "data/motions/humanoid3d_walk.txt"

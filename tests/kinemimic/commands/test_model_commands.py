@@ -10,18 +10,19 @@ import pytest
 import torch
 from scipy.spatial.transform import Rotation
 
-from env.character_env import CharacterEnv, make_task
+from env.character_env import CharacterEnv
 from env.formats.motion_file import read_clip, write_clip
 from env.scene import Scene
 from env.settings import EpisodeSettings
+from env.tasks import make_task
 from kinemimic.cli import main
 from kinemimic.config import resources
 from kinemimic.config.policies import load_policy
-from kinemimic.config.words import Arguments
 from kinemimic.policy.onnx_metadata import write_metadata
 from learning.models.policy_file import PolicyFile, write_policy
 from learning.networks.model import Model
 from learning.settings import AgentSettings
+from tests.configs import from_keys
 
 WALK = "data/motions/humanoid3d_walk.txt"
 
@@ -103,7 +104,7 @@ def test_another_action_layout_is_described_as_absolute(scene):
     assert columns[:5] == [[], [0, 1, 2, 3], [4, 5, 6, 7], [8, 9, 10, 11], [12]]
 
 
-@pytest.mark.parametrize(("name", "version"), [("p.pt", 1), ("p.onnx", 3)])
+@pytest.mark.parametrize(("name", "version"), [("p.pt", 2), ("p.onnx", 3)])
 def test_inspect_describes_a_policy(run, name, version):
     run("export --model_files p.pt --out p.onnx")
     status, report, _ = run(f"inspect {name} --deterministic --motion_file {WALK}")
@@ -187,7 +188,7 @@ def test_simulated_motion_has_a_frame_per_step_and_tells_of_a_fall(run, scene, h
     clip = read_clip(tmp_path / "sim.txt", humanoid)
     assert (status, len(clip.poses), clip.loops) == (0, 121, False)
     assert clip.seconds == pytest.approx(4)
-    policy = load_policy(Arguments.from_keywords({"model_files": "p.pt"}))
+    policy = load_policy(from_keys({"model_files": "p.pt"}))
     env = CharacterEnv(scene, 1, "test")
     observations, steps = env.reset(start_time=0.0), 1
     while not (step := env.step(policy.act(observations))).done[0]:

@@ -1,5 +1,4 @@
 import json
-import re
 from pathlib import Path
 
 import pybullet_data
@@ -8,11 +7,12 @@ import yaml
 
 from env.spec import InputError
 from kinemimic import cli
-from kinemimic.config import deepmimic_keys as keys
 from kinemimic.config.agent_file import read_agent_file
-from kinemimic.config.runs import make_plan
-from kinemimic.config.words import Arguments
-from learning.settings import AgentSettings
+from kinemimic.config.runs import make_setup
+from kinemimic.config.values import Config
+from learning.algorithms.amp import AmpSettings
+from learning.algorithms.ppo import PpoSettings
+from tests.configs import from_words
 from tests.deepmimic_files import AGENT, write_json, write_worm
 
 ARGS = """--scene imitate
@@ -37,9 +37,8 @@ def folder(tmp_path, monkeypatch):
 
 
 def plan(*words):
-    arguments = Arguments.from_command_line(["--arg_file", "args.txt", *words])
-    keys.screen(arguments)
-    return make_plan(arguments, 0, None)
+    arguments = from_words(["--arg_file", "args.txt", *words])
+    return make_setup(arguments)
 
 
 def test_deepmimics_agent_brings_its_layouts_and_a_budget(folder):
@@ -64,7 +63,7 @@ def test_deepmimics_agent_trains_without_our_aids(folder):
 def test_fast_sets_aside_only_what_the_file_says(folder):
     made = plan("--fast", "true", "--num_sim_substeps", "3")
     physics, episode = made.scene.physics, made.scene.episode
-    assert (made.agent, made.spec.observation_layout) == (AgentSettings(), "tracking")
+    assert (made.agent, made.spec.observation_layout) == (PpoSettings(), "tracking")
     assert (physics.num_update_substeps, physics.num_sim_substeps) == (None, 3)
     assert episode.anneal_samples == -1 and episode.time_lim_max > 0.5
 
@@ -100,7 +99,7 @@ def test_an_amp_agent_file_gives_its_discriminator_and_gates(tmp_path):
     nets = dict.fromkeys(("ActorNet", "CriticNet"), "fc_2layers_gated_1024units")
     figures = {"DiscStepSize": 1e-5, "DiscGradPenalty": 7, "TaskRewardLerp": 0.7, "RewardScale": 2}
     content = AGENT | nets | figures | {"AgentType": "AMP", "DiscNet": "fc_2layers_1024units"}
-    agent = Arguments({}).build(AgentSettings, read_agent_file(write_json(tmp_path / "a", content)))
+    agent = Config().build(AmpSettings, read_agent_file(write_json(tmp_path / "a", content)))
     assert (agent.algorithm, agent.gated, agent.discriminator_layers) == ("amp", True, (1024, 512))
     assert (agent.discriminator_stepsize, agent.gradient_penalty) == (1e-5, 7)
     assert (agent.task_reward_share, agent.style_reward_scale) == (0.7, 2)
@@ -110,9 +109,8 @@ def test_an_agent_file_sets_every_setting_that_ppo_reads(tmp_path):
     figures = {"TDLambda": 0.8, "MiniBatchSize": 7, "Discount": 0.875, "NormAdvClip": 3}
     figures |= {"ExpParamsBeg": {"Rate": 1, "Noise": 0.05}, "ExpParamsEnd": {"Noise": 0.05}}
     defaults = read_agent_file(write_json(tmp_path / "a.txt", AGENT | figures))
-    unset = AgentSettings.model_fields.keys() - defaults.keys()
-    assert all(re.match("a(mp|wr)", AgentSettings.model_fields[key].description) for key in unset)
-    agent = Arguments({}).build(AgentSettings, defaults)
+    assert PpoSettings.model_fields.keys() <= defaults.keys()
+    agent = Config().build(PpoSettings, defaults)
     assert (agent.td_lambda, agent.minibatch_size, agent.advantage_clip) == (0.8, 7, 3)
     assert (agent.exploration_rate_start, agent.exploration_rate_end) == (1, 0.2)
     assert (agent.noise_end, agent.critic_loss_scale) == (0.05, pytest.approx(16))

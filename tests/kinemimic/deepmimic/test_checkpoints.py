@@ -7,8 +7,8 @@ import pytest
 
 import kinemimic
 from kinemimic import cli
-from kinemimic.config.runs import make_plan
-from kinemimic.config.words import Arguments
+from kinemimic.config.runs import make_setup
+from tests.configs import from_keys
 from tests.deepmimic_files import policy_variables, write_checkpoint, write_worm
 
 WALK = "data/motions/humanoid3d_walk.txt"
@@ -43,7 +43,7 @@ def test_the_ports_physics_beats_the_arg_file_but_not_the_command_line():
 def test_training_on_from_an_older_checkpoint_keeps_its_layout():
     keys = {"motion_file": WALK, "agent_files": "data/agents/ct_agent_humanoid_ppo.txt"}
     keys["model_files"] = "data/policies/humanoid3d/humanoid3d_walk.ckpt"
-    plan = make_plan(Arguments.from_keywords(keys), 0, None)
+    plan = make_setup(from_keys(keys))
     assert (plan.spec.observation_size, plan.spec.action_size) == (197, 36)
     assert plan.is_warm_start
 

@@ -1,11 +1,11 @@
 import pytest
 
-from env.character_env import make_task
+from env.tasks import make_task
 from kinemimic.config.scenes import build_scene
-from kinemimic.config.words import Arguments
 from learning.models.policy_file import PolicyFile, write_policy
 from learning.networks.model import Model
 from learning.settings import AgentSettings
+from tests.configs import from_keys
 
 
 @pytest.fixture(scope="session")
@@ -14,7 +14,7 @@ def save_policy():
 
     def save(path, clip="walk", samples=0):
         keys = {"motion_file": f"data/motions/humanoid3d_{clip}.txt"}
-        scene = build_scene(Arguments.from_keywords(keys))
+        scene = build_scene(from_keys(keys))
         agent = AgentSettings(actor_layers=(8,), critic_layers=(8,))
         model = Model.untrained(make_task(scene, 1, "test").spec, agent, samples)
         write_policy(path, PolicyFile(model, scene.to_dict(), {"samples": samples}))

@@ -16,7 +16,7 @@ from PIL import Image
 
 import kinemimic
 from kinemimic.cli import main
-from kinemimic.config.policies import POLICY_NAME
+from kinemimic.policy.loader import POLICY_NAME
 from kinemimic.viewer import appearance
 from kinemimic.viewer.page import ClipPage, PolicyPage
 from kinemimic.viewer.playback import ClipPlayback

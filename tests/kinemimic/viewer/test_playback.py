@@ -9,19 +9,20 @@ from env import kinematics
 from env.character_env import CharacterEnv
 from env.spec import InputError
 from kinemimic.cli import main
-from kinemimic.config.policies import POLICY_NAME, load_policy
-from kinemimic.config.words import Arguments
+from kinemimic.config.policies import load_policy
+from kinemimic.policy.loader import POLICY_NAME
 from kinemimic.viewer.page import PUSH_NEWTONS
 from kinemimic.viewer.playback import ClipPlayback
 from kinemimic.viewer.run_watcher import open_source, same_scene
 from kinemimic.viewer.simulation import Simulation
 from learning.models.onnx_file import CHECKSUM_KEY
 from learning.models.onnx_writer import VALUE
+from tests.configs import from_keys
 
 
 @pytest.fixture(scope="module")
 def policy(policy_path):
-    return load_policy(Arguments.from_keywords({"model_files": policy_path}))
+    return load_policy(from_keys({"model_files": policy_path}))
 
 
 @pytest.fixture
@@ -70,7 +71,7 @@ def test_a_policy_without_a_critic_has_no_value(policy_path, tmp_path):
         next(x for x in exported.metadata_props if x.key == CHECKSUM_KEY)
     )
     onnx.save(exported, path)
-    policy = load_policy(Arguments.from_keywords({"model_files": path}))
+    policy = load_policy(from_keys({"model_files": path}))
     with closing(Simulation(policy, True, 1.0, 0)) as simulation:
         readings = simulation.advance(1 / 30).readings
     assert "reward" in readings
@@ -124,7 +125,7 @@ def test_a_fall_is_shown_for_a_second_and_then_the_episode_starts_again(simulati
 
 
 def test_a_run_folder_gives_each_policy_once_and_outlives_a_bad_one(tmp_path, save_policy):
-    arguments, path = Arguments.from_keywords({"model_files": tmp_path}), tmp_path / POLICY_NAME
+    arguments, path = from_keys({"model_files": tmp_path}), tmp_path / POLICY_NAME
     nothing, watcher = open_source(arguments)
     assert nothing is None
     save_policy(path, samples=1)
@@ -144,7 +145,7 @@ def test_a_run_folder_gives_each_policy_once_and_outlives_a_bad_one(tmp_path, sa
 
 def test_the_shipped_walk_recovers_from_the_default_push():
     keys = {"model_files": "data/policies/humanoid3d_walk.pt"}
-    with closing(Simulation(load_policy(Arguments.from_keywords(keys)), True, 1, 0)) as simulation:
+    with closing(Simulation(load_policy(from_keys(keys)), True, 1, 0)) as simulation:
         for _ in range(8):  # an eighth of a cycle later each time
             simulation.push(0, np.pi, PUSH_NEWTONS)
             simulation.advance(3.125 * simulation.clips[0].seconds)

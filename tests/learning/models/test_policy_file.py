@@ -19,7 +19,7 @@ def test_a_policy_comes_back_whole(tmp_path):
     back = read_policy(tmp_path / "p.pt")
     torch.testing.assert_close(back.model.state_dict(), model.state_dict(), rtol=0, atol=0)
     np.testing.assert_array_equal(back.scene["clips"][0]["poses"], np.eye(2))
-    assert (back.model.architecture, back.training, back.version) == (SHAPE, {"samples": 7}, 1)
+    assert (back.model.architecture, back.training, back.version) == (SHAPE, {"samples": 7}, 2)
 
 
 @pytest.mark.parametrize(

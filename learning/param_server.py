@@ -109,7 +109,7 @@ class ParameterServer:
         self._flat.version += 1
 
     def set_offset_scale(self, offset: Array, scale: Array) -> None:
-        self.model.observation_norm.set(offset, scale)
+        self.model.set_offset_scale(offset, scale)
         self._flat.version += 1
 
     def set_noise(self, noise: float) -> None:
@@ -145,7 +145,8 @@ class ParameterServer:
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self.model.load_state_dict(state["model"])
+        # Not strictly: networks and norms that nothing reads have come and gone between versions.
+        self.model.load_state_dict(state["model"], strict=False)
         self.load_states(state["optimizers"])
         self._flat.version, self.updates, self.refused, self.stale = state["counts"]
 
@@ -160,7 +161,7 @@ class ParameterServer:
 
     @torch.no_grad()
     def _decay_weights(self, group: str) -> None:
-        decay = getattr(self._agent, f"{group}_weight_decay")
+        decay = self._agent.of_network(group, "weight_decay")
         for parameter in self._groups[group] if decay else ():
             if parameter.ndim == 2 and parameter.grad is not None:
                 parameter.grad.add_(parameter, alpha=decay)
@@ -169,7 +170,7 @@ class ParameterServer:
 def _optimizer(
     agent: AgentSettings, group: str, parameters: list[nn.Parameter]
 ) -> Soap | torch.optim.Optimizer:
-    stepsize, momentum = (getattr(agent, f"{group}_{key}") for key in ("stepsize", "momentum"))
+    stepsize, momentum = (agent.of_network(group, key) for key in ("stepsize", "momentum"))
     if agent.optimizer == "soap":
         return Soap(parameters, stepsize, momentum)
     if agent.optimizer == "adam":

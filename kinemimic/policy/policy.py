@@ -1,0 +1,87 @@
+"""A policy, and whether it fits a scene."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from env.character import Character
+from env.scene import Scene
+from env.spec import Array, InputError
+from env.tasks import make_task
+from learning.inference import Inference, LocalInference
+from learning.networks.model import Model
+
+
+@dataclass(frozen=True)
+class Policy:
+    """A trained controller, and the scene that it runs in."""
+
+    path: Path
+    scene: Scene
+    inference: Inference
+    observation_size: int
+    action_size: int
+    model: Model | None = None  # None where the file holds no networks that we can train
+    training: dict[str, Any] = field(default_factory=dict)  # samples, minutes, test scores
+    version: int | None = None  # of our policy file's format
+    given_keys: frozenset[str] = frozenset()  # by which the user has changed its scene
+
+    def act(self, observations: Array, hidden: Array | None = None) -> Array:
+        """The mean action for one observation, or for each of a batch.
+
+        A recurrent policy needs the array from `new_hidden`, and updates it in place.
+        """
+        if hidden is None and self.inference.recurrent_size:
+            raise InputError(f"{self.path} is recurrent: give act the array from new_hidden")
+        rows = observations.reshape(-1, self.observation_size)
+        reply = self.inference.infer("policy", rows, hidden)
+        if hidden is not None:
+            hidden[:] = reply.hidden
+        return reply.means.reshape(*observations.shape[:-1], -1)
+
+    def new_hidden(self, count: int = 1) -> Array:
+        """(count, recurrent size) zeros. Zero an environment's row again when you reset it."""
+        return self.inference.blank(count)
+
+
+def from_model(path: Path, scene: Scene, model: Model, /, **training: Any) -> Policy:
+    if not all(torch.isfinite(each).all() for each in model.state_dict().values()):
+        raise InputError(f"{path}: damaged: some weights are NaN or infinite")
+    if not model.action_norm.scale.all():
+        raise InputError(f"{path}: damaged: an action's scale is 0")
+    shape = model.architecture
+    sizes = shape.observation_size, shape.action_size
+    return Policy(path, scene, LocalInference(model), *sizes, model, training)
+
+
+def find_misfits(policy: Policy, scene: Scene) -> list[str]:
+    """Every reason why the policy cannot run in `scene`."""
+    own = policy.scene
+    if misfits := compare_characters(own.character, scene.character):
+        return misfits
+    spec = make_task(scene, 1, "test").spec
+    return [
+        f"its {what} is {its}, the environment's {theirs}"
+        for what, its, theirs in (
+            ("observation layout", own.task.observation_layout, spec.observation_layout),
+            ("action layout", own.task.action_layout, spec.action_layout),
+            ("observation size", policy.observation_size, spec.observation_size),
+            ("action size", policy.action_size, spec.action_size),
+        )
+        if its != theirs
+    ]
+
+
+def compare_characters(own: Character, other: Character) -> list[str]:
+    trees = [[(joint.kind, joint.parent) for joint in each.joints] for each in (own, other)]
+    if trees[0] == trees[1]:
+        return []
+    difference = f"its own has {len(trees[0])} joints, this one {len(trees[1])}"
+    if len(trees[0]) == len(trees[1]):
+        index = [a == b for a, b in zip(*trees, strict=True)].index(False)
+        difference = f"the joint {other.names[index]} differs in type or parent"
+    return [f"it is for another character ({difference}); leave out --character_files"]

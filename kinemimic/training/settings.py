@@ -1,0 +1,27 @@
+"""The keys of a run that `learning` does not know of."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from pydantic import Field
+
+from env.spec import Settings
+
+
+class TrainSettings(Settings):
+    """Training"""
+
+    pretrain_engine: Literal["auto", "none", "simd", "mujoco", "pybullet"] = "auto"
+    """The engine of the run's first part. auto: simd or, for a character that it cannot represent,
+    mujoco where that is installed."""
+    teacher_file: str | None = None
+    """AMP: a tracking policy, whose actions the new policy copies in the PRETRAIN stage."""
+    teacher_iterations: int = Field(40, ge=1)
+    """Iterations of that stage, in place of --pretrain_iterations."""
+    weight_init: Literal["fan_in", "xavier"] = "fan_in"
+    """The spread of a new network's weights. xavier is DeepMimic's."""
+    dry_run: bool = False
+    """Load and check everything, step once, and write nothing."""
+    tensorboard: bool = False
+    """Also write TensorBoard events to the output folder."""

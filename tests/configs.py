@@ -1,0 +1,14 @@
+"""Resolved settings, as `train` would be handed them."""
+
+from kinemimic.commands import every_group
+from kinemimic.config import words as parser
+from kinemimic.config.resolve import resolve
+from kinemimic.config.settings import TRAIN_GROUPS
+
+
+def from_words(words, groups=TRAIN_GROUPS):
+    return resolve(parser.from_command_line(words)[1], groups, every_group)
+
+
+def from_keys(keys):
+    return resolve(parser.from_keywords(keys), TRAIN_GROUPS, every_group)
