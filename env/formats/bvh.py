@@ -1,17 +1,11 @@
-"""Reading BVH takes.
-
-`upc-pymotion` does the parsing, but trusts its input: it fills a short file with zeros, cuts names
-at a space and wants one statement per line. So it is given a checked, tidied copy.
-"""
+"""Reading BVH takes."""
 
 from __future__ import annotations
 
 import re
-import tempfile
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -93,13 +87,14 @@ class Take:
         return positions, rotations
 
 
-@dataclass(frozen=True)
-class _Header:
-    lines: list[str]  # tidied, with numbers for names
-    names: list[str]
-    channel_count: int
-    frame_count: int
-    end: int  # where the frames start in the text
+@dataclass
+class _Node:
+    """A joint or an end site."""
+
+    name: str
+    parent: int
+    offset: Array = field(default_factory=lambda: np.zeros(3))
+    channels: list[str] = field(default_factory=list)  # such as "Zrotation"
 
 
 def read_bvh(path: Path) -> Take:
@@ -109,24 +104,26 @@ def read_bvh(path: Path) -> Take:
             f"{path}: {path.suffix[1:].upper()} files cannot be imported, only BVH; open it in "
             "Blender and use File > Export > Motion Capture (.bvh)"
         )
-    with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder, "take.bvh")
-        names = _write_tidy_copy(path, copy)
-        from pymotion.io.bvh import BVH  # takes seconds, as it loads every backend it can find
-
-        parser = BVH()
-        parser.load(str(copy))
-    return _take(names, parser.data)
-
-
-def _write_tidy_copy(path: Path, copy: Path) -> list[str]:
-    """Returns the joints' names."""
     text = read_text(path)
-    header = _read_header(path, text[:_MAX_HEADER_CHARACTERS])
-    with copy.open("w", encoding="utf-8") as file:
-        file.writelines(f"{line}\n" for line in header.lines)
-        file.writelines(f"{row}\n" for row in _rows(path, text, header))
-    return header.names
+    joints, ends, frame_count, frame_time, start = _read_header(path, text[:_MAX_HEADER_CHARACTERS])
+    widths = [len(joint.channels) for joint in joints]
+    values = _read_frames(path, text, start, frame_count, sum(widths))
+    del text  # as large as all the arrays together
+    translations, angles = (np.empty((frame_count, len(joints), 3)) for _ in range(2))
+    for index, own in enumerate(np.hsplit(values, np.cumsum(widths)[:-1])):
+        positions = own[:, np.argsort(joints[index].channels[:-3])]  # x, y, z; or no columns
+        # Position channels replace a joint's offset, but some exporters leave a bone's at zero.
+        translations[:, index] = positions if positions.any() else joints[index].offset
+        angles[:, index] = own[:, -3:]
+    return Take(
+        names=[node.name for node in joints + ends],
+        parents=[node.parent for node in joints + ends],
+        offsets=np.array([node.offset for node in joints + ends]),
+        translations=translations,
+        angles=angles,
+        orders=["".join(channel[0] for channel in joint.channels[-3:]) for joint in joints],
+        frame_time=frame_time,
+    )
 
 
 def _statements(path: Path, text: str) -> Iterator[tuple[str, str, str, int]]:
@@ -166,44 +163,47 @@ def _statements(path: Path, text: str) -> Iterator[tuple[str, str, str, int]]:
         line, at = line + found[0].count("\n"), found.end()
 
 
-def _read_header(path: Path, text: str) -> _Header:
-    lines: list[str] = []
-    names: list[str] = []
-    channel_count = frame_count = nodes = end = 0
+def _read_header(path: Path, text: str) -> tuple[list[_Node], list[_Node], int, float, int]:
+    """The joints, the end sites, the frame count and time, and where in `text` the frames start."""
+    joints: list[_Node] = []
+    ends: list[_Node] = []
+    parent = -1  # the innermost joint that is open
     for kind, value, place, end in _statements(path, text):  # noqa: B007
-        if kind == "ROOT" and names:
+        if kind == "ROOT" and joints:
             raise InputError(f"{place}: a second skeleton, {value}; export one actor per file")
         if kind in ("ROOT", "JOINT"):
-            names.append(value)
-            value = str(len(names))
+            joints.append(node := _Node(value, parent))
+            parent = len(joints) - 1
+        elif kind == "End Site":
+            ends.append(node := _Node(f"{joints[parent].name}_end", parent))
+        elif kind == "}":  # closes `node`, and its parent is then the one to close
+            parent = node.parent
+            node = joints[parent]
         elif kind == "OFFSET":
-            nodes += 1
-            if nodes > MAX_JOINTS:
+            if len(joints) + len(ends) > MAX_JOINTS:
                 raise InputError(f"{place}: over {MAX_JOINTS} joints; export only the body's")
-            _check_numbers(place, value.split())
+            node.offset = _numbers(place, value.split())
         elif kind == "CHANNELS":
-            value = _tidy_channels(place, value)
-            channel_count += int(value[0])
+            node.channels = _channels(place, value)
         elif kind == "Frames:":
-            frame_count = int(value)
-            if not 2 <= frame_count <= MAX_JOINT_FRAMES // len(names):
+            frame_count, most = int(value), MAX_JOINT_FRAMES // len(joints)
+            if not 2 <= frame_count <= most:
                 raise InputError(
-                    f"{place}: Frames is {value}, but a take of {len(names)} joints must have 2 to "
-                    f"{MAX_JOINT_FRAMES // len(names)}; export a range of that length"
+                    f"{place}: Frames is {value}, but a take of {len(joints)} joints must have 2 "
+                    f"to {most}; export a range of that length"
                 )
-        elif kind == "Frame Time:":
-            if not 1e-4 <= float(value) <= 0.5:
-                raise InputError(
-                    f"{place}: Frame Time is {value}, but must be the seconds between two frames, "
-                    "from 0.0001 to 0.5; write 0.0333333 for 30 frames a second"
-                )
-            if float(value) * (frame_count - 1) > MAX_SECONDS:
-                raise InputError(f"{place}: the take is over {MAX_SECONDS} s; export a part of it")
-        lines.append(" ".join([kind, *value.split()]))
-    return _Header(lines, names, channel_count, frame_count, end)
+    frame_time = float(value)  # the last statement's
+    if not 1e-4 <= frame_time <= 0.5:
+        raise InputError(
+            f"{place}: Frame Time is {value}, but must be the seconds between two frames, "
+            "from 0.0001 to 0.5; write 0.0333333 for 30 frames a second"
+        )
+    if frame_time * (frame_count - 1) > MAX_SECONDS:
+        raise InputError(f"{place}: the take is over {MAX_SECONDS} s; export a part of it")
+    return joints, ends, frame_count, frame_time, end
 
 
-def _tidy_channels(place: str, value: str) -> str:
+def _channels(place: str, value: str) -> list[str]:
     count, *channels = value.title().split()
     groups = [sorted(channels[:-3]), sorted(channels[-3:])]
     positions, rotations = ([axis + kind for axis in "XYZ"] for kind in ("position", "rotation"))
@@ -212,56 +212,41 @@ def _tidy_channels(place: str, value: str) -> str:
             f"{place}: CHANNELS must be 3 rotations, or 3 positions and then 3 rotations; "
             f"open the file in Blender and {_AGAIN}"
         )
-    return " ".join([str(len(channels)), *channels])
+    return channels
 
 
-def _check_numbers(place: str, words: list[str]) -> None:
+def _numbers(place: str, words: list[str]) -> Array:
     try:
-        if np.abs(np.array(words, dtype=float)).max() < 1e12:  # false for NaN
-            return
+        numbers = np.array(words, dtype=float)
+        if np.abs(numbers).max() < 1e12:  # false for NaN
+            return numbers
         cause = "a value is NaN, infinite or absurdly large"
     except ValueError as error:
         cause = f"{error!s:.80}"
     raise InputError(f"{place}: {cause}; correct it, or {_AGAIN}")
 
 
-def _rows(path: Path, text: str, header: _Header) -> Iterator[str]:
-    line, at, count = text.count("\n", 0, header.end) + 1, header.end, 0
+def _read_frames(path: Path, text: str, at: int, frame_count: int, width: int) -> Array:
+    """(frames, channels) from the rows of `text` that follow `at`."""
+    values, line, count = np.empty((frame_count, width)), text.count("\n", 0, at) + 1, 0
     for row in re.compile(r"\S[^\n]*").finditer(text, at):
         line, at, count = line + text.count("\n", at, row.start()), row.end(), count + 1
-        words = row[0].split(maxsplit=header.channel_count)
-        if len(words) != header.channel_count:
-            found = len(words) if len(words) < header.channel_count else "more"
+        words = row[0].split(maxsplit=width)
+        if len(words) != width:
+            found = len(words) if len(words) < width else "more"
             raise InputError(
-                f"{path}, line {line}: the skeleton has {header.channel_count} channels, but this "
+                f"{path}, line {line}: the skeleton has {width} channels, but this "
                 f"frame has {found}; the file is truncated or damaged: {_AGAIN}"
             )
-        if count > header.frame_count:
+        if count > frame_count:
             raise InputError(
-                f"{path}, line {line}: more frames follow than the {header.frame_count} that "
+                f"{path}, line {line}: more frames follow than the {frame_count} that "
                 f"Frames gives; correct that number, or {_AGAIN}"
             )
-        _check_numbers(f"{path}, line {line}", words)
-        yield row[0]
-    if count < header.frame_count:
+        values[count - 1] = _numbers(f"{path}, line {line}", words)
+    if count < frame_count:
         raise InputError(
-            f"{path}: Frames is {header.frame_count}, but the file ends after {count}; it is "
+            f"{path}: Frames is {frame_count}, but the file ends after {count}; it is "
             f"truncated: {_AGAIN}, or correct that number"
         )
-
-
-def _take(names: list[str], data: dict[str, Any]) -> Take:
-    translations, offsets = data["positions"], data["offsets"]
-    # Position channels replace a joint's offset, but some exporters leave a bone's at zero.
-    unused = ~translations.any(axis=(0, 2))
-    translations[:, unused] = offsets[unused]
-    ends = data["end_sites_parents"].tolist()
-    return Take(
-        names=[*names, *(f"{names[parent]}_end" for parent in ends)],
-        parents=[-1, *data["parents"][1:].tolist(), *ends],
-        offsets=np.vstack([offsets, data["end_sites"].reshape(-1, 3)]),
-        translations=translations,
-        angles=data["rotations"],
-        orders=["".join(order).upper() for order in data["rot_order"]],
-        frame_time=data["frame_time"],
-    )
+    return values
