@@ -1,9 +1,12 @@
 """Writing a clip as binary glTF: the character's shapes, skinned to its animated skeleton."""
 
+import json
+import struct
+from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import pygltflib as gl
 
 from env import kinematics, rotation
 from env.character import Character
@@ -14,40 +17,45 @@ from env.shapes import body_mesh
 from env.spec import Array
 
 _XYZW = [1, 2, 3, 0]
-_COMPONENTS = {"f": gl.FLOAT, "u": gl.UNSIGNED_SHORT}
-_TYPES = {1: gl.SCALAR, 3: gl.VEC3, 4: gl.VEC4, 16: gl.MAT4}
+_COMPONENTS = {"f": 5126, "u": 5123}  # OpenGL's FLOAT and UNSIGNED_SHORT
+_VERTICES, _INDICES = 34962, 34963  # its ARRAY_BUFFER and ELEMENT_ARRAY_BUFFER
+_TYPES = {1: "SCALAR", 3: "VEC3", 4: "VEC4", 16: "MAT4"}
 
 
 class _Document:
     """A glTF file being built, with its one buffer."""
 
     def __init__(self) -> None:
-        self.gltf = gl.GLTF2(asset=gl.Asset(generator="Kinemimic"))
+        self._lists: dict[str, list[dict[str, Any]]] = defaultdict(list)
         self._blob = bytearray()
 
-    def add(self, values: Array, target: int | None = None) -> int:
+    def add(self, kind: str, **fields: Any) -> int:
+        """Append to a top-level list, and return the index. A field of None is left out."""
+        self._lists[kind].append({key: each for key, each in fields.items() if each is not None})
+        return len(self._lists[kind]) - 1
+
+    def store(self, values: Array, target: int | None = None) -> int:
         """Store (n,) or (n, width) numbers, and return their accessor's index."""
         rows = values.reshape(len(values), -1).astype("<f4" if values.dtype.kind == "f" else "<u2")
-        view = gl.BufferView(
-            buffer=0, byteOffset=len(self._blob), byteLength=rows.nbytes, target=target
-        )
+        place = {"buffer": 0, "byteOffset": len(self._blob), "byteLength": rows.nbytes}
         self._blob += rows.tobytes() + bytes(-rows.nbytes % 4)
-        self.gltf.bufferViews.append(view)
-        accessor = gl.Accessor(
-            bufferView=len(self.gltf.bufferViews) - 1,
+        return self.add(
+            "accessors",
+            bufferView=self.add("bufferViews", **place, target=target),
             componentType=_COMPONENTS[rows.dtype.kind],
             count=len(rows),
             type=_TYPES[rows.shape[1]],
             min=rows.min(axis=0).tolist(),
             max=rows.max(axis=0).tolist(),
         )
-        self.gltf.accessors.append(accessor)
-        return len(self.gltf.accessors) - 1
 
     def to_bytes(self) -> bytes:
-        self.gltf.buffers = [gl.Buffer(byteLength=len(self._blob))]
-        self.gltf.set_binary_blob(bytes(self._blob))
-        return b"".join(self.gltf.save_to_bytes())
+        """A 12-byte header, then a chunk of JSON and one of the buffer, each padded to 4 bytes."""
+        top = {"asset": {"generator": "Kinemimic", "version": "2.0"}, "scene": 0, **self._lists}
+        text = json.dumps(top | {"buffers": [{"byteLength": len(self._blob)}]}).encode()
+        chunks = (b"JSON", text + b" " * (-len(text) % 4)), (b"BIN", self._blob)
+        body = b"".join(struct.pack("<I4s", len(data), kind) + data for kind, data in chunks)
+        return struct.pack("<4sII", b"glTF", 2, 12 + len(body)) + body
 
 
 def write_glb(path: Path, character: Character, clip: Clip) -> None:
@@ -65,32 +73,27 @@ def write_glb(path: Path, character: Character, clip: Clip) -> None:
 def _add_skeleton(document: _Document, character: Character, rest: kinematics.Kinematics) -> None:
     links = character.links
     for index, name in enumerate(plain_names(character)):
-        node = gl.Node(
+        document.add(
+            "nodes",
             name=name,
             translation=(links["offset"][index] if index else rest.pose[0, :3]).tolist(),
             rotation=links["rotation"][index, _XYZW].tolist(),
-            children=np.flatnonzero(links["parent"] == index).tolist(),
+            children=np.flatnonzero(links["parent"] == index).tolist() or None,
         )
-        document.gltf.nodes.append(node)
     # World to joint, with each column of the matrix stored as a row.
     inverse = rotation.conjugate(rest.joint_rotations[0])
     matrices = np.tile(np.eye(4), (len(links), 1, 1))
     matrices[:, :3, :3] = rotation.rotate(inverse[:, None], np.eye(3))
     matrices[:, 3, :3] = -rotation.rotate(inverse, rest.joint_positions[0])
-    skin = gl.Skin(
-        name="skeleton", joints=list(range(len(links))), inverseBindMatrices=document.add(matrices)
-    )
-    document.gltf.skins = [skin]
+    joints, binds = list(range(len(links))), document.store(matrices)
+    document.add("skins", name="skeleton", joints=joints, inverseBindMatrices=binds)
 
 
 def _add_shapes(document: _Document, character: Character, rest: kinematics.Kinematics) -> None:
-    gltf = document.gltf
     colors = list(dict.fromkeys(joint.body.color for joint in character.joints))
-    for color in colors:
-        look = gl.PbrMetallicRoughness(
-            baseColorFactor=np.clip(color, 0, 1).tolist(), metallicFactor=0.0, roughnessFactor=0.6
-        )
-        gltf.materials.append(gl.Material(pbrMetallicRoughness=look))
+    for color in np.clip(colors, 0, 1).tolist():
+        material = {"baseColorFactor": color, "metallicFactor": 0.0, "roughnessFactor": 0.6}
+        document.add("materials", pbrMetallicRoughness=material)
     primitives = []
     for index, joint in enumerate(character.joints):
         vertices, triangles, normals = body_mesh(joint.body)
@@ -102,26 +105,19 @@ def _add_shapes(document: _Document, character: Character, rest: kinematics.Kine
             "JOINTS_0": first * index,
             "WEIGHTS_0": first * 1.0,
         }
-        attributes = {key: document.add(each, gl.ARRAY_BUFFER) for key, each in columns.items()}
-        primitive = gl.Primitive(
-            attributes=gl.Attributes(**attributes),
-            indices=document.add(triangles.ravel(), gl.ELEMENT_ARRAY_BUFFER),
-            material=colors.index(joint.body.color),
-        )
-        primitives.append(primitive)
-    gltf.meshes = [gl.Mesh(name="shapes", primitives=primitives)]
-    gltf.nodes.append(gl.Node(name="shapes", mesh=0, skin=0))
-    gltf.scenes, gltf.scene = [gl.Scene(nodes=[0, len(gltf.nodes) - 1])], 0
+        attributes = {key: document.store(each, _VERTICES) for key, each in columns.items()}
+        indices, shade = document.store(triangles.ravel(), _INDICES), colors.index(joint.body.color)
+        primitives.append({"attributes": attributes, "indices": indices, "material": shade})
+    mesh = document.add("meshes", name="shapes", primitives=primitives)
+    document.add("scenes", nodes=[0, document.add("nodes", name="shapes", mesh=mesh, skin=0)])
 
 
 def _add_animation(document: _Document, character: Character, clip: Clip) -> None:
     turns = local_rotations(character, clip.poses)[..., _XYZW]
-    tracks = [(0, gl.TRANSLATION, clip.poses[:, :3])]
-    tracks += [(index, gl.ROTATION, turns[:, index]) for index in range(len(character.joints))]
-    times = document.add(clip.times)
-    animation = gl.Animation(name=clip.name)
+    tracks = [(0, "translation", clip.poses[:, :3])]
+    tracks += [(index, "rotation", turns[:, index]) for index in range(len(character.joints))]
+    times, samplers, channels = document.store(clip.times), [], []
     for sampler, (node, path, values) in enumerate(tracks):
-        animation.samplers.append(gl.AnimationSampler(input=times, output=document.add(values)))
-        target = gl.AnimationChannelTarget(node=node, path=path)
-        animation.channels.append(gl.AnimationChannel(sampler=sampler, target=target))
-    document.gltf.animations = [animation]
+        samplers.append({"input": times, "output": document.store(values)})
+        channels.append({"sampler": sampler, "target": {"node": node, "path": path}})
+    document.add("animations", name=clip.name, samplers=samplers, channels=channels)
