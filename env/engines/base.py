@@ -60,25 +60,23 @@ class Engine(ABC):
     def step(self, targets: Array) -> None:
         """Run one control step, driving the joints toward (envs, pose) `targets`."""
 
-    @abstractmethod
-    def remove_box(self) -> None:
+    def remove_box(self) -> None:  # noqa: B027
         """Take the thrown box away, if there is one."""
 
-    @abstractmethod
     def box_pose(self) -> Array | None:
         """(7,) the thrown box's position and rotation, if there is one."""
+        return None
 
-    @abstractmethod
     def _add_box(self, position: Array, velocity: Array) -> None:
-        """Add the box, unturned, to the first character's world."""
+        """Add the box, unturned. Only an engine that can be a batch of one needs to."""
+        raise NotImplementedError
 
     @abstractmethod
     def _store(self, ids: Array) -> None:
         """Copy `_pose` and `_velocity` of `ids` into the simulator."""
 
-    @abstractmethod
-    def close(self) -> None:
-        """Free the simulator."""
+    def close(self) -> None:  # noqa: B027
+        """Free whatever the garbage collector would not."""
 
 
 class Simulator(Engine):
@@ -142,8 +140,10 @@ class LibrarySimulator(Simulator):
             self._advance()
         self.blown |= ~np.isfinite(self._pose.sum(axis=1) + self._velocity.sum(axis=1))
 
-    def _pairs_that_never_collide(self) -> list[tuple[int, int]]:
-        every = set(combinations(range(len(self.character.joints)), 2))
+    def _excluded_pairs(self) -> list[tuple[int, int]]:
+        """The bodies that never collide, but for parent and child, which the libraries exclude."""
+        joints = self.character.joints
+        every = {(a, b) for a, b in combinations(range(len(joints)), 2) if joints[b].parent != a}
         return sorted(every - set(colliding_pairs(self.character, self.physics)))
 
     @abstractmethod

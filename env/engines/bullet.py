@@ -159,7 +159,7 @@ class BulletEngine(LibrarySimulator):
                 pybullet.loadURDF(str(path), (0, y + 5, 0), flags=flags, physicsClientId=client)
                 for y in self._storeys
             ]
-        spared = [(a, b) for a, b in self._pairs_that_never_collide() if joints[b].parent != a]
+        excluded = self._excluded_pairs()
         for body in bodies:
             # Alone in its call: damping is the whole body's, and sends the rest to the base too.
             pybullet.changeDynamics(
@@ -170,7 +170,7 @@ class BulletEngine(LibrarySimulator):
                 if joint.body.collision_group == 0:
                     pybullet.setCollisionFilterGroupMask(body, link, 0, 0, client)
                 self._release_motor(body, link, joint.kind)
-            for a, b in spared:
+            for a, b in excluded:
                 pybullet.setCollisionFilterPair(body, body, a - 1, b - 1, False, client)
         return bodies
 

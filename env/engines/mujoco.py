@@ -14,7 +14,6 @@ from env.engines.base import THROWN_BOX, LibrarySimulator
 from env.settings import PhysicsSettings
 from env.spec import Array
 
-_Z_TO_Y = np.array([0.5**0.5, -(0.5**0.5), 0.0, 0.0])  # MuJoCo's planes and capsules point along Z
 _JOINT_TYPES = {
     "root": mujoco.mjtJoint.mjJNT_FREE,
     "spherical": mujoco.mjtJoint.mjJNT_BALL,
@@ -48,9 +47,6 @@ class MujocoEngine(LibrarySimulator):
         # MuJoCo numbers joints depth first, which a character need not.
         self._pose_columns = self._columns(self.model.jnt_qposadr, "pose_size")
         self._dof_columns = self._columns(self.model.jnt_dofadr, "dof_count")
-
-    def close(self) -> None:
-        """The batch frees itself with its last reference."""
 
     def remove_box(self) -> None:
         if self._has_box:
@@ -103,7 +99,8 @@ class MujocoEngine(LibrarySimulator):
         stiffest = (2 * self.timestep, 1.0)  # the shortest time constant that is stable
         spec.default.geom.solref = spec.default.joint.solref_limit = stiffest
         spec.default.geom.friction[0] = self.physics.friction
-        spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=(0, 0, 1), quat=_Z_TO_Y)
+        floor = mujoco.mjtGeom.mjGEOM_PLANE  # which faces Z
+        spec.worldbody.add_geom(type=floor, size=(0, 0, 1), quat=rotation.Z_TO_Y)
 
         bodies: list[Any] = []
         for index, joint in enumerate(self.character.joints):
@@ -113,9 +110,8 @@ class MujocoEngine(LibrarySimulator):
                 body.add_joint(type=_JOINT_TYPES[joint.kind], range=joint.limits or (0, 0))
             _add_solid(body, joint.body)
             bodies.append(body)
-        for a, b in self._pairs_that_never_collide():
-            if self.character.joints[b].parent != a:  # MuJoCo spares parents by itself
-                spec.add_exclude(bodyname1=str(a), bodyname2=str(b))
+        for a, b in self._excluded_pairs():
+            spec.add_exclude(bodyname1=str(a), bodyname2=str(b))
         if self._has_box:
             box = spec.worldbody.add_body()
             box.add_freejoint()
@@ -133,7 +129,7 @@ def _add_solid(body: Any, solid: Body) -> None:
     if shape == "capsule" and size[1] == 0:
         shape = "sphere"
     if shape in ("capsule", "cylinder"):
-        quat = rotation.multiply(quat, _Z_TO_Y)
+        quat = rotation.multiply(quat, rotation.Z_TO_Y)  # MuJoCo's lie along Z
     collides = int(solid.collision_group != 0)
     body.add_geom(
         type=getattr(mujoco.mjtGeom, f"mjGEOM_{shape.upper()}"),

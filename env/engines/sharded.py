@@ -39,15 +39,6 @@ class ShardedEngine(Engine):
         for shard, rows in zip(self._shards, self._rows, strict=True):
             shard.step(targets[rows])
 
-    def remove_box(self) -> None:
-        self._shards[0].remove_box()
-
-    def box_pose(self) -> Array | None:
-        return self._shards[0].box_pose()
-
-    def _add_box(self, position: Array, velocity: Array) -> None:
-        self._shards[0]._add_box(position, velocity)
-
     def _store(self, ids: Array) -> None:
         owners, rows = np.divmod(ids, self._shard_size)
         for owner in np.unique(owners):

@@ -56,8 +56,7 @@ def _add_link(robot: ElementTree.Element, index: int, body: Body) -> None:
 
 
 def _add_origin(parent: ElementTree.Element, offset: Iterable[float], quaternion: Array) -> None:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Gimbal lock")  # the angles still give the rotation
+    with warnings.catch_warnings(action="ignore"):  # at gimbal lock, any of the answers is right
         angles = Rotation.from_quat(quaternion, scalar_first=True).as_euler("xyz")
     _add(parent, "origin", xyz=_words(offset), rpy=_words(angles))
 

@@ -26,9 +26,6 @@ class SimdEngine(Simulator):
         self._box: tuple[Array, Array] | None = None  # its (1, 7) pose and (1, 6) velocity
         self._build()
 
-    def close(self) -> None:
-        """It holds nothing but arrays."""
-
     def remove_box(self) -> None:
         if self._box:
             self._box = None
