@@ -51,10 +51,8 @@ class Entry(BaseModel):
             raise ValueError("a key is given twice, in different letter case")
         if (suspects := info.context) is None:
             return matched
-        absent, is_closed = (
-            [k for k in known.values() if k not in matched],
-            cls.idle_keys is not None,
-        )
+        absent = [key for key in known.values() if key not in matched]
+        is_closed = cls.idle_keys is not None
         for key in sorted(matched.keys() - known.values()):
             if len(suspects) >= _NAMED_KEYS or key.lower() in (cls.idle_keys or ()):
                 continue
@@ -90,8 +88,7 @@ def parse(
 def read_description(path: Path) -> dict[str, Any]:
     """A JSON file that holds no frames, and so is small."""
     refuse_other_formats(path)
-    read_text(path, MAX_DESCRIPTION_BYTES)  # refuses a large one before it is parsed
-    return read_json(path)
+    return read_json(path, read_text(path, MAX_DESCRIPTION_BYTES))
 
 
 class _Attached(Entry):

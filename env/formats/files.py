@@ -51,8 +51,9 @@ def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
     return text
 
 
-def read_json(path: Path) -> dict[str, Any]:
-    text = read_text(path)
+def read_json(path: Path, text: str | None = None) -> dict[str, Any]:
+    """`text` is the file's, if that has been read already."""
+    text = text or read_text(path)
     try:
         content = json.loads(text)
     except json.JSONDecodeError as error:

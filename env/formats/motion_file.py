@@ -97,9 +97,9 @@ def _read(path: Path) -> dict[str, Any]:
             "`kinemimic import TAKE.bvh --out CLIP.txt`"
         )
     # Each frame opens one bracket, and counting those takes a hundredth of the time of parsing.
-    if read_text(path).count("[") > MAX_FRAMES + 100:
+    if (text := read_text(path)).count("[") > MAX_FRAMES + 100:
         raise InputError(f"{path}: Frames is past the limit of {MAX_FRAMES:,}; cut the clip")
-    return read_json(path)
+    return read_json(path, text)
 
 
 def _clip(path: Path, content: dict[str, Any], character: Character, warn: Warn) -> Clip:
