@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 import viser
 
-from kinemimic.viewer.page import ClipPage, PolicyPage, WaitingPage
+from kinemimic.viewer import panel
+from kinemimic.viewer.page import ClipPage, PolicyChoice, PolicyPage
 from kinemimic.viewer.playback import ClipPlayback
 
 if TYPE_CHECKING:
@@ -55,10 +56,13 @@ def show_policies(
 
     if policy is None and watcher:
         log.info("Waiting for training to save %s", watcher.path)
-        waiting = WaitingPage(server, watcher)
+        panel.clear(server)
+        status, choice = server.gui.add_html(""), PolicyChoice(server.gui, watcher)
         while policy is None and time.monotonic() < deadline:
             time.sleep(_LONGEST_TICK)
-            waiting.tick()
+            choice.update()
+            waiting = f"Waiting for the first policy of {watcher.source}"
+            status.content = panel.lines(watcher.notice or waiting)
             policy = watcher.poll()
     while policy:
         with closing(Simulation(policy, *options)) as simulation:

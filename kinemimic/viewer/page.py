@@ -129,8 +129,7 @@ class PolicyPage(Page):
     ) -> None:
         super().__init__(server, simulation)
         self._simulation, self._watcher, gui = simulation, watcher, self._gui
-        if watcher:
-            _add_choice(gui, watcher, self._requests.append)
+        self._choice = PolicyChoice(gui, watcher) if watcher else None
         self._ghost = gui.add_dropdown("Reference", ("beside", "on top", "hidden"))
         self._goal = None
         if simulation.steering:
@@ -192,27 +191,20 @@ class PolicyPage(Page):
         self._plots.draw()
         if self._goal:
             self._goal.update()
+        if self._choice:
+            self._choice.update()
 
 
-class WaitingPage:
-    """Until there is a policy to play."""
+class PolicyChoice:
+    """A list of the policies that a watcher can choose from, if there are any."""
 
-    def __init__(self, server: viser.ViserServer, watcher: RunWatcher) -> None:
-        panel.clear(server)
-        self._watcher, self._status = watcher, server.gui.add_html("")
-        self._requests: deque[Callable[[], None]] = deque()
-        _add_choice(server.gui, watcher, self._requests.append)
+    def __init__(self, gui: viser.GuiApi, watcher: RunWatcher) -> None:
+        self._watcher, self._paths = watcher, {path.name: path for path in watcher.choices}
+        if self._paths:
+            self._list = gui.add_dropdown(
+                "Policy", list(self._paths), initial_value=watcher.source.name
+            )
 
-    def tick(self) -> None:
-        while self._requests:
-            self._requests.popleft()()
-        waiting = f"Waiting for the first policy of {self._watcher.source}"
-        self._status.content = panel.lines(self._watcher.notice or waiting)
-
-
-def _add_choice(
-    gui: viser.GuiApi, watcher: RunWatcher, later: Callable[[Callable[[], None]], None]
-) -> None:
-    if paths := {path.name: path for path in watcher.choices}:
-        choice = gui.add_dropdown("Policy", list(paths), initial_value=watcher.source.name)
-        choice.on_update(lambda _: later(lambda: watcher.choose(paths[choice.value])))
+    def update(self) -> None:
+        if self._paths and (chosen := self._paths[self._list.value]) != self._watcher.source:
+            self._watcher.choose(chosen)

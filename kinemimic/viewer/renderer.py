@@ -31,7 +31,7 @@ _SOLID = np.dtype(
         ("rotation", "f8", 4),
     ]
 )
-# Compiled into the kernels, whose cache does not see edits to `look`: run `make clean` after one.
+# Compiled into the kernels, whose cache does not see edits to `appearance`: run `make clean`.
 _SUN = tuple(appearance.TO_SUN)
 _SKY, _TILES = np.array(appearance.SKY, float), np.array(appearance.FLOOR_TILES, float)
 _GHOST_OPACITY = appearance.GHOST_OPACITY
@@ -97,7 +97,7 @@ def _distance(geometry: int, half: v.Vector, point: v.Vector) -> float:
     else:  # a sphere is a capsule with no straight part
         return math.sqrt(x * x + max(y - half[1] + half[0], 0.0) ** 2 + z * z) - half[0]
     outside = max(x, 0.0), max(y, 0.0), max(z, 0.0)
-    return math.sqrt(v.dot(outside, outside)) + min(max(x, y, z), 0.0)
+    return math.sqrt(v.square(outside)) + min(max(x, y, z), 0.0)
 
 
 @stage
@@ -131,7 +131,7 @@ def _shade(solids: Array, point: v.Vector) -> float:
         offset = v.subtract(point, v.vector_at(solid.position, 0))
         height = -v.dot(offset, _SUN)
         blur = 0.01 + _SHADOW_BLUR * max(height, 0.0)
-        if v.dot(offset, offset) - height**2 > (solid.reach + blur) ** 2:
+        if v.square(offset) - height**2 > (solid.reach + blur) ** 2:
             continue
         inverse = v.conjugate(v.quaternion_at(solid.rotation, 0))
         offset, sun = v.rotate(inverse, offset), v.rotate(inverse, _SUN)
@@ -181,9 +181,7 @@ def _draw(solids: Array, eye_at: Array, axes: Array, focal: float, away: float, 
             continue
         x = columns / 2 + focal * v.dot(offset, v.vector_at(axes[0], 0)) / ahead
         y = rows / 2 + focal * v.dot(offset, v.vector_at(axes[1], 0)) / ahead
-        span = (
-            focal * solid.reach * math.sqrt(v.dot(offset, offset)) / (ahead - solid.reach) / ahead
-        )
+        span = focal * solid.reach * math.sqrt(v.square(offset)) / (ahead - solid.reach) / ahead
         for row in range(max(int(y - span), 0), min(int(y + span) + 2, rows)):
             for column in range(max(int(x - span), 0), min(int(x + span) + 2, columns)):
                 ray = _ray(axes, focal, column - columns / 2, row - rows / 2)

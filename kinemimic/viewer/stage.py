@@ -140,7 +140,5 @@ class Stage:
             tail, tip = np.outer([gap + 0.15 + _ARROW_METRES * newtons**0.5, gap], -force / newtons)
             self._push.position = positions[body]
             self._arrow.points = np.array([[tail, tip]], np.float32)
-            self._newtons.text, self._newtons.position = (
-                f"{newtons:.0f} N",
-                tail + np.array([0, 0.06, 0]),
-            )
+            self._newtons.text = f"{newtons:.0f} N"
+            self._newtons.position = tail + np.array([0, 0.06, 0])
