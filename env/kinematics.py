@@ -29,6 +29,16 @@ class States(NamedTuple):
     spin: Array
 
 
+class _Columns:
+    """An attribute of `Kinematics` that is an (n, joints, width) view of its rows."""
+
+    def __init__(self, start: int, width: int) -> None:
+        self._columns = slice(start, start + width)
+
+    def __get__(self, state: Kinematics, owner: type) -> Array:
+        return state.rows[:, :, self._columns]
+
+
 @dataclass(frozen=True)
 class Kinematics:
     """A batch of character states, with every link's place and velocity in world axes."""
@@ -38,6 +48,13 @@ class Kinematics:
     rows: Array  # (n, joints, ROW_SIZE)
     com: Array  # (n, 6) the centre of mass's position, then its velocity
     spin: Array  # (n, 3) angular momentum about the centre of mass, over the mass: m^2/s
+
+    joint_positions = _Columns(JOINT_POSITION, 3)
+    joint_rotations = _Columns(JOINT_ROTATION, 4)
+    body_positions = _Columns(BODY_POSITION, 3)
+    body_rotations = _Columns(BODY_ROTATION, 4)
+    body_velocities = _Columns(BODY_VELOCITY, 3)
+    angular_velocities = _Columns(ANGULAR_VELOCITY, 3)
 
     @classmethod
     def empty(cls, character: Character, count: int) -> Kinematics:
@@ -49,33 +66,6 @@ class Kinematics:
     @property
     def arrays(self) -> States:
         return States(self.pose, self.velocity, self.rows, self.com, self.spin)
-
-    def _columns(self, start: int, width: int) -> Array:
-        return self.rows[:, :, start : start + width]
-
-    @property
-    def joint_positions(self) -> Array:
-        return self._columns(JOINT_POSITION, 3)
-
-    @property
-    def joint_rotations(self) -> Array:
-        return self._columns(JOINT_ROTATION, 4)
-
-    @property
-    def body_positions(self) -> Array:
-        return self._columns(BODY_POSITION, 3)
-
-    @property
-    def body_rotations(self) -> Array:
-        return self._columns(BODY_ROTATION, 4)
-
-    @property
-    def body_velocities(self) -> Array:
-        return self._columns(BODY_VELOCITY, 3)
-
-    @property
-    def angular_velocities(self) -> Array:
-        return self._columns(ANGULAR_VELOCITY, 3)
 
     @property
     def clearances(self) -> Array:

@@ -137,9 +137,8 @@ def _soles(rig: Rig, poses: Array) -> tuple[Array, Array]:
     state = rig.place(poses)
     corners = rig.corners(state.joint_rotations[:, rig.feet])
     moving = g.velocity(corners + state.joint_positions[:, rig.feet, None])
-    return state.clearances[:, rig.feet], g.blur(
-        (moving * _contact_shares(corners)).sum(axis=2), 0.015
-    )
+    lowest = (moving * _contact_shares(corners)).sum(axis=2)
+    return state.clearances[:, rig.feet], g.blur(lowest, 0.015)
 
 
 def _flatten(foot: Rotation, stands: Array) -> Rotation:

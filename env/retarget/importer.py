@@ -26,6 +26,7 @@ from env.retarget.skeleton import LIMB_ROLES, ROLES, match_skeleton
 from env.spec import Array, InputError
 
 _SHORTEST_SECONDS = 0.1
+_Repairs = dict[str, str]  # each message by its kind, in the order of the steps
 
 
 @dataclass(frozen=True)
@@ -68,17 +69,6 @@ class _Capture:
     joint_map: dict[str, str]
     scale: float
     up_axis: str
-    repairs: list[Repair]
-
-
-@dataclass(frozen=True, eq=False)
-class _Draft:
-    """The take on the humanoid and on the floor, before its jumps, loop and feet are seen to."""
-
-    poses: Array
-    source: Array
-    times: Array
-    repairs: list[Repair]
 
 
 def import_take(path: Path, humanoid: Character, options: Options) -> Imported:
@@ -86,9 +76,10 @@ def import_take(path: Path, humanoid: Character, options: Options) -> Imported:
     try:
         if copied := _copy(path.stem, take, rig, options):
             return copied
-        capture = _capture(take, rig, options)
+        repairs: _Repairs = {}
+        capture = _capture(take, rig, options, repairs)
         del take  # most of a long take's memory
-        return _fit(path.stem, capture, rig, options)
+        return _fit(path.stem, capture, rig, options, repairs)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
@@ -127,32 +118,29 @@ def _copy(name: str, take: Take, rig: Rig, options: Options) -> Imported | None:
     return Imported(clip, source, times, joint_map, 1.0, "y", repairs, measure(rig, clip, source))
 
 
-def _fit(name: str, capture: _Capture, rig: Rig, options: Options) -> Imported:
-    repairs = list(capture.repairs)
-    motion = _draft(rig, capture, options.speed or 1.0)
-    if options.speed is None and (speed := flight.natural_speed(rig, motion.poses)) != 1:
-        message = (
+def _fit(name: str, capture: _Capture, rig: Rig, options: Options, repairs: _Repairs) -> Imported:
+    poses, source, times, drafted = _draft(rig, capture, options.speed or 1.0)
+    if options.speed is None and (speed := flight.natural_speed(rig, poses)) != 1:
+        repairs["speed"] = (
             f"the take's jumps fall {speed**-2:.1f} times as fast as gravity allows, so it is "
             f"played at {speed} of its speed; --speed 1 keeps its timing"
         )
-        repairs.append(Repair("speed", message))
-        motion = _draft(rig, capture, speed)
-    repairs += motion.repairs
+        poses, source, times, drafted = _draft(rig, capture, speed)
+    repairs |= drafted
 
-    poses, source, times = motion.poses, motion.source, motion.times
     shift = flight.ballistic_shift(rig, poses)
     if shift.any():
         poses[:, :3] += shift
-        message = f"moved the body by up to {100 * length(shift).max():.1f} cm to fly on a parabola"
-        repairs.append(Repair("flight", message))
+        repairs["flight"] = (
+            f"moved the body by up to {100 * length(shift).max():.1f} cm to fly on a parabola"
+        )
     cycle = None if options.loop == "none" else loops.find_cycle(rig, poses, options.loop == "wrap")
     if cycle:
         poses, source, times = poses[cycle], source[cycle], times[cycle]
-        message = (
+        repairs["loop"] = (
             f"kept the cycle from {times[0]:.2f} s to {times[-1]:.2f} s and blended its ends; "
             "--loop none keeps the whole take"
         )
-        repairs.append(Repair("loop", message))
         poses = _make_physical_cycle(rig, poses, repairs)
     else:
         poses = _make_physical(rig, poses, repairs)
@@ -163,30 +151,33 @@ def _fit(name: str, capture: _Capture, rig: Rig, options: Options) -> Imported:
     source = rotation.rotate(unturn, source - origin)
     clip = Clip(name, np.full(len(poses), 1 / RATE), poses, loops=cycle is not None)
     found = capture.joint_map, capture.scale, capture.up_axis
-    return Imported(clip, source, times, *found, repairs, measure(rig, clip, source))
+    made = [Repair(*each) for each in repairs.items()]
+    return Imported(clip, source, times, *found, made, measure(rig, clip, source))
 
 
-def _capture(take: Take, rig: Rig, options: Options) -> _Capture:
+def _capture(take: Take, rig: Rig, options: Options, repairs: _Repairs) -> _Capture:
     roles, notes = match_skeleton(take, options.joint_map)
-    repairs = [Repair("sides", note) for note in notes]
+    if notes:
+        repairs["sides"] = "; ".join(notes)
     marks, scale, up_axis = find_landmarks(take, roles, rig, options.up_axis)
     rate = 1 / take.frame_time
     dropped = cleaning.count_calibration_frames(marks)
     start, end = _range(take, options, dropped)
     if start > options.start:
         which = "frame 0" if dropped == 1 else f"frames 0 to {dropped - 1}"
-        repairs.append(Repair("calibration", f"dropped {which}, a calibration pose"))
+        repairs["calibration"] = f"dropped {which}, a calibration pose"
     marks, frames = cleaning.remove_glitches({k: v[dropped:] for k, v in marks.items()}, rate)
     frames = [frame + dropped for frame in frames if start <= (frame + dropped) / rate <= end]
     if frames:
         more = f" and {len(frames) - 10} more" if len(frames) > 10 else ""
         listed = ", ".join(map(str, frames[:10]))
-        repairs.append(Repair("glitch", f"smoothed the glitch at frame {listed}{more}"))
+        repairs["glitch"] = f"smoothed the glitch at frame {listed}{more}"
     joint_map = {role: take.names[roles[role]] for role in ROLES}
-    return _Capture(marks, rate, dropped / rate, start, end, joint_map, scale, up_axis, repairs)
+    return _Capture(marks, rate, dropped / rate, start, end, joint_map, scale, up_axis)
 
 
-def _draft(rig: Rig, capture: _Capture, speed: float) -> _Draft:
+def _draft(rig: Rig, capture: _Capture, speed: float) -> tuple[Array, Array, Array, _Repairs]:
+    """The take on the humanoid and on the floor: poses, then `Imported`'s source and times."""
     count = int((capture.end - capture.start) * RATE / speed + 0.01) + 1
     if not _SHORTEST_SECONDS * RATE < count <= MAX_FRAMES:
         raise InputError(
@@ -199,49 +190,47 @@ def _draft(rig: Rig, capture: _Capture, speed: float) -> _Draft:
         f"resampled from {speed * capture.rate:.4g} to {RATE} frames a second, "
         f"and filtered out what is faster than {cleaning.CUTOFF_HZ:.0f} Hz"
     )
-    repairs = [Repair("resample", message)]
+    repairs = {"resample": message}
     poses = follow(rig, marks)
     shift = _onto_floor(rig, poses, repairs)
     poses[:, :3] += shift
     source = np.stack([marks[role] + shift for role in LIMB_ROLES], axis=1)
-    return _Draft(poses, source, times, repairs)
+    return poses, source, times, repairs
 
 
-def _onto_floor(rig: Rig, poses: Array, repairs: list[Repair]) -> Array:
+def _onto_floor(rig: Rig, poses: Array, repairs: _Repairs) -> Array:
     """(frames, 3) the shift that puts the motion on a level floor that stands still."""
     belt = ground.belt_velocity(rig, poses)
     if belt.any():
-        message = (
+        repairs["travel"] = (
             f"the take moves on the spot; added the {length(belt):.2f} m/s that its feet imply"
         )
-        repairs.append(Repair("travel", message))
     shift = -belt * np.arange(len(poses))[:, None] / RATE
     floor = ground.floor_level(rig, np.hstack([poses[:, :3] + shift, poses[:, 3:]]))
-    message = (
+    repairs["floor"] = (
         f"moved the body by {-100 * floor.max():+.1f} to {-100 * floor.min():+.1f} cm "
         "to stand it on a level floor"
     )
-    repairs.append(Repair("floor", message))
     return shift - floor[:, None] * UP
 
 
-def _make_physical(rig: Rig, poses: Array, repairs: list[Repair]) -> Array:
+def _make_physical(rig: Rig, poses: Array, repairs: _Repairs) -> Array:
     stances = ground.find_stances(rig, poses)
     separated, depth = separate_limbs(rig, poses)
     if depth > 0:
-        message = f"turned limbs away from shapes that they entered by up to {100 * depth:.1f} cm"
-        repairs.append(Repair("overlap", message))
+        repairs["overlap"] = (
+            f"turned limbs away from shapes that they entered by up to {100 * depth:.1f} cm"
+        )
     planted = ground.lift_out(rig, ground.plant_feet(rig, separated, stances))
     before, after = (rig.place(each).joint_positions[:, rig.feet] for each in (separated, planted))
-    message = (
+    repairs["feet"] = (
         "planted the stance feet and lifted the swinging ones clear, moving an ankle by up to "
         f"{100 * length(after - before).max():.1f} cm"
     )
-    repairs.append(Repair("feet", message))
     return planted
 
 
-def _make_physical_cycle(rig: Rig, poses: Array, repairs: list[Repair]) -> Array:
+def _make_physical_cycle(rig: Rig, poses: Array, repairs: _Repairs) -> Array:
     """Repairs look at neighbouring frames, so a cycle is repaired between copies of itself."""
     padded, cycle = loops.with_margins(rig, loops.close_cycle(rig, poses))
     poses = loops.close_cycle(rig, _make_physical(rig, padded, repairs)[cycle])

@@ -143,13 +143,11 @@ class MpiGroup(Group):
 
     def gather(self, value: Value) -> list[Value] | None:
         self._meet()
-        values: list[Value] | None = self._comm.gather(value)
-        return values
+        return self._comm.gather(value)
 
     def broadcast(self, value: Value) -> Value:
         self._meet()
-        received: Value = self._comm.bcast(value)
-        return received
+        return self._comm.bcast(value)
 
     def sum(self, values: Array) -> None:
         self._meet()
@@ -209,8 +207,7 @@ def connect() -> Group:
     expected = launcher_size()
     if expected == 1:
         return Group()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)  # mpi4py's hint at what is checked below
+    with warnings.catch_warnings(action="ignore"):  # mpi4py hints at what is checked below
         from mpi4py import MPI
 
     if MPI.COMM_WORLD.size != expected:

@@ -150,9 +150,6 @@ def _check_actions(info: ModelInfo, values: dict[str, Array]) -> Iterator[str]:
         if name in values and size is not None and values[name].shape != (1, size):
             yield f"{name} has the shape {list(values[name].shape)}, but {size} actions are stated"
     for name in ("continuous_actions", MEANS, "action"):
-        if (
-            name in values
-            and values[name].dtype.kind == "f"
-            and not np.isfinite(values[name]).all()
-        ):
+        is_float = name in values and values[name].dtype.kind == "f"
+        if is_float and not np.isfinite(values[name]).all():
             yield f"{name} is NaN or infinite, so its weights are damaged"
