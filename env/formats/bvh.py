@@ -60,20 +60,20 @@ class Take:
     def joint_count(self) -> int:
         return len(self.orders)
 
-    def lineage(self, node: int) -> list[int]:
+    def chain(self, node: int) -> list[int]:
         """The path from the root down to `node`, both included."""
         path = [node]
         while self.parents[path[-1]] >= 0:
             path.append(self.parents[path[-1]])
         return path[::-1]
 
-    def place(
+    def forward(
         self, nodes: Iterable[int], frames: Array | slice = slice(None)
     ) -> tuple[dict[int, Array], dict[int, Rotation]]:
         """World positions (frames, 3) and rotations of `nodes` and their ancestors."""
         positions: dict[int, Array] = {}
         rotations: dict[int, Rotation] = {}
-        for node in sorted({above for wanted in nodes for above in self.lineage(wanted)}):
+        for node in sorted({above for wanted in nodes for above in self.chain(wanted)}):
             parent = self.parents[node]
             if node >= self.joint_count:
                 shift, turn = self.offsets[node], Rotation.identity()

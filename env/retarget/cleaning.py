@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.interpolate import CubicSpline
 
-from env.retarget.geometry import blur, length, low_pass, spans
+from env.retarget.geometry import length, low_pass, smooth, spans
 from env.retarget.landmarks import Landmarks
 from env.spec import Array
 
@@ -39,7 +39,7 @@ def remove_glitches(marks: Landmarks, rate: float) -> tuple[Landmarks, list[int]
         bad = size > np.maximum(least, 5 * roughness)
         if bad.any():
             error = np.vstack([np.zeros(3), np.cumsum((steps - usual) * bad[:, None], axis=0)])
-            track = track - error + blur(_median(error, 7), 0.05, rate)
+            track = track - error + smooth(_median(error, 7), 0.05, rate)
         cleaned[name] = track
         found.append(bad)
     glitches = ndimage.binary_dilation(np.any(found, axis=0), [False, True, True], iterations=3)

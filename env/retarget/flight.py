@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from env.kinematics import Kinematics
-from env.retarget.geometry import RATE, UP, blur, length, spans, velocity
+from env.retarget.geometry import RATE, UP, length, smooth, spans, velocity
 from env.retarget.rig import Rig
 from env.spec import Array
 
@@ -20,7 +20,7 @@ _SPED_UP = 0.7  # scaling to the humanoid's size changes a real jump's timing by
 
 def support(state: Kinematics) -> Array:
     """(frames,) the upward force that the motion needs from the floor, in body weights."""
-    return 1 + blur(velocity(velocity(state.com[:, 1])), 0.03) / GRAVITY
+    return 1 + smooth(velocity(velocity(state.com[:, 1])), 0.03) / GRAVITY
 
 
 def natural_speed(rig: Rig, poses: Array) -> float:
@@ -28,7 +28,7 @@ def natural_speed(rig: Rig, poses: Array) -> float:
 
     It is 1 unless the take is plainly sped up.
     """
-    state = rig.place(poses)
+    state = rig.forward(poses)
     taken = needed = 0.0
     for span in _flights(state):
         heights = state.com[span, 1]
@@ -39,7 +39,7 @@ def natural_speed(rig: Rig, poses: Array) -> float:
 
 def ballistic_shift(rig: Rig, poses: Array) -> Array:
     """(frames, 3) what puts the centre of mass on a parabola from each take-off to its landing."""
-    state = rig.place(poses)
+    state = rig.forward(poses)
     shift = np.zeros((len(poses), 3))
     for span in _flights(state):
         path = state.com[span, :3]
@@ -47,7 +47,7 @@ def ballistic_shift(rig: Rig, poses: Array) -> Array:
         line = path[0] + (path[-1] - path[0]) * times / times[-1]
         change = line + GRAVITY / 2 * times * (times[-1] - times) * UP - path
         shift[span] = change * (length(change).max() < _MAX_SHIFT_M)
-    return blur(shift, 0.015)
+    return smooth(shift, 0.015)
 
 
 def _flights(state: Kinematics) -> list[slice]:

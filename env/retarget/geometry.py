@@ -52,7 +52,7 @@ def velocity(track: Array, rate: float = RATE) -> Array:
     return np.gradient(track, axis=0) * rate
 
 
-def blur(track: Array, seconds: float, rate: float = RATE) -> Array:
+def smooth(track: Array, seconds: float, rate: float = RATE) -> Array:
     """A Gaussian mean over time, with `seconds` as its deviation."""
     return ndimage.gaussian_filter1d(track.astype(float), seconds * rate, axis=0, mode="nearest")
 

@@ -26,7 +26,7 @@ _TRAILING_M = 0.15  # an ankle this far behind its hip
 _MAX_CROUCH_M = 0.06
 
 
-def belt_velocity(rig: Rig, poses: Array) -> Array:
+def treadmill_velocity(rig: Rig, poses: Array) -> Array:
     """(3,) how fast the ground passes under a take made on the spot; zero for any other."""
     heights, velocities = _soles(rig, poses)
     lower = heights.argmin(axis=1)[:, None]
@@ -40,7 +40,7 @@ def belt_velocity(rig: Rig, poses: Array) -> Array:
 
 def floor_level(rig: Rig, poses: Array) -> Array:
     """(frames,) the floor's height, which drifts in most captures: that of what rests on it."""
-    state = rig.place(poses)
+    state = rig.forward(poses)
     speeds = g.length(g.velocity(state.body_positions))
     speeds[:, rig.feet] = g.length(_soles(rig, poses)[1])
     lowest = state.clearances.min(axis=1)
@@ -58,7 +58,7 @@ def floor_level(rig: Rig, poses: Array) -> Array:
     if not resting.any():
         return base
     frames = np.arange(len(poses))
-    return g.blur(np.interp(frames, frames[resting], lowest[resting]), 0.05)
+    return g.smooth(np.interp(frames, frames[resting], lowest[resting]), 0.05)
 
 
 def find_stances(rig: Rig, poses: Array) -> Array:
@@ -67,7 +67,7 @@ def find_stances(rig: Rig, poses: Array) -> Array:
     speeds = g.length(velocities)
     stands = np.any([(heights < low) & (speeds < slow) for low, slow in _STANCES], axis=0)
     # While the body is not falling freely, its lower foot bears it, however much that skates.
-    load = support(rig.place(poses))
+    load = support(rig.forward(poses))
     stands |= (load[:, None] > HARD_PUSH) & (heights < PUSHING_M) & (speeds < _SKID)
     needed = (load > 0.5) & ~stands.any(axis=1) & (heights.min(axis=1) < _STANCES[1][0])
     stands[needed, heights.argmin(axis=1)[needed]] = True
@@ -76,7 +76,7 @@ def find_stances(rig: Rig, poses: Array) -> Array:
 
 def plant_feet(rig: Rig, poses: Array, stances: Array) -> Array:
     """Poses whose stance feet neither slide nor hover."""
-    state = rig.place(poses)
+    state = rig.forward(poses)
     hips = state.joint_positions[:, [rig.index[f"{side}_hip"] for side in SIDES]]
     taken = state.joint_positions[:, rig.feet]
     flat = [
@@ -92,7 +92,7 @@ def plant_feet(rig: Rig, poses: Array, stances: Array) -> Array:
         paths = [_ankle_path(taken[:, at], corners[at], stances[:, at]) for at in range(2)]
         ankles = np.stack(paths, axis=1)
         # The body follows its feet part of the way, so that the legs keep their shape.
-        shift = g.blur((ankles - taken).mean(axis=1) * g.HORIZONTAL, 0.15)
+        shift = g.smooth((ankles - taken).mean(axis=1) * g.HORIZONTAL, 0.15)
         legs = hips + shift[:, None] - ankles
         spare = (_STRETCH * rig.leg_length) ** 2 - g.length(legs * g.HORIZONTAL) ** 2
         short = np.maximum(legs[..., 1] - np.sqrt(np.maximum(spare, 0)), 0) * stances
@@ -101,21 +101,21 @@ def plant_feet(rig: Rig, poses: Array, stances: Array) -> Array:
     poses = poses.copy()
     poses[:, :3] += shift
     poses[:, 1] -= g.envelope(np.minimum(short.max(axis=1), _MAX_CROUCH_M), 0.12)
-    others = np.delete(rig.place(poses).clearances, rig.feet, axis=1)
+    others = np.delete(rig.forward(poses).clearances, rig.feet, axis=1)
     poses[:, 1] += g.envelope(np.maximum(-others.min(axis=1), 0), 0.1)
 
     hips += (poses[:, :3] - state.pose[:, :3])[:, None]
     ankles = hips + _within_reach(ankles - hips, rig.leg_length)
     for at, side in enumerate(SIDES):
         axis = rotation.rotate(state.joint_rotations[:, rig.index[f"{side}_knee"]], g.RIGHT)
-        rig.reach(poses, side, ankles[:, at], axis, feet[at])
+        rig.leg_ik(poses, side, ankles[:, at], axis, feet[at])
     return poses
 
 
 def lift_out(rig: Rig, poses: Array) -> Array:
     """Raise the root smoothly wherever a shape is still under the floor."""
     poses = poses.copy()
-    poses[:, 1] += g.envelope(np.maximum(-rig.place(poses).clearances.min(axis=1), 0), 0.1)
+    poses[:, 1] += g.envelope(np.maximum(-rig.forward(poses).clearances.min(axis=1), 0), 0.1)
     return poses
 
 
@@ -134,11 +134,11 @@ def _contact_shares(corners: Array) -> Array:
 
 def _soles(rig: Rig, poses: Array) -> tuple[Array, Array]:
     """(frames, 2) each foot's height, and (frames, 2, 3) the velocity of its lowest part."""
-    state = rig.place(poses)
+    state = rig.forward(poses)
     corners = rig.corners(state.joint_rotations[:, rig.feet])
     moving = g.velocity(corners + state.joint_positions[:, rig.feet, None])
     lowest = (moving * _contact_shares(corners)).sum(axis=2)
-    return state.clearances[:, rig.feet], g.blur(lowest, 0.015)
+    return state.clearances[:, rig.feet], g.smooth(lowest, 0.015)
 
 
 def _flatten(foot: Rotation, stands: Array) -> Rotation:
@@ -146,7 +146,7 @@ def _flatten(foot: Rotation, stands: Array) -> Rotation:
     tilt = g.swing(g.UP, foot.apply(g.UP)).as_rotvec(degrees=True)
     excess = g.length(tilt) - np.interp(g.length(tilt), *_FLATTEN_DEGREES)
     change = g.unit(tilt) * (excess * g.envelope(stands * 1.0, 0.05))[:, None]
-    return Rotation.from_rotvec(-g.blur(change, 0.015), degrees=True) * foot
+    return Rotation.from_rotvec(-g.smooth(change, 0.015), degrees=True) * foot
 
 
 def _ankle_path(ankle: Array, corners: Array, stands: Array) -> Array:
@@ -177,5 +177,5 @@ def _ankle_path(ankle: Array, corners: Array, stands: Array) -> Array:
     # A foot that scuffs the floor in the take would trip the simulated character.
     wanted = _SWING_CLEARANCE_M * np.sin(np.minimum(away / 0.08, 1) * np.pi / 2)
     lack = np.maximum(wanted - height - rise, 0)
-    shift[:, 1] = rise + np.maximum(lack, g.blur(lack, 0.03) * np.minimum(away / 0.05, 1))
+    shift[:, 1] = rise + np.maximum(lack, g.smooth(lack, 0.03) * np.minimum(away / 0.05, 1))
     return ankle + shift

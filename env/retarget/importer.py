@@ -19,7 +19,7 @@ from env.retarget.geometry import HORIZONTAL, RATE, UP, length
 from env.retarget.landmarks import Landmarks, find_landmarks
 from env.retarget.overlap import separate_limbs
 from env.retarget.own_skeleton import own_poses
-from env.retarget.posing import follow
+from env.retarget.posing import fit_poses
 from env.retarget.quality import Quality, measure
 from env.retarget.rig import Rig
 from env.retarget.skeleton import LIMB_ROLES, ROLES, match_skeleton
@@ -112,7 +112,7 @@ def _copy(name: str, take: Take, rig: Rig, options: Options) -> Imported | None:
     clip = Clip(
         name, np.full(len(poses), take.frame_time), poses, closes and options.loop != "none"
     )
-    source = rig.place(poses).joint_positions[:, [rig.index[role] for role in LIMB_ROLES]]
+    source = rig.forward(poses).joint_positions[:, [rig.index[role] for role in LIMB_ROLES]]
     repairs = [Repair("copied", "none: the take is on the humanoid's own skeleton, and was copied")]
     times, joint_map = first * take.frame_time + clip.times, {role: role for role in ROLES}
     return Imported(clip, source, times, joint_map, 1.0, "y", repairs, measure(rig, clip, source))
@@ -191,7 +191,7 @@ def _draft(rig: Rig, capture: _Capture, speed: float) -> tuple[Array, Array, Arr
         f"and filtered out what is faster than {cleaning.CUTOFF_HZ:.0f} Hz"
     )
     repairs = {"resample": message}
-    poses = follow(rig, marks)
+    poses = fit_poses(rig, marks)
     shift = _onto_floor(rig, poses, repairs)
     poses[:, :3] += shift
     source = np.stack([marks[role] + shift for role in LIMB_ROLES], axis=1)
@@ -200,7 +200,7 @@ def _draft(rig: Rig, capture: _Capture, speed: float) -> tuple[Array, Array, Arr
 
 def _onto_floor(rig: Rig, poses: Array, repairs: _Repairs) -> Array:
     """(frames, 3) the shift that puts the motion on a level floor that stands still."""
-    belt = ground.belt_velocity(rig, poses)
+    belt = ground.treadmill_velocity(rig, poses)
     if belt.any():
         repairs["travel"] = (
             f"the take moves on the spot; added the {length(belt):.2f} m/s that its feet imply"
@@ -222,7 +222,9 @@ def _make_physical(rig: Rig, poses: Array, repairs: _Repairs) -> Array:
             f"turned limbs away from shapes that they entered by up to {100 * depth:.1f} cm"
         )
     planted = ground.lift_out(rig, ground.plant_feet(rig, separated, stances))
-    before, after = (rig.place(each).joint_positions[:, rig.feet] for each in (separated, planted))
+    before, after = (
+        rig.forward(each).joint_positions[:, rig.feet] for each in (separated, planted)
+    )
     repairs["feet"] = (
         "planted the stance feet and lifted the swinging ones clear, moving an ankle by up to "
         f"{100 * length(after - before).max():.1f} cm"
@@ -234,5 +236,5 @@ def _make_physical_cycle(rig: Rig, poses: Array, repairs: _Repairs) -> Array:
     """Repairs look at neighbouring frames, so a cycle is repaired between copies of itself."""
     padded, cycle = loops.with_margins(rig, loops.close_cycle(rig, poses))
     poses = loops.close_cycle(rig, _make_physical(rig, padded, repairs)[cycle])
-    poses[:, 1] -= min(rig.place(poses).clearances.min(), 0.0)
+    poses[:, 1] -= min(rig.forward(poses).clearances.min(), 0.0)
     return poses

@@ -32,7 +32,7 @@ def find_landmarks(
     take: Take, roles: Roles, rig: Rig, up_axis: str
 ) -> tuple[Landmarks, float, str]:
     """The landmarks, the metres to one of the take's units, and the take's up axis."""
-    placed, turned = take.place(roles.values())
+    placed, turned = take.forward(roles.values())
     bones = [
         np.median(length(placed[roles[leg[at]]] - placed[roles[leg[at + 1]]]))
         for leg in LIMBS[:2]
@@ -76,7 +76,7 @@ def _find_up_axis(points: Landmarks) -> str:
     return best
 
 
-def _carried(turn: Rotation, directions: Array, weights: Array) -> Array:
+def _fixed_in(turn: Rotation, directions: Array, weights: Array) -> Array:
     """The direction that is fixed in a bone and on average equals the world's `directions`."""
     return turn.apply(unit(weights @ turn.apply(directions, inverse=True)))
 
@@ -90,10 +90,10 @@ def _trunk_directions(points: Landmarks, turns: dict[str, Rotation], rig: Rig) -
     )
     marks = {}
     for role, line in (("root", hips), ("chest", shoulders), ("neck", shoulders)):
-        right = _carried(turns[role], line, weights)
+        right = _fixed_in(turns[role], line, weights)
         up = Rotation.from_rotvec(-rig.trunk_lean * right).apply(trunk)
         marks[f"{role}.right"] = right
-        marks[f"{role}.up"] = across(_carried(turns[role], up, weights), right)
+        marks[f"{role}.up"] = across(_fixed_in(turns[role], up, weights), right)
     return marks
 
 
@@ -108,7 +108,7 @@ def _hinge_axis(
     trunk = "root" if is_leg else "chest"
     untwisted = swing(-marks[f"{trunk}.up"], upper).apply(marks[f"{trunk}.right"])
     evidence = normal * length(normal)[:, None] + 1e-3 * untwisted  # for a limb that never bends
-    return across(_carried(turns[limb[0]], evidence, np.ones(len(upper))), upper)
+    return across(_fixed_in(turns[limb[0]], evidence, np.ones(len(upper))), upper)
 
 
 def _foot_directions(
@@ -123,9 +123,9 @@ def _foot_directions(
     cost = (tipping / 0.15) ** 2 + (np.maximum(ankle[:, 1] - floor, 0) / 0.04) ** 2
     level = (shin[:, 1] > 0.7) / (1 + cost) ** 2
     # A foot that never stands is taken to be square to its shin.
-    up = _carried(turn, level[:, None] * UP + 1e-4 * shin, np.ones(len(ankle)))
-    hinge = _carried(turn, marks[f"{side}_knee.axis"], level + 1e-4)
-    pointing = _carried(turn, np.cross(unit(toe - ankle), up), np.ones(len(ankle)))
+    up = _fixed_in(turn, level[:, None] * UP + 1e-4 * shin, np.ones(len(ankle)))
+    hinge = _fixed_in(turn, marks[f"{side}_knee.axis"], level + 1e-4)
+    pointing = _fixed_in(turn, np.cross(unit(toe - ankle), up), np.ones(len(ankle)))
     # A helper joint under the ankle may point anywhere.
     right = pointing if dot(pointing, hinge).mean() > 0.5 else hinge
     return {f"{side}_ankle.up": up, f"{side}_ankle.right": across(right, up)}

@@ -31,26 +31,26 @@ class Pair:
 
     first: Limb
     second: Limb
-    rivals: tuple[int, ...]  # the joints of a reading that is nearly as good, if there is one
+    alternatives: tuple[int, ...]  # the joints of a reading that is nearly as good, if there is one
 
 
-def fork(take: Take, a: int, b: int) -> int:
+def common_ancestor(take: Take, a: int, b: int) -> int:
     """The lowest joint that both hang from."""
-    return max(set(take.lineage(a)) & set(take.lineage(b)))
+    return max(set(take.chain(a)) & set(take.chain(b)))
 
 
 def find_pairs(take: Take, positions: Array) -> list[Pair]:
     """Every pair of long limbs, the legs first. `positions` is (nodes, frames, 3)."""
     limbs = _candidates(take, positions)
-    lineages = {limb: take.lineage(limb.joints[2]) for limb in limbs}
+    chains = {limb: take.chain(limb.joints[2]) for limb in limbs}
 
     def overlap(a: Limb, b: Limb) -> bool:
-        return a.joints[1] in lineages[b] or b.joints[1] in lineages[a]
+        return a.joints[1] in chains[b] or b.joints[1] in chains[a]
 
     def mirrored(a: Limb, b: Limb) -> bool:
-        apart = a.joints[0] not in lineages[b] and b.joints[0] not in lineages[a]
+        apart = a.joints[0] not in chains[b] and b.joints[0] not in chains[a]
         alike = all(0.8 < x / y < 1.25 for x, y in zip(a.lengths, b.lengths, strict=True))
-        if not (apart and alike and len(lineages[a]) == len(lineages[b])):
+        if not (apart and alike and len(chains[a]) == len(chains[b])):
             return False
         # Collar bones and the pelvis's links start together; limbs start apart.
         width = length(positions[a.joints[0], 0] - positions[b.joints[0], 0])
@@ -69,8 +69,10 @@ def find_pairs(take: Take, positions: Array) -> list[Pair]:
             for limb in match
             if overlap(limb, first) or overlap(limb, second)
         ]
-        rivals = {joint for limb in close for joint in limb.joints}
-        pairs.append(Pair(first, second, tuple(sorted(rivals - {*first.joints, *second.joints}))))
+        alternatives = {joint for limb in close for joint in limb.joints}
+        pairs.append(
+            Pair(first, second, tuple(sorted(alternatives - {*first.joints, *second.joints})))
+        )
         matches = [
             match
             for match in others
@@ -79,7 +81,9 @@ def find_pairs(take: Take, positions: Array) -> list[Pair]:
     # Legs part nearer the root than arms do. Among equals, they are the longer.
     return sorted(
         pairs,
-        key=lambda pair: len(take.lineage(fork(take, pair.first.joints[0], pair.second.joints[0]))),
+        key=lambda pair: len(
+            take.chain(common_ancestor(take, pair.first.joints[0], pair.second.joints[0]))
+        ),
     )
 
 
@@ -89,9 +93,9 @@ def _candidates(take: Take, positions: Array) -> list[Limb]:
     for end in range(len(take.names)):
         bones.append([])
         path = np.zeros(positions.shape[1])
-        lineage = take.lineage(end)[::-1][: _MAX_SKIPPED + 2]
-        for skipped, start in enumerate(lineage[1:]):
-            path = path + links[lineage[skipped]]
+        chain = take.chain(end)[::-1][: _MAX_SKIPPED + 2]
+        for skipped, start in enumerate(chain[1:]):
+            path = path + links[chain[skipped]]
             chord = length(positions[end] - positions[start])
             size = float(np.median(chord))
             if size > 0 and np.quantile(path - _STRAIGHT * chord, 0.9) <= 0:

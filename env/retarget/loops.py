@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage, signal
 
 from env import kinematics, rotation
-from env.retarget.geometry import HORIZONTAL, RATE, blur, length, velocity
+from env.retarget.geometry import HORIZONTAL, RATE, length, smooth, velocity
 from env.retarget.rig import Rig
 from env.spec import Array
 
@@ -34,7 +34,7 @@ def find_cycle(rig: Rig, poses: Array, insist: bool) -> slice | None:
 
 def ends_meet(rig: Rig, poses: Array) -> bool:
     """Whether the poses can loop just as they are."""
-    first, last = rig.place(poses[[0, -1]]).joint_positions - (
+    first, last = rig.forward(poses[[0, -1]]).joint_positions - (
         poses[[0, -1], None, :3] * HORIZONTAL
     )
     return bool(length(last - first).mean() < _MEETS_M)
@@ -67,7 +67,7 @@ def with_margins(rig: Rig, cycle: Array) -> tuple[Array, slice]:
     leaving, arriving = kinematics.difference(rig.character, cycle[[0, -2]], cycle[[1, -1]])
     # A sudden change of velocity, blurred, less itself: a small bump on each side of the seam.
     ramp = np.maximum(np.arange(-RATE, RATE + 1), 0)
-    bump = (blur(ramp, 0.03) - ramp)[RATE : RATE + RATE // 2]
+    bump = (smooth(ramp, 0.03) - ramp)[RATE : RATE + RATE // 2]
     phase = (np.arange(len(poses)) - margin) % period
     weights = np.interp(np.minimum(phase, period - phase), np.arange(len(bump)), bump)
     eased = kinematics.displace(rig.character, poses, weights[:, None] * (leaving - arriving))
@@ -81,10 +81,10 @@ def _yaw(poses: Array) -> Array:
 
 def _features(rig: Rig, poses: Array) -> Array:
     """(frames, n) whose distance is the RMS gap between joints, wherever the body is or faces."""
-    joints = rig.place(poses).joint_positions
+    joints = rig.forward(poses).joint_positions
     unturn = rotation.about_y(-_yaw(poses))[:, None]
     places = rotation.rotate(unturn, joints - poses[:, None, :3] * HORIZONTAL)
-    speeds = rotation.rotate(unturn, blur(velocity(joints), 0.03)) * _VELOCITY_SECONDS
+    speeds = rotation.rotate(unturn, smooth(velocity(joints), 0.03)) * _VELOCITY_SECONDS
     return np.hstack([places, speeds]).reshape(len(poses), -1) / np.sqrt(joints.shape[1])
 
 

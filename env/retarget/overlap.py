@@ -16,24 +16,24 @@ _MAX_SWING = np.radians(6)  # in one pass
 _BATCH = 250  # frames: few enough to stay in the cache
 
 
-class _Beads:
+class _Spheres:
     """Every shape as a row of spheres along its longest axis."""
 
     def __init__(self, rig: Rig) -> None:
         self.rig = rig
-        beads = []
+        spheres = []
         for body, half in enumerate(rig.character.links["half_size"]):
             radius = np.median(half)
             reach = half.max() - radius
             for along in np.linspace(-reach, reach, int(np.ceil(1.5 * reach / radius)) + 1):
-                beads.append((body, radius, along * np.eye(3)[half.argmax()]))
+                spheres.append((body, radius, along * np.eye(3)[half.argmax()]))
         self.bodies, self.radii, self.offsets = (
-            np.array(each) for each in zip(*beads, strict=True)
+            np.array(each) for each in zip(*spheres, strict=True)
         )
         self.limbs = [self._pairs(limb) for limb in LIMBS]
 
     def _pairs(self, limb: tuple[str, ...]) -> tuple[Array, Array, Array]:
-        """A limb's beads, those that it must avoid, and the distance at which each pair meets."""
+        """A limb's spheres, those that it must avoid, and the distance at which each pair meets."""
         own = np.isin(self.bodies, [self.rig.index[role] for role in limb])
         # Arms give way to legs, and not legs to arms.
         arms = [self.rig.index[role] for arm in LIMBS[2:] for role in arm if limb in LIMBS[:2]]
@@ -44,7 +44,7 @@ class _Beads:
 
     def swings(self, poses: Array) -> tuple[Array, Array]:
         """(frames, limbs, 3) the turn that frees each limb, and (frames, limbs) how deep it is."""
-        state = self.rig.place(poses)
+        state = self.rig.forward(poses)
         centres = rotation.rotate(state.body_rotations[:, self.bodies], self.offsets)
         centres += state.body_positions[:, self.bodies] - poses[:, None, :3]
         squares = np.einsum("fbi,fbi->fb", centres, centres)
@@ -56,9 +56,9 @@ class _Beads:
             depths = meeting - np.sqrt(np.abs(gaps)).reshape(len(poses), -1)
             a, b = np.divmod(depths.argmax(axis=1), len(theirs))
             depth = np.maximum(depths.max(axis=1), 0)
-            bead = centres[frames, mine[a]]
-            lever = bead + poses[:, :3] - state.joint_positions[:, self.rig.index[limb[0]]]
-            torque = np.cross(lever, g.unit(bead - centres[frames, theirs[b]]))
+            sphere = centres[frames, mine[a]]
+            lever = sphere + poses[:, :3] - state.joint_positions[:, self.rig.index[limb[0]]]
+            torque = np.cross(lever, g.unit(sphere - centres[frames, theirs[b]]))
             angle = np.minimum(depth / np.maximum(g.length(torque), 0.1), _MAX_SWING)
             swings.append(g.unit(torque) * angle[:, None])
             deepest.append(depth)
@@ -67,18 +67,20 @@ class _Beads:
 
 def separate_limbs(rig: Rig, poses: Array) -> tuple[Array, float]:
     """The poses with limbs turned at the hip or shoulder, and the deepest overlap found, in m."""
-    beads, poses, found = _Beads(rig), poses.copy(), 0.0
+    spheres, poses, found = _Spheres(rig), poses.copy(), 0.0
     for _ in range(_PASSES):
-        batches = [beads.swings(poses[at : at + _BATCH]) for at in range(0, len(poses), _BATCH)]
+        batches = [spheres.swings(poses[at : at + _BATCH]) for at in range(0, len(poses), _BATCH)]
         swings, depths = (np.concatenate(each) for each in zip(*batches, strict=True))
         found = found or float(depths.max())
         if not depths.any():
             break
-        turns = rig.place(poses).joint_rotations.copy()
+        turns = rig.forward(poses).joint_rotations.copy()
         for at, limb in enumerate(LIMBS):
             share = 0.7 if limb in LIMBS[:2] else 1.3  # two legs both move; blurring loses some
-            swing = Rotation.from_rotvec(share * g.blur(swings[:, at], 0.06))
+            swing = Rotation.from_rotvec(share * g.smooth(swings[:, at], 0.06))
             joint = rig.index[limb[0]]
             parent = turns[:, rig.character.joints[joint].parent]
-            rig.turn(poses, limb[0], swing * g.rotations(turns[:, joint]), g.rotations(parent))
+            rig.set_rotation(
+                poses, limb[0], swing * g.rotations(turns[:, joint]), g.rotations(parent)
+            )
     return poses, found

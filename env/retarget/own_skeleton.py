@@ -21,13 +21,13 @@ def own_poses(rig: Rig, take: Take) -> Array | None:
         is_moved = np.abs(take.translations[:, node] - joint.offset).max() > _TOLERANCE
         if is_moved or take.parents[node] != nodes[joint.parent]:
             return None
-    positions, placed = take.place(nodes)
+    positions, placed = take.forward(nodes)
     turns = [placed[node] for node in nodes]
     poses = np.empty((take.frame_count, character.pose_size))
     poses[:, :3], poses[:, 3:7] = positions[0], turns[0].as_quat(scalar_first=True)
     for index, joint in enumerate(character.joints[1:], start=1):
         if joint.kind == "spherical":
-            rig.turn(poses, joint.name, turns[index], turns[joint.parent])
+            rig.set_rotation(poses, joint.name, turns[index], turns[joint.parent])
             continue
         turn = (turns[joint.parent].inv() * turns[index]).as_rotvec()
         if np.abs(turn[:, : 3 - joint.pose_size]).max() > _TOLERANCE:

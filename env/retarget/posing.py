@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from env.retarget.geometry import across, angle_between, blur, dot, orientation, unit
+from env.retarget.geometry import across, angle_between, dot, orientation, smooth, unit
 from env.retarget.joint_names import ARM, LEG, SIDES
 from env.retarget.landmarks import Landmarks, middle
 from env.retarget.rig import Rig
@@ -14,7 +14,7 @@ from env.spec import Array
 _TELLING_BEND = np.radians(12)  # a limb bent this far shows its plane as well as the bone does
 
 
-def follow(rig: Rig, marks: Landmarks) -> Array:
+def fit_poses(rig: Rig, marks: Landmarks) -> Array:
     """(frames, pose). Arms keep the take's directions, and ankles its positions."""
 
     def facing(role: str) -> Rotation:
@@ -24,17 +24,17 @@ def follow(rig: Rig, marks: Landmarks) -> Array:
     root, chest = facing("root"), facing("chest")
     poses[:, :3] = middle(marks, "hip")
     poses[:, 3:7] = root.as_quat(scalar_first=True)
-    rig.turn(poses, "chest", chest, root)
-    rig.turn(poses, "neck", facing("neck"), chest)
+    rig.set_rotation(poses, "chest", chest, root)
+    rig.set_rotation(poses, "neck", facing("neck"), chest)
     for side in SIDES:
         upper, lower = bones(marks, side, ARM)
         axis = _bending_axis(upper, lower, marks[f"{side}_elbow.axis"])
-        rig.turn(poses, f"{side}_shoulder", orientation(-upper, axis), chest)
+        rig.set_rotation(poses, f"{side}_shoulder", orientation(-upper, axis), chest)
         bend = np.arctan2(dot(np.cross(upper, lower), axis), dot(upper, lower))
-        rig.bend(poses, f"{side}_elbow", np.where(bend < -np.pi / 2, np.pi, bend))
+        rig.set_angle(poses, f"{side}_elbow", np.where(bend < -np.pi / 2, np.pi, bend))
 
         axis = -_bending_axis(*bones(marks, side, LEG), -marks[f"{side}_knee.axis"])
-        rig.reach(poses, side, marks[f"{side}_ankle"], axis, facing(f"{side}_ankle"))
+        rig.leg_ik(poses, side, marks[f"{side}_ankle"], axis, facing(f"{side}_ankle"))
     return poses
 
 
@@ -53,5 +53,5 @@ def _bending_axis(upper: Array, lower: Array, usual: Array) -> Array:
     bend = angle_between(upper, lower)
     overstretched = (twist[:, 0] < -0.3) & (bend < 3 * _TELLING_BEND)
     weight = (np.minimum(bend, 1.5) / _TELLING_BEND) ** 2 * ~overstretched
-    twist = unit(blur(twist * weight[:, None], 0.03) + np.array([1.0, 0.0]))
+    twist = unit(smooth(twist * weight[:, None], 0.03) + np.array([1.0, 0.0]))
     return twist[:, :1] * usual + twist[:, 1:] * sideways

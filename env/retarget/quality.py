@@ -26,7 +26,7 @@ class Quality:
 
 def measure(rig: Rig, clip: Clip, source: Array) -> Quality:
     """`source` is (frames, limb roles, 3): the take's joints at the clip's frames."""
-    state = rig.place(clip.poses)
+    state = rig.forward(clip.poses)
     joints = state.joint_positions[:, [rig.index[role] for role in LIMB_ROLES]]
     ours, theirs = (
         np.diff(each.reshape(-1, len(LIMBS), 3, 3), axis=2) for each in (joints, source)

@@ -30,14 +30,14 @@ class Rig:
             for name in ("right_knee", "right_ankle")
         )
         self.leg_length = self.thigh + self.shin
-        rest = self.place(character.rest_pose()[None]).joint_positions[0]
+        rest = self.forward(character.rest_pose()[None]).joint_positions[0]
         back, up, _ = rest[self.index["right_shoulder"]] * (-1, 1, 1)
         self.trunk_lean = float(np.arctan2(back, up))  # of the line from hips to shoulders
         foot = links[self.feet[0]]
         signs = np.array(list(itertools.product((-1, 1), repeat=3)))
         self.foot_corners = foot["body_offset"] + signs * foot["half_size"]  # (8, 3) from the ankle
 
-    def place(self, poses: Array) -> Kinematics:
+    def forward(self, poses: Array) -> Kinematics:
         return kinematics.forward(self.character, poses)
 
     def columns(self, name: str) -> slice:
@@ -51,14 +51,14 @@ class Rig:
         """(..., 8, 3) a foot's corners from its ankle, given (..., 4)."""
         return rotation.rotate(foot_rotations[..., None, :], self.foot_corners)
 
-    def turn(self, poses: Array, name: str, world: Rotation, parent: Rotation) -> None:
+    def set_rotation(self, poses: Array, name: str, world: Rotation, parent: Rotation) -> None:
         poses[:, self.columns(name)] = (parent.inv() * world).as_quat(scalar_first=True)
 
-    def bend(self, poses: Array, name: str, angles: Array) -> None:
+    def set_angle(self, poses: Array, name: str, angles: Array) -> None:
         low, high = self.character.joints[self.index[name]].limits or (-np.pi, np.pi)
         poses[:, self.columns(name).start] = angles.clip(max(low, -_MAX_BEND), min(high, _MAX_BEND))
 
-    def reach(self, poses: Array, side: str, ankle: Array, axis: Array, foot: Rotation) -> None:
+    def leg_ik(self, poses: Array, side: str, ankle: Array, axis: Array, foot: Rotation) -> None:
         """Put an ankle at `ankle`, or as near as the leg goes, with the knee about `axis`."""
         root = rotations(poses[:, 3:7])
         hip = poses[:, :3] + root.apply(self.character.links["offset"][self.index[f"{side}_hip"]])
@@ -68,8 +68,8 @@ class Rig:
         knee = np.arccos(cosine.clip(np.cos(_MAX_BEND), 1))
         lift = np.arctan2(self.shin * np.sin(knee), self.thigh + self.shin * np.cos(knee))
         thigh = orientation(hip - ankle, axis) * Rotation.from_rotvec(lift[:, None] * RIGHT)
-        self.turn(poses, f"{side}_hip", thigh, root)
-        self.bend(poses, f"{side}_knee", -knee)
-        self.turn(
+        self.set_rotation(poses, f"{side}_hip", thigh, root)
+        self.set_angle(poses, f"{side}_knee", -knee)
+        self.set_rotation(
             poses, f"{side}_ankle", foot, thigh * Rotation.from_rotvec(-knee[:, None] * RIGHT)
         )

@@ -10,7 +10,7 @@ import numpy as np
 from env.formats.bvh import Take
 from env.retarget.geometry import dot, length, unit
 from env.retarget.joint_names import ARM, LEG, LIMBS, SIDES, roles_by_name
-from env.retarget.limb_search import find_pairs, fork
+from env.retarget.limb_search import common_ancestor, find_pairs
 from env.spec import Array, InputError
 
 LIMB_ROLES = [role for limb in LIMBS for role in limb]
@@ -25,7 +25,7 @@ def match_skeleton(take: Take, joint_map: Mapping[str, str]) -> tuple[Roles, lis
     `right_toe` and `left_toe` are there too, where a foot has a joint to point at.
     """
     frames = np.unique(np.linspace(1, take.frame_count - 1, _SAMPLED_FRAMES).astype(int))
-    placed, _ = take.place(range(len(take.names)), frames)
+    placed, _ = take.forward(range(len(take.names)), frames)
     positions = np.stack(list(placed.values()))  # (nodes, frames, 3)
     given = _resolve(take, joint_map)
     named = roles_by_name(take.names[: take.joint_count], take.parents[: take.joint_count])
@@ -34,8 +34,10 @@ def match_skeleton(take: Take, joint_map: Mapping[str, str]) -> tuple[Roles, lis
     if any(role not in roles for role in LIMB_ROLES):
         roles = _complete_by_shape(take, positions, roles)
     _check_limbs(take, positions, roles, given)
-    roles.setdefault("root", fork(take, roles["right_hip"], roles["left_hip"]))
-    roles.setdefault("chest", fork(take, roles["right_shoulder"], roles["left_shoulder"]))
+    roles.setdefault("root", common_ancestor(take, roles["right_hip"], roles["left_hip"]))
+    roles.setdefault(
+        "chest", common_ancestor(take, roles["right_shoulder"], roles["left_shoulder"])
+    )
     _check_biped(take, positions, roles)
     roles.setdefault("neck", _find_head(take, positions, roles))
     roles |= _find_toes(take, positions, roles)
@@ -87,8 +89,10 @@ def _complete_by_shape(take: Take, positions: Array, known: Roles) -> Roles:
             if any(known.get(role, joint) != joint for role, joint in reading.items()):
                 continue
             unknown = [role for role in names if role in missing]
-            if pair.rivals and unknown:
-                doubtful = ", ".join(take.names[joint] for joint in sorted(joints + pair.rivals))
+            if pair.alternatives and unknown:
+                doubtful = ", ".join(
+                    take.names[joint] for joint in sorted(joints + pair.alternatives)
+                )
                 raise InputError(
                     f"cannot tell which of {doubtful} are the limbs' joints; "
                     f"name them with {_ask(unknown)}"
@@ -110,9 +114,9 @@ def _check_limbs(take: Take, positions: Array, roles: Roles, given: Roles) -> No
         bones = np.median(length(np.diff(positions[joints], axis=0)), axis=1)
         others = [roles[role] for role in LIMB_ROLES if role not in limb]
         most = 10 if all(role in given for role in limb) else 2 if limb in LIMBS[:2] else 3
-        if any(above not in take.lineage(below)[:-1] for above, below in pairwise(joints)):
+        if any(above not in take.chain(below)[:-1] for above, below in pairwise(joints)):
             cause = "they do not hang from one another in that order"
-        elif any(joints[0] in take.lineage(other) for other in others):
+        elif any(joints[0] in take.chain(other) for other in others):
             cause = "another limb hangs from them"
         elif not bones.max() < most * bones.min():
             cause = f"the bones between them are {bones[0]:.3g} and {bones[1]:.3g} long"
@@ -132,9 +136,7 @@ def _between(positions: Array, roles: Roles, start: str, end: str) -> Array:
 
 def _check_biped(take: Take, positions: Array, roles: Roles) -> None:
     """A person may crawl, but only a quadruped is also built on all fours."""
-    rest = np.array(
-        [take.offsets[take.lineage(node)].sum(axis=0) for node in range(len(positions))]
-    )
+    rest = np.array([take.offsets[take.chain(node)].sum(axis=0) for node in range(len(positions))])
 
     def is_on_all_fours(points: Array) -> bool:
         trunk, legs, arms = (
@@ -169,15 +171,15 @@ def _find_head(take: Take, positions: Array, roles: Roles) -> int:
     arms = {
         joint
         for side in SIDES
-        for joint in take.lineage(roles[f"{side}_shoulder"])
-        if joint not in take.lineage(roles["chest"])
+        for joint in take.chain(roles[f"{side}_shoulder"])
+        if joint not in take.chain(roles["chest"])
     }
     trunk = unit(_between(positions, roles, "hip", "shoulder"))
     heights = np.median(dot(positions - positions[roles["chest"]], trunk), axis=1)
     above = [
         joint
         for joint in range(take.joint_count)
-        if roles["chest"] in take.lineage(joint) and arms.isdisjoint(take.lineage(joint))
+        if roles["chest"] in take.chain(joint) and arms.isdisjoint(take.chain(joint))
     ]
     return max(above, key=lambda joint: heights[joint], default=roles["chest"])
 

@@ -83,7 +83,7 @@ def draw(groups: Sequence[Group], axis: str = "Samples") -> Figure:
         if len(logs) == 1:
             for row in logs[0].engine_changes()[:1]:
                 axes.axvline(logs[0][axis][row] * scale, color="0.4", linestyle=":", linewidth=1)
-        _dress(axes, panel, axis)
+        _format_axes(axes, panel, axis)
         axes.set_xlim(0, max(log.best(axis) for log in logs) * scale * 1.02 or 1)
     if is_comparison:
         handles = [_handle(index, group.label) for index, group in enumerate(groups)]
@@ -148,7 +148,7 @@ def _curve(log: RunLog, name: str, axis: str, scale: float) -> Curve:
 
 def _draw_seeds(axes: Axes, curves: Sequence[Curve], index: int, name: str) -> None:
     """The mean and range where all seeds have values, and each seed by itself beyond that."""
-    color, style = _look(index)
+    color, style = _line_style(index)
     if len(curves) == 1:
         x, y = curves[0]
         is_sparse = len(x) == 1 or (name in TEST_COLUMNS and len(x) <= 40)
@@ -166,7 +166,7 @@ def _draw_seeds(axes: Axes, curves: Sequence[Curve], index: int, name: str) -> N
                 axes.plot(part, np.interp(part, x, y), color=color, linewidth=0.7, alpha=0.6)
 
 
-def _dress(axes: Axes, panel: _Panel, axis: str) -> None:
+def _format_axes(axes: Axes, panel: _Panel, axis: str) -> None:
     axes.set_title(as_text(panel.title), fontsize=10, loc="left", y=1, fontweight="bold")
     axes.locator_params(nbins=5)
     axes.grid(alpha=0.25)
@@ -186,10 +186,10 @@ def _dress(axes: Axes, panel: _Panel, axis: str) -> None:
         axes.set_ylim(0, 1.05 * high)
 
 
-def _look(index: int) -> tuple[str, Literal["-", "--", ":", "-."]]:
+def _line_style(index: int) -> tuple[str, Literal["-", "--", ":", "-."]]:
     return f"C{index % 10}", _LINE_STYLES[index // 10 % len(_LINE_STYLES)]
 
 
 def _handle(index: int, label: str) -> Line2D:
-    color, style = _look(index)
+    color, style = _line_style(index)
     return Line2D([], [], color=color, linestyle=style, label=as_text(label))

@@ -11,7 +11,7 @@ from env import rotation
 from env.spec import Array
 from env.tasks.steering import Heading, Steering, Target
 from kinemimic.viewer.live_slider import LiveSlider
-from kinemimic.viewer.stage import Stage
+from kinemimic.viewer.viewport import Viewport
 
 
 class GoalControls:
@@ -20,7 +20,7 @@ class GoalControls:
     def __init__(
         self,
         server: viser.ViserServer,
-        stage: Stage,
+        viewport: Viewport,
         task: Steering,
         later: Callable[[Callable[[], None]], None],
     ) -> None:
@@ -42,7 +42,7 @@ class GoalControls:
                 )
                 self._pace.slider.visible = slowest < fastest
             gui.add_markdown("Click the floor to send the character there.")
-        stage.on_floor_click(lambda point: later(lambda: self._send_to(point)))
+        viewport.on_floor_click(lambda point: later(lambda: self._send_to(point)))
 
     def update(self) -> None:
         self._task.is_commanded = not self._random.value

@@ -1,4 +1,4 @@
-"""The viewer's page: a stage, and the controls that suit what is playing."""
+"""The viewer's page: a viewport, and the controls that suit what is playing."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from kinemimic.viewer.goal_controls import GoalControls
 from kinemimic.viewer.live_slider import LiveSlider
 from kinemimic.viewer.playback import ClipPlayback, Frame, Playback
 from kinemimic.viewer.plots import Plots
-from kinemimic.viewer.stage import Stage
+from kinemimic.viewer.viewport import Viewport
 
 if TYPE_CHECKING:  # a bare clip plays without torch
     from kinemimic.viewer.run_watcher import RunWatcher
@@ -34,11 +34,11 @@ class Page(ABC):
         panel.clear(server)
         self._gui = gui = server.gui
         self._playback = playback
-        self._stage = Stage(server, playback.character)
+        self._viewport = Viewport(server, playback.character)
         self._requests: deque[Callable[[], None]] = deque()
         self._since_panel = math.inf
 
-        self._status, self._key = gui.add_html(""), gui.add_html("")
+        self._status, self._legend = gui.add_html(""), gui.add_html("")
         self._pause = gui.add_button("Pause", icon=viser.Icon.PLAYER_PAUSE)
         self._pause.on_click(self._later(lambda: self._set_paused(not self._is_paused)))
         self._is_paused = False
@@ -59,7 +59,7 @@ class Page(ABC):
             self._update_panel(frame)
 
     def _show(self, frame: Frame, seconds: float) -> None:
-        self._stage.show(frame, self._follow.value)
+        self._viewport.show(frame, self._follow.value)
 
     @abstractmethod
     def _update_panel(self, frame: Frame) -> None:
@@ -134,7 +134,7 @@ class PolicyPage(Page):
         self._goal = None
         if simulation.steering:
             self._goal = GoalControls(
-                server, self._stage, simulation.steering, self._requests.append
+                server, self._viewport, simulation.steering, self._requests.append
             )
         self._ghost.visible = simulation.advance(0.0).reference_pose is not None
         colors = {
@@ -143,7 +143,7 @@ class PolicyPage(Page):
             "goal": appearance.MARKER,
         }
         shown = True, self._ghost.visible, self._goal
-        self._key.content = panel.key(dict(compress(colors.items(), shown)))
+        self._legend.content = panel.legend(dict(compress(colors.items(), shown)))
         self._deterministic = gui.add_checkbox("Deterministic", simulation.deterministic)
         hottest = max(3.0, simulation.temperature)
         self._temperature = gui.add_slider(
@@ -171,7 +171,7 @@ class PolicyPage(Page):
         self._plots.add(self._simulation.advance(0.0), self._simulation.step_seconds)
 
     def _show(self, frame: Frame, seconds: float) -> None:
-        self._stage.show(frame, self._follow.value, self._ghost.value)
+        self._viewport.show(frame, self._follow.value, self._ghost.value)
         self._plots.add(frame, seconds)
 
     def _update_panel(self, frame: Frame) -> None:

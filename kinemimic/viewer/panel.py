@@ -22,7 +22,7 @@ _LET_TAPS_CLICK = """document.addEventListener("pointerdown", event => {
 }, true);"""
 
 
-def dress(server: viser.ViserServer) -> None:
+def set_up(server: viser.ViserServer) -> None:
     """Once, before any browser connects. viser has no call for a title or a style sheet."""
     server.gui.configure_theme(show_logo=False, show_share_button=False, control_width="large")
     script = f"""document.title = "Kinemimic";
@@ -43,7 +43,7 @@ def lines(*texts: str) -> str:
     return _block("<br>".join(html.escape(text) for text in texts if text))
 
 
-def key(colors: dict[str, tuple[int, int, int]]) -> str:
+def legend(colors: dict[str, tuple[int, int, int]]) -> str:
     """HTML that names each colour."""
     return _block(
         " &ensp; ".join(

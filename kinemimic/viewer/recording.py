@@ -105,12 +105,12 @@ def _mp4(recording: Recording, playback: Playback) -> bytes:
 
 def _page(recording: Recording, playback: Playback) -> bytes:
     from kinemimic.viewer.server import serving
-    from kinemimic.viewer.stage import Stage
+    from kinemimic.viewer.viewport import Viewport
 
     with serving("127.0.0.1", 0) as server:  # viser records only what passes through a server
-        stage, serializer = Stage(server, playback.character), server.get_scene_serializer()
+        viewport, serializer = Viewport(server, playback.character), server.get_scene_serializer()
         for frame in playback.frames(recording.frames, recording.rate):
-            stage.show(frame)
+            viewport.show(frame)
             serializer.insert_sleep(1 / recording.rate)
         return serializer.as_html().encode()
 

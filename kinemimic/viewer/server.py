@@ -39,7 +39,7 @@ def serving(host: str, port: int) -> Iterator[viser.ViserServer]:
     with redirect_stdout(io.StringIO()):  # viser prints a banner, whatever `verbose` says
         server = _PrivateServer(str(address[0]), port, label="Kinemimic", verbose=False)
     try:
-        panel.dress(server)
+        panel.set_up(server)
         yield server
     finally:
         with redirect_stdout(io.StringIO()):

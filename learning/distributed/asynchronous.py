@@ -37,7 +37,7 @@ class AsyncLink(Link):
     def push(self) -> None:
         world = self._world
         with self._timer("wait"):
-            world.finish(world.post_array(self.flat.gradient.download(), _SERVER, Tag.GRADIENT))
+            world.wait(world.isend(self.flat.gradient.download(), _SERVER, Tag.GRADIENT))
             self._pull()
 
     def _ask(self, message: Report | str) -> Directive:
@@ -49,7 +49,7 @@ class AsyncLink(Link):
 
     def _pull(self) -> None:
         weights = self.flat.weights
-        self._world.finish(self._world.expect_array(weights.host, _SERVER, Tag.WEIGHTS))
+        self._world.wait(self._world.irecv(weights.host, _SERVER, Tag.WEIGHTS))
         weights.upload()
 
 
@@ -61,9 +61,9 @@ def serve(
 
     def send_weights(learner: int) -> None:
         if learner in sending:
-            world.finish(sending[learner][0])  # done, since the learner has spoken again
+            world.wait(sending[learner][0])  # done, since the learner has spoken again
         weights = trainer.server.pull(learner).download().copy()
-        sending[learner] = world.post_array(weights, learner, Tag.WEIGHTS), weights
+        sending[learner] = world.isend(weights, learner, Tag.WEIGHTS), weights
 
     while learners:
         with timer("wait"):
@@ -71,13 +71,13 @@ def serve(
         if tag is Tag.GRADIENT:
             with timer("update"):
                 gradient = np.empty(size // 4, np.float32)
-                world.finish(world.expect_array(gradient, learner, tag))
+                world.wait(world.irecv(gradient, learner, tag))
                 trainer.server.push(learner, torch.from_numpy(gradient))
                 send_weights(learner)
             continue
         message = world.receive(learner)
         if message == _UNREGISTER:
-            world.finish(sending.pop(learner)[0])
+            world.wait(sending.pop(learner)[0])
             trainer.unregister(learner)
             learners -= 1
             continue

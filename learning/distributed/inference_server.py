@@ -50,12 +50,12 @@ class RemoteInference(Inference):
         inputs = self._inputs(observations, hidden).astype(np.float32)
         request = np.append(np.float32(_MODELS.index(model)), inputs)
         answer = np.empty(2 + outputs + len(inputs) * (outputs + self.recurrent_size), np.float32)
-        receiving = world.expect_array(answer, self._server, Tag.INFERRED)
-        sending = world.post_array(request, self._server, Tag.INFER)
+        receiving = world.irecv(answer, self._server, Tag.INFERRED)
+        sending = world.isend(request, self._server, Tag.INFER)
 
         def collect() -> Reply:
-            world.finish(sending)
-            world.finish(receiving)
+            world.wait(sending)
+            world.wait(receiving)
             version, deviations, rows = np.split(answer, [2, 2 + outputs])
             means, states = np.hsplit(rows.reshape(len(inputs), -1), [outputs])
             return Reply(means, deviations, int(version.view(np.int64)[0]), states)
@@ -150,7 +150,7 @@ class InferenceServer:
             if self._is_due(len(delivered)):
                 self._run_batch()
         while self._replies:
-            world.finish(self._replies.pop()[0])
+            world.wait(self._replies.pop()[0])
         results, tallies = zip(*(delivered[actor] for actor in self._actors), strict=True)
         return list(results), sum(tallies, Tally())
 
@@ -166,7 +166,7 @@ class InferenceServer:
     def _accept(self, actor: int, size: int) -> None:
         arrived, request = time.perf_counter(), self._inbox[:size]
         with self._timer("wait"):
-            self._world.finish(self._world.expect_array(request, actor, Tag.INFER))
+            self._world.wait(self._world.irecv(request, actor, Tag.INFER))
         model, observations = _MODELS[int(request[0])], request[1:].reshape(-1, self._width)
         if model != self._model and self._waiting:
             self._run_batch()
@@ -186,7 +186,7 @@ class InferenceServer:
             outputs = np.hstack([reply.means, reply.hidden])
             for request in self._waiting:
                 answer = np.hstack([version, reply.deviations, outputs[request.rows].ravel()])
-                sending = self._world.post_array(answer, request.actor, Tag.INFERRED)
+                sending = self._world.isend(answer, request.actor, Tag.INFERRED)
                 self._replies.append((sending, answer))
                 self._sums["latency"] += finished - request.arrived
             self._sums["requests"] += len(self._waiting)

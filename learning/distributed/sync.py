@@ -61,7 +61,7 @@ class SyncLink(Link):
         if self._trainer and ranks:
             for rank in ranks:
                 self._trainer.unregister(rank)
-        self._hear_from_first(None)  # the last save needs every shard
+        self._broadcast(None)  # the last save needs every shard
 
     def push(self) -> None:
         learners, gradient, weights = self._learners, self.flat.gradient, self._server.weights
@@ -72,7 +72,7 @@ class SyncLink(Link):
         self._server.push(learners.rank, gradient.values)
         if learners.size > 1:
             with self._timer("wait"):
-                learners.join_parts(weights.download(), self._bounds)
+                learners.allgather_parts(weights.download(), self._bounds)
             weights.upload()
         self._pull()
 
@@ -86,9 +86,9 @@ class SyncLink(Link):
     def _next_directive(self) -> Directive:
         server, directive = self._server, self._trainer.direct() if self._trainer else None
         with self._timer("wait"):
-            directive, stepsizes = self._hear_from_first((directive, server.stepsizes()))
+            directive, stepsizes = self._broadcast((directive, server.stepsizes()))
             if self._learners.size > 1:  # the trainer has set the noise, and maybe the offset-scale
-                self._learners.copy_from_first(server.weights.download())
+                self._learners.broadcast_array(server.weights.download())
                 server.weights.upload()
         for group, stepsize in stepsizes.items():
             server.set_stepsize(group, stepsize)
@@ -96,7 +96,7 @@ class SyncLink(Link):
         assert directive is not None
         return directive
 
-    def _hear_from_first(self, message: Message) -> Message:
+    def _broadcast(self, message: Message) -> Message:
         """While the others wait for this, the first may ask for their shards, to save them."""
         while (heard := self._learners.broadcast(message)) == _SEND_STATES:
             self._learners.gather(self._server.own_states())

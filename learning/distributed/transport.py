@@ -74,11 +74,13 @@ def wait_until(ready: Callable[[], Value | None]) -> Value:
             time.sleep(min(waited / 50, 1e-3))
         if waited > patience:
             patience *= 4
-            log.warning("rank %d has waited %.0f s for %s", launcher_rank(), waited, _laggards())
+            log.warning(
+                "rank %d has waited %.0f s for %s", launcher_rank(), waited, _stalled_ranks()
+            )
     return value
 
 
-def _laggards() -> str:
+def _stalled_ranks() -> str:
     stopped = []
     for rank, process in _neighbours.items():
         with suppress(psutil.Error):
@@ -110,10 +112,10 @@ class Group:
     def sum(self, values: Array) -> None:
         """Replace every rank's array by the sum of them all."""
 
-    def join_parts(self, values: Array, bounds: Array) -> None:
+    def allgather_parts(self, values: Array, bounds: Array) -> None:
         """Give every rank's array each rank's own part of it, between (size + 1,) `bounds`."""
 
-    def copy_from_first(self, values: Array) -> None:
+    def broadcast_array(self, values: Array) -> None:
         """Replace every rank's array by rank 0's."""
 
     def split(self, color: int | None) -> Group:
@@ -138,31 +140,31 @@ class MpiGroup(Group):
         self.rank, self.size = comm.rank, comm.size
 
     def share(self, value: Value) -> list[Value]:
-        self._meet()
+        self._barrier()
         return list(self._comm.allgather(value))
 
     def gather(self, value: Value) -> list[Value] | None:
-        self._meet()
+        self._barrier()
         return self._comm.gather(value)
 
     def broadcast(self, value: Value) -> Value:
-        self._meet()
+        self._barrier()
         return self._comm.bcast(value)
 
     def sum(self, values: Array) -> None:
-        self._meet()
+        self._barrier()
         self._comm.Allreduce(self._mpi.IN_PLACE, values)
 
-    def join_parts(self, values: Array, bounds: Array) -> None:
-        self._meet()
+    def allgather_parts(self, values: Array, bounds: Array) -> None:
+        self._barrier()
         self._comm.Allgatherv(self._mpi.IN_PLACE, [values, (bounds[1:] - bounds[:-1], bounds[:-1])])
 
-    def copy_from_first(self, values: Array) -> None:
-        self._meet()
+    def broadcast_array(self, values: Array) -> None:
+        self._barrier()
         self._comm.Bcast(values)
 
     def split(self, color: int | None) -> Group:
-        self._meet()
+        self._barrier()
         comm = self._comm.Split(self._mpi.UNDEFINED if color is None else color, self.rank)
         return Group() if color is None or comm.size == 1 else MpiGroup(comm)
 
@@ -174,20 +176,20 @@ class MpiGroup(Group):
         self._comm.Abort(status)
 
     def send(self, value: Any, to: int) -> None:
-        self.finish(self._comm.isend(value, to, Tag.CONTROL))
+        self.wait(self._comm.isend(value, to, Tag.CONTROL))
 
     def receive(self, source: int) -> Any:
         return wait_until(lambda: self._comm.improbe(source, Tag.CONTROL)).recv()
 
-    def post_array(self, values: Array, to: int, tag: Tag) -> Any:
-        """Start a send. `values` must not change until `finish` has returned for it."""
+    def isend(self, values: Array, to: int, tag: Tag) -> Any:
+        """Start a send. `values` must not change until `wait` has returned for it."""
         return self._comm.Isend(values, to, tag)
 
-    def expect_array(self, into: Array, source: int, tag: Tag) -> Any:
-        """Start a receive, which `finish` completes."""
+    def irecv(self, into: Array, source: int, tag: Tag) -> Any:
+        """Start a receive, which `wait` completes."""
         return self._comm.Irecv(into, source, tag)
 
-    def finish(self, request: Any) -> None:
+    def wait(self, request: Any) -> None:
         wait_until(lambda: request.Test() or None)
 
     def poll(self) -> tuple[int, Tag, int] | None:
@@ -196,9 +198,9 @@ class MpiGroup(Group):
             return None
         return self._status.source, Tag(self._status.tag), self._status.count
 
-    def _meet(self) -> None:
+    def _barrier(self) -> None:
         """Wait for the others without burning a core; the collective that follows is then short."""
-        self.finish(self._comm.Ibarrier())
+        self.wait(self._comm.Ibarrier())
 
 
 @functools.cache

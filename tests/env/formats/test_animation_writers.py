@@ -60,7 +60,7 @@ def test_bvh_keeps_times_and_joint_positions(tmp_path, creature, durations, fram
     take = read_bvh(tmp_path / "clip.bvh")
     assert (take.frame_count, take.frame_time) == (frames[-1] + 1, pytest.approx(0.1))
     nodes = [take.names.index(name) for name in ("root", "a_leg", "a_leg_", "_tip_", "toe")]
-    positions, _ = take.place(nodes)
+    positions, _ = take.forward(nodes)
     np.testing.assert_allclose(
         np.stack([positions[node][frames] for node in nodes], axis=1),
         kinematics.forward(creature, clip.poses).joint_positions,

@@ -51,7 +51,7 @@ def test_a_take_as_it_may_be_saved(tmp_path, edit):
     take = read(tmp_path, edit(SMALL))
     assert take.names == ["Bip01 Pelvis", "MOTION_ROOT", "MOTION_ROOT_end"]
     assert take.frame_time == 0.04
-    np.testing.assert_allclose(take.place([2])[0][2], [(16, 2, 3), (-4, 12, 3)], atol=1e-9)
+    np.testing.assert_allclose(take.forward([2])[0][2], [(16, 2, 3), (-4, 12, 3)], atol=1e-9)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -65,7 +65,7 @@ def test_joint_positions_with_any_channels(tmp_path, humanoid, stock_clip, seed)
     poses = play(humanoid, stock_clip("spinkick"), 0.5)
     expected = write_take(tmp_path / "take.bvh", humanoid, poses, style)
     take = read_bvh(tmp_path / "take.bvh")
-    positions, _ = take.place(range(take.joint_count))
+    positions, _ = take.forward(range(take.joint_count))
     for name, track in expected.items():
         np.testing.assert_allclose(positions[take.names.index(name)], track, atol=1e-3)
 

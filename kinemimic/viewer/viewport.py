@@ -20,7 +20,7 @@ _ARROW_METRES = 0.06  # of length, for each root of a newton: 60 N and 1,500 N b
 _GRID_SECTION = 1.0  # m after which the grid repeats
 
 
-class Stage:
+class Viewport:
     """Follows the character by sliding the world under the camera.
 
     That leaves orbit and zoom to the user, and works in a saved page too. Nodes are named by
