@@ -5,8 +5,6 @@ angle (revolute), as in DeepMimic's frames. A *velocity* has one number per degr
 root's linear (3) and angular (3) velocity in world axes, then each joint's in its child's axes.
 """
 
-from __future__ import annotations
-
 import math
 from functools import cached_property
 from typing import Literal

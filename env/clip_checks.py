@@ -1,7 +1,5 @@
 """What is wrong with a clip, and which bodies it puts on the ground. Frames count from 0."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Repairs made as a clip is read, where its meaning is plain. Frames count from 0."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Motion clips, and sampling a weighted set of them at any time."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

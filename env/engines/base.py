@@ -1,7 +1,5 @@
 """The interface of an engine, and what every simulator shares."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from itertools import combinations
 

@@ -1,7 +1,5 @@
 """The PyBullet engine."""
 
-from __future__ import annotations
-
 import os
 import struct
 import tempfile

@@ -1,7 +1,5 @@
 """The MuJoCo engine, on `mujoco.batch`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import mujoco

@@ -1,7 +1,5 @@
 """A large batch as several small ones."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from env.character import Character

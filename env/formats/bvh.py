@@ -1,7 +1,5 @@
 """Reading BVH takes."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Repairs to the captured tracks: calibration frames, glitches, frame rate and noise."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import ndimage
 from scipy.interpolate import CubicSpline

@@ -1,7 +1,5 @@
 """Making jumps obey gravity, since no policy can steer a body in the air."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from env.kinematics import Kinematics

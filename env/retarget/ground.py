@@ -1,7 +1,5 @@
 """Putting a motion on the floor: its level, planted stance feet, and clear swinging ones."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation

@@ -1,7 +1,5 @@
 """From a BVH file to a clip: the steps in order, and the record of what each did."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path

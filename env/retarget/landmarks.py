@@ -4,8 +4,6 @@ Rigs disagree about the rest pose, and some have none that a body could hold. So
 bone faces is measured from the motion, and the rest pose is never used.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.spatial.transform import Rotation
 

@@ -1,7 +1,5 @@
 """Recognising limbs by the tree's shape and geometry alone."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Finding the cycle in a take, and closing it."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import ndimage, signal
 

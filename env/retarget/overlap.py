@@ -1,7 +1,5 @@
 """Swinging limbs out of the shapes that they pass through: the humanoid is stouter than most."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.spatial.transform import Rotation
 

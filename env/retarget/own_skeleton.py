@@ -1,7 +1,5 @@
 """Takes that are on the humanoid's own skeleton, as its exports are, and need no fitting."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from env.formats.bvh import Take

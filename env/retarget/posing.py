@@ -1,7 +1,5 @@
 """The humanoid's poses that follow a take's landmarks."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.spatial.transform import Rotation
 

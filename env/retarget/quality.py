@@ -1,7 +1,5 @@
 """How well a clip keeps to its take and to the floor."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

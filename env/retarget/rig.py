@@ -1,7 +1,5 @@
 """The humanoid's measurements, and writing world-frame targets into its poses."""
 
-from __future__ import annotations
-
 import itertools
 
 import numpy as np

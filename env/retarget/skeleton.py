@@ -1,7 +1,5 @@
 """Which of a take's joints plays each of the humanoid's, from names, geometry and the user."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from itertools import pairwise
 

@@ -1,7 +1,5 @@
 """What is wrong with a run, in plain words, and which setting to change. See docs/logs.md."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

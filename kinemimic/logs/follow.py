@@ -1,7 +1,5 @@
 """Watches logs while they are being written."""
 
-from __future__ import annotations
-
 import logging
 import time
 from collections.abc import Callable, Sequence

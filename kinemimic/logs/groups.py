@@ -1,7 +1,5 @@
 """Groups runs that are seeds of one setting, by the config.yaml beside each log."""
 
-from __future__ import annotations
-
 import logging
 import os
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Draws runs with matplotlib. It needs no display and leaves pyplot's state alone."""
 
-from __future__ import annotations
-
 import io
 import math
 from collections.abc import Sequence

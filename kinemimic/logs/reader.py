@@ -1,7 +1,5 @@
 """Finds and reads logs by column name: ours, DeepMimic's and its PyBullet port's."""
 
-from __future__ import annotations
-
 import functools
 import logging
 import re

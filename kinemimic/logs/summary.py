@@ -1,7 +1,5 @@
 """A run's figures, as data and as text."""
 
-from __future__ import annotations
-
 import math
 import textwrap
 from collections.abc import Iterable, Sequence

@@ -1,7 +1,5 @@
 """Writes a run's log in DeepMimic's layout, and its TensorBoard events."""
 
-from __future__ import annotations
-
 import importlib.util
 import math
 import time

@@ -1,7 +1,5 @@
 """The viewer's controls for steering a character, or placing its target."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """A slider that shows a changing value, and that the user may move at any time."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 from typing import Any

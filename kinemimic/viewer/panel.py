@@ -1,7 +1,5 @@
 """The frame of every page: its name, its layout and its text."""
 
-from __future__ import annotations
-
 import html
 import json
 

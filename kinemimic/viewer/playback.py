@@ -1,7 +1,5 @@
 """Something to watch, frame by frame, and the playback of a bare clip."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Live plots of the reward, its terms and the critic's value."""
 
-from __future__ import annotations
-
 from collections import deque
 from itertools import cycle
 

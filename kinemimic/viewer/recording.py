@@ -1,7 +1,5 @@
 """Recordings made with no display: GIF, MP4 and a standalone page."""
 
-from __future__ import annotations
-
 import importlib.util
 import io
 import tempfile

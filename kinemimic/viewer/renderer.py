@@ -1,7 +1,5 @@
 """Pictures of a character with no display, GPU or simulator: a small ray marcher on its shapes."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Starting and stopping viser's web server."""
 
-from __future__ import annotations
-
 import errno
 import io
 import socket

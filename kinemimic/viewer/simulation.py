@@ -1,7 +1,5 @@
 """The playback of a policy: a live simulation that can be disturbed."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """The picture in an import's report: the take and the clip, at the same moments."""
 
-from __future__ import annotations
-
 import io
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The 3D scene in the browser."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

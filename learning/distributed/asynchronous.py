@@ -1,7 +1,5 @@
 """Learners that never wait for one another, and the loop that serves them from rank 0."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -5,8 +5,6 @@ state. A reply is the weights' version (an int64 in two slots), the deviations, 
 observation: its means and its next state.
 """
 
-from __future__ import annotations
-
 import logging
 import time
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """Which rank does what."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Learners that step together, through collectives. The first of them hosts the trainer."""
 
-from __future__ import annotations
-
 from typing import TypeVar
 
 import numpy as np

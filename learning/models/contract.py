@@ -1,7 +1,5 @@
 """What a model takes and gives, and the checks of Unity ML-Agents' tensor contract."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace

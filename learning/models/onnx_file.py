@@ -1,7 +1,5 @@
 """Opening any ONNX file, without letting it reach other files or run anything but arithmetic."""
 
-from __future__ import annotations
-
 import hashlib
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence

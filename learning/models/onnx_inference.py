@@ -1,7 +1,5 @@
 """Inference answered by an ONNX file."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from env.spec import Array, InputError

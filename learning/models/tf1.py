@@ -4,8 +4,6 @@
 a raw tensor in `PREFIX.data-00000-of-00001`.
 """
 
-from __future__ import annotations
-
 import io
 import math
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """The memory in which one block of characters takes a whole control step, while it is in cache."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The simd engine behind the interface that every engine has."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from env.character import Character, Joint

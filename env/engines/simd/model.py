@@ -1,7 +1,5 @@
 """The tables that describe a character to the kernels: data, so that none is compiled again."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from itertools import product
