@@ -1,7 +1,5 @@
 """A batch of simulated characters at a task."""
 
-from __future__ import annotations
-
 import time
 
 import numpy as np

@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -10,6 +9,8 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event
 from numba.extending import register_jitable
+
+from env.spec import log
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -66,7 +67,7 @@ class _Notice(event.Listener):
     def on_start(self, started: event.Event) -> None:
         if not self.is_said and "_kernel_" in started.data["dispatcher"].__qualname__:
             self.is_said = True
-            logging.getLogger("kinemimic").info(
+            log.info(
                 "Compiling kernels for this machine, which takes up to a minute and is done %s",
                 "once" if CAN_CACHE else "each time, until NUMBA_CACHE_DIR names a writable folder",
             )

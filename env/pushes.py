@@ -1,7 +1,5 @@
 """Random pushes."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from env.engines.base import Engine

@@ -1,7 +1,6 @@
 """The contract between environments and learners: all that `learning` may import from `env`."""
 
-from __future__ import annotations
-
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 Array = NDArray[Any]
+log = logging.getLogger("kinemimic")  # notices and progress, from every layer
 
 Value = TypeVar("Value")
 # The type of a key that a resumed run must keep: its weights or best score depend on it.

@@ -1,7 +1,5 @@
 """The `kinemimic` command: picks a command, and turns its outcome into output and a status."""
 
-from __future__ import annotations
-
 import json
 import logging
 import math
@@ -12,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from env.settings import TaskSettings
-from env.spec import InputError, RunError
+from env.spec import InputError, RunError, log
 from kinemimic.commands import COMMANDS, Outcome, command, every_group
 from kinemimic.config.keys import default_of, sections
 from kinemimic.config.resolve import peek, resolve
@@ -22,8 +20,6 @@ from kinemimic.config.words import Given, from_command_line, suggest
 from kinemimic.training import launch
 from learning import signals
 from learning.settings import AgentSettings
-
-log = logging.getLogger("kinemimic")
 
 _START = """
 

@@ -1,7 +1,5 @@
 """Gymnasium environments over the trainer's own. Importing this registers `Kinemimic-v0`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import gymnasium

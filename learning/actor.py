@@ -1,7 +1,5 @@
 """The actor: steps environments under an agent, and tests the policy."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """A packed view of stored segments, and their returns."""
 
-from __future__ import annotations
-
 from functools import cached_property
 
 import numpy as np

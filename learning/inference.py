@@ -1,7 +1,5 @@
 """Batched inference: one interface, whether answered in this process, by a server or by a file."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass

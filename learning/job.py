@@ -1,7 +1,5 @@
 """One rank's part of a training job: builds the objects of its roles, and runs them."""
 
-from __future__ import annotations
-
 import copy
 import math
 from collections.abc import Mapping

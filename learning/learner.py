@@ -1,7 +1,5 @@
 """The learner: stores its actors' experience, and turns an algorithm's losses into gradients."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 

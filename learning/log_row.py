@@ -1,7 +1,5 @@
 """One iteration's measurements as columns of the log."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 

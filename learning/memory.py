@@ -1,7 +1,5 @@
 """The circular playback memory."""
 
-from __future__ import annotations
-
 from collections import deque
 from dataclasses import dataclass
 

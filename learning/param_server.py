@@ -1,7 +1,5 @@
 """The parameter server: sole owner of the master weights and of the optimizers."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping
 from typing import Any

@@ -4,8 +4,6 @@ A *test* is the score on the judge, and only a tested policy is saved. Where tra
 faster engine, a *probe* is a short score there, which steers the run between its few tests.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import NamedTuple

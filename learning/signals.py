@@ -1,7 +1,5 @@
 """Signals that ask a run to save, or to save and stop. Handlers only take note."""
 
-from __future__ import annotations
-
 import signal
 import threading
 from collections.abc import Iterator

@@ -1,8 +1,5 @@
 """The trainer: registers learners, and decides stages, schedules, tests, saves and the end."""
 
-from __future__ import annotations
-
-import logging
 import math
 import time
 from collections.abc import Mapping, Sequence
@@ -11,7 +8,7 @@ from typing import Any, Protocol
 
 import torch
 
-from env.spec import RunError
+from env.spec import RunError, log
 from learning import log_row, signals
 from learning.agent import Exploration
 from learning.messages import Directive, Order, Report, Stage, Tally
@@ -20,8 +17,6 @@ from learning.param_server import ParameterServer
 from learning.schedule import Engines, Schedule, ScheduleState
 from learning.score import Score
 from learning.settings import AgentSettings, RunSettings
-
-log = logging.getLogger("kinemimic")
 
 _MAX_EMPTY_ITERATIONS = 3
 

@@ -1,7 +1,6 @@
 """DeepMimic's character and controller files."""
 
 import difflib
-import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
@@ -21,9 +20,7 @@ from scipy.spatial.transform import Rotation
 from env.character import Body, Character, Joint, Shape
 from env.formats.files import describe, read_json, read_text, refuse_other_formats
 from env.settings import MIN_CONTROL_RATE
-from env.spec import InputError
-
-log = logging.getLogger("kinemimic")
+from env.spec import InputError, log
 
 Warn = Callable[[str], None]
 MAX_JOINTS = 128

@@ -1,7 +1,6 @@
 """DeepMimic's motion and dataset files."""
 
 import json
-import logging
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -15,9 +14,7 @@ from env.clip_repairs import repair
 from env.formats.character_file import AnyCase, Entry, Warn, parse
 from env.formats.files import read_json, read_text, refuse_other_formats, write_file
 from env.motion import Clip
-from env.spec import InputError
-
-log = logging.getLogger("kinemimic")
+from env.spec import InputError, log
 
 MAX_FRAMES = 500_000  # of a clip, and of all a dataset's clips together
 MAX_CLIPS = 10_000

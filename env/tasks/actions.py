@@ -1,7 +1,5 @@
 """Action layouts. A released layout never changes, since policies store only its name."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 
 import numpy as np

@@ -4,8 +4,6 @@ Without it, a policy can settle for a neat jump that never becomes a flip: it do
 enough to find out what the rest of the clip is worth.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from env import kinematics, motion

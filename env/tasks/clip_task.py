@@ -1,7 +1,5 @@
 """What the tasks that start on a clip share."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from env.kinematics import Kinematics

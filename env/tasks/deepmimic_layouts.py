@@ -1,7 +1,5 @@
 """DeepMimic's observations and actions: today's, and the legacy ones of before April 2021."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from itertools import product
 

@@ -1,7 +1,5 @@
 """The task of tracking a clip."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

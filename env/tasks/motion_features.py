@@ -1,7 +1,5 @@
 """What AMP's discriminator sees of one control step."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from env import kinematics

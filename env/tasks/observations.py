@@ -1,7 +1,5 @@
 """Observation layouts. A released layout never changes, since policies store only its name."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

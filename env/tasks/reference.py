@@ -1,7 +1,5 @@
 """The reference motion that each character of a batch follows."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

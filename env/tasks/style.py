@@ -1,7 +1,5 @@
 """The task of moving as the clips do, with no reference to follow: AMP's `imitate_amp`."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any, ClassVar
 

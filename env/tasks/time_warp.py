@@ -1,7 +1,5 @@
 """Dynamic time warping between a simulated motion and its reference, kept up step by step."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -4,8 +4,6 @@ These are reward shaping, early termination, adaptive sampling of start times, a
 force.
 """
 
-from __future__ import annotations
-
 from collections import deque
 
 import numpy as np

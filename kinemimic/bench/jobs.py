@@ -1,7 +1,5 @@
 """Measurements that run in processes of their own."""
 
-from __future__ import annotations
-
 import json
 import subprocess
 import tempfile

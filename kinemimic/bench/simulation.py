@@ -1,7 +1,5 @@
 """The rates of the bare engine and of our environment, in this process."""
 
-from __future__ import annotations
-
 import time
 from contextlib import closing
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import math
 import sys
 from typing import TYPE_CHECKING, Any
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field
 
 from env.settings import EngineName
-from env.spec import InputError, Settings
+from env.spec import InputError, Settings, log
 from kinemimic.commands import Outcome, every_group, train
 from kinemimic.config.resolve import resolve
 from kinemimic.config.settings import CommonSettings, LaunchSettings
@@ -21,8 +20,6 @@ from learning.distributed import transport
 
 if TYPE_CHECKING:
     from kinemimic.training.setup import Setup
-
-log = logging.getLogger("kinemimic")
 
 
 class BenchSettings(Settings):

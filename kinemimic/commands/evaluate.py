@@ -1,7 +1,5 @@
 """Score a policy."""
 
-from __future__ import annotations
-
 from dataclasses import asdict
 
 from pydantic import Field

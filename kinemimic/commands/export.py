@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pydantic import Field
 
 from env.formats.files import user_path
-from env.spec import InputError, Settings
+from env.spec import InputError, Settings, log
 from kinemimic.commands import Outcome
 from kinemimic.config.settings import SCENE_GROUPS, FileSettings, SeedSettings
 from kinemimic.config.values import Config
@@ -17,8 +16,6 @@ from kinemimic.config.values import Config
 if TYPE_CHECKING:
     from env.character import Character
     from env.motion import Clip
-
-log = logging.getLogger("kinemimic")
 
 
 class ExportSettings(Settings):

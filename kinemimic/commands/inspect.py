@@ -1,7 +1,5 @@
 """Describe a model or a clip, and list every check that it fails."""
 
-from __future__ import annotations
-
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path

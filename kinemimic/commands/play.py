@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import math
 import time
 from contextlib import closing, suppress
@@ -13,7 +12,7 @@ from pydantic import Field
 
 from env.formats.files import user_path
 from env.settings import PhysicsSettings, TaskSettings
-from env.spec import InputError, Settings
+from env.spec import InputError, Settings, log
 from kinemimic.commands import Outcome
 from kinemimic.config.settings import SCENE_GROUPS, SeedSettings
 from kinemimic.config.values import Config
@@ -24,7 +23,6 @@ if TYPE_CHECKING:
     from kinemimic.viewer.recording import Recording
     from kinemimic.viewer.run_watcher import RunWatcher
 
-log = logging.getLogger("kinemimic")
 
 Pixels = Annotated[int, Field(ge=16, le=4096)]
 _LOOP_SECONDS = 4.0  # the least that a looping clip is recorded for, by default
@@ -110,7 +108,7 @@ def _plan_recording(settings: PlaySettings, playback: Playback) -> Recording | N
     return Recording(path, frames, settings.record_fps, settings.record_size)
 
 
-def _open_source(config: Config) -> tuple[Policy | None, RunWatcher | None]:
+def open_source(config: Config) -> tuple[Policy | None, RunWatcher | None]:
     """The policy that `--model_files` names, if there is one yet, and a watcher if it is a run."""
     from kinemimic.config.policies import load_policy
     from kinemimic.policy.loader import POLICY_NAME, find_prefix
@@ -138,7 +136,7 @@ def _view(
     from kinemimic.viewer import live
     from kinemimic.viewer.server import serving
 
-    policy, watcher = (None, None) if clip else _open_source(config)
+    policy, watcher = (None, None) if clip else open_source(config)
     with serving(settings.host, settings.port) as server, suppress(KeyboardInterrupt):
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         url = f"http://{host}:{server.get_port()}"

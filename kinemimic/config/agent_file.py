@@ -1,7 +1,5 @@
 """Agent files: our YAML, or DeepMimic's JSON."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from pathlib import Path

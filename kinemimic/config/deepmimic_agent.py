@@ -1,18 +1,13 @@
 """DeepMimic's agent files, as defaults for our settings."""
 
-from __future__ import annotations
-
-import logging
 from pathlib import Path
 from typing import Any
 
 from pydantic import ConfigDict, Field
 
 from env.formats.character_file import Entry, parse
-from env.spec import InputError
+from env.spec import InputError, log
 from kinemimic.config.settings import NO_TIME_LIMIT
-
-log = logging.getLogger("kinemimic")
 
 _NET, _GATED_NET, _WIDTHS = "fc_2layers_1024units", "fc_2layers_gated_1024units", (1024, 512)
 _ENDLESS = 2**62  # samples

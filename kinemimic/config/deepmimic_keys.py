@@ -1,7 +1,5 @@
 """The keys of DeepMimic's arg files that are not settings of ours: checked, idle or refused."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path

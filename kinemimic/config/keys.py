@@ -1,18 +1,13 @@
 """Which keys there are: those of fixed groups, and those that each task and algorithm owns."""
 
-from __future__ import annotations
-
-import logging
 from collections.abc import Container, Iterable, Iterator
 
 from pydantic.fields import FieldInfo
 
 from env.settings import TaskSettings
-from env.spec import Settings
+from env.spec import Settings, log
 from kinemimic.config.words import to_words
 from learning.settings import AgentSettings
-
-log = logging.getLogger("kinemimic")
 
 Fields = dict[str, FieldInfo]  # by key
 CHOOSERS: dict[type[Settings], str] = {TaskSettings: "scene", AgentSettings: "algorithm"}

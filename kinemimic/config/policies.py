@@ -1,21 +1,16 @@
 """A policy, in its own scene as changed by the user's keys."""
 
-from __future__ import annotations
-
-import logging
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from env import clip_checks
 from env.scene import Scene
-from env.spec import InputError
+from env.spec import InputError, log
 from kinemimic.config import keys, scenes
 from kinemimic.config.values import Config
 from kinemimic.policy.loader import Kind, open_policy
 from kinemimic.policy.policy import Policy, compare_characters, find_misfits
-
-log = logging.getLogger("kinemimic")
 
 _PORT_PHYSICS = {
     "control_rate": 240 / 9,  # its timer, meant for 30 Hz, mostly fires a physics step late

@@ -1,9 +1,6 @@
 """From words to a `Config`. Every rule between the command line and the arg file is here."""
 
-from __future__ import annotations
-
 import filecmp
-import logging
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
@@ -15,14 +12,12 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
 from env.settings import FALL_KEYS, TaskSettings
-from env.spec import InputError, Settings
+from env.spec import InputError, Settings, log
 from kinemimic.config import deepmimic_keys, keys, resources
 from kinemimic.config.settings import BUDGET_KEYS, DeepMimicSettings
 from kinemimic.config.values import Config
 from kinemimic.config.words import Given, convert, read_arg_file, single, suggest
 from learning.settings import AgentSettings
-
-log = logging.getLogger("kinemimic")
 
 Groups = Collection[type[Settings]]
 

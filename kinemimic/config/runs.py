@@ -1,8 +1,5 @@
 """A training run's setup, from the user's keys and the run or policy that it carries on."""
 
-from __future__ import annotations
-
-import logging
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -14,7 +11,7 @@ from env import engines
 from env.motion import same_clips
 from env.scene import Scene
 from env.settings import FALL_KEYS, EngineName, TaskSettings
-from env.spec import InputError
+from env.spec import InputError, log
 from env.tasks import make_task
 from env.tasks.base import choose
 from kinemimic.config import keys, policies, scenes
@@ -35,8 +32,6 @@ from learning.models import storage
 from learning.models.deepmimic import initialize_as_deepmimic
 from learning.networks.model import Model
 from learning.settings import AgentSettings, RunSettings
-
-log = logging.getLogger("kinemimic")
 
 _ONE_LAUNCH_ONLY = ("resume", "overwrite", "dry_run", "output_path")
 _DEEPMIMIC_SAMPLES = 100_000_000  # its paper's skills took from 41 to 191 million, most under 90

@@ -1,9 +1,6 @@
 """Assembling a scene from the user's keys and files."""
 
-from __future__ import annotations
-
 import functools
-import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -15,7 +12,7 @@ from env.formats.motion_file import read_clips
 from env.motion import Clip, same_clips
 from env.scene import Scene
 from env.settings import FALL_KEYS, EpisodeSettings, PhysicsSettings, TaskSettings
-from env.spec import InputError
+from env.spec import InputError, log
 from env.tasks import TASKS
 from env.tasks.base import choose
 from env.tasks.deepmimic_layouts import BodyObservation
@@ -23,8 +20,6 @@ from kinemimic.config import resources
 from kinemimic.config.settings import FileSettings
 from kinemimic.config.values import Config
 from kinemimic.evaluation.score_rules import with_falls_of_clips
-
-log = logging.getLogger("kinemimic")
 
 _NAMED_CLIPS = 5
 

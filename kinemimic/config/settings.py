@@ -1,7 +1,5 @@
 """Groups of keys that several commands share."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 from pydantic import Field

@@ -1,7 +1,5 @@
 """The words of a command line, an arg file or Python's keywords, grouped by key."""
 
-from __future__ import annotations
-
 import difflib
 import re
 import types

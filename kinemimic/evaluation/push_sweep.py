@@ -1,19 +1,14 @@
 """The largest push that a policy survives, by the protocol of the DeepMimic paper."""
 
-from __future__ import annotations
-
-import logging
 import math
 from contextlib import closing
 
 import numpy as np
 
 from env.character_env import CharacterEnv
-from env.spec import Array, Done, InputError
+from env.spec import Array, Done, InputError, log
 from kinemimic.evaluation.rollout import in_clip_axes
 from kinemimic.policy.policy import Policy
-
-log = logging.getLogger("kinemimic")
 
 DIRECTIONS = {"forward": (1.0, 0.0, 0.0), "sideways": (0.0, 0.0, 1.0)}  # in the clip's axes
 PUSH_SECONDS, STEP_NEWTONS, MAX_NEWTONS = 0.2, 10, 3000

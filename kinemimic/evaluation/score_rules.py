@@ -1,7 +1,5 @@
 """The one set of rules by which a clip is scored, and how a scene departs from it."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from dataclasses import replace
 

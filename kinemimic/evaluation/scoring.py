@@ -1,7 +1,5 @@
 """The score, by rules that do not depend on how a policy was trained."""
 
-from __future__ import annotations
-
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import Any

@@ -1,7 +1,6 @@
 """Finds and reads logs by column name: ours, DeepMimic's and its PyBullet port's."""
 
 import functools
-import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import TextIO
 import numpy as np
 from numpy.typing import NDArray
 
-from env.spec import InputError
+from env.spec import InputError, log
 from kinemimic.logs import COLUMN_WIDTH, LOG_VERSION, MAX_LOG_BYTES, VERSION_COLUMN
 from kinemimic.logs.run_log import RunLog
 
@@ -90,7 +89,7 @@ def _read_table(path: Path, file: TextIO) -> tuple[list[str], NDArray[np.float64
 
 @functools.cache  # said once, though a follower reads the file again and again
 def _assumed_names(path: Path, count: int) -> list[str]:
-    logging.getLogger("kinemimic").warning(
+    log.warning(
         "%s has no header, so its first columns are taken to be %s", path, " ".join(MAIN_COLUMNS)
     )
     return [*MAIN_COLUMNS, *(f"Column_{n + 1}" for n in range(len(MAIN_COLUMNS), count))]

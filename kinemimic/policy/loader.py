@@ -1,7 +1,5 @@
 """Opening a policy of any kind."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The metadata of an exported policy: all that Kinemimic, or another engine, needs to run it."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from pathlib import Path

@@ -1,7 +1,5 @@
 """An ONNX file as a policy: one exported here, or another trainer's that fits the environment."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path

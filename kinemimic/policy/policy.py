@@ -1,7 +1,5 @@
 """A policy, and whether it fits a scene."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """What `inspect` says of a model of any kind."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from kinemimic.policy.loader import SceneFor, open_policy

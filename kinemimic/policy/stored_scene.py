@@ -1,7 +1,5 @@
 """The scene that a policy file, a checkpoint or an ONNX file stores."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

@@ -5,8 +5,6 @@ slower than gravity. Recovering means leaving the clip for a while, which the us
 With most episodes short and begun there, the assistive force acts, and then fades as it is learned.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from env.scene import Scene

@@ -1,7 +1,5 @@
 """Starting the ranks of a job, and ending all of them when one fails."""
 
-from __future__ import annotations
-
 import gc
 import os
 import shlex

@@ -1,16 +1,13 @@
 """The progress display of a training run."""
 
-from __future__ import annotations
-
 import logging
 import math
 import sys
 import time
 from collections.abc import Mapping
 
+from env.spec import log
 from learning.messages import Stage
-
-log = logging.getLogger("kinemimic")
 
 _LINE_SECONDS = 10.0
 

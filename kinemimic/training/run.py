@@ -1,7 +1,5 @@
 """A training run from start to end, on one rank of the job."""
 
-from __future__ import annotations
-
 import logging
 import secrets
 from collections.abc import Callable
@@ -14,7 +12,7 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
-from env.spec import InputError, RunError
+from env.spec import InputError, RunError, log
 from kinemimic.evaluation import score_rules
 from kinemimic.training import launch
 from kinemimic.training.run_folder import Recorder, RunFolder
@@ -25,8 +23,6 @@ from learning.distributed.roles import Roles
 from learning.inference import LocalInference
 from learning.settings import RunSettings
 from learning.trainer import Trainer
-
-log = logging.getLogger("kinemimic")
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import logging
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ import filelock
 import yaml
 
 from env.formats.files import user_path, write_file
-from env.spec import InputError
+from env.spec import InputError, log
 from kinemimic.logs import LOG_NAME, PLOT_NAME
 from kinemimic.logs.writer import LogWriter
 from kinemimic.policy.loader import POLICY_NAME
@@ -23,8 +22,6 @@ from learning.models.checkpoint import Checkpoints
 from learning.models.policy_file import PolicyFile, read_policy, write_policy
 from learning.score import Score
 from learning.settings import RunSettings
-
-log = logging.getLogger("kinemimic")
 
 CONFIG_VERSION = 1
 _RESULTS = (POLICY_NAME, LOG_NAME, "agent0_model.ckpt.index")  # the last is DeepMimic's

@@ -1,7 +1,5 @@
 """The keys of a run that `learning` does not know of."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 from pydantic import Field

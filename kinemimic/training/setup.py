@@ -1,7 +1,5 @@
 """Everything that a training run will use, loaded and checked before it starts."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

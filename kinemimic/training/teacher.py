@@ -1,7 +1,5 @@
 """A tracking policy as the teacher of a style policy."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from pathlib import Path
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import time
 from collections.abc import Iterator
 from contextlib import closing
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import viser
 
+from env.spec import log
 from kinemimic.viewer import panel
 from kinemimic.viewer.page import ClipPage, PolicyChoice, PolicyPage
 from kinemimic.viewer.playback import ClipPlayback
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from kinemimic.policy.policy import Policy
     from kinemimic.viewer.run_watcher import RunWatcher
 
-log = logging.getLogger("kinemimic")
 
 _FRAME_SECONDS = 1 / 60
 _LONGEST_TICK = 0.1  # s; a machine that cannot keep up plays slower, rather than in jumps

@@ -1,8 +1,5 @@
 """Noticing the policies that a training run saves."""
 
-from __future__ import annotations
-
-import logging
 import os
 import time
 from collections.abc import Callable
@@ -10,11 +7,9 @@ from pathlib import Path
 
 from env.motion import same_clips
 from env.scene import Scene
-from env.spec import InputError
+from env.spec import InputError, log
 from kinemimic.policy.loader import POLICY_NAME, policies_in
 from kinemimic.policy.policy import Policy
-
-log = logging.getLogger("kinemimic")
 
 
 class RunWatcher:

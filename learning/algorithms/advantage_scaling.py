@@ -4,8 +4,6 @@ Advantages are largest where the reward is high and steep, or a fall is near. Le
 states take most of each step, and a take-off or a flight, which decides the skill, gets little.
 """
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor
 

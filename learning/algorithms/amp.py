@@ -1,7 +1,5 @@
 """Adversarial motion priors (Peng, Ma, Abbeel, Levine and Kanazawa, 2021)."""
 
-from __future__ import annotations
-
 import numpy as np
 import torch
 from pydantic import Field

@@ -1,7 +1,5 @@
 """Advantage-weighted regression (Peng, Kumar, Zhang and Levine, 2019)."""
 
-from __future__ import annotations
-
 from pydantic import Field
 from torch import Tensor
 

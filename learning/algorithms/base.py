@@ -1,7 +1,5 @@
 """The interface of an algorithm, and the critic's fitting, which algorithms share."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """The continuous actor-critic learning automaton (van Hasselt and Wiering, 2007)."""
 
-from __future__ import annotations
-
 from torch import Tensor
 
 from learning.algorithms.base import Optimize

@@ -1,7 +1,5 @@
 """What AWR and CACLA share: weighted regression on actions replayed from the playback memory."""
 
-from __future__ import annotations
-
 import copy
 from abc import abstractmethod
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Proximal policy optimization."""
 
-from __future__ import annotations
-
 import numpy as np
 import torch
 from pydantic import Field

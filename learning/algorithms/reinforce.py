@@ -1,7 +1,5 @@
 """REINFORCE with a baseline: the shortest algorithm, and the one to copy."""
 
-from __future__ import annotations
-
 from learning.algorithms.base import Algorithm, Metrics, Optimize, mean_and_deviation
 from learning.episodes import Episodes
 

@@ -5,7 +5,6 @@ state. A reply is the weights' version (an int64 in two slots), the deviations, 
 observation: its means and its next state.
 """
 
-import logging
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from typing import Any, get_args
 import numpy as np
 import torch
 
-from env.spec import Array
+from env.spec import Array, log
 from learning.actor import Actor
 from learning.distributed.transport import MpiGroup, Tag, wait_until
 from learning.inference import Inference, LocalInference, ModelName, Reply
@@ -23,8 +22,6 @@ from learning.messages import Directive, Order, Tally
 from learning.networks.model import Architecture
 from learning.score import Score
 from learning.timing import PhaseTimer
-
-log = logging.getLogger("kinemimic")
 
 _MODELS: tuple[ModelName, ...] = get_args(ModelName)
 _WARNING_SECONDS = 10.0

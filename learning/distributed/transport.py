@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import logging
 import os
 import time
 import warnings
@@ -14,9 +13,7 @@ from typing import Any, TypeVar
 
 import psutil
 
-from env.spec import Array, InputError
-
-log = logging.getLogger("kinemimic")
+from env.spec import Array, InputError, log
 
 Value = TypeVar("Value")
 

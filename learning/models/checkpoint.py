@@ -1,16 +1,11 @@
 """A run's checkpoints: the newest, and the one before in case that is damaged."""
 
-from __future__ import annotations
-
-import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from env.spec import InputError
+from env.spec import InputError, log
 from learning.models import storage
-
-log = logging.getLogger("kinemimic")
 
 VERSION = 2
 

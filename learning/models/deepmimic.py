@@ -6,8 +6,6 @@ a = c^(1/L). With its loss scaled by (a / c)^2, SGD then moves every weight just
 DeepMimic's, at the same step size. (Scaling the last layer alone would leave the rest still.)
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import count, takewhile

@@ -1,7 +1,5 @@
 """A model as one ONNX graph that follows Unity ML-Agents' tensor contract."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

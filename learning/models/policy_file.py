@@ -1,7 +1,5 @@
 """Our policy file: a model, and the scene that it was trained in."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """The container of policies and checkpoints: versioned, checksummed, and free of code."""
 
-from __future__ import annotations
-
 import io
 import os
 import pickle

@@ -1,7 +1,5 @@
 """A model's numbers as single vectors, so that one message or copy moves them all."""
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor
 

@@ -1,7 +1,5 @@
 """The stacks of layers that networks are made of."""
 
-from __future__ import annotations
-
 from itertools import pairwise
 
 import torch

@@ -5,8 +5,6 @@ hidden units are strongly correlated, which Adam's per-weight scaling cannot und
 more than Adam's, but far less than the simulation that it saves.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import Any
 

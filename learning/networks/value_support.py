@@ -1,7 +1,5 @@
 """The fixed support of a categorical critic."""
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor, nn
 

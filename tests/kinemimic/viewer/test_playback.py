@@ -9,11 +9,12 @@ from env import kinematics
 from env.character_env import CharacterEnv
 from env.spec import InputError
 from kinemimic.cli import main
+from kinemimic.commands.play import open_source
 from kinemimic.config.policies import load_policy
 from kinemimic.policy.loader import POLICY_NAME
 from kinemimic.viewer.page import PUSH_NEWTONS
 from kinemimic.viewer.playback import ClipPlayback
-from kinemimic.viewer.run_watcher import open_source, same_scene
+from kinemimic.viewer.run_watcher import same_scene
 from kinemimic.viewer.simulation import Simulation
 from learning.models.onnx_file import CHECKSUM_KEY
 from learning.models.onnx_writer import VALUE
