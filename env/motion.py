@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
@@ -23,6 +23,27 @@ _CLIP = np.dtype(
 )
 
 
+class Source(TypedDict):
+    """The take that a clip was imported from, in plain JSON types.
+
+    Clip time `t` shows the take's time `start + speed * t`. A point `p` of the take's world, in its
+    own units and axes, is then at `scale * rotate(rotation, p) + translation + travel * t` in the
+    clip's. Repairs, such as levelling a floor that drifts, move the body a little from there.
+    """
+
+    version: int
+    file: str  # its name, without folders
+    sha256: str  # of the file's bytes, in hexadecimal
+    animation: str  # which of a glTF file's; "" for BVH
+    start: float  # seconds after the take's first frame
+    speed: float  # the take's seconds to one of the clip's
+    rotation: list[float]  # w, x, y, z
+    scale: float  # metres to one unit of the take
+    translation: list[float]  # m
+    travel: list[float]  # m/s that were added to a take made on the spot; else zeros
+    joint_map: dict[str, str]  # the take's joint for each of the character's
+
+
 @dataclass(frozen=True, eq=False)
 class Clip:
     """Poses of one character over time."""
@@ -33,6 +54,7 @@ class Clip:
     loops: bool
     weight: float = 1.0  # its share of the draws from a dataset
     fall_bodies: tuple[int, ...] | None = None  # its own, in a dataset whose clips differ in them
+    source: Source | None = None  # of an imported clip
 
     @property
     def times(self) -> Array:

@@ -4,21 +4,40 @@ import json
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 import numpy as np
-from pydantic import Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from env.character import Character
 from env.clip_repairs import repair
 from env.formats.character_file import AnyCase, Entry, Warn, parse
 from env.formats.files import read_json, read_text, refuse_other_formats, write_file
-from env.motion import Clip
+from env.motion import Clip, Source
 from env.spec import InputError, log
 
 MAX_FRAMES = 500_000  # of a clip, and of all a dataset's clips together
 MAX_CLIPS = 10_000
 _MAX_NUMBER = 1e9  # in a frame; squares of far larger ones overflow
+SOURCE_VERSION = 1
+
+
+class _Source(BaseModel):
+    """`Source`, as a file must hold it. DeepMimic passes over the key."""
+
+    model_config = ConfigDict(allow_inf_nan=False, defer_build=True)
+
+    version: int = Field(ge=1, le=SOURCE_VERSION)
+    file: str
+    sha256: str
+    animation: str = ""
+    start: float = Field(ge=0)
+    speed: float = Field(gt=0)
+    rotation: list[float] = Field(min_length=4, max_length=4)
+    scale: float = Field(gt=0)
+    translation: list[float] = Field(min_length=3, max_length=3)
+    travel: list[float] = Field(min_length=3, max_length=3)
+    joint_map: dict[str, str]
 
 
 class _MotionFile(Entry):
@@ -28,6 +47,7 @@ class _MotionFile(Entry):
     })  # fmt: skip
 
     loop: Annotated[Literal["none", "wrap"], AnyCase] = "none"
+    source: _Source | None = None
     frames: list[Annotated[list[float], Field(fail_fast=True)]] = Field(
         max_length=MAX_FRAMES, fail_fast=True
     )
@@ -83,7 +103,8 @@ def write_clip(path: Path, clip: Clip) -> None:
     frames = np.column_stack([clip.durations.round(12), clip.poses.round(6)]).tolist()
     rows = ",\n".join(json.dumps(frame) for frame in frames)
     loop = "wrap" if clip.loops else "none"
-    write_file(path, f'{{\n"Loop": "{loop}",\n"Frames": [\n{rows}\n]\n}}\n'.encode())
+    source = f'"Source": {json.dumps(clip.source)},\n' if clip.source else ""
+    write_file(path, f'{{\n"Loop": "{loop}",\n{source}"Frames": [\n{rows}\n]\n}}\n'.encode())
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -130,7 +151,9 @@ def _clip(path: Path, content: dict[str, Any], character: Character, warn: Warn)
         index = np.argwhere(norms < 1e-6)[0, 0]
         raise InputError(f"{path}: Frames[{index}] has a zero quaternion; no rotation is 1 0 0 0")
     poses[:, character.quaternion_columns] /= norms
-    clip, notices = repair(character, Clip(path.stem, durations, poses, file.loop == "wrap"))
+    source = cast(Source, file.source.model_dump()) if file.source else None
+    clip = Clip(path.stem, durations, poses, file.loop == "wrap", source=source)
+    clip, notices = repair(character, clip)
     for notice in notices:
         warn(f"{path}: {notice}")
     return clip

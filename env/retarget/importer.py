@@ -1,20 +1,22 @@
 """From a BVH file to a clip: the steps in order, and the record of what each did."""
 
+import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from env import rotation
 from env.character import Character
 from env.formats.bvh import Take, read_bvh
-from env.formats.motion_file import MAX_FRAMES
-from env.motion import Clip
+from env.formats.motion_file import MAX_FRAMES, SOURCE_VERSION
+from env.motion import Clip, Source
 from env.retarget import cleaning, flight, ground, loops
-from env.retarget.geometry import HORIZONTAL, RATE, UP, length
-from env.retarget.landmarks import Landmarks, find_landmarks
+from env.retarget.geometry import HORIZONTAL, RATE, UP, length, rotations
+from env.retarget.landmarks import AXES, Landmarks, find_landmarks
 from env.retarget.overlap import separate_limbs
 from env.retarget.own_skeleton import own_poses
 from env.retarget.posing import fit_poses
@@ -72,12 +74,12 @@ class _Capture:
 def import_take(path: Path, humanoid: Character, options: Options) -> Imported:
     take, rig = read_bvh(path), Rig(humanoid)
     try:
-        if copied := _copy(path.stem, take, rig, options):
+        if copied := _copy(path, take, rig, options):
             return copied
         repairs: _Repairs = {}
         capture = _capture(take, rig, options, repairs)
         del take  # most of a long take's memory
-        return _fit(path.stem, capture, rig, options, repairs)
+        return _fit(path, capture, rig, options, repairs)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
@@ -94,7 +96,7 @@ def _range(take: Take, options: Options, first_frame: int = 0) -> tuple[float, f
     return start, end
 
 
-def _copy(name: str, take: Take, rig: Rig, options: Options) -> Imported | None:
+def _copy(path: Path, take: Take, rig: Rig, options: Options) -> Imported | None:
     """A take on the humanoid's own skeleton, frame for frame."""
     is_plain = (
         not options.joint_map and options.up_axis in ("auto", "y") and options.speed in (None, 1)
@@ -108,22 +110,23 @@ def _copy(name: str, take: Take, rig: Rig, options: Options) -> Imported | None:
     if len(poses) < 2 or (options.loop == "wrap" and not closes):
         return None
     clip = Clip(
-        name, np.full(len(poses), take.frame_time), poses, closes and options.loop != "none"
+        path.stem, np.full(len(poses), take.frame_time), poses, closes and options.loop != "none"
     )
     source = rig.forward(poses).joint_positions[:, [rig.index[role] for role in LIMB_ROLES]]
     repairs = [Repair("copied", "none: the take is on the humanoid's own skeleton, and was copied")]
     times, joint_map = first * take.frame_time + clip.times, {role: role for role in ROLES}
+    clip = _with_source(clip, path, times, joint_map, 1.0, Rotation.identity(), np.zeros((2, 3)))
     return Imported(clip, source, times, joint_map, 1.0, "y", repairs, measure(rig, clip, source))
 
 
-def _fit(name: str, capture: _Capture, rig: Rig, options: Options, repairs: _Repairs) -> Imported:
-    poses, source, times, drafted = _draft(rig, capture, options.speed or 1.0)
+def _fit(path: Path, capture: _Capture, rig: Rig, options: Options, repairs: _Repairs) -> Imported:
+    poses, source, times, floor, drafted = _draft(rig, capture, options.speed or 1.0)
     if options.speed is None and (speed := flight.natural_speed(rig, poses)) != 1:
         repairs["speed"] = (
             f"the take's jumps fall {speed**-2:.1f} times as fast as gravity allows, so it is "
             f"played at {speed} of its speed; --speed 1 keeps its timing"
         )
-        poses, source, times, drafted = _draft(rig, capture, speed)
+        poses, source, times, floor, drafted = _draft(rig, capture, speed)
     repairs |= drafted
 
     shift = flight.ballistic_shift(rig, poses)
@@ -147,10 +150,41 @@ def _fit(name: str, capture: _Capture, rig: Rig, options: Options, repairs: _Rep
     poses[:, :3] = rotation.rotate(unturn, poses[:, :3] - origin)
     poses[:, 3:7] = rotation.multiply(unturn, poses[:, 3:7])
     source = rotation.rotate(unturn, source - origin)
-    clip = Clip(name, np.full(len(poses), 1 / RATE), poses, loops=cycle is not None)
+    clip = Clip(path.stem, np.full(len(poses), 1 / RATE), poses, loops=cycle is not None)
+    turn = rotations(unturn) * Rotation.align_vectors(UP, AXES[capture.up_axis])[0]
+    shifts = rotation.rotate(unturn, (floor[cycle] if cycle else floor) - origin)
+    clip = _with_source(clip, path, times, capture.joint_map, capture.scale, turn, shifts)
     found = capture.joint_map, capture.scale, capture.up_axis
     made = [Repair(*each) for each in repairs.items()]
     return Imported(clip, source, times, *found, made, measure(rig, clip, source))
+
+
+def _with_source(
+    clip: Clip,
+    path: Path,
+    times: Array,
+    joint_map: dict[str, str],
+    scale: float,
+    turn: Rotation,
+    shifts: Array,
+) -> Clip:
+    """`shifts` (frames, 3) is what was added to the take's turned and scaled points."""
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    source = Source(
+        version=SOURCE_VERSION,
+        file=path.name,
+        sha256=digest,
+        animation="",
+        start=float(times[0]),
+        speed=float(times[-1] - times[0]) / clip.seconds,
+        rotation=turn.as_quat(scalar_first=True).tolist(),
+        scale=scale,
+        translation=(shifts[0] * HORIZONTAL + shifts[:, 1].mean() * UP).tolist(),
+        travel=((shifts[-1] - shifts[0]) * HORIZONTAL / clip.seconds).tolist(),
+        joint_map=joint_map,
+    )
+    return replace(clip, source=source)
 
 
 def _capture(take: Take, rig: Rig, options: Options, repairs: _Repairs) -> _Capture:
@@ -174,8 +208,10 @@ def _capture(take: Take, rig: Rig, options: Options, repairs: _Repairs) -> _Capt
     return _Capture(marks, rate, dropped / rate, start, end, joint_map, scale, up_axis)
 
 
-def _draft(rig: Rig, capture: _Capture, speed: float) -> tuple[Array, Array, Array, _Repairs]:
-    """The take on the humanoid and on the floor: poses, then `Imported`'s source and times."""
+def _draft(
+    rig: Rig, capture: _Capture, speed: float
+) -> tuple[Array, Array, Array, Array, _Repairs]:
+    """The take on the humanoid and on the floor: poses, source, times and the floor's shift."""
     count = int((capture.end - capture.start) * RATE / speed + 0.01) + 1
     if not _SHORTEST_SECONDS * RATE < count <= MAX_FRAMES:
         raise InputError(
@@ -193,7 +229,7 @@ def _draft(rig: Rig, capture: _Capture, speed: float) -> tuple[Array, Array, Arr
     shift = _onto_floor(rig, poses, repairs)
     poses[:, :3] += shift
     source = np.stack([marks[role] + shift for role in LIMB_ROLES], axis=1)
-    return poses, source, times, repairs
+    return poses, source, times, shift, repairs
 
 
 def _onto_floor(rig: Rig, poses: Array, repairs: _Repairs) -> Array:

@@ -1,3 +1,4 @@
+import hashlib
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ from scipy.spatial.transform import Rotation
 from env import kinematics, rotation
 from env.clip_checks import check_clip, ground_contacts
 from env.formats.bvh_writer import write_bvh
+from env.formats.motion_file import read_clip, write_clip
 from env.motion import Clip
 from env.retarget.importer import Options, import_take
 from env.retarget.quality import measure
@@ -218,6 +220,25 @@ def test_a_doubtful_up_axis_is_asked_for(humanoid, fit):
     with pytest.raises(InputError, match="--up_axis"):
         fit(poses)
     assert fit(poses, Options(up_axis="y")).clip.poses[:, 1].max() < 0.15
+
+
+@pytest.mark.parametrize("loop", ["none", "wrap"])
+def test_a_clip_file_says_where_its_take_was(tmp_path, humanoid, walking, loop):
+    poses = walking(3)
+    poses[:, :3] += (4, 0.5, -2)
+    world = Rotation.from_euler("yx", [50, 90], degrees=True)
+    truth = write_take(tmp_path / "a.bvh", humanoid, poses, Style(world=world, scale=39.37))
+    imported = import_take(tmp_path / "a.bvh", humanoid, Options(loop, start=0.5, speed=0.5))
+    write_clip(tmp_path / "a.txt", imported.clip)
+    clip = read_clip(tmp_path / "a.txt", humanoid)
+    source = clip.source
+    digest = hashlib.sha256((tmp_path / "a.bvh").read_bytes()).hexdigest()
+    assert (source["file"], source["sha256"]) == ("a.bvh", digest)
+    frames = (60 * (source["start"] + source["speed"] * clip.times)).round().astype(int)
+    turn = Rotation.from_quat(source["rotation"], scalar_first=True)
+    knees = source["scale"] * turn.apply(truth[source["joint_map"]["left_knee"]][frames])
+    ours = kinematics.forward(humanoid, clip.poses).joint_positions[:, 10]
+    assert np.linalg.norm(knees + source["translation"] - ours, axis=1).mean() < 0.03
 
 
 def test_start_and_end(fit, walking):
