@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from env.formats.files import read_text, refuse_other_formats
-from env.spec import Array, InputError
+from env.spec import Array, InputError, log
 
 MAX_JOINTS = 1000
 MAX_DEPTH = 64
@@ -17,6 +17,8 @@ MAX_JOINT_FRAMES = 25_000_000  # joints times frames
 MAX_SECONDS = 3600
 _MAX_HEADER_CHARACTERS = 2**21
 _AGAIN = "export the take again as BVH"
+_CHANNELS = [axis + kind for kind in ("position", "rotation", "scale") for axis in "XYZ"]
+_RUN_TOGETHER = re.compile(r"(?<=[\d.])-")  # columns of a fixed width leave no room for a space
 
 _NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?(?![^\s{}])"
 # Each statement's pattern, and those that may follow it.
@@ -26,7 +28,7 @@ _GRAMMAR = {
     "JOINT": (r"joint[ \t]+([^{\n]+)", ("{",)),
     "End Site": (r"end[ \t]+site[^{\n]*", ("{",)),
     "{": (r"\{", ("OFFSET",)),
-    "OFFSET": (rf"offset((?:\s+{_NUMBER}){{3}})", ("CHANNELS",)),
+    "OFFSET": (rf"offset((?:\s+{_NUMBER}){{3}})", ("CHANNELS", "JOINT", "End Site", "}")),
     "CHANNELS": (r"channels\s+(\d{1,3}(?:\s+[xyz]\w+)*)", ("JOINT", "End Site", "}")),
     "}": (r"\}", ("JOINT", "End Site", "}")),
     "MOTION": (r"motion", ("Frames:",)),
@@ -47,8 +49,9 @@ class Take:
     offsets: Array  # (nodes, 3)
     translations: Array  # (frames, joints, 3) in the parent's frame
     angles: Array  # (frames, joints, 3) degrees, in channel order
-    orders: list[str]  # per joint, such as "ZXY"
+    orders: list[str]  # per joint, such as "ZXY"; axes without a channel come last, at 0
     frame_time: float
+    channels: list[list[str]] = field(default_factory=list)  # per joint, as a BVH file lists them
 
     @property
     def frame_count(self) -> int:
@@ -105,22 +108,37 @@ def read_bvh(path: Path) -> Take:
     text = read_text(path)
     joints, ends, frame_count, frame_time, start = _read_header(path, text[:_MAX_HEADER_CHARACTERS])
     widths = [len(joint.channels) for joint in joints]
-    values = _read_frames(path, text, start, frame_count, sum(widths))
+    most = min(MAX_JOINT_FRAMES // len(joints), int(MAX_SECONDS / frame_time) + 2)
+    values = _read_frames(path, text, start, frame_count, sum(widths), most)
     del text  # as large as all the arrays together
-    translations, angles = (np.empty((frame_count, len(joints), 3)) for _ in range(2))
+    translations, angles = (np.zeros((len(values), len(joints), 3)) for _ in range(2))
+    orders, scaled = [], []
     for index, own in enumerate(np.hsplit(values, np.cumsum(widths)[:-1])):
-        positions = own[:, np.argsort(joints[index].channels[:-3])]  # x, y, z; or no columns
+        joint = joints[index]
+        positions, turns, scales = (
+            {name[0]: own[:, at] for at, name in enumerate(joint.channels) if name[1:] == kind}
+            for kind in ("position", "rotation", "scale")
+        )
         # Position channels replace a joint's offset, but some exporters leave a bone's at zero.
-        translations[:, index] = positions if positions.any() else joints[index].offset
-        angles[:, index] = own[:, -3:]
+        translations[:, index] = joint.offset
+        if any(track.any() for track in positions.values()):
+            for axis, track in positions.items():
+                translations[:, index, "XYZ".index(axis)] = track
+        for at, track in enumerate(turns.values()):
+            angles[:, index, at] = track
+        orders.append("".join(dict.fromkeys([*turns, *"XYZ"])))
+        scaled += [joint.name] * any(np.abs(track - 1).max() > 0.01 for track in scales.values())
+    if scaled:
+        log.warning("%s: the scale channels of %.200s are passed over", path, ", ".join(scaled))
     return Take(
         names=[node.name for node in joints + ends],
         parents=[node.parent for node in joints + ends],
         offsets=np.array([node.offset for node in joints + ends]),
         translations=translations,
         angles=angles,
-        orders=["".join(channel[0] for channel in joint.channels[-3:]) for joint in joints],
+        orders=orders,
         frame_time=frame_time,
+        channels=[joint.channels for joint in joints],
     )
 
 
@@ -191,6 +209,8 @@ def _read_header(path: Path, text: str) -> tuple[list[_Node], list[_Node], int, 
                     f"to {most}; export a range of that length"
                 )
     frame_time = float(value)  # the last statement's
+    if not any(joint.channels for joint in joints):
+        raise InputError(f"{path}: no joint has CHANNELS, so nothing moves; {_AGAIN}")
     if not 1e-4 <= frame_time <= 0.5:
         raise InputError(
             f"{place}: Frame Time is {value}, but must be the seconds between two frames, "
@@ -203,12 +223,10 @@ def _read_header(path: Path, text: str) -> tuple[list[_Node], list[_Node], int, 
 
 def _channels(place: str, value: str) -> list[str]:
     count, *channels = value.title().split()
-    groups = [sorted(channels[:-3]), sorted(channels[-3:])]
-    positions, rotations = ([axis + kind for axis in "XYZ"] for kind in ("position", "rotation"))
-    if int(count) != len(channels) or groups not in ([[], rotations], [positions, rotations]):
+    if not int(count) == len(channels) == len(set(channels) & set(_CHANNELS)):
         raise InputError(
-            f"{place}: CHANNELS must be 3 rotations, or 3 positions and then 3 rotations; "
-            f"open the file in Blender and {_AGAIN}"
+            f"{place}: CHANNELS must be a count and then that many of {', '.join(_CHANNELS)}, "
+            f"each once; correct it, or {_AGAIN}"
         )
     return channels
 
@@ -224,27 +242,31 @@ def _numbers(place: str, words: list[str]) -> Array:
     raise InputError(f"{place}: {cause}; correct it, or {_AGAIN}")
 
 
-def _read_frames(path: Path, text: str, at: int, frame_count: int, width: int) -> Array:
-    """(frames, channels) from the rows of `text` that follow `at`."""
-    values, line, count = np.empty((frame_count, width)), text.count("\n", 0, at) + 1, 0
-    for row in re.compile(r"\S[^\n]*").finditer(text, at):
-        line, at, count = line + text.count("\n", at, row.start()), row.end(), count + 1
+def _read_frames(path: Path, text: str, at: int, frame_count: int, width: int, most: int) -> Array:
+    """(frames, channels) from the rows of `text` that follow `at`, of which `most` may."""
+    rows, line = [], text.count("\n", 0, at) + 1
+    for row in re.compile(r"[^\s\0\x1a][^\n]*").finditer(text, at):  # old tools pad the end
+        line, at = line + text.count("\n", at, row.start()), row.end()
         words = row[0].split(maxsplit=width)
+        if len(words) < width:
+            words = _RUN_TOGETHER.sub(" -", row[0]).split(maxsplit=width)
         if len(words) != width:
             found = len(words) if len(words) < width else "more"
             raise InputError(
                 f"{path}, line {line}: the skeleton has {width} channels, but this "
                 f"frame has {found}; the file is truncated or damaged: {_AGAIN}"
             )
-        if count > frame_count:
+        if len(rows) == most:
             raise InputError(
-                f"{path}, line {line}: more frames follow than the {frame_count} that "
-                f"Frames gives; correct that number, or {_AGAIN}"
+                f"{path}, line {line}: more frames follow than the {frame_count} that Frames "
+                f"gives, and than the limit of {most}; export a part of the take"
             )
-        values[count - 1] = _numbers(f"{path}, line {line}", words)
-    if count < frame_count:
+        rows.append(_numbers(f"{path}, line {line}", words))
+    if len(rows) < frame_count:
         raise InputError(
-            f"{path}: Frames is {frame_count}, but the file ends after {count}; it is "
+            f"{path}: Frames is {frame_count}, but the file ends after {len(rows)}; it is "
             f"truncated: {_AGAIN}, or correct that number"
         )
-    return values
+    if len(rows) > frame_count:
+        log.warning("%s: Frames is %d, but %d follow; all are read", path, frame_count, len(rows))
+    return np.array(rows)

@@ -70,6 +70,36 @@ def test_joint_positions_with_any_channels(tmp_path, humanoid, stock_clip, seed)
         np.testing.assert_allclose(positions[take.names.index(name)], track, atol=1e-3)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_any_subset_of_channels_in_any_order(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    names = [axis + kind for axis in "XYZ" for kind in ("position", "rotation", "scale")]
+    text, row, place, turn = "HIERARCHY\n", [], np.zeros(3), np.eye(3)
+    for depth, count in enumerate(rng.permutation([0, 1, 3, 6, 9])):
+        channels, offset = rng.permutation(names)[:count], rng.integers(-9, 9, 3).astype(float)
+        text += f"{'JOINT' if depth else 'ROOT'} j{depth} {{ OFFSET {' '.join(map(str, offset))}\n"
+        text += f"CHANNELS {count} {' '.join(channels)}\n" * bool(count or seed % 2)
+        own = np.eye(3)
+        for name in channels:
+            axis = "XYZ".index(name[0])
+            row.append(1 if "scale" in name else rng.integers(1, 90))
+            if "position" in name:
+                offset[axis] = row[-1]
+            elif "rotation" in name:
+                own = own @ Rotation.from_rotvec(np.eye(3)[axis] * row[-1], True).as_matrix()
+        place, turn = place + turn @ offset, turn @ own
+    text += "}\n" * 5 + "MOTION\nFrames: 2\nFrame Time: 0.1\n"
+    positions, turns = read(tmp_path, text + f"{' '.join(map(str, row))}\n" * 2).forward([4])
+    np.testing.assert_allclose(positions[4][1], place, atol=1e-9)
+    np.testing.assert_allclose(turns[4][1].as_matrix(), turn, atol=1e-9)
+
+
+def test_extra_rows_and_joined_numbers_are_read(tmp_path, caplog):
+    take = read(tmp_path, SMALL + "1-2.-3e-1 0 0 0 0 0 0\n")
+    np.testing.assert_array_equal(take.translations[2, 0], (1, -2, -0.3))
+    assert "Frames is 2, but 3 follow" in caplog.text
+
+
 def test_a_file_cut_anywhere_is_refused(tmp_path):
     for length in range(len(SMALL) - 2):
         with pytest.raises(InputError, match=r"take\.bvh"):
@@ -81,7 +111,7 @@ def test_a_file_cut_anywhere_is_refused(tmp_path):
     [
         ("Frames: 2", "Frames: 3", "Frames is 3, but the file ends after 2"),
         ("Frames: 2", "Frames: 99999999999", "line 17: Frames is 99999999999"),
-        ("90 0 0\n", "90 0 0\n0 0 0 0 0 0 0 0 0\n", "line 21: more frames follow than the 2"),
+        ("0.04\n", "0.5\n" + "0 0 0 0 0 0 0 0 0\n" * 7300, "than the limit of 7202"),
         ("0.04", "0", "line 18: Frame Time is 0"),
         ("0.04", "30", "line 18: Frame Time is 30"),
         ("0.04", "0,04", "line 18: expected Frame Time"),
@@ -89,7 +119,8 @@ def test_a_file_cut_anywhere_is_refused(tmp_path):
         ("3 90", "3 9,5", "line 20: .*'9,5'"),
         ("3 90", "3 90 1", "line 20: the skeleton has 9 channels"),
         ("10 0 0", "1e999 0 0", "line 8: a value is"),
-        ("3 Zrotation Xrotation Yrotation", "1 Zrotation", "line 9: CHANNELS must be"),
+        ("3 Zrotation Xrotation Yrotation", "2 Zrotation", "line 9: CHANNELS must be"),
+        ("3 Zrotation Xrotation", "3 Yrotation Xrotation", "line 9: CHANNELS must be"),
         ("}\nMOTION", "}\nROOT Other\n{", "line 16: a second skeleton"),
         ("HIERARCHY", "; FBX 7.4.0 project file", "not a BVH file"),
     ],
