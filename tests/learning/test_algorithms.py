@@ -55,10 +55,15 @@ def test_each_solves_a_toy_task_and_resumes(name):
 
 
 def test_each_solves_it_on_two_ranks():
+    def budgeted(case):
+        is_off_policy = case.get("agent", {}).get("algorithm") in ("awr", "cacla")
+        budget = {"max_samples": 16_384 if is_off_policy else 8192, "num_envs": 32}
+        return case | {"run": case.get("run", {}) | budget}
+
     served = CASES["recurrent"] | {"run": {"inference": "server"}}
     cases = CASES | {"recurrent, served": served}
-    longer = [c | {"run": c.get("run", {}) | {"max_samples": 16_384}} for c in cases.values()]
-    done = python("-m", "mpi4py", "-m", "tests.toy", json.dumps(longer), ranks=2)
+    work = json.dumps([budgeted(case) for case in cases.values()])
+    done = python("-m", "mpi4py", "-m", "tests.toy", work, ranks=2)
     assert done.returncode == 0, done.stderr
     scores = dict(zip(cases, (each["score"] for each in json.loads(done.stdout)), strict=True))
     assert min(scores.values()) > 0.9, scores
