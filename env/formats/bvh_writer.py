@@ -1,4 +1,4 @@
-"""Writing a clip as BVH: metres, Y up, the character's own joints."""
+"""Writing BVH: a clip on the character's own joints, or new frames for another file's."""
 
 import io
 import warnings
@@ -20,26 +20,32 @@ _MAX_RATE = 240  # Hz, for a clip whose frames must be evened out
 
 
 def write_bvh(path: Path, character: Character, clip: Clip) -> None:
-    """BVH has one frame time, so a clip with uneven frames is resampled over the same duration."""
+    """Metres, Y up. BVH has one frame time, so uneven frames are resampled over the same length."""
     poses = _even_poses(character, clip)
     order: list[int] = []
-    hierarchy = list(_joint_lines(character, plain_names(character), 0, order))
-    quaternions = local_rotations(character, poses)[:, order].reshape(-1, 4)
-    with warnings.catch_warnings(action="ignore"):  # at gimbal lock, any of the answers is right
-        angles = Rotation.from_quat(quaternions, scalar_first=True).as_euler("ZXY", degrees=True)
-    angles = np.unwrap(angles.reshape(len(poses), -1), period=360, axis=0)
-    frame_time = clip.seconds / (len(poses) - 1)
-    header = [
-        "HIERARCHY",
-        *hierarchy,
-        "MOTION",
-        f"Frames: {len(poses)}",
-        f"Frame Time: {frame_time:.9f}",
-    ]
+    lines = ["HIERARCHY", *_joint_lines(character, plain_names(character), 0, order), ""]
+    turns = local_rotations(character, poses)
+    rows = np.hstack([poses[:, :3], *(euler_angles(turns[:, joint], "ZXY") for joint in order)])
+    write_frames(path, "\n".join(lines), rows, clip.seconds / (len(poses) - 1))
+
+
+def write_frames(path: Path, hierarchy: str, rows: Array, frame_time: float) -> None:
+    """`hierarchy` is the text before MOTION, and `rows` is (frames, channels)."""
+    header = f"{hierarchy}MOTION\nFrames: {len(rows)}\nFrame Time: {frame_time:.9f}"
     text = io.StringIO()
-    rows = np.column_stack([poses[:, :3], angles])
-    np.savetxt(text, rows, fmt="%.6f", header="\n".join(header), comments="")
+    np.savetxt(text, rows, fmt="%.6f", header=header, comments="")
     write_file(path, text.getvalue().encode())
+
+
+def euler_angles(turns: Array, order: str) -> Array:
+    """(frames, 3) degrees for (frames, 4) wxyz, with no jumps: importers interpolate the angles."""
+    with warnings.catch_warnings(action="ignore"):  # at gimbal lock, any of the answers is right
+        angles = Rotation.from_quat(turns, scalar_first=True).as_euler(order, degrees=True)
+    twins = (angles * (1, -1, 1) + 360) % 360 - 180  # the same rotations, the other way round
+    before = np.vstack([np.zeros(3), angles[:-1]])
+    stay, swap = (np.abs((each - before + 180) % 360 - 180).sum(axis=1) for each in (angles, twins))
+    is_twin = np.cumsum(swap < stay) % 2 == 1
+    return np.unwrap(np.where(is_twin[:, None], twins, angles), period=360, axis=0)
 
 
 def _even_poses(character: Character, clip: Clip) -> Array:

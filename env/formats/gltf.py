@@ -1,8 +1,8 @@
-"""Writing a clip as binary glTF: the character's shapes, skinned to its animated skeleton."""
+"""Writing binary glTF: the character's skinned shapes in motion, or a file plus an animation."""
 
 import json
+import re
 import struct
-from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -11,34 +11,55 @@ import numpy as np
 from env import kinematics, rotation
 from env.character import Character
 from env.formats.files import write_file
+from env.formats.gltf_file import GltfFile
 from env.formats.joint_tracks import local_rotations, plain_names
 from env.motion import Clip
 from env.shapes import body_mesh
-from env.spec import Array
+from env.spec import Array, InputError
 
 _XYZW = [1, 2, 3, 0]
 _COMPONENTS = {"f": 5126, "u": 5123}  # OpenGL's FLOAT and UNSIGNED_SHORT
 _VERTICES, _INDICES = 34962, 34963  # its ARRAY_BUFFER and ELEMENT_ARRAY_BUFFER
 _TYPES = {1: "SCALAR", 3: "VEC3", 4: "VEC4", 16: "MAT4"}
+_IMAGES = {
+    rb"\x89PNG": "png",
+    rb"\xff\xd8": "jpeg",
+    rb"RIFF": "webp",
+    rb".KTX": "ktx2",
+    rb"....ftyp": "avif",
+}
+# Extensions that leave nodes, skins and the plain reading of a mesh as they are.
+_HARMLESS = re.compile(
+    r"KHR_materials_\w+|(KHR|EXT)_(texture|lights)_\w+|EXT_mesh_gpu_instancing"
+    r"|KHR_(mesh_quantization|animation_pointer|node_visibility|xmp_json_ld)"
+)
+Track = tuple[int, str, Array]  # a node, "translation" or "rotation", and (frames, 3) or wxyz
 
 
 class _Document:
     """A glTF file being built, with its one buffer."""
 
-    def __init__(self) -> None:
-        self._lists: dict[str, list[dict[str, Any]]] = defaultdict(list)
+    def __init__(self, top: dict[str, Any]) -> None:
+        self.top = top
         self._blob = bytearray()
 
     def add(self, kind: str, **fields: Any) -> int:
         """Append to a top-level list, and return the index. A field of None is left out."""
-        self._lists[kind].append({key: each for key, each in fields.items() if each is not None})
-        return len(self._lists[kind]) - 1
+        items = self.top.setdefault(kind, [])
+        items.append({key: each for key, each in fields.items() if each is not None})
+        return len(items) - 1
+
+    def append(self, data: bytes | memoryview) -> dict[str, int]:
+        """Put bytes in the buffer, and return their place as a buffer view gives it."""
+        place = {"buffer": 0, "byteOffset": len(self._blob), "byteLength": len(data)}
+        self._blob += data
+        self._blob += bytes(-len(data) % 4)
+        return place
 
     def store(self, values: Array, target: int | None = None) -> int:
         """Store (n,) or (n, width) numbers, and return their accessor's index."""
         rows = values.reshape(len(values), -1).astype("<f4" if values.dtype.kind == "f" else "<u2")
-        place = {"buffer": 0, "byteOffset": len(self._blob), "byteLength": rows.nbytes}
-        self._blob += rows.tobytes() + bytes(-rows.nbytes % 4)
+        place = self.append(rows.tobytes())
         return self.add(
             "accessors",
             bufferView=self.add("bufferViews", **place, target=target),
@@ -49,10 +70,17 @@ class _Document:
             max=rows.max(axis=0).tolist(),
         )
 
+    def animate(self, name: str, times: Array, tracks: list[Track]) -> None:
+        keys, samplers, channels = self.store(times), [], []
+        for sampler, (node, path, values) in enumerate(tracks):
+            output = self.store(values[:, _XYZW] if path == "rotation" else values)
+            samplers.append({"input": keys, "output": output})
+            channels.append({"sampler": sampler, "target": {"node": node, "path": path}})
+        self.add("animations", name=name, samplers=samplers, channels=channels)
+
     def to_bytes(self) -> bytes:
         """A 12-byte header, then a chunk of JSON and one of the buffer, each padded to 4 bytes."""
-        top = {"asset": {"generator": "Kinemimic", "version": "2.0"}, "scene": 0, **self._lists}
-        text = json.dumps(top | {"buffers": [{"byteLength": len(self._blob)}]}).encode()
+        text = json.dumps(self.top | {"buffers": [{"byteLength": len(self._blob)}]}).encode()
         chunks = (b"JSON", text + b" " * (-len(text) % 4)), (b"BIN", self._blob)
         body = b"".join(struct.pack("<I4s", len(data), kind) + data for kind, data in chunks)
         return struct.pack("<4sII", b"glTF", 2, 12 + len(body)) + body
@@ -63,11 +91,68 @@ def write_glb(path: Path, character: Character, clip: Clip) -> None:
     standing = character.rest_pose()[None]
     standing[0, 1] = -kinematics.forward(character, standing).clearances.min()
     rest = kinematics.forward(character, standing)
-    document = _Document()
+    document = _Document({"asset": {"generator": "Kinemimic", "version": "2.0"}, "scene": 0})
     _add_skeleton(document, character, rest)
     _add_shapes(document, character, rest)
-    _add_animation(document, character, clip)
+    turns = local_rotations(character, clip.poses).swapaxes(0, 1)
+    tracks = [(index, "rotation", track) for index, track in enumerate(turns)]
+    document.animate(clip.name, clip.times, [(0, "translation", clip.poses[:, :3]), *tracks])
     write_file(path, document.to_bytes())
+
+
+def check_extensions(file: GltfFile) -> None:
+    """Refuse a file that would not come through `write_with_animation` whole.
+
+    An optional extension is copied, and stays valid since nothing is renumbered. Only meshopt's
+    points into buffers, which are joined.
+    """
+    required = [name for name in file.contents.extensions_required if not _HARMLESS.fullmatch(name)]
+    meshopt = [name for name in file.contents.extensions_used if "meshopt" in name]
+    if names := ", ".join(map(repr, dict.fromkeys(required + meshopt))):
+        raise InputError(
+            f"{file.path}: needs the glTF extension {names:.300}, which Kinemimic cannot keep; "
+            "export the character again without it, and without compression"
+        )
+
+
+def write_with_animation(
+    path: Path, file: GltfFile, name: str, times: Array, tracks: list[Track]
+) -> None:
+    """All of `file`, with the files that it names packed in, and one more animation."""
+    document = _Document(dict(file.json))
+    for kind in ("accessors", "animations", "bufferViews", "images", "nodes"):
+        if kind in file.json:
+            document.top[kind] = [dict(item) for item in file.json[kind]]
+    starts = [document.append(file.buffer(at)) for at in range(len(file.contents.buffers))]
+    for index, view in enumerate(file.contents.buffer_views):
+        if start := file.item(starts, view.buffer, "buffer")["byteOffset"]:
+            document.top["bufferViews"][index] |= {
+                "buffer": 0,
+                "byteOffset": start + view.byte_offset,
+            }
+    for index, image in enumerate(file.contents.images):
+        if image.uri and not image.uri.lower().startswith("data:"):
+            _pack_image(document, document.top["images"][index], file)
+    for node in {node for node, *_ in tracks if file.contents.nodes[node].matrix}:
+        shift, turn, scale = (each[node] for each in file.transforms)  # a matrix cannot be animated
+        del document.top["nodes"][node]["matrix"]
+        parts = {"translation": shift, "rotation": turn[_XYZW], "scale": scale}
+        document.top["nodes"][node] |= {key: part.tolist() for key, part in parts.items()}
+    document.animate(name, times, tracks)
+    write_file(path, document.to_bytes())
+
+
+def _pack_image(document: _Document, image: dict[str, Any], file: GltfFile) -> None:
+    uri = image.pop("uri")
+    data = file.resource(uri)
+    kinds = [kind for start, kind in _IMAGES.items() if re.match(start, data, re.DOTALL)]
+    if not kinds:
+        raise InputError(
+            f"{file.path}: its image {uri!r:.120} is not a PNG, JPEG, WebP, KTX2 or AVIF file; "
+            "export the character again as one .glb"
+        )
+    image["bufferView"] = document.add("bufferViews", **document.append(data))
+    image["mimeType"] = f"image/{kinds[0]}"
 
 
 def _add_skeleton(document: _Document, character: Character, rest: kinematics.Kinematics) -> None:
@@ -110,14 +195,3 @@ def _add_shapes(document: _Document, character: Character, rest: kinematics.Kine
         primitives.append({"attributes": attributes, "indices": indices, "material": shade})
     mesh = document.add("meshes", name="shapes", primitives=primitives)
     document.add("scenes", nodes=[0, document.add("nodes", name="shapes", mesh=mesh, skin=0)])
-
-
-def _add_animation(document: _Document, character: Character, clip: Clip) -> None:
-    turns = local_rotations(character, clip.poses)[..., _XYZW]
-    tracks = [(0, "translation", clip.poses[:, :3])]
-    tracks += [(index, "rotation", turns[:, index]) for index in range(len(character.joints))]
-    times, samplers, channels = document.store(clip.times), [], []
-    for sampler, (node, path, values) in enumerate(tracks):
-        samplers.append({"input": times, "output": document.store(values)})
-        channels.append({"sampler": sampler, "target": {"node": node, "path": path}})
-    document.add("animations", name=clip.name, samplers=samplers, channels=channels)

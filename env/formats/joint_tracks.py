@@ -25,6 +25,10 @@ def local_rotations(character: Character, poses: Array) -> Array:
     world = kinematics.forward(character, poses).joint_rotations
     local = rotation.multiply(rotation.conjugate(world[:, character.links["parent"]]), world)
     local[:, 0] = world[:, 0]
-    flips = np.where((local[1:] * local[:-1]).sum(axis=-1, keepdims=True) < 0, -1.0, 1.0)
-    local[1:] *= np.cumprod(flips, axis=0)
-    return local
+    return without_flips(local)
+
+
+def without_flips(turns: Array) -> Array:
+    """(frames, ..., 4) with each quaternion on the side of the one before it."""
+    flips = np.where((turns[1:] * turns[:-1]).sum(axis=-1, keepdims=True) < 0, -1.0, 1.0)
+    return np.concatenate([turns[:1], turns[1:] * np.cumprod(flips, axis=0)])

@@ -10,12 +10,14 @@ from pydantic import Field
 from env.formats.files import user_path
 from env.spec import InputError, Settings, log
 from kinemimic.commands import Outcome
+from kinemimic.config.rigs import RigSettings, load_rig
 from kinemimic.config.settings import SCENE_GROUPS, FileSettings, SeedSettings
 from kinemimic.config.values import Config
 
 if TYPE_CHECKING:
     from env.character import Character
     from env.motion import Clip
+    from env.rigs.base import RigFile
 
 
 class ExportSettings(Settings):
@@ -25,9 +27,11 @@ class ExportSettings(Settings):
     """The file to write: .onnx for the policy; .bvh, .glb or .txt for motion."""
     seconds: float | None = Field(None, gt=0)
     """Length of the motion. Unset: the clip's, but at least 10 for a policy whose clip loops."""
+    fps: float | None = Field(None, ge=1, le=1000)
+    """Frames per second of the motion. Unset: its own, or the take's if --rig is that take."""
 
 
-SETTINGS = (ExportSettings, *SCENE_GROUPS)
+SETTINGS = (ExportSettings, RigSettings, *SCENE_GROUPS)
 
 
 def run(config: Config) -> Outcome:
@@ -35,18 +39,25 @@ def run(config: Config) -> Outcome:
     out = user_path(settings.out or "")
     if out.suffix.lower() not in (".onnx", ".bvh", ".glb", ".txt"):
         raise InputError("--out must name a .onnx, .bvh, .glb or .txt file")
-    named = ("motion_file", "character_files", "char_ctrl_files")
+    named = ("motion_file", "character_files", "char_ctrl_files", "rig")
     inputs = {key: config.find(key) for key in named if key in config}
     for key, path in (inputs | {"arg_file": config.arg_file}).items():
-        if path and path.resolve() == out.resolve():
+        if path and out.exists() and path.samefile(out):
             raise InputError(f"--out {out} would overwrite --{key}; choose another name")
+    if "rig" in config:
+        from env.rigs.files import output_suffix
+
+        if out.suffix.lower() != (suffix := output_suffix(inputs["rig"])):
+            raise InputError(f"--out {out}: with --rig {inputs['rig'].name}, name a {suffix} file")
     if out.suffix.lower() == ".onnx":
+        if settings.fps:
+            raise InputError("--fps is for motion; a policy runs at its own control rate")
         return _export_policy(config, out)
     if config.build(FileSettings).model_files:
-        return _export_simulation(config, out, settings.seconds)
+        return _export_simulation(config, out, settings)
     if "motion_file" not in config:
         raise InputError("there is nothing to export: give --model_files or --motion_file")
-    return _export_clip(config, out, settings.seconds)
+    return _export_clip(config, out, settings)
 
 
 def _export_policy(config: Config, out: Path) -> Outcome:
@@ -64,16 +75,19 @@ def _export_policy(config: Config, out: Path) -> Outcome:
     return Outcome(text, {"out": str(out), **sizes})
 
 
-def _export_simulation(config: Config, out: Path, seconds: float | None) -> Outcome:
+def _export_simulation(config: Config, out: Path, settings: ExportSettings) -> Outcome:
     from kinemimic.config.policies import load_policy
-    from kinemimic.evaluation.rollout import simulate
+    from kinemimic.evaluation.rollout import resample, simulate
 
     policy = load_policy(config)
-    episode = policy.scene.episode
+    character, episode = policy.scene.character, policy.scene.episode
+    rig = load_rig(config, character, policy.scene.clips[0])
     if episode.enable_rand_perturbs and episode.perturb_time_min is not None:
         log.info("The motion has random pushes; --enable_rand_perturbs false leaves them out")
-    rollout = simulate(policy, seconds, config.build(SeedSettings).rand_seed or 0)
-    outcome = _write_motion(out, policy.scene.character, rollout.clip)
+    rollout = simulate(policy, settings.seconds, config.build(SeedSettings).rand_seed or 0)
+    rate = settings.fps or (rig and rig.rate)
+    motion = resample(character, rollout.clip, rate) if rate else rollout.clip
+    outcome = _write_motion(out, character, motion, rig)
     if rollout.fell_at is not None:
         log.warning(
             "The character fell after %.2f s, and the motion shows that. Train for longer, or "
@@ -83,25 +97,35 @@ def _export_simulation(config: Config, out: Path, seconds: float | None) -> Outc
     return Outcome(outcome.text, outcome.data | {"fell_at": rollout.fell_at})
 
 
-def _export_clip(config: Config, out: Path, seconds: float | None) -> Outcome:
+def _export_clip(config: Config, out: Path, settings: ExportSettings) -> Outcome:
     from kinemimic.config.scenes import load_character, load_clips
-    from kinemimic.evaluation.rollout import replay
+    from kinemimic.evaluation.rollout import replay, resample
 
     character, path = load_character(config), config.find("motion_file")
     clip, *others = load_clips(config, character)
     if others:
         raise InputError(f"{path} is a dataset of {len(others) + 1} clips; name one of them")
-    return _write_motion(out, character, replay(character, clip, seconds) if seconds else clip)
+    rig, seconds = load_rig(config, character, clip), settings.seconds
+    if rate := settings.fps or (rig and rig.rate):
+        clip = resample(character, clip, rate, seconds)
+    elif seconds or rig:  # a rig's frames are even
+        clip = replay(character, clip, seconds or clip.seconds)
+    return _write_motion(out, character, clip, rig)
 
 
-def _write_motion(out: Path, character: Character, clip: Clip) -> Outcome:
+def _write_motion(out: Path, character: Character, clip: Clip, rig: RigFile | None) -> Outcome:
     from env.formats.bvh_writer import write_bvh
     from env.formats.gltf import write_glb
     from env.formats.motion_file import write_clip
 
-    if out.suffix.lower() == ".txt":
+    named: dict[str, str] = {}
+    if rig:
+        named = rig.write(out, clip)
+    elif out.suffix.lower() == ".txt":
         write_clip(out, clip)
     else:
         {".bvh": write_bvh, ".glb": write_glb}[out.suffix.lower()](out, character, clip)
     data = {"out": str(out), "frames": len(clip.poses), "seconds": round(clip.seconds, 6)}
-    return Outcome(f"Wrote {out}: {len(clip.poses)} frames, {clip.seconds:.2f} s", data)
+    text = f"Wrote {out}: {len(clip.poses)} frames, {clip.seconds:.2f} s"
+    text += "".join(f", as the {kind} {name!r}" for kind, name in named.items())
+    return Outcome(text, data | named)

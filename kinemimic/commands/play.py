@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 from contextlib import closing, suppress
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
@@ -14,11 +14,14 @@ from env.formats.files import user_path
 from env.settings import PhysicsSettings, TaskSettings
 from env.spec import InputError, Settings, log
 from kinemimic.commands import Outcome
+from kinemimic.config.rigs import RigSettings, load_rig
 from kinemimic.config.settings import SCENE_GROUPS, SeedSettings
 from kinemimic.config.values import Config
 
 if TYPE_CHECKING:
+    from env.character import Character
     from kinemimic.policy.policy import Policy
+    from kinemimic.viewer.figure import Figure
     from kinemimic.viewer.playback import ClipPlayback, Playback
     from kinemimic.viewer.recording import Recording
     from kinemimic.viewer.run_watcher import RunWatcher
@@ -52,7 +55,7 @@ class PlaySettings(Settings):
     """Load and check everything, step once, and write nothing."""
 
 
-SETTINGS = (PlaySettings, *SCENE_GROUPS)
+SETTINGS = (PlaySettings, RigSettings, *SCENE_GROUPS)
 
 
 def run(config: Config) -> Outcome:
@@ -68,6 +71,7 @@ def run(config: Config) -> Outcome:
 
     with closing(clip or _simulate(config, options)) as playback:
         recording = _plan_recording(settings, playback)
+        playback.figure = _load_figure(config, playback.character)
         if settings.dry_run or recording is None:
             playback.step()
             return Outcome("Dry run: everything loads, and one step ran.", {"dry_run": True})
@@ -87,6 +91,14 @@ def _load_clip(config: Config) -> ClipPlayback:
     character = load_character(config)
     clips = list(load_clips(config, character))
     return ClipPlayback(character, clips, 1 / config.build(PhysicsSettings).control_rate)
+
+
+def _load_figure(config: Config, character: Character) -> Figure | None:
+    if rig := load_rig(config, character):
+        from kinemimic.viewer.figure import Figure
+
+        return Figure(rig)
+    return None
 
 
 def _simulate(config: Config, options: tuple[bool, float, int]) -> Playback:
@@ -137,6 +149,11 @@ def _view(
     from kinemimic.viewer.server import serving
 
     policy, watcher = (None, None) if clip else open_source(config)
+    figure_for = cache(partial(_load_figure, config))
+    if clip:
+        clip.figure = figure_for(clip.character)
+    elif policy:
+        figure_for(policy.scene.character)  # a bad rig is refused before there is a page
     with serving(settings.host, settings.port) as server, suppress(KeyboardInterrupt):
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         url = f"http://{host}:{server.get_port()}"
@@ -145,5 +162,5 @@ def _view(
         if clip:
             live.show_clip(server, clip, deadline)
         else:
-            live.show_policies(server, policy, watcher, options, deadline)
+            live.show_policies(server, policy, watcher, options, deadline, figure_for)
     return Outcome(data={"url": url})

@@ -63,10 +63,29 @@ def simulate(policy: Policy, seconds: float | None, seed: int = 0) -> Rollout:
 def replay(character: Character, clip: Clip, seconds: float) -> Clip:
     """The clip at about its own frame rate: cut short, repeated, or held at its end."""
     steps = _count_steps(seconds, float(np.median(clip.durations[:-1])))
+    return _sample(character, clip, np.linspace(0, seconds, steps + 1), seconds / steps)
+
+
+def resample(character: Character, clip: Clip, rate: float, seconds: float | None = None) -> Clip:
+    """The clip, or `seconds` of it as in `replay`, at exactly `rate` frames a second.
+
+    What is left after the last whole frame is dropped. But one cycle of a loop must close, so it
+    is stretched to the nearest number of frames.
+    """
+    span, is_cycle = seconds or clip.seconds, clip.loops and not seconds
+    if span * rate > MAX_FRAMES - 1:
+        raise InputError(f"{span:g} s at --fps {rate:g} is past the limit of {MAX_FRAMES} frames")
+    steps = max(round(span * rate) if is_cycle else int(span * rate + 0.01), 1)
+    times = np.linspace(0, span, steps + 1) if is_cycle else np.arange(steps + 1) / rate
+    even = _sample(character, replace(clip, loops=clip.loops and not is_cycle), times, 1 / rate)
+    return replace(even, loops=is_cycle)
+
+
+def _sample(character: Character, clip: Clip, times: Array, step_seconds: float) -> Clip:
     motions = Motions(character, [replace(clip, weight=1.0)])
-    poses, _ = motions.sample(np.zeros(steps + 1, int), np.linspace(0, seconds, steps + 1))
+    poses, _ = motions.sample(np.zeros(len(times), int), times)
     poses[:, [0, 2]] += clip.poses[0, [0, 2]]
-    return _even_clip(clip.name, poses, seconds / steps)
+    return _even_clip(clip.name, poses, step_seconds)
 
 
 def _count_steps(seconds: float, step_seconds: float) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import TYPE_CHECKING
 
@@ -15,7 +15,9 @@ from kinemimic.viewer.page import ClipPage, PolicyChoice, PolicyPage
 from kinemimic.viewer.playback import ClipPlayback
 
 if TYPE_CHECKING:
+    from env.character import Character
     from kinemimic.policy.policy import Policy
+    from kinemimic.viewer.figure import Figure
     from kinemimic.viewer.run_watcher import RunWatcher
 
 
@@ -48,6 +50,7 @@ def show_policies(
     watcher: RunWatcher | None,
     options: tuple[bool, float, int],
     deadline: float,
+    figure_for: Callable[[Character], Figure | None] = lambda _: None,
 ) -> None:
     """Play `policy`, then each that `watcher` finds. `options` are those of `Simulation`."""
     from kinemimic.viewer.run_watcher import same_scene
@@ -65,6 +68,7 @@ def show_policies(
             policy = watcher.poll()
     while policy:
         with closing(Simulation(policy, *options)) as simulation:
+            simulation.figure = figure_for(simulation.character)
             page, policy = PolicyPage(server, simulation, watcher), None
             for count, seconds in enumerate(ticks(server, deadline)):
                 page.tick(seconds)

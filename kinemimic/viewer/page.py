@@ -34,7 +34,7 @@ class Page(ABC):
         panel.clear(server)
         self._gui = gui = server.gui
         self._playback = playback
-        self._viewport = Viewport(server, playback.character)
+        self._viewport = Viewport(server, playback.character, playback.figure)
         self._requests: deque[Callable[[], None]] = deque()
         self._since_panel = math.inf
 
@@ -142,7 +142,7 @@ class PolicyPage(Page):
             "reference clip": appearance.GHOST,
             "goal": appearance.MARKER,
         }
-        shown = True, self._ghost.visible, self._goal
+        shown = not simulation.figure, self._ghost.visible, self._goal
         self._legend.content = panel.legend(dict(compress(colors.items(), shown)))
         self._deterministic = gui.add_checkbox("Deterministic", simulation.deterministic)
         hottest = max(3.0, simulation.temperature)

@@ -3,12 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from env.character import Character
 from env.motion import Clip, Motions
 from env.spec import Array
+
+if TYPE_CHECKING:
+    from kinemimic.viewer.figure import Figure
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,7 @@ class Playback(ABC):
     character: Character
     clips: Sequence[Clip]
     step_seconds: float
+    figure: "Figure | None" = None  # drawn in place of the character
 
     @abstractmethod
     def advance(self, seconds: float) -> Frame:

@@ -54,7 +54,7 @@ class Recording:
 
 
 def _pictures(recording: Recording, playback: Playback) -> Iterator[Array]:
-    renderer = Renderer(playback.character, *recording.size)
+    renderer = Renderer(playback.character, *recording.size, playback.figure)
     for frame in playback.frames(recording.frames, recording.rate):
         yield renderer.render(frame.pose, frame.reference_pose, frame.marker)
 
@@ -106,7 +106,8 @@ def _page(recording: Recording, playback: Playback) -> bytes:
     from kinemimic.viewer.viewport import Viewport
 
     with serving("127.0.0.1", 0) as server:  # viser records only what passes through a server
-        viewport, serializer = Viewport(server, playback.character), server.get_scene_serializer()
+        viewport = Viewport(server, playback.character, playback.figure)
+        serializer = server.get_scene_serializer()
         for frame in playback.frames(recording.frames, recording.rate):
             viewport.show(frame)
             serializer.insert_sleep(1 / recording.rate)

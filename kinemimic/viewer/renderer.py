@@ -1,7 +1,7 @@
 """Pictures of a character with no display, GPU or simulator: a small ray marcher on its shapes."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numba
 import numpy as np
@@ -13,6 +13,9 @@ from env.character import BOX, CYLINDER, SPHERE, Character
 from env.compiling import CAN_CACHE, stage
 from env.spec import Array
 from kinemimic.viewer import appearance
+
+if TYPE_CHECKING:
+    from kinemimic.viewer.figure import Figure
 
 _OVERSAMPLING = 2  # rays per pixel, each way
 _DISTANCE = 3.0  # of the camera, in statures
@@ -38,7 +41,15 @@ _GHOST_OPACITY = appearance.GHOST_OPACITY
 class Renderer:
     """Draws poses from a camera that follows the character. A picture depends on its pose alone."""
 
-    def __init__(self, character: Character, width: int = 480, height: int = 360) -> None:
+    def __init__(
+        self,
+        character: Character,
+        width: int = 480,
+        height: int = 360,
+        figure: "Figure | None" = None,
+    ) -> None:
+        """`figure` is drawn in place of the character's shapes."""
+        self._figure = figure
         self.character, self.width, self.height = character, width, height
         self._stature = appearance.stature(character)
         self._solids = solids = np.zeros((2, len(character.joints)), _SOLID)  # character, ghost
@@ -62,6 +73,7 @@ class Renderer:
         state = kinematics.forward(self.character, poses)
         solids = self._solids[: len(poses)]
         solids["position"], solids["rotation"] = state.body_positions, state.body_rotations
+        solids = solids[1:] if self._figure else solids
         if marker is not None:
             radius = appearance.MARKER_RADIUS
             ball = SPHERE, False, radius, (radius,) * 3, marker, appearance.MARKER, (1, 0, 0, 0)
@@ -73,7 +85,10 @@ class Renderer:
 
         rays = np.empty((self.height * _OVERSAMPLING, self.width * _OVERSAMPLING, 3), np.uint8)
         _draw(solids.ravel(), eye, self._axes, self._focal, _DISTANCE * self._stature, rays)
-        return np.array(Image.fromarray(rays).reduce(_OVERSAMPLING))
+        picture = Image.fromarray(rays)
+        if self._figure:
+            self._figure.paint(picture, poses[0], eye, self._axes, self._focal)
+        return np.array(picture.reduce(_OVERSAMPLING))
 
     def close(self) -> None:
         """Nothing is held open; this is here so that callers can treat it like an engine."""

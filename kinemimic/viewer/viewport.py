@@ -1,6 +1,9 @@
 """The 3D scene in the browser."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 import viser
@@ -12,6 +15,9 @@ from env.shapes import body_mesh
 from env.spec import Array
 from kinemimic.viewer import appearance
 from kinemimic.viewer.playback import Frame
+
+if TYPE_CHECKING:
+    from kinemimic.viewer.figure import Figure
 
 _BOX_COLOR = (214, 84, 72)
 _ARROW_METRES = 0.06  # of length, for each root of a newton: 60 N and 1,500 N both fit the view
@@ -25,7 +31,9 @@ class Viewport:
     index, so users' names stay out.
     """
 
-    def __init__(self, server: viser.ViserServer, character: Character) -> None:
+    def __init__(
+        self, server: viser.ViserServer, character: Character, figure: Figure | None = None
+    ) -> None:
         self._server, self._character = server, character
         self._stature = stature = appearance.stature(character)
         self._origin = np.zeros(3)  # the point on the floor that is drawn at the centre
@@ -60,7 +68,9 @@ class Viewport:
             for j, (mesh, color) in enumerate(
                 zip(meshes, appearance.body_colors(character), strict=True)
             )
+            if figure is None
         ]
+        self._show_figure = figure.add_to(scene, "/character") if figure else None
         self._ghost = scene.add_frame("/ghost", show_axes=False, visible=False)
         self._ghost_bodies = [
             scene.add_mesh_simple(
@@ -101,11 +111,11 @@ class Viewport:
 
     def show(self, frame: Frame, follow: bool = True, ghost: str = "beside") -> None:
         """`ghost` is where the reference is drawn: beside, on top or hidden."""
-        poses, figures = [frame.pose], [self._bodies]
+        poses, shapes = [frame.pose], [self._bodies]
         if frame.reference_pose is not None and ghost != "hidden":
             poses.append(frame.reference_pose.copy())
             poses[1][:3] += appearance.ghost_shift(self._stature) * (ghost == "beside")
-            figures.append(self._ghost_bodies)
+            shapes.append(self._ghost_bodies)
         state = kinematics.forward(self._character, np.array(poses))
         centre = state.com[0, :3] * (1.0, 0.0, 1.0)
         is_lost = (
@@ -115,11 +125,13 @@ class Viewport:
         with self._server.atomic():
             self._show_push(frame, state.body_positions[0] - self._origin)
             self._grid.position = -self._origin % _GRID_SECTION
-            for n, figure in enumerate(figures):
-                for j, body in enumerate(figure):
+            for n, bodies in enumerate(shapes):
+                for j, body in enumerate(bodies):
                     body.position = state.body_positions[n, j] - self._origin
                     body.wxyz = state.body_rotations[n, j]
-            self._ghost.visible = len(figures) > 1
+            if self._show_figure:
+                self._show_figure(frame.pose, self._origin)
+            self._ghost.visible = len(shapes) > 1
             self._marker.visible = frame.marker is not None
             if frame.marker is not None:
                 self._marker.position = frame.marker - self._origin

@@ -1,0 +1,82 @@
+"""What the two kinds of rig file have in common."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from pathlib import Path
+
+import numpy as np
+
+from env import rotation
+from env.motion import Clip, Source
+from env.retarget import geometry as g
+from env.rigs.captured import Captured
+from env.rigs.fitting import Fit
+from env.rigs.skin import Skin
+from env.spec import Array, InputError, log
+
+MAX_NODE_FRAMES = 25_000_000  # nodes times frames, of one export
+_BATCH = 2000  # frames
+
+
+class RigFile(ABC):
+    """A user's skeleton or skinned character, fitted to one character."""
+
+    def __init__(self, path: Path, fit: Fit, mover: int, captured: Captured | None) -> None:
+        """`mover` is the node whose translation carries the body."""
+        self.path, self.retargeter, self.captured = path, fit.retargeter, captured
+        self._origin, self._mover = fit.origin, mover
+
+    @property
+    def rate(self) -> float | None:
+        """The take's frames per second, if the motion came from this file."""
+        return 1 / self.captured.take.frame_time if self.captured else None
+
+    @abstractmethod
+    def write(self, path: Path, motion: Clip) -> dict[str, str]:
+        """Write the rig with `motion`, whose frames are even. Returns what the report adds."""
+
+    @abstractmethod
+    def appearance(self) -> tuple[Skin, Array | None]:
+        """What to draw, and its (triangles, 3) uint8 colours if it has any."""
+
+    def animate(self, motion: Clip) -> tuple[Array, dict[int, Array]]:
+        """(frames, nodes, 4) local rotations, and the (frames, 3) offsets that change, by node."""
+        retargeter, captured, times = self.retargeter, self.captured, motion.times
+        skeleton, mover = retargeter.skeleton, self._mover
+        if len(times) * len(skeleton.names) > MAX_NODE_FRAMES:
+            raise InputError(
+                f"{self.path}: {len(times)} frames of {len(skeleton.names)} joints are past the "
+                f"limit of {MAX_NODE_FRAMES} in all; lower --seconds or --fps"
+            )
+        turns, places = [], []
+        for start in range(0, len(times), _BATCH):
+            some = slice(start, start + _BATCH)
+            base = captured.rotations(retargeter, times[some]) if captured else None
+            pose = retargeter.pose(motion.poses[some], base)
+            turns.append(pose.local_rotations)
+            places.append(pose.positions[:, mover])
+        origin = self._origin + motion.poses[0, :3] * g.HORIZONTAL
+        if captured and (source := captured.clip.source):  # a take made on the spot stays there
+            origin = origin - captured.clip.poses[0, :3] * g.HORIZONTAL
+            origin = origin + np.outer(times, source["travel"])
+        moved = np.vstack(places) - origin - skeleton.rest.positions[0, mover]
+        above = skeleton.rest.rotations[0, skeleton.parents[mover]] if mover else skeleton.turn
+        moved = rotation.rotate(rotation.conjugate(above), moved) / skeleton.scale
+        offsets = captured.translations(retargeter, times) if captured else {}
+        return np.vstack(turns), offsets | {mover: skeleton.offsets[mover] + moved}
+
+
+def source_of(path: Path, clip: Clip | None) -> Source | None:
+    """The clip's source, if that is this very file."""
+    if clip is None or clip.source is None:
+        return None
+    with path.open("rb") as file:
+        if hashlib.file_digest(file, "sha256").hexdigest() == clip.source["sha256"]:
+            return clip.source
+    if path.name == clip.source["file"]:
+        log.warning(
+            "%s has changed since the clip was imported from it, so only its skeleton is used: "
+            "fingers and toes hold still",
+            path,
+        )
+    return None

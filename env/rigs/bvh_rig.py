@@ -1,0 +1,69 @@
+"""A BVH file as a rig: its hierarchy is kept to the letter, and its frames are replaced."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from env.character import Character
+from env.formats.bvh import read_bvh
+from env.formats.bvh_writer import euler_angles, write_frames
+from env.formats.files import read_text
+from env.motion import Clip
+from env.rigs.base import RigFile, source_of
+from env.rigs.captured import Captured
+from env.rigs.fitting import Hints, fit_take
+from env.rigs.skin import Skin, stick_skin
+from env.spec import Array, InputError, log
+
+_MOTION = re.compile(r"motion\s*frames\s*:\s*\d+\s*frame\s+time\s*:\s*\S+\s*(.*)", re.IGNORECASE)
+_POSITIONS = {"Xposition", "Yposition", "Zposition"}
+_LOST_DEGREES = 5
+
+
+class BvhRig(RigFile):
+    def __init__(self, path: Path, character: Character, clip: Clip | None, hints: Hints) -> None:
+        self._take = take = read_bvh(path)
+        source = source_of(path, clip)
+        try:
+            fit = fit_take(character, take, hints, source)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        self._pelvis = fit.retargeter.calibration.links[0].node
+        movers = [j for j in take.chain(self._pelvis) if set(take.channels[j]) >= _POSITIONS]
+        if not movers:
+            raise InputError(
+                f"{path}: {take.names[self._pelvis]} has no position channels, so the body could "
+                "not move; export the take again with its root's translation"
+            )
+        super().__init__(path, fit, movers[-1], Captured(take, clip) if clip and source else None)
+
+    def write(self, path: Path, motion: Clip) -> dict[str, str]:
+        take, text = self._take, read_text(self.path)
+        found = _MOTION.search(text)
+        assert found  # the file has been read as BVH
+        first_row = iter(map(float, re.findall(r"[-+]?[\d.]+(?:[eE][-+]?\d+)?", found[1])))
+        turns, offsets = self.animate(motion)
+        columns, stiff = [], []
+        for joint, channels in enumerate(take.channels):
+            order, angles = take.orders[joint], euler_angles(turns[:, joint], take.orders[joint])
+            was = {channel: next(first_row, 0.0) for channel in channels}
+            tracks = {f"{axis}rotation": track for axis, track in zip(order, angles.T, strict=True)}
+            if any(np.abs(tracks[name]).max() > _LOST_DEGREES for name in tracks.keys() - was):
+                stiff.append(take.names[joint])
+            # Some tools leave a bone's position channels at zero, and mean its OFFSET.
+            if joint in offsets or any(was.get(name) for name in _POSITIONS):
+                offset = offsets.get(joint, self.retargeter.skeleton.offsets[joint])
+                tracks |= dict(zip(sorted(_POSITIONS), offset.T, strict=True))
+            columns += [np.broadcast_to(tracks.get(name, was[name]), len(turns)) for name in was]
+        if stiff:
+            log.warning(
+                "%s: the motion turns %.200s about axes that have no channel, and that is lost",
+                self.path,
+                ", ".join(stiff),
+            )
+        write_frames(path, text[: found.start()], np.column_stack(columns), motion.durations[0])
+        return {}
+
+    def appearance(self) -> tuple[Skin, Array | None]:
+        return stick_skin(self.retargeter.skeleton, self._pelvis), None

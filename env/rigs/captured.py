@@ -1,0 +1,76 @@
+"""The captured motion of the joints that are not simulated, in step with a clip of the take."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from env import rotation
+from env.formats.bvh import Take
+from env.motion import Clip
+from env.retarget import geometry as g
+from env.rigs import quaternions as q
+from env.rigs.retargeter import Retargeter
+from env.rigs.skeleton import local_rotations
+from env.spec import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Captured:
+    """`clip` was imported from `take`. Times are seconds from the start of its first cycle."""
+
+    take: Take
+    clip: Clip
+
+    def rotations(self, retargeter: Retargeter, times: Array) -> Array:
+        """(frames, nodes, 4) local rotations: the neutral ones where the humanoid decides."""
+        skeleton, calibration = retargeter.skeleton, retargeter.calibration
+        captured = self._rotations_at(self._within(times))
+        if self.clip.loops:  # the gap between the cycle's ends is spread over it, as the body's is
+            first, last = self._rotations_at(np.array([0, self.clip.seconds]))
+            phases = self._within(times)[:, None, None] / self.clip.seconds
+            captured = q.product(captured, q.blend(q.IDENTITY, q.relative(last, first), phases))
+        turns, body = captured.copy(), list(calibration.body(skeleton))
+        turns[:, body] = skeleton.neutral[body]
+        rest = skeleton.rest
+        for arm in calibration.limbs[2:]:  # the humanoid's forearm cannot twist
+            _, elbow, wrist = arm.nodes
+            chain = skeleton.chains[wrist]
+            for node in chain[chain.index(elbow) : -1]:
+                bone = g.unit(rest.positions[0, wrist] - rest.positions[0, elbow])
+                bone = rotation.rotate(rotation.conjugate(rest.rotations[0, node]), bone)
+                change = q.relative(skeleton.neutral[node], captured[:, node])
+                twist = np.column_stack([change[:, 0], np.outer(change[:, 1:] @ bone, bone)])
+                turns[:, node] = q.product(skeleton.neutral[node], g.unit(twist))
+        return turns
+
+    def translations(self, retargeter: Retargeter, times: Array) -> dict[int, Array]:
+        """(frames, 3) by joint, for those that slide, as a face's do, and carry no limb."""
+        skeleton, take = retargeter.skeleton, self.take
+        carriers = {above for node in retargeter.roles.values() for above in skeleton.chains[node]}
+        sliding = np.flatnonzero(np.ptp(take.translations, axis=0).any(axis=1)).tolist()
+        before, share = self._frames(self._within(times))
+        return {
+            joint: (1 - share) * take.translations[before, joint]
+            + share * take.translations[before + 1, joint]
+            for joint in sliding
+            if joint not in carriers
+        }
+
+    def _within(self, times: Array) -> Array:
+        seconds = self.clip.seconds
+        return times % seconds if self.clip.loops else np.minimum(times, seconds)
+
+    def _frames(self, times: Array) -> tuple[Array, Array]:
+        """The take's frame before each time, and (frames, 1) the share of the way to the next."""
+        source, last = self.clip.source, self.take.frame_count - 1
+        assert source
+        places = np.clip(
+            (source["start"] + source["speed"] * times) / self.take.frame_time, 0, last
+        )
+        before = np.minimum(places.astype(int), last - 1)
+        return before, (places - before)[:, None]
+
+    def _rotations_at(self, times: Array) -> Array:
+        before, share = self._frames(times)
+        ends = (local_rotations(self.take, frames) for frames in (before, before + 1))
+        return q.blend(next(ends), next(ends), share[..., None])

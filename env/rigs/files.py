@@ -1,0 +1,33 @@
+"""Opening a rig of either kind."""
+
+from pathlib import Path
+
+from env.character import Character
+from env.formats.gltf_file import SUFFIXES
+from env.motion import Clip
+from env.retarget.skeleton import ROLES
+from env.rigs.base import RigFile
+from env.rigs.bvh_rig import BvhRig
+from env.rigs.fitting import Hints
+from env.rigs.gltf_rig import GltfRig
+from env.spec import InputError
+
+
+def read_rig(path: Path, character: Character, clip: Clip | None, hints: Hints) -> RigFile:
+    """`clip` is the one that the motion imitates. If it came from this file, more is kept."""
+    if missing := [role for role in ROLES if role not in character.names]:
+        raise InputError(
+            f"--rig {path}: only the humanoid's motion can be put on a rig, and this character has "
+            f"no {missing[0]}; leave --rig out to get it on its own joints"
+        )
+    kind = GltfRig if output_suffix(path) == ".glb" else BvhRig
+    return kind(path, character, clip, hints)
+
+
+def output_suffix(path: Path) -> str:
+    """That of an export onto this rig."""
+    if path.suffix.lower() not in (".bvh", *SUFFIXES):
+        raise InputError(
+            f"--rig {path}: name a .bvh, .glb or .gltf file; Blender can convert FBX and others"
+        )
+    return ".glb" if path.suffix.lower() in SUFFIXES else ".bvh"

@@ -1,0 +1,126 @@
+"""Where a rig's feet and hands must be to touch the floor as the character's do.
+
+The character's foot is a box that rolls over its edges. A rig's foot has another length and
+height, so it rolls over its own heel and ball, and its toes bend. Lengths are the character's.
+"""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from env import rotation
+from env.retarget import geometry as g
+from env.rigs import quaternions as q
+from env.rigs.calibration import Limb
+from env.rigs.skeleton import Skeleton
+from env.spec import Array
+
+_NEAR = (0.06, 0.3)  # leg lengths above the floor, over which it stops mattering
+_SIGNS = np.array(list(itertools.product((-1, 1), repeat=3)))
+_MOST_BEND = {True: np.radians(70), False: np.radians(95)}  # of toes, and of a wrist
+Outline = dict[int, Array]  # by node, (points, 3) of the surface that it carries, in its frame
+
+
+@dataclass(frozen=True, eq=False)
+class Tip:
+    """Toes or a hand, which bend back rather than enter the floor."""
+
+    node: int
+    pivot: Array  # (3,) from the limb's end
+    points: Array  # (points, 3) from the pivot
+    along: Array  # (3,) to its far end
+    back: Array  # (3,) of unit length: up, when it lies flat
+    most_bend: float
+
+    def bend(self, position: Array, turn: Array) -> Array:
+        """(frames, 4) the least turn that keeps it out of the floor, in the limb's end's frame."""
+        reach = g.length(self.along)
+        thickness = -(self.points @ self.back).min()
+        spare = np.maximum(position[:, 1] + rotation.rotate(turn, self.pivot)[:, 1] - thickness, 0)
+        down = rotation.rotate(turn, self.along / reach)[:, 1]
+        up = rotation.rotate(turn, self.back)[:, 1]
+        # The far end's height, over `reach`, is down * cos(angle) + up * sin(angle).
+        lift = np.maximum(up, 0)
+        allowed = np.arccos(np.clip(-spare / reach / np.maximum(np.hypot(down, lift), 1e-9), -1, 1))
+        angles = np.clip(np.arctan2(lift, down) - allowed, 0, self.most_bend)
+        angles *= np.interp(up, (-0.6, -0.2), (0, 1))  # lying on its back, it stays straight
+        return q.from_vectors(angles[:, None] * g.unit(np.cross(self.along, self.back)))
+
+
+@dataclass(frozen=True, eq=False)
+class Extremity:
+    """A foot or a hand, in the frame of the humanoid's ankle or forearm."""
+
+    points: Array  # (points, 3) from the joint, less those of the tip
+    tip: Tip | None
+
+    @property
+    def all_points(self) -> Array:
+        tip = self.tip
+        return np.vstack([self.points, tip.points + tip.pivot]) if tip else self.points
+
+    def lowest(self, turn: Array, bend: Array) -> Array:
+        """(frames,) the height of its lowest point above its joint."""
+        points = np.broadcast_to(self.points, (len(turn), *self.points.shape))
+        if tip := self.tip:
+            points = np.hstack([points, tip.pivot + rotation.rotate(bend[:, None], tip.points)])
+        up = rotation.rotate(rotation.conjugate(turn), g.UP)
+        return g.dot(points, up[:, None]).min(axis=1)
+
+
+def find_extremity(skeleton: Skeleton, outline: Outline, limb: Limb, toe: int | None) -> Extremity:
+    rest, end = skeleton.rest, limb.nodes[2]
+    into = q.product(limb.fixed, rotation.conjugate(rest.rotations[0, end]))
+
+    def gather(nodes: list[int]) -> Array:
+        """Their joints and their surface, from the limb's end."""
+        points = [rest.positions[0, nodes]] + [
+            rest.positions[0, node] + rotation.rotate(rest.rotations[0, node], outline[node])
+            for node in nodes
+            if node in outline
+        ]
+        return rotation.rotate(into, np.vstack(points) - rest.positions[0, end])
+
+    nodes, most = skeleton.below(end), _MOST_BEND[limb.is_leg]
+    points = gather(nodes)
+    if not limb.is_leg:
+        along = points[:, 1].min() * g.UP
+        back = g.RIGHT if limb.roles[2].startswith("right") else -g.RIGHT
+        is_modelled = along[1] < -1e-3
+        tip = Tip(end, np.zeros(3), points, along, back, most) if is_modelled else None
+        return Extremity(np.zeros((1, 3)) if tip else points, tip)
+    if toe is not None:
+        toes, front = skeleton.below(toe), points[:, 0].max()
+        ball = gather(toes)[0]
+        if 0.4 * front < ball[0] < 0.95 * front:  # nearer the ankle, it is a second foot bone
+            tip = Tip(toe, ball, gather(toes) - ball, (front - ball[0]) * g.FORWARD, g.UP, most)
+            return Extremity(gather([node for node in nodes if node not in toes]), tip)
+    return Extremity(points, None)
+
+
+def nearness(heights: Array, leg_length: float) -> Array:
+    """1 on the floor, easing to 0 well above it."""
+    rise = np.interp(heights / leg_length, _NEAR, (0, 1))
+    return 1 - rise**2 * (3 - 2 * rise)
+
+
+def roll(foot: Extremity, link: Array, turn: Array) -> Array:
+    """(frames, 3) what moves the ankle so that the rig's foot pivots where the character's does.
+
+    `link` is the character's foot, and `turn` (frames, 4) its rotation. A flat foot is not moved.
+    """
+    corners = link["body_offset"] + _SIGNS * link["half_size"]
+    points = foot.all_points
+    level = points[:, 1].min()
+    sole = points[points[:, 1] < level + link["half_size"][1]]
+    theirs = np.where(_SIGNS > 0, sole.max(axis=0), sole.min(axis=0))
+    theirs[:, 1] = corners[:, 1] - corners[:, 1].min() + level
+    if foot.tip:
+        theirs[_SIGNS[:, 0] > 0, :2] = foot.tip.pivot[:2]
+    heights = rotation.rotate(turn[:, None], corners)[..., 1]
+    shares = np.exp((heights.min(axis=1, keepdims=True) - heights) / 0.002)
+    gap = shares @ (theirs - corners) / shares.sum(axis=1, keepdims=True)
+    yaw = turn * (1, 0, 1, 0)
+    upright = np.interp(g.length(yaw), (0.25, 0.55), (0, 1))  # upside down, it has no yaw
+    return upright[:, None] * (rotation.rotate(g.unit(yaw), gap) - rotation.rotate(turn, gap))

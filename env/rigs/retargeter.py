@@ -1,0 +1,198 @@
+"""A rig's poses that follow the humanoid's. Each frame stands alone, so it also works live.
+
+The rig is scaled until its legs are as long as the humanoid's. Its trunk and arms take the
+humanoid's directions; its ankles, and hands on the floor, take the humanoid's positions.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from env import kinematics, rotation
+from env.character import Character
+from env.kinematics import Kinematics
+from env.retarget import geometry as g
+from env.retarget.rig import Rig
+from env.retarget.skeleton import Roles
+from env.rigs import floor
+from env.rigs import quaternions as q
+from env.rigs.calibration import Calibration, Limb
+from env.rigs.skeleton import Pose, Skeleton
+from env.spec import Array
+
+_MOST_CROUCH = 0.12  # leg lengths by which the body sinks for a limb to reach the floor
+_LYING = ("root", "chest", "neck", "right_hip", "left_hip", "right_shoulder", "left_shoulder")
+
+
+@dataclass(frozen=True, eq=False)
+class _Goal:
+    """What one limb is to do. Each array has a row per frame."""
+
+    limb: Limb
+    position: Array  # of its end, where that is held
+    hold: Array  # 1 where it is, and 0 where the limb only keeps the humanoid's directions
+    nearness: Array  # to the floor
+    free: Array  # from its top to its end, in those directions
+    longest: Array  # that it may span: a hinge snaps if it is pulled straight
+    bones: Array  # (2, frames) their lengths
+    axis: Array
+    fixed: list[Array]  # each bone's node, in the frame of a bone that hangs along -Y
+    ends: dict[int, Array]  # world rotations of its end and its tip
+
+
+class Retargeter:
+    """`outline` is what is known of the rig's surface.
+
+    With `keeps_ends`, wrists and toes are left as they are given, and are not bent by the floor.
+    """
+
+    def __init__(
+        self,
+        character: Character,
+        skeleton: Skeleton,
+        roles: Roles,
+        calibration: Calibration,
+        outline: floor.Outline,
+        keeps_ends: bool = False,
+    ) -> None:
+        self.character, self.skeleton, self.calibration = character, skeleton, calibration
+        self.roles, self._keeps_ends = roles, keeps_ends
+        self._joint = {name: index for index, name in enumerate(character.names)}
+        self._leg_length = Rig(character).leg_length
+        foot = character.links[self._joint["right_ankle"]]
+        self._ends = [
+            floor.find_extremity(
+                skeleton, outline, limb, roles.get(limb.roles[2].replace("ankle", "toe"))
+            )
+            for limb in calibration.limbs
+        ]
+        self.ankle_height = -float(np.mean([end.all_points[:, 1].min() for end in self._ends[:2]]))
+        # How much higher than the character's its standing ankles are, and so all of its body.
+        self.lift = self.ankle_height + float(foot["body_offset"][1] - foot["half_size"][1])
+        trunk = [link.node for link in calibration.links] + skeleton.below(roles["neck"])
+        lying = {*trunk, *(limb.nodes[0] for limb in calibration.limbs)}
+        if roles["neck"] == roles["chest"]:
+            lying -= {node for limb in calibration.limbs for node in skeleton.below(limb.nodes[1])}
+        self._outline = {node: outline[node] for node in lying if node in outline}
+
+    @property
+    def driven_nodes(self) -> set[int]:
+        """Those that ever leave their neutral rotation, given no other `base`."""
+        limbs = {node for limb in self.calibration.limbs for node in limb.nodes}
+        tips = {end.tip.node for end in self._ends if end.tip}
+        return {link.node for link in self.calibration.links} | limbs | tips
+
+    def pose(self, poses: Array, base: Array | None = None) -> Pose:
+        """The rig at (frames, pose). `base` (frames, nodes, 4) replaces the neutral rotations."""
+        skeleton, state = self.skeleton, kinematics.forward(self.character, poses)
+        if base is None:
+            base = np.tile(skeleton.neutral, (len(poses), 1, 1))
+        turns = dict(zip(self._joint, state.joint_rotations.swapaxes(0, 1), strict=True))
+        driven = {
+            link.node: q.product(
+                q.blend(turns[link.start], turns[link.end], link.shares), link.fixed
+            )
+            for link in self.calibration.links
+        }
+        trunk = skeleton.forward(base, driven)
+        limbs = self.calibration.limbs
+        tops = trunk.positions[:, [limb.nodes[0] for limb in limbs]].swapaxes(0, 1)
+        hips = state.joint_positions[:, [self._joint[limb.roles[0]] for limb in limbs[:2]]]
+        shift = hips.mean(axis=1) - tops[:2].mean(axis=0) + self.lift * g.UP
+        goals = [self._aim(*each, state, trunk) for each in zip(limbs, self._ends, strict=True)]
+        crouches = [_shortfall(goal, top + shift) for goal, top in zip(goals, tops, strict=True)]
+        shift[:, 1] -= np.minimum(np.max(crouches, axis=0), _MOST_CROUCH * self._leg_length)
+
+        def reach() -> Pose:
+            for goal, top in zip(goals, tops, strict=True):
+                driven.update(_solve(goal, top + shift))
+            pose = skeleton.forward(base, driven)
+            return Pose(pose.local_rotations, pose.rotations, pose.positions + shift[:, None])
+
+        pose = reach()
+        for _ in range(2):  # a knee or an elbow rises less than the body does
+            rise = self._rise(pose, state)
+            if not rise.any():
+                break
+            shift[:, 1] += rise
+            pose = reach()
+        return pose
+
+    def _aim(self, limb: Limb, end: floor.Extremity, state: Kinematics, trunk: Pose) -> _Goal:
+        top, _, last = joints = [self._joint[role] for role in limb.roles]
+        ours = np.diff(state.joint_positions[:, joints].swapaxes(0, 1), axis=0)
+        theirs = np.diff(trunk.positions[:, limb.nodes].swapaxes(0, 1), axis=0)
+        bones, directions = g.length(theirs), g.unit(ours)
+        axis = rotation.rotate(trunk.rotations[:, limb.nodes[0]], limb.axis)
+        fixed = [
+            q.relative(q.facing(-bone, axis), trunk.rotations[:, node])
+            for bone, node in zip(theirs, limb.nodes, strict=False)
+        ]
+        half_bend = g.angle_between(*directions) / 2
+        longest = np.sqrt((bones**2).sum(axis=0) + 2 * bones.prod(axis=0) * np.cos(half_bend))
+
+        turn, clearance = state.joint_rotations[:, last], state.clearances[:, last]
+        nearness = floor.nearness(clearance, self._leg_length)
+        position = state.joint_positions[:, last].copy()
+        if limb.is_leg:
+            rolled = floor.roll(end, self.character.links[last], turn)
+            position += self.lift * g.UP + nearness[:, None] * rolled
+        bend = end.tip.bend(position, turn) if end.tip else np.tile(q.IDENTITY, (len(turn), 1))
+        position[:, 1] += nearness * (clearance - position[:, 1] - end.lowest(turn, bend))
+
+        ends = {limb.nodes[2]: q.product(turn, limb.fixed)} if limb.is_leg else {}
+        if end.tip and not self._keeps_ends:
+            rest = self.skeleton.rest.rotations[0]
+            inside = q.product(limb.fixed, q.relative(rest[limb.nodes[2]], rest[end.tip.node]))
+            ends[end.tip.node] = q.product(turn, bend, inside)
+        return _Goal(
+            limb,
+            position,
+            np.ones(len(turn)) if limb.is_leg else nearness,
+            nearness,
+            (bones[..., None] * directions).sum(axis=0),
+            longest,
+            bones,
+            rotation.rotate(state.joint_rotations[:, top], g.RIGHT),
+            fixed,
+            ends,
+        )
+
+    def _rise(self, pose: Pose, state: Kinematics) -> Array:
+        """(frames,) by how much a body that lies or kneels must rise to rest on the floor."""
+        if not self._outline:
+            return np.zeros(1)
+        ups = rotation.rotate(rotation.conjugate(pose.rotations), g.UP)
+        lowest = np.min(
+            [
+                pose.positions[:, node, 1] + (ups[:, node] @ points.T).min(axis=1)
+                for node, points in self._outline.items()
+            ],
+            axis=0,
+        )
+        ours = state.clearances[:, [self._joint[name] for name in _LYING]].min(axis=1)
+        settling = floor.nearness(2 * ours, self._leg_length) * (ours - lowest)
+        return np.maximum(settling, np.minimum(ours, 0) - lowest)
+
+
+def _shortfall(goal: _Goal, top: Array) -> Array:
+    """(frames,) how far the limb's top must sink for its end to reach a place on the floor."""
+    gap = top - goal.position
+    spare = goal.longest**2 - g.length(gap * g.HORIZONTAL) ** 2
+    steepness = np.interp(g.unit(gap)[:, 1], (0.3, 0.6), (0, 1))  # a level limb gains nothing
+    return goal.nearness * steepness * np.maximum(gap[:, 1] - np.sqrt(np.maximum(spare, 0)), 0)
+
+
+def _solve(goal: _Goal, top: Array) -> dict[int, Array]:
+    """World rotations by node, from two-bone inverse kinematics."""
+    wanted = goal.free + goal.hold[:, None] * (goal.position - top - goal.free)
+    (upper, lower), span = goal.bones, np.minimum(g.length(wanted), goal.longest)
+    bend = np.arccos(np.clip((span**2 - upper**2 - lower**2) / (2 * upper * lower), -0.97, 1))
+    lead = np.arctan2(lower * np.sin(bend), upper + lower * np.cos(bend))
+    line, about = q.facing(-wanted, goal.axis), g.RIGHT * (-1 if goal.limb.is_leg else 1)
+    return goal.ends | {
+        node: q.product(line, q.from_vectors(angles[:, None] * about), fixed)
+        for node, angles, fixed in zip(
+            goal.limb.nodes, (-lead, bend - lead), goal.fixed, strict=False
+        )
+    }

@@ -1,0 +1,44 @@
+"""The keys that name a user's rig, and opening it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal
+
+from env.spec import Settings
+from kinemimic.config.values import Config
+
+if TYPE_CHECKING:
+    from env.character import Character
+    from env.motion import Clip
+    from env.rigs.base import RigFile
+
+
+class RigSettings(Settings):
+    """Your own rig"""
+
+    rig: str | None = None
+    """A BVH take or a skinned glTF character to put the motion on, in place of the character."""
+    joint_map: tuple[str, ...] = ()
+    """ROLE=JOINT pairs, or a JSON file of them, for the rig's joints that are not recognised."""
+    up_axis: Literal["auto", "x", "y", "z", "-x", "-y", "-z"] = "auto"
+    """The vertical axis of a BVH rig that the clip was not imported from."""
+
+
+def load_rig(config: Config, character: Character, clip: Clip | None = None) -> RigFile | None:
+    """The one that `--rig` names. `clip` is what the motion imitates."""
+    if "rig" not in config:
+        return None
+    from env.rigs.files import read_rig
+    from env.rigs.fitting import Hints
+
+    settings = config.build(RigSettings)
+    hints = Hints(read_joint_map(settings.joint_map), settings.up_axis)
+    return read_rig(config.find("rig"), character, clip, hints)
+
+
+def read_joint_map(words: tuple[str, ...]) -> dict[str, str]:
+    from env.formats.files import read_json, user_path
+
+    if len(words) == 1 and "=" not in words[0]:
+        return {role: str(name) for role, name in read_json(user_path(words[0])).items()}
+    return dict(word.partition("=")[::2] for word in words)
