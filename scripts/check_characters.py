@@ -76,7 +76,7 @@ def slide(feet: list[NDArray]) -> float:
 
 
 def split_feet(vertices: NDArray) -> list[NDArray]:
-    """The vertices that ever touch the floor, by which of the two farthest apart each keeps near."""
+    """The vertices that ever touch the floor, by which of the two farthest apart is nearer."""
     low = vertices[:, vertices[..., 1].min(axis=0) < _TOUCHING_M]
 
     def distances(to: int) -> NDArray:
@@ -93,12 +93,12 @@ def remarks(path: Path) -> Counter[tuple[str, str]]:
 
 
 def main(folder: str, policy_file: str, *characters: str) -> int:
+    from check_round_trip import run
     from PIL import Image
 
     import kinemimic
     from env.retarget.rig import Rig
     from kinemimic.evaluation.rollout import simulate
-    from scripts.check_round_trip import run
 
     policy = kinemimic.load_policy(policy_file)
     rig = Rig(policy.scene.character)
@@ -119,7 +119,7 @@ def main(folder: str, policy_file: str, *characters: str) -> int:
         failed |= depth > MAX_DEPTH_CM or slides > simulated + MAX_EXTRA_SLIDE_CM_PER_S or bool(new)
         tiles = [out.with_suffix(f".{frame}.png") for frame in _PICTURED]
         rows = np.split(np.array([Image.open(tile).convert("RGB") for tile in tiles]), 3)
-        Image.fromarray(np.vstack([np.hstack(row) for row in rows])).save(out.with_suffix(".png"))
+        Image.fromarray(np.vstack([np.hstack(list(row)) for row in rows])).save(out.with_suffix(".png"))
         for tile in tiles:
             tile.unlink()
     return int(failed)
