@@ -7,6 +7,9 @@ from env.formats.character_file import read_character
 from env.formats.motion_file import read_clip
 from kinemimic.config import resources
 
+# Tests start more ranks than there are cores, and MPICH's collectives would spin for their turn.
+os.environ.setdefault("MPIR_CVAR_ENABLE_HEAVY_YIELD", "1")
+
 
 @pytest.fixture(scope="session")
 def corpus():

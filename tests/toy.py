@@ -1,6 +1,7 @@
 """A toy task for the whole trainer. As a program, it trains on it under mpiexec."""
 
 import copy
+import gc
 import json
 import sys
 import time
@@ -158,10 +159,10 @@ def train(
     return job.run(work, world, roles, notebook, time.monotonic(), checkpoint), notebook
 
 
-def main():
-    """Takes a JSON list of `{agent, run, env, slow_rank}`, and prints one of results."""
+def results_of(cases):
+    """Trains on each `{agent, run, env, slow_rank}`. Rank 0 gets the results."""
     world, results = transport.connect(), []
-    for case in json.loads(sys.argv[1]):
+    for case in cases:
         steps, kind = [], ENVS[case.get("env", "Drift")]
 
         def before_step(case=case, steps=steps):
@@ -183,9 +184,16 @@ def main():
                 "left_registered": len(trainer.learners),
             })  # fmt: skip
     hosts = set(world.share(world.same_host().broadcast(world.rank)))
-    if world.rank == 0:
-        print(json.dumps([result | {"hosts": len(hosts)} for result in results]))
+    return [result | {"hosts": len(hosts)} for result in results]
+
+
+def main(cases):
+    """Takes the cases as JSON, and prints the results as one line of it."""
+    gc.freeze()  # else the collector searches all of torch again at the exit
+    results = results_of(json.loads(cases))
+    if transport.connect().rank == 0:
+        print(json.dumps(results))
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1])

@@ -1,4 +1,4 @@
-"""Checks that run on several ranks: `python -m mpi4py -m tests.learning.mpi_programs NAME`."""
+"""Runs on several ranks: `python -m mpi4py -m tests.learning.mpi_programs TOY_CASES CHECK...`."""
 
 import copy
 import sys
@@ -24,7 +24,7 @@ from learning.schedule import Engines
 from learning.settings import AgentSettings, RunSettings
 from learning.timing import PhaseTimer
 from learning.trainer import Trainer
-from tests.toy import Notebook
+from tests import toy
 
 # The humanoid's sizes: small messages hide deadlocks.
 SPEC = EnvSpec("x", 139, "x", np.zeros(28), np.ones(28), -np.ones(28), np.ones(28))
@@ -45,7 +45,7 @@ def after_an_update(group, parts, optimizer, checkpoint=None):
         rows[:, LAYOUT.log_probability] = -0.5 * np.square(rows[:, LAYOUT.action] / 0.2).sum(1) + 45
         flags = np.array([Flag.EXPLORING] * (length - 1) + [Flag.END], np.uint8)
         memory.add(Segments(rows, flags, 0))
-    trainer, notebook, server = None, Notebook(), ParameterServer(copy.deepcopy(model), agent)
+    trainer, notebook, server = None, toy.Notebook(), ParameterServer(copy.deepcopy(model), agent)
     if group.rank == 0:
         budget = RunSettings(max_samples=10_000)  # one in minutes would move the noise by the clock
         trainer = Trainer(server, agent, budget, notebook, time.monotonic(), Engines(), False)
@@ -137,7 +137,8 @@ def waiting_does_not_burn_a_core(world):
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:]:
+    toy.main(sys.argv[1])
+    for name in sys.argv[2:]:
         globals()[name](transport.connect())
         transport.connect().share(None)
         if transport.connect().rank == 0:

@@ -1,10 +1,12 @@
 """The trainer under real mpiexec."""
 
+import functools
 import json
 
 import pytest
 import torch
 
+from tests import toy
 from tests.processes import python
 
 MODES = [
@@ -13,29 +15,55 @@ MODES = [
     for server in ("sync", "async")
 ]
 # Weights and gradients of 140 KB, far past the size below which MPI's sends never block.
-WIDE = {"actor_layers": [128, 128], "critic_layers": [128, 128], "optimizer": "adam"}
+WIDE = {"actor_layers": [128, 128], "critic_layers": [128, 128]}
+SAMPLES = 10_000
 TWO_HOSTS = ("-launcher", "fork", "-hosts", "127.0.0.1:2,localhost:2")
+SLOW_RANK = {"run": {"param_server": "async"}, "slow_rank": 2}
+CHECKS = {
+    2: ["sync_update_equals_one_ranks", "waiting_does_not_burn_a_core"],
+    3: [
+        "sync_update_equals_one_ranks",
+        "server_replies_equal_local_inference",
+        "a_checkpoint_holds_every_shard_of_soap",
+    ],
+}
 
 
-def train(cases, ranks, launcher=()):
-    done = python(
-        "-m", "mpi4py", "-m", "tests.toy", json.dumps(cases), ranks=ranks, launcher=launcher
-    )
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)
+def launch(cases, ranks, launcher=(), checks=()):
+    """The results of the toy's `cases`, and the finished job."""
+    words = ["-m", "mpi4py", "-m", "tests.learning.mpi_programs", json.dumps(cases), *checks]
+    done = python(*words, ranks=ranks, launcher=launcher)
+    assert done.stdout, done.stderr
+    assert checks or done.returncode == 0, done.stderr
+    return json.loads(done.stdout.splitlines()[0]), done
+
+
+def arrangements(ranks):
+    agent = WIDE | {"batch_size": 1000, "minibatch_size": 256, "actor_stepsize": 5e-4, "epochs": 2}
+    agent["optimizer"] = "adam" if ranks < 4 else "soap"  # Adam's imports cost each rank seconds
+    run = {"max_samples": SAMPLES, "num_envs": 128 // ranks}
+    return [{"agent": agent, "run": mode | run} for mode in MODES]
+
+
+@functools.cache
+def job_on(ranks, launcher):
+    """One job does all that the tests ask of so many ranks, since each takes seconds to start."""
+    if ranks == 1:
+        return toy.results_of(arrangements(1)), None
+    cases = arrangements(ranks) + [SLOW_RANK] * (ranks == 3)
+    return launch(cases, ranks, launcher, CHECKS.get(ranks, ()))
 
 
 @pytest.mark.parametrize(
-    ("ranks", "launcher"), [(1, ()), (2, ()), (3, ()), (8, ()), (4, TWO_HOSTS)], ids=str
+    ("ranks", "launcher"), [(8, ()), (4, TWO_HOSTS), (3, ()), (2, ()), (1, ())], ids=str
 )
 def test_every_arrangement_solves_the_toy_task(ranks, launcher):
-    agent = WIDE | {"batch_size": 1000, "minibatch_size": 256, "actor_stepsize": 5e-4, "epochs": 2}
-    cases = [{"agent": agent, "run": mode | {"max_samples": 16_000}} for mode in MODES]
-    for mode, result in zip(MODES, train(cases, ranks, launcher), strict=True):
+    results, _ = job_on(ranks, launcher)
+    for mode, result in zip(MODES, results[: len(MODES)], strict=True):
         rows = result["rows"]
         assert result["score"] > 0.9, mode
         assert [row["Iteration"] for row in rows] == list(range(len(rows)))
-        assert rows[-1]["Samples"] >= 16_000
+        assert rows[-1]["Samples"] >= SAMPLES
         assert result["left_registered"] == 0
         assert result["hosts"] == (2 if launcher else 1)
         if ranks > 2:
@@ -45,27 +73,21 @@ def test_every_arrangement_solves_the_toy_task(ranks, launcher):
 
 
 def test_a_slow_rank_does_not_stall_asynchronous_learners():
-    (result,) = train([{"run": {"param_server": "async"}, "slow_rank": 2}], ranks=3)
+    (*_, result), _ = job_on(3, ())
     _, quick, slow = result["steps_by_rank"]
     assert quick > 5 * slow > 0  # learners that step together take equally many
     assert result["score"] > 0.9
 
 
-@pytest.mark.parametrize(
-    ("ranks", "checks"),
-    [
-        (2, ["sync_update_equals_one_ranks", "waiting_does_not_burn_a_core"]),
-        (3, ["sync_update_equals_one_ranks", "server_replies_equal_local_inference"]),
-        (3, ["a_checkpoint_holds_every_shard_of_soap"]),
-    ],
-)
-def test_ranks_agree_with_one_process(ranks, checks):
-    done = python("-m", "mpi4py", "-m", "tests.learning.mpi_programs", *checks, ranks=ranks)
-    assert done.stdout.splitlines() == [f"passed {name}" for name in checks], done.stderr
+@pytest.mark.parametrize("ranks", CHECKS)
+def test_ranks_agree_with_one_process(ranks):
+    _, done = job_on(ranks, ())
+    assert done.stdout.splitlines()[1:] == [f"passed {name}" for name in CHECKS[ranks]], done.stderr
+    assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.cuda
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 def test_every_arrangement_solves_the_toy_task_on_a_gpu():
-    results = train([{"run": mode | {"device": "cuda"}} for mode in MODES], ranks=3)
+    results, _ = launch([{"run": mode | {"device": "cuda"}} for mode in MODES], ranks=3)
     assert min(result["score"] for result in results) > 0.9
