@@ -10,6 +10,7 @@ import sysconfig
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 from env.spec import InputError, RunError
 from learning.distributed import transport
@@ -82,7 +83,7 @@ def rank_count(wanted: int | str) -> int:
 
 def rank_command(ranks: int, words: Sequence[str], module: str = "kinemimic.cli") -> list[str]:
     """The command that runs the module's `main` on `ranks` ranks of this interpreter."""
-    root = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+    root = str(Path(__file__).absolute().parents[2])
     start = f"import sys; sys.path[:0] = [{root!a}]; import {module} as m; sys.exit(m.main())"
     # -P keeps the working folder off the import path: DeepMimic's has its own env/ and learning/.
     command = [sys.executable, "-P", "-c", start, *words]
