@@ -58,7 +58,7 @@ def _trial(folder: Path, words: Sequence[str], kind: int, delay: float) -> Trial
             family = psutil.Process(job.pid).children(recursive=True)
             ranks = {each.environ().get("PMI_RANK"): each for each in family}
             if aims_at_save:
-                _wait(lambda: any(p.stat().st_mtime > started for p in saves.glob(".*.partial")))
+                _wait(lambda: _has_partial_save(saves, started), pause=5e-4)
             (job if kind == 1 else ranks["0" if aims_at_save else random.choice("01")]).kill()
             killed = time.monotonic()
             if not _wait(lambda: job.poll() is not None and not any(map(_is_alive, family))):
@@ -75,12 +75,16 @@ def _trial(folder: Path, words: Sequence[str], kind: int, delay: float) -> Trial
     lost = max(3600 * float(columns["Wall_Time"][-1]) - state["counters"]["seconds"], 0.0)
     if lost > 60:
         faults.append("over a minute was lost")
-    during_save = any(path.stat().st_mtime > started for path in saves.glob(".*.partial"))
+    during_save = _has_partial_save(saves, started)
     return Trial("launcher" if kind == 1 else "rank", during_save, seconds_to_end, lost, faults)
 
 
 def _has_new_row(log: Path, since: float, first_row: int) -> bool:
     return log.stat().st_mtime > since and log.read_text().count("\n") > first_row + 1
+
+
+def _has_partial_save(folder: Path, since: float) -> bool:
+    return any(path.stat().st_mtime > since for path in folder.glob(".*.partial"))
 
 
 def _is_alive(process: psutil.Process) -> bool:
@@ -90,7 +94,7 @@ def _is_alive(process: psutil.Process) -> bool:
         return False
 
 
-def _wait(condition: Callable[[], bool]) -> bool:
+def _wait(condition: Callable[[], bool], pause: float = 0.01) -> bool:
     deadline = time.monotonic() + _PATIENCE
     while time.monotonic() < deadline:
         try:
@@ -98,7 +102,7 @@ def _wait(condition: Callable[[], bool]) -> bool:
                 return True
         except FileNotFoundError:  # not made yet, or just renamed
             pass
-        time.sleep(5e-4)
+        time.sleep(pause)
     return False
 
 
