@@ -4,8 +4,10 @@ BIN := .venv/bin
 CHECK_VERSION := import sys; sys.version_info >= (3, 11) or \
 	sys.exit('Kinemimic needs Python 3.11 or later: make PYTHON=python3.11')
 WALK := args/train_humanoid3d_walk_args.txt
+# Tests start Python dozens of times, so it may keep its bytecode.
+TEST_ENV := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE=
 
-.PHONY: install train test clean
+.PHONY: install train test lint pytest clean
 
 install: .venv/.installed
 
@@ -27,12 +29,18 @@ install: .venv/.installed
 train: .venv/.installed
 	$(BIN)/python run.py --arg_file $(WALK) --num_workers auto $(ARGS)
 
+# The two run side by side, since mypy alone would leave a core idle.
 test: .venv/.installed-dev
+	@$(MAKE) --no-print-directory -j 2 lint pytest
+
+lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
+
+pytest: .venv/.installed-dev
+	$(TEST_ENV) $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 # Also drops the compiled kernels, which Numba keeps in __pycache__.
 clean:

@@ -10,6 +10,15 @@ from kinemimic.config import resources
 # Tests start more ranks than there are cores, and MPICH's collectives would spin for their turn.
 os.environ.setdefault("MPIR_CVAR_ENABLE_HEAVY_YIELD", "1")
 
+SLOWEST = ["test_mpi.py", "test_browser.py", "test_train_command.py", "test_failures.py"]
+SLOWEST += ["test_algorithms.py", "test_installing.py", "test_bench.py", "test_wheel.py"]
+
+
+def pytest_collection_modifyitems(items):
+    """Workers take whole files in this order, and end together if the short ones come last."""
+    places = {name: place for place, name in enumerate(SLOWEST)}
+    items.sort(key=lambda item: places.get(item.path.name, len(places)))
+
 
 @pytest.fixture(scope="session")
 def corpus():
@@ -30,3 +39,9 @@ def humanoid():
 def stock_clip(humanoid):
     """`stock_clip("walk")` is that clip from `pybullet_data`."""
     return lambda name: read_clip(resources.find(f"data/motions/humanoid3d_{name}.txt"), humanoid)
+
+
+@pytest.fixture
+def unplotted(monkeypatch):
+    """Runs in this process leave no plot, which costs more than a tiny run does."""
+    monkeypatch.setattr("kinemimic.logs.plot.plot_run", lambda folder: None)
