@@ -21,6 +21,8 @@ from learning.settings import AgentSettings
 from tests.configs import from_words
 from tests.processes import ROOT, TINY, WALK
 
+pytestmark = pytest.mark.usefixtures("unplotted")
+
 HEADING = ["--arg_file", "args/train_amp_heading_humanoid3d_walk_args.txt"]
 STORED = ROOT / "tests/stored/version_1"
 

@@ -15,6 +15,8 @@ from learning.algorithms import ALGORITHMS
 from tests.configs import from_words
 from tests.processes import ROOT, python
 
+pytestmark = pytest.mark.usefixtures("unplotted")
+
 WALK = {"arg_file": "args/train_humanoid3d_walk_args.txt"}
 TINY = {"batch_size": 64, "init_samples": 64, "pretrain_iterations": 0, "max_samples": 192}
 TINY |= {"actor_layers": [8], "critic_layers": [8], "test_episodes": 1, "pretrain_engine": "none"}

@@ -11,10 +11,13 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from env.tasks.reward import EXTRA_TERMS
+from kinemimic import cli
 from kinemimic.cli import main
 from learning.models.checkpoint import Checkpoints
 from scripts import kill_and_resume
 from tests.processes import ROOT, TINY, WALK, command, kinemimic, python
+
+pytestmark = pytest.mark.usefixtures("unplotted")
 
 ENDLESS = [*TINY, "--pretrain_engine", "none", "--max_minutes", "60"]
 
@@ -60,13 +63,20 @@ def test_usr1_saves_and_goes_on_and_a_stop_loses_nothing(tmp_path, capsys, ranks
     assert checkpoints.load()["counters"]["iteration"] == logged_rows(tmp_path)
 
 
-def test_usr1_is_noted_while_a_run_starts(tmp_path):
-    script = "import os, signal, sys; from kinemimic import cli, commands\n"
-    script += "check = cli._check\n"
-    script += "cli._check = lambda *a: os.kill(os.getpid(), signal.SIGUSR1) or check(*a)\n"
-    words = ["--output_path", tmp_path, "--pretrain_engine", "none", "--max_samples", 512]
-    done = python("-c", script + "sys.exit(cli.main())", *TINY, *words)
-    assert done.returncode == 0, done.stderr
+def test_usr1_is_noted_while_a_run_starts(tmp_path, monkeypatch):
+    def signal_then_resolve(*arguments):
+        signal.raise_signal(signal.SIGUSR1)
+        return resolve(*arguments)
+
+    resolve, unnoted = cli._resolve, []
+    monkeypatch.setattr(cli, "_resolve", signal_then_resolve)
+    words = ["--output_path", str(tmp_path), "--pretrain_engine", "none", "--max_samples", "512"]
+    before = signal.signal(signal.SIGUSR1, lambda *_: unnoted.append("it would have ended"))
+    try:
+        assert main([*TINY, *words]) == 0
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+    assert not unnoted
     names = [path.name for path in Checkpoints(tmp_path / "checkpoints").paths()]
     assert names == ["checkpoint_0000000002.pt", "checkpoint_0000000001.pt"]
 
@@ -135,17 +145,6 @@ def test_a_full_disk_is_named_and_costs_no_checkpoint(tmp_path, capsys):
     assert "No space left on device" in capsys.readouterr().err
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
     assert main([*words, "--max_samples", "768"]) == 0
-
-
-def test_each_rank_has_one_maths_thread_with_no_variables_set(tmp_path):
-    script = tmp_path / "counting.py"
-    script.write_text(
-        f"import os, sys\nsys.path.insert(0, {str(ROOT)!r})\n"
-        "from kinemimic.cli import main\nmain()\nimport torch\n"
-        "os.write(1, f'threads={torch.get_num_threads()} '.encode())\n"
-    )
-    done = python(script, *WALK, "--dry_run", "true", ranks=2, env={"PATH": os.defpath})
-    assert done.stdout.count("threads=1 ") == 2, done.stderr
 
 
 def test_numpy_has_one_maths_thread_while_training(tmp_path, monkeypatch):

@@ -19,6 +19,8 @@ from tests.configs import from_keys, from_words
 from tests.processes import ROOT, TINY
 from tests.test_shipped import POLICIES
 
+pytestmark = pytest.mark.usefixtures("unplotted")
+
 HUMANOID = "--character_files data/characters/humanoid3d.txt"
 ALL_BUT_FEET = [body for body in range(15) if body not in (5, 11)]
 ALL_BUT_ENDS = [body for body in ALL_BUT_FEET if body not in (8, 14)]
@@ -120,7 +122,8 @@ def test_the_shipped_policies_were_trained_by_the_scores_rules(path):
 
 def test_a_policys_own_rules_do_not_reach_its_score(tmp_path, capsys):
     words = ["--enable_char_contact_fall", "false", "--sync_char_root_rot", "true"]
-    assert main([*TINY, *words, "--max_samples", "1", "--output_path", str(tmp_path)]) == 0
+    run = ["--engine", "simd", "--max_samples", "1", "--output_path", str(tmp_path)]
+    assert main([*TINY, *words, *run]) == 0
     assert "tests use --enable_char_contact_fall false" in capsys.readouterr().err
     score = ["eval", "--model_files", tmp_path, "--episodes", 2, "--engine", "simd"]
     departures = ["--enable_char_contact_fall false", "--sync_char_root_rot true"]

@@ -47,7 +47,7 @@ def finished(tmp_path_factory):
 
 
 @pytest.fixture
-def run(finished, tmp_path):
+def run(finished, tmp_path, unplotted):
     return shutil.copytree(finished[0], tmp_path / "run")
 
 
@@ -68,10 +68,25 @@ def test_a_run_leaves_its_log_policy_settings_plot_and_checkpoints(finished):
     assert len(list((folder / "checkpoints").iterdir())) == 2
 
 
-def test_a_seed_repeats_on_two_ranks_under_plain_mpiexec(finished, tmp_path):
-    done = kinemimic(*ALONE, "--max_samples", 1024, "--output_path", tmp_path, ranks=2)
+@pytest.fixture(scope="module")
+def repeated(tmp_path_factory):
+    """The same run under plain mpiexec. Each rank then says how many threads torch has."""
+    folder = tmp_path_factory.mktemp("repeated")
+    script = "import os, sys; from kinemimic.cli import main; status = main(); import torch\n"
+    script += "os.write(1, f'threads={torch.get_num_threads()} '.encode()); sys.exit(status)"
+    words = [*ALONE, "--max_samples", 1024, "--output_path", folder]
+    done = python("-c", script, *words, ranks=2, env={"PATH": os.defpath})
     assert done.returncode == 0, done.stderr
-    assert log_column(tmp_path, "KL")[2:] == log_column(finished[0], "KL")[2:]
+    return folder, done
+
+
+def test_a_seed_repeats_on_two_ranks_under_plain_mpiexec(finished, repeated):
+    assert log_column(repeated[0], "KL")[2:] == log_column(finished[0], "KL")[2:]
+
+
+def test_each_rank_has_one_maths_thread_with_no_variables_set(repeated):
+    _, done = repeated
+    assert done.stdout.count("threads=1 ") == 2, done.stderr
 
 
 def test_the_policy_file_is_enough_for_eval(finished, tmp_path, capsys):
@@ -160,7 +175,7 @@ def test_a_run_that_has_met_its_target_trains_on_only_to_a_higher_one(run, capsy
         assert ("meets --target_return" in err) == (ending == "target")
 
 
-def test_a_run_whose_first_checkpoint_failed_starts_afresh(tmp_path):
+def test_a_run_whose_first_checkpoint_failed_starts_afresh(tmp_path, unplotted):
     (tmp_path / "agent0_log.txt").touch()
     assert main([*ALONE, "--output_path", str(tmp_path), "--resume", "--max_samples", "256"]) == 0
     assert log_column(tmp_path, "Iteration") == [0]
@@ -215,6 +230,10 @@ def test_tasks_of_plain_srun_do_not_train_alone(monkeypatch, capsys, variables, 
     assert ("srun --mpi=" in capsys.readouterr().err) == (status == 2)
 
 
+def test_ranks_import_from_the_folder_that_holds_the_packages():
+    assert f"sys.path[:0] = [{str(ROOT)!a}]" in launch.rank_command(1, [])[-1]
+
+
 def test_on_windows_the_launcher_is_waited_for_and_gives_its_status(monkeypatch):
     monkeypatch.setattr(launch, "rank_command", lambda *_: [sys.executable, "-c", "exit(7)"])
     monkeypatch.setattr(launch, "sys", SimpleNamespace(**vars(sys) | {"platform": "win32"}))
@@ -234,6 +253,7 @@ def test_overwrite_replaces_a_run_and_a_warm_start_keeps_the_offset_scale(run):
 
 
 @pytest.mark.parametrize("engine", ["simd", "mujoco"])
+@pytest.mark.usefixtures("unplotted")
 def test_a_staged_run_has_one_log_and_saves_a_pybullet_policy(tmp_path, capsys, engine):
     words = [*TINY, "--output_path", str(tmp_path), "--pretrain_share", "0.5"]
     if engine == "mujoco":
@@ -337,10 +357,16 @@ def test_bad_input_under_mpiexec_is_one_message_and_status_2(tmp_path, words, na
     assert not list(tmp_path.iterdir())
 
 
-def test_help_lists_keys_and_defaults_without_torch():
+def test_a_commands_help_lists_keys_and_defaults(capsys):
+    assert main(["train", "--help"]) == main(["eval", "--help"]) == 0
+    shown = capsys.readouterr().out
+    assert "--max_minutes (none)" in shown
+    assert "--episodes (32)" in shown
+
+
+def test_help_lists_the_commands_without_torch():
     done = python("-X", "importtime", ROOT / "run.py", "--help")
-    assert "--max_minutes (none)" in done.stdout
-    assert "--episodes (32)" in done.stdout
+    assert "Teach the character a clip" in done.stdout
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "pydantic" in imported
     assert not imported & {"torch", "mpi4py", "numba"}

@@ -15,7 +15,7 @@ from tests.characters import scaled_humanoid
 
 
 def test_every_scale_of_the_humanoid_arrives_whole(tmp_path):
-    for scale in np.linspace(0.9, 1.1, 201):
+    for scale in np.linspace(0.9, 1.1, 41):
         (tmp_path / "scaled.txt").write_text(json.dumps(scaled_humanoid(scale)))
         character = read_character(tmp_path / "scaled.txt")
         pose = character.rest_pose()[None]

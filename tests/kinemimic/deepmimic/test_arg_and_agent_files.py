@@ -68,7 +68,7 @@ def test_fast_sets_aside_only_what_the_file_says(folder):
     assert episode.anneal_samples == -1 and episode.time_lim_max > 0.5
 
 
-def test_trains_with_no_command_and_says_what_is_idle(folder, capsys):
+def test_trains_with_no_command_and_says_what_is_idle(folder, capsys, unplotted):
     words = ["--arg_file", "args.txt", "--max_samples", "200", "--num_update_substeps", "2"]
     words += ["--num_sim_substeps", "1", "--test_episodes", "1", "--json"]
     assert cli.main(words) == 0
