@@ -1,11 +1,13 @@
 """The viewer in real Chromium, which draws WebGL in software here: windows are kept small."""
 
 import io
+import itertools
 import re
 import shutil
 import signal
 import subprocess
 import sys
+import time
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +21,7 @@ from kinemimic.cli import main
 from kinemimic.policy.loader import POLICY_NAME
 from kinemimic.viewer import appearance
 from kinemimic.viewer.page import ClipPage, PolicyPage
+from kinemimic.viewer.panel import clear
 from kinemimic.viewer.playback import ClipPlayback
 from kinemimic.viewer.server import serving
 from kinemimic.viewer.simulation import Simulation
@@ -29,28 +32,72 @@ playwright = pytest.importorskip("playwright.sync_api")
 RUN = Path(__file__).parents[3] / "run.py"
 MARKUP = "<img src=x onerror=alert(1)> **{1+1}**"
 CANVAS = {"x": 0, "y": 0, "width": 270, "height": 240}  # left of the panel
+PATIENCE = 90  # s
+# Without a GPU, smoothed edges and a page composed through WebGL cost more than the scene does.
+FLAGS = [
+    "--enable-unsafe-swiftshader",
+    "--disable-gpu-compositing",
+    "--webgl-antialiasing-mode=none",
+]
+# A page would else draw as often as all the cores allow.
+FEW_FRAMES = """{
+    const request = requestAnimationFrame, wanted = new Set();
+    let count = 0;
+    window.cancelAnimationFrame = id => wanted.delete(id);
+    window.requestAnimationFrame = draw => {
+        const id = ++count;
+        wanted.add(id);
+        setTimeout(() => request(now => wanted.delete(id) && draw(now)), 150);
+        return id;
+    };
+}"""
 
 
 @pytest.fixture(scope="module")
 def browser():
     program = shutil.which("chromium") or pytest.skip("chromium is not installed")
     with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=program, args=["--enable-unsafe-swiftshader"])
+        yield driver.chromium.launch(executable_path=program, args=FLAGS)
 
 
-@pytest.fixture
-def tab(browser):
-    """Fails its test if the page throws, shows an alert, or asks for anything remote."""
+@contextmanager
+def watched_tab(browser):
+    """Fails if the page throws, shows an alert, or asks for anything remote."""
     tab, faults = browser.new_page(viewport={"width": 660, "height": 240}, has_touch=True), []
-    tab.set_default_timeout(60_000)
+    tab.set_default_timeout(1000 * PATIENCE)
+    tab.add_init_script(FEW_FRAMES)
     tab.on("pageerror", lambda error: faults.append(error))
     tab.on("dialog", lambda dialog: faults.append(dialog.dismiss() or "an alert"))
     tab.route(
         re.compile(r"^https?://(?!127\.0\.0\.1:)"),
         lambda route: faults.append(route.abort() or route.request.url),
     )
-    yield tab
-    tab.close()
+    with closing(tab):
+        yield tab, faults
+    assert not faults
+
+
+@pytest.fixture
+def tab(browser):
+    with watched_tab(browser) as (tab, _):
+        yield tab
+
+
+@pytest.fixture(scope="module")
+def connection(browser):
+    with serving("127.0.0.1", 0) as server, watched_tab(browser) as (tab, faults):
+        tab.goto(f"http://127.0.0.1:{server.get_port()}")
+        yield server, tab, faults
+
+
+@pytest.fixture
+def connected(connection):
+    """An empty server and a tab that shows it. Tests share them, since loading takes seconds."""
+    server, tab, faults = connection
+    yield server, tab
+    clear(server)
+    tab.get_by_role("slider").first.wait_for(state="detached")
+    look_until(tab, lambda picture: not blue(picture).any())
     assert not faults
 
 
@@ -67,11 +114,20 @@ def red(picture):
     return picture[..., 0] - picture[..., 1] > 80
 
 
+def let_it_draw(tab, frames=1):
+    for _ in range(frames):
+        tab.evaluate("new Promise(requestAnimationFrame)")
+
+
 def look_until(tab, is_right):
-    for _ in range(40):
+    deadline = time.monotonic() + PATIENCE
+    for tries in itertools.count():
+        let_it_draw(tab)
         if is_right(picture := canvas(tab)):
             return picture
-    pytest.fail("the canvas never showed what was expected")
+        assert tries < 40 or time.monotonic() < deadline, (
+            "the canvas never showed what was expected"
+        )
 
 
 def until(tab, page, is_right):
@@ -108,11 +164,15 @@ def click(tab, name, then):
 
 
 def test_a_run_plays_pauses_takes_a_box_and_picks_up_a_new_policy(tab, tmp_path, save_policy):
-    save_policy(tmp_path / POLICY_NAME, samples=1000)
+    policy = kinemimic.load_policy(save_policy(tmp_path / POLICY_NAME, samples=1000))
+    with closing(Simulation(policy, True, 1, 0)) as simulation:
+        simulation.advance(3.0)  # compiles the kernels, which `play` would else say that it does
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs pass on SIG_IGN
     words = [sys.executable, RUN, "play", "--model_files", tmp_path, "--port", "0"]
     with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as play:
         try:
-            tab.goto(re.search(r"http://127\.0\.0\.1:\d+", play.stderr.readline())[0])
+            address = re.search(r"http://127\.0\.0\.1:\d+", play.stderr.readline())[0]
+            tab.goto(f"{address}?fixedDpr=1")  # else viser changes its resolution with the load
             tab.get_by_text("Critic's value").wait_for()
             see_the_character_move(tab)
             tab.get_by_text(re.compile("falls [1-9]")).wait_for()
@@ -121,7 +181,8 @@ def test_a_run_plays_pauses_takes_a_box_and_picks_up_a_new_policy(tab, tmp_path,
 
             click(tab, "Pause", re.compile(r"^\s*Play$"))
             click(tab, "Reset", "time 0.00 s")
-            seen = [canvas(tab)]  # it may lag the text by a frame
+            let_it_draw(tab, 3)  # it lags the text
+            seen = [canvas(tab)]
             still = look_until(tab, lambda p: seen.append(p) or np.array_equal(p, seen[-2]))
             save_policy(tmp_path / POLICY_NAME, samples=2000)
             tab.get_by_text(f"{tmp_path}, pybullet, 2,000 samples").wait_for()
@@ -140,48 +201,6 @@ def test_a_run_plays_pauses_takes_a_box_and_picks_up_a_new_policy(tab, tmp_path,
             play.kill()
 
 
-def test_a_clip_scrubs_and_its_name_stays_text(tab, humanoid, stock_clip):
-    clip = replace(stock_clip("walk"), name=MARKUP)
-    playback = ClipPlayback(humanoid, [clip, clip], 1 / 30)
-    with serving("127.0.0.1", 0) as server:
-        page = ClipPage(server, playback)
-        page.tick(0.0)
-        tab.goto(f"http://127.0.0.1:{server.get_port()}")
-        tab.get_by_text("frame 0 of").wait_for()
-        assert MARKUP in tab.get_by_text("frame 0 of").inner_text()
-        assert tab.locator("img[src=x]").count() == 0
-
-        first = blue(look_until(tab, lambda picture: blue(picture).sum() > 500))
-        tab.get_by_role("slider").last.press("End")
-        look_until(tab, lambda _: page.tick(0.0) or playback.advance(0).time > 0)
-        page.tick(0.5)  # scrubbing has paused it
-        assert playback.advance(0).time == pytest.approx(clip.seconds, abs=1e-3)
-        playback.seek(0, 0.3)
-        page.tick(0.0)
-        look_until(tab, lambda picture: (blue(picture) != first).sum() > 100)
-
-
-@pytest.mark.parametrize("scene", ["heading", "target"])
-def test_a_click_on_the_floor_takes_over_the_goal(tab, scene):
-    policy = kinemimic.load_policy(f"data/policies/amp_{scene}_humanoid3d_walk.pt")
-    with serving("127.0.0.1", 0) as server, closing(Simulation(policy, True, 1, 0)) as simulation:
-        page, task = PolicyPage(server, simulation), simulation.steering
-        page.tick(0.0)
-        tab.goto(f"http://127.0.0.1:{server.get_port()}")
-        look_until(tab, lambda picture: blue(picture).sum() > 500)
-        assert not task.is_commanded
-        tab.mouse.click(60, 205)
-        look_until(tab, lambda _: page.tick(0.0) or task.is_commanded)
-        way = task.markers(simulation.env.state)[0] - task.roots[0]
-        assert way @ np.cross((0, 1, 0), appearance.TO_CAMERA) < -0.3  # to the left in the picture
-        if scene == "heading":
-            tab.get_by_role("slider").nth(1).press("End")
-            look_until(tab, lambda _: page.tick(0.0) or task.headings[0] == np.pi)
-            task.headings[:] = 2 * np.pi - 1
-            shown = tab.get_by_role("slider").nth(1)
-            until(tab, page, lambda: shown.get_attribute("aria-valuenow") == "-57")
-
-
 def test_a_recorded_page_plays_from_a_file(tab, tmp_path):
     path = tmp_path / "walk.html"
     words = ["--motion_file", "data/motions/humanoid3d_walk.txt", "--record", str(path)]
@@ -192,8 +211,7 @@ def test_a_recorded_page_plays_from_a_file(tab, tmp_path):
     assert tab.title() == "Kinemimic"
 
 
-@pytest.mark.parametrize("gesture", ["click", "tap"])
-def test_the_scrubber_agrees_with_the_pose_over_a_slow_link(tab, humanoid, stock_clip, gesture):
+def test_the_scrubber_agrees_with_the_pose_over_a_slow_link(tab, humanoid, stock_clip):
     clip = stock_clip("walk")
     playback = ClipPlayback(humanoid, [clip], 1 / 30)
     tab.set_viewport_size({"width": 600, "height": 400})
@@ -205,41 +223,19 @@ def test_the_scrubber_agrees_with_the_pose_over_a_slow_link(tab, humanoid, stock
 
         tab.goto(f"http://127.0.0.1:{port}")
         until(tab, page, lambda: slider.count() and shown() > 0)
-        track = tab.locator(".mantine-Slider-track").last.bounding_box()
-        for _ in range(3):  # these are still on their way at the gesture
-            page.tick(0.11)
-            tab.wait_for_timeout(50)
-        point = track["x"] + 0.75 * track["width"], track["y"] + track["height"] / 2
-        (tab.mouse.click if gesture == "click" else tab.touchscreen.tap)(*point)
-        until(tab, page, lambda: tab.get_by_role("button", name="Play").count())
-        time = playback.advance(0).time
-        assert time == pytest.approx(0.75 * clip.seconds, abs=0.05)
-        until(tab, page, lambda: tab.get_by_text(f"{time:.3f} s").count() and shown() == time)
-
-
-def test_a_push_is_drawn_and_a_reset_brings_the_character_back_into_view(tab):
-    def purple(picture):
-        return np.minimum(picture[..., 0], picture[..., 2]) - picture[..., 1] > 50
-
-    def press(name, role="button"):
-        tab.get_by_role(role, name=name, exact=True).dispatch_event("click")
-
-    policy = kinemimic.load_policy("data/policies/humanoid3d_walk.pt")
-    with serving("127.0.0.1", 0) as server, closing(Simulation(policy, True, 1, 0)) as simulation:
-        page = PolicyPage(server, simulation)
-        page.tick(8.0)
-        tab.goto(f"http://127.0.0.1:{server.get_port()}")
-        assert not purple(look_until(tab, lambda picture: blue(picture).sum() > 500)).any()
-        press("Push")
-        look_until(tab, lambda picture: page.tick(0.0) or purple(picture).sum() > 30)
-        page.tick(5.0)
-        look_until(tab, lambda picture: not purple(picture).any())
-        assert simulation.falls == 0
-
-        tab.get_by_role("checkbox").first.dispatch_event("click")  # Follow
-        look_until(tab, lambda picture: page.tick(1.0) or not blue(picture).any())
-        press("Reset")
-        look_until(tab, lambda picture: page.tick(0.0) or blue(picture).sum() > 500)
+        for gesture, share in (tab.mouse.click, 0.75), (tab.touchscreen.tap, 0.4):
+            track = tab.locator(".mantine-Slider-track").last.bounding_box()
+            for _ in range(3):  # these are still on their way at the gesture
+                page.tick(0.11)
+                tab.wait_for_timeout(50)
+            point = track["x"] + share * track["width"], track["y"] + track["height"] / 2
+            gesture(*point)
+            until(tab, page, lambda: tab.get_by_role("button", name="Play").count())
+            now = playback.advance(0).time
+            assert now == pytest.approx(share * clip.seconds, abs=0.05)
+            until(tab, page, lambda t=now: tab.get_by_text(f"{t:.3f} s").count() and shown() == t)
+            tab.get_by_role("button", name="Play").dispatch_event("click")
+            until(tab, page, lambda: tab.get_by_role("button", name="Pause").count())
 
 
 def test_on_a_phone_the_whole_character_is_above_the_panel_and_takes_touch(tab):
@@ -286,3 +282,70 @@ def test_a_folder_of_policies_offers_each(tab, tmp_path, save_policy):
             tab.locator(f'input[value="{before}"]:visible').click()
             tab.get_by_role("option", name=name).dispatch_event("click")
             tab.get_by_text(f"{text} samples").wait_for()
+
+
+def test_a_clip_scrubs_and_its_name_stays_text(connected, humanoid, stock_clip):
+    server, tab = connected
+    clip = replace(stock_clip("walk"), name=MARKUP)
+    playback = ClipPlayback(humanoid, [clip, clip], 1 / 30)
+    page = ClipPage(server, playback)
+    page.tick(0.0)
+    tab.get_by_text("frame 0 of").wait_for()
+    assert MARKUP in tab.get_by_text("frame 0 of").inner_text()
+    assert tab.locator("img[src=x]").count() == 0
+
+    first = blue(look_until(tab, lambda picture: blue(picture).sum() > 500))
+    tab.get_by_role("slider").last.press("End")
+    look_until(tab, lambda _: page.tick(0.0) or playback.advance(0).time > 0)
+    page.tick(0.5)  # scrubbing has paused it
+    assert playback.advance(0).time == pytest.approx(clip.seconds, abs=1e-3)
+    playback.seek(0, 0.3)
+    page.tick(0.0)
+    look_until(tab, lambda picture: (blue(picture) != first).sum() > 100)
+
+
+@pytest.mark.parametrize("scene", ["heading", "target"])
+def test_a_click_on_the_floor_takes_over_the_goal(connected, scene):
+    server, tab = connected
+    policy = kinemimic.load_policy(f"data/policies/amp_{scene}_humanoid3d_walk.pt")
+    with closing(Simulation(policy, True, 1, 0)) as simulation:
+        page, task = PolicyPage(server, simulation), simulation.steering
+        page.tick(0.0)
+        look_until(tab, lambda picture: blue(picture).sum() > 500)
+        assert not task.is_commanded
+        tab.mouse.click(60, 205)
+        look_until(tab, lambda _: page.tick(0.0) or task.is_commanded)
+        way = task.markers(simulation.env.state)[0] - task.roots[0]
+        assert way @ np.cross((0, 1, 0), appearance.TO_CAMERA) < -0.3  # to the left in the picture
+        if scene == "heading":
+            tab.get_by_role("slider").nth(1).press("End")
+            look_until(tab, lambda _: page.tick(0.0) or task.headings[0] == np.pi)
+            task.headings[:] = 2 * np.pi - 1
+            shown = tab.get_by_role("slider").nth(1)
+            until(tab, page, lambda: shown.get_attribute("aria-valuenow") == "-57")
+
+
+def test_a_push_is_drawn_and_a_reset_brings_the_character_back_into_view(connected):
+    server, tab = connected
+
+    def purple(picture):
+        return np.minimum(picture[..., 0], picture[..., 2]) - picture[..., 1] > 50
+
+    def press(name, role="button"):
+        tab.get_by_role(role, name=name, exact=True).dispatch_event("click")
+
+    policy = kinemimic.load_policy("data/policies/humanoid3d_walk.pt")
+    with closing(Simulation(policy, True, 1, 0)) as simulation:
+        page = PolicyPage(server, simulation)
+        page.tick(8.0)
+        assert not purple(look_until(tab, lambda picture: blue(picture).sum() > 500)).any()
+        press("Push")
+        look_until(tab, lambda picture: page.tick(0.0) or purple(picture).sum() > 30)
+        page.tick(5.0)
+        look_until(tab, lambda picture: not purple(picture).any())
+        assert simulation.falls == 0
+
+        tab.get_by_role("checkbox").first.dispatch_event("click")  # Follow
+        look_until(tab, lambda picture: page.tick(1.0) or not blue(picture).any())
+        press("Reset")
+        look_until(tab, lambda picture: page.tick(0.0) or blue(picture).sum() > 500)
