@@ -48,11 +48,11 @@ class RigFile(ABC):
                 f"{self.path}: {len(times)} frames of {len(skeleton.names)} joints are past the "
                 f"limit of {MAX_NODE_FRAMES} in all; lower --seconds or --fps"
             )
-        turns, places = [], []
+        turns, places, speeds = [], [], retargeter.sole_speeds(motion)
         for start in range(0, len(times), _BATCH):
             some = slice(start, start + _BATCH)
             base = captured.rotations(retargeter, times[some]) if captured else None
-            pose = retargeter.pose(motion.poses[some], base)
+            pose = retargeter.pose(motion.poses[some], base, speeds[some])
             turns.append(pose.local_rotations)
             places.append(pose.positions[:, mover])
         origin = self._origin + motion.poses[0, :3] * g.HORIZONTAL

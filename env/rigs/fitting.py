@@ -18,7 +18,7 @@ from env.retarget.rig import Rig
 from env.retarget.skeleton import Roles, match_skeleton
 from env.rigs import quaternions as q
 from env.rigs.calibration import Calibration, calibrate, standing_marks
-from env.rigs.floor import Outline
+from env.rigs.floor import Outline, sole_corners
 from env.rigs.retargeter import Retargeter
 from env.rigs.skeleton import Skeleton, local_rotations
 from env.spec import Array, InputError, log
@@ -135,7 +135,8 @@ def squared(direction: Array) -> Array:
 
 def _heels(character: Character, skeleton: Skeleton, calibration: Calibration) -> Outline:
     """A bare skeleton has no heels. Each is put level with its toes, and as wide as the foot."""
-    rest, corners, heels = skeleton.rest, Rig(character).foot_corners, {}
+    rest, heels = skeleton.rest, {}
+    corners = sole_corners(character.links[character.names.index("right_ankle")])
     for leg in calibration.limbs[:2]:
         ankle = leg.nodes[2]
         into = q.product(leg.fixed, rotation.conjugate(rest.rotations[0, ankle]))

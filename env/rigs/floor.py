@@ -17,6 +17,9 @@ from env.rigs.skeleton import Skeleton
 from env.spec import Array
 
 _NEAR = (0.06, 0.3)  # leg lengths above the floor, over which it stops mattering
+SWING_M = 0.02  # by which a swinging foot clears the floor
+_SWING_SPEEDS = (0.3, 1.0)  # m/s, over which a foot comes to swing
+_ROLL_STEPS = 12
 _SIGNS = np.array(list(itertools.product((-1, 1), repeat=3)))
 _MOST_BEND = {True: np.radians(70), False: np.radians(95)}  # of toes, and of a wrist
 Outline = dict[int, Array]  # by node, (points, 3) of the surface that it carries, in its frame
@@ -33,18 +36,18 @@ class Tip:
     back: Array  # (3,) of unit length: up, when it lies flat
     most_bend: float
 
-    def bend(self, position: Array, turn: Array) -> Array:
-        """(frames, 4) the least turn that keeps it out of the floor, in the limb's end's frame."""
+    @property
+    def thickness(self) -> float:
+        """The pivot's height when it lies flat."""
+        return -float((self.points @ self.back).min())
+
+    def bend(self, heights: Array, turn: Array) -> Array:
+        """(frames, 4) what keeps it out of the floor, given the limb's end's height and rotation."""
         reach = g.length(self.along)
-        thickness = -(self.points @ self.back).min()
-        spare = np.maximum(position[:, 1] + rotation.rotate(turn, self.pivot)[:, 1] - thickness, 0)
-        down = rotation.rotate(turn, self.along / reach)[:, 1]
-        up = rotation.rotate(turn, self.back)[:, 1]
-        # The far end's height, over `reach`, is down * cos(angle) + up * sin(angle).
-        lift = np.maximum(up, 0)
-        allowed = np.arccos(np.clip(-spare / reach / np.maximum(np.hypot(down, lift), 1e-9), -1, 1))
-        angles = np.clip(np.arctan2(lift, down) - allowed, 0, self.most_bend)
-        angles *= np.interp(up, (-0.6, -0.2), (0, 1))  # lying on its back, it stays straight
+        spare = heights + rotation.rotate(turn, self.pivot)[:, 1] - self.thickness
+        drop = -rotation.rotate(turn, self.along)[:, 1]
+        slope, allowed = np.arcsin(np.clip([drop / reach, spare / reach], 0, 1))
+        angles = np.clip(slope - allowed, 0, self.most_bend)
         return q.from_vectors(angles[:, None] * g.unit(np.cross(self.along, self.back)))
 
 
@@ -60,11 +63,12 @@ class Extremity:
         tip = self.tip
         return np.vstack([self.points, tip.points + tip.pivot]) if tip else self.points
 
-    def lowest(self, turn: Array, bend: Array) -> Array:
-        """(frames,) the height of its lowest point above its joint."""
+    def lowest(self, heights: Array, turn: Array) -> Array:
+        """(frames,) the height of its lowest point above its joint, with the tip bent for `heights`."""
         points = np.broadcast_to(self.points, (len(turn), *self.points.shape))
         if tip := self.tip:
-            points = np.hstack([points, tip.pivot + rotation.rotate(bend[:, None], tip.points)])
+            bent = rotation.rotate(tip.bend(heights, turn)[:, None], tip.points)
+            points = np.hstack([points, tip.pivot + bent])
         up = rotation.rotate(rotation.conjugate(turn), g.UP)
         return g.dot(points, up[:, None]).min(axis=1)
 
@@ -105,22 +109,34 @@ def nearness(heights: Array, leg_length: float) -> Array:
     return 1 - rise**2 * (3 - 2 * rise)
 
 
-def roll(foot: Extremity, link: Array, turn: Array) -> Array:
-    """(frames, 3) what moves the ankle so that the rig's foot pivots where the character's does.
+def swing_clearance(heights: Array, speeds: Array) -> Array:
+    """A simulated foot may swing a hair above the floor, which on a mesh looks like a slide.
 
-    `link` is the character's foot, and `turn` (frames, 4) its rotation. A flat foot is not moved.
+    It is given room. A foot that touches the floor stays on it, even if it slips.
     """
-    corners = link["body_offset"] + _SIGNS * link["half_size"]
-    points = foot.all_points
-    level = points[:, 1].min()
-    sole = points[points[:, 1] < level + link["half_size"][1]]
-    theirs = np.where(_SIGNS > 0, sole.max(axis=0), sole.min(axis=0))
-    theirs[:, 1] = corners[:, 1] - corners[:, 1].min() + level
-    if foot.tip:
-        theirs[_SIGNS[:, 0] > 0, :2] = foot.tip.pivot[:2]
-    heights = rotation.rotate(turn[:, None], corners)[..., 1]
-    shares = np.exp((heights.min(axis=1, keepdims=True) - heights) / 0.002)
-    gap = shares @ (theirs - corners) / shares.sum(axis=1, keepdims=True)
+    swings = np.interp(speeds, _SWING_SPEEDS, (0, 1)) * np.interp(heights, (0, 0.002), (0, 1))
+    return heights + swings * SWING_M * np.exp(-heights / SWING_M)
+
+
+def sole_corners(link: Array) -> Array:
+    """(8, 3) of the character's foot, from its ankle."""
+    return link["body_offset"] + _SIGNS * link["half_size"]
+
+
+def roll(foot: Extremity, link: Array, turn: Array) -> Array:
+    """(frames, 3) what moves the ankle so that the rig's foot slips no more than the character's.
+
+    `link` is the character's foot, and `turn` (frames, 4) its rotation. A foot that rolls without
+    slipping carries its ankle along by the ankle's height for each radian. This is the difference
+    between the two feet, summed from flat to the present tilt.
+    """
     yaw = turn * (1, 0, 1, 0)
     upright = np.interp(g.length(yaw), (0.25, 0.55), (0, 1))  # upside down, it has no yaw
-    return upright[:, None] * (rotation.rotate(g.unit(yaw), gap) - rotation.rotate(turn, gap))
+    tilt = q.to_vectors(q.relative(g.unit(yaw + 1e-9 * q.IDENTITY), turn))
+    shares = (np.arange(_ROLL_STEPS) + 0.5) / _ROLL_STEPS
+    downs = rotation.rotate(q.from_vectors(-shares[:, None, None] * tilt), -g.UP)
+    heights = (downs @ foot.points.T).max(axis=-1)
+    if foot.tip:
+        heights = np.maximum(heights, downs @ foot.tip.pivot + foot.tip.thickness)
+    gap = (heights - (downs @ sole_corners(link).T).max(axis=-1)).mean(axis=0)
+    return (upright * gap)[:, None] * rotation.rotate(g.unit(yaw), np.cross(tilt, g.UP))

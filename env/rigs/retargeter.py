@@ -11,6 +11,7 @@ import numpy as np
 from env import kinematics, rotation
 from env.character import Character
 from env.kinematics import Kinematics
+from env.motion import Clip
 from env.retarget import geometry as g
 from env.retarget.rig import Rig
 from env.retarget.skeleton import Roles
@@ -29,15 +30,17 @@ class _Goal:
     """What one limb is to do. Each array has a row per frame."""
 
     limb: Limb
+    end: floor.Extremity
     position: Array  # of its end, where that is held
+    turn: Array  # of the humanoid's foot or forearm
     hold: Array  # 1 where it is, and 0 where the limb only keeps the humanoid's directions
     nearness: Array  # to the floor
+    level: Array  # the height that its lowest point keeps above
     free: Array  # from its top to its end, in those directions
     longest: Array  # that it may span: a hinge snaps if it is pulled straight
     bones: Array  # (2, frames) their lengths
     axis: Array
     fixed: list[Array]  # each bone's node, in the frame of a bone that hangs along -Y
-    ends: dict[int, Array]  # world rotations of its end and its tip
 
 
 class Retargeter:
@@ -59,7 +62,8 @@ class Retargeter:
         self.roles, self._keeps_ends = roles, keeps_ends
         self._joint = {name: index for index, name in enumerate(character.names)}
         self._leg_length = Rig(character).leg_length
-        foot = character.links[self._joint["right_ankle"]]
+        self._feet = [self._joint[leg.roles[2]] for leg in calibration.limbs[:2]]
+        foot = character.links[self._feet[0]]
         self._ends = [
             floor.find_extremity(
                 skeleton, outline, limb, roles.get(limb.roles[2].replace("ankle", "toe"))
@@ -82,8 +86,21 @@ class Retargeter:
         tips = {end.tip.node for end in self._ends if end.tip}
         return {link.node for link in self.calibration.links} | limbs | tips
 
-    def pose(self, poses: Array, base: Array | None = None) -> Pose:
-        """The rig at (frames, pose). `base` (frames, nodes, 4) replaces the neutral rotations."""
+    def sole_speeds(self, motion: Clip) -> Array:
+        """(frames, 2) m/s of the slowest corner of each of the character's feet, along the floor."""
+        state = kinematics.forward(self.character, motion.poses)
+        corners = np.array([floor.sole_corners(self.character.links[foot]) for foot in self._feet])
+        corners = rotation.rotate(state.joint_rotations[:, self._feet, None], corners)
+        corners += state.joint_positions[:, self._feet, None]
+        steps = g.length(np.diff(corners, axis=0) * g.HORIZONTAL).min(axis=2)
+        speeds = np.pad(steps / motion.durations[:-1, None], ((1, 1), (0, 0)), mode="edge")
+        return np.minimum(speeds[1:], speeds[:-1])
+
+    def pose(self, poses: Array, base: Array | None = None, speeds: Array | None = None) -> Pose:
+        """The rig at (frames, pose). `base` (frames, nodes, 4) replaces the neutral rotations.
+
+        `speeds` are those of `sole_speeds`. With them, a swinging foot does not graze the floor.
+        """
         skeleton, state = self.skeleton, kinematics.forward(self.character, poses)
         if base is None:
             base = np.tile(skeleton.neutral, (len(poses), 1, 1))
@@ -99,13 +116,19 @@ class Retargeter:
         tops = trunk.positions[:, [limb.nodes[0] for limb in limbs]].swapaxes(0, 1)
         hips = state.joint_positions[:, [self._joint[limb.roles[0]] for limb in limbs[:2]]]
         shift = hips.mean(axis=1) - tops[:2].mean(axis=0) + self.lift * g.UP
-        goals = [self._aim(*each, state, trunk) for each in zip(limbs, self._ends, strict=True)]
+        clearances = np.maximum(state.clearances, 0)  # a hard landing dents a simulated floor
+        if speeds is not None:
+            clearances[:, self._feet] = floor.swing_clearance(clearances[:, self._feet], speeds)
+        goals = [
+            self._aim(*each, state, clearances, trunk)
+            for each in zip(limbs, self._ends, strict=True)
+        ]
         crouches = [_shortfall(goal, top + shift) for goal, top in zip(goals, tops, strict=True)]
         shift[:, 1] -= np.minimum(np.max(crouches, axis=0), _MOST_CROUCH * self._leg_length)
 
         def reach() -> Pose:
             for goal, top in zip(goals, tops, strict=True):
-                driven.update(_solve(goal, top + shift))
+                driven.update(self._solve(goal, top + shift))
             pose = skeleton.forward(base, driven)
             return Pose(pose.local_rotations, pose.rotations, pose.positions + shift[:, None])
 
@@ -118,7 +141,9 @@ class Retargeter:
             pose = reach()
         return pose
 
-    def _aim(self, limb: Limb, end: floor.Extremity, state: Kinematics, trunk: Pose) -> _Goal:
+    def _aim(
+        self, limb: Limb, end: floor.Extremity, state: Kinematics, clearances: Array, trunk: Pose
+    ) -> _Goal:
         top, _, last = joints = [self._joint[role] for role in limb.roles]
         ours = np.diff(state.joint_positions[:, joints].swapaxes(0, 1), axis=0)
         theirs = np.diff(trunk.positions[:, limb.nodes].swapaxes(0, 1), axis=0)
@@ -131,32 +156,47 @@ class Retargeter:
         half_bend = g.angle_between(*directions) / 2
         longest = np.sqrt((bones**2).sum(axis=0) + 2 * bones.prod(axis=0) * np.cos(half_bend))
 
-        turn, clearance = state.joint_rotations[:, last], state.clearances[:, last]
+        turn, clearance = state.joint_rotations[:, last], clearances[:, last]
         nearness = floor.nearness(clearance, self._leg_length)
         position = state.joint_positions[:, last].copy()
         if limb.is_leg:
             rolled = floor.roll(end, self.character.links[last], turn)
             position += self.lift * g.UP + nearness[:, None] * rolled
-        bend = end.tip.bend(position, turn) if end.tip else np.tile(q.IDENTITY, (len(turn), 1))
-        position[:, 1] += nearness * (clearance - position[:, 1] - end.lowest(turn, bend))
-
-        ends = {limb.nodes[2]: q.product(turn, limb.fixed)} if limb.is_leg else {}
-        if end.tip and not self._keeps_ends:
-            rest = self.skeleton.rest.rotations[0]
-            inside = q.product(limb.fixed, q.relative(rest[limb.nodes[2]], rest[end.tip.node]))
-            ends[end.tip.node] = q.product(turn, bend, inside)
+        grounded = -end.lowest(position[:, 1] - state.clearances[:, last], turn)
+        position[:, 1] += nearness * (grounded + clearance - position[:, 1])
         return _Goal(
             limb,
+            end,
             position,
+            turn,
             np.ones(len(turn)) if limb.is_leg else nearness,
             nearness,
+            np.minimum(clearance, floor.SWING_M),
             (bones[..., None] * directions).sum(axis=0),
             longest,
             bones,
             rotation.rotate(state.joint_rotations[:, top], g.RIGHT),
             fixed,
-            ends,
         )
+
+    def _solve(self, goal: _Goal, top: Array) -> dict[int, Array]:
+        """A limb's world rotations by node, from two-bone inverse kinematics."""
+        limb, end, rest = goal.limb, goal.end, self.skeleton.rest.rotations[0]
+        place = goal.position + (1 - goal.hold[:, None]) * (top + goal.free - goal.position)
+        turns = {limb.nodes[2]: q.product(goal.turn, limb.fixed)} if limb.is_leg else {}
+        heights = place[:, 1] - goal.level
+        if end.tip and not self._keeps_ends:
+            inside = q.product(limb.fixed, q.relative(rest[limb.nodes[2]], rest[end.tip.node]))
+            turns[end.tip.node] = q.product(goal.turn, end.tip.bend(heights, goal.turn), inside)
+        place[:, 1] = np.maximum(place[:, 1], goal.level - end.lowest(heights, goal.turn))
+
+        (upper, lower), span = goal.bones, np.minimum(g.length(top - place), goal.longest)
+        bend = np.arccos(np.clip((span**2 - upper**2 - lower**2) / (2 * upper * lower), -0.97, 1))
+        lead = np.arctan2(lower * np.sin(bend), upper + lower * np.cos(bend))
+        line, about = q.facing(top - place, goal.axis), g.RIGHT * (-1 if limb.is_leg else 1)
+        for node, angles, fixed in zip(limb.nodes, (-lead, bend - lead), goal.fixed, strict=False):
+            turns[node] = q.product(line, q.from_vectors(angles[:, None] * about), fixed)
+        return turns
 
     def _rise(self, pose: Pose, state: Kinematics) -> Array:
         """(frames,) by how much a body that lies or kneels must rise to rest on the floor."""
@@ -181,18 +221,3 @@ def _shortfall(goal: _Goal, top: Array) -> Array:
     spare = goal.longest**2 - g.length(gap * g.HORIZONTAL) ** 2
     steepness = np.interp(g.unit(gap)[:, 1], (0.3, 0.6), (0, 1))  # a level limb gains nothing
     return goal.nearness * steepness * np.maximum(gap[:, 1] - np.sqrt(np.maximum(spare, 0)), 0)
-
-
-def _solve(goal: _Goal, top: Array) -> dict[int, Array]:
-    """World rotations by node, from two-bone inverse kinematics."""
-    wanted = goal.free + goal.hold[:, None] * (goal.position - top - goal.free)
-    (upper, lower), span = goal.bones, np.minimum(g.length(wanted), goal.longest)
-    bend = np.arccos(np.clip((span**2 - upper**2 - lower**2) / (2 * upper * lower), -0.97, 1))
-    lead = np.arctan2(lower * np.sin(bend), upper + lower * np.cos(bend))
-    line, about = q.facing(-wanted, goal.axis), g.RIGHT * (-1 if goal.limb.is_leg else 1)
-    return goal.ends | {
-        node: q.product(line, q.from_vectors(angles[:, None] * about), fixed)
-        for node, angles, fixed in zip(
-            goal.limb.nodes, (-lead, bend - lead), goal.fixed, strict=False
-        )
-    }
