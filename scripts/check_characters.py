@@ -119,7 +119,9 @@ def main(folder: str, policy_file: str, *characters: str) -> int:
         failed |= depth > MAX_DEPTH_CM or slides > simulated + MAX_EXTRA_SLIDE_CM_PER_S or bool(new)
         tiles = [out.with_suffix(f".{frame}.png") for frame in _PICTURED]
         rows = np.split(np.array([Image.open(tile).convert("RGB") for tile in tiles]), 3)
-        Image.fromarray(np.vstack([np.hstack(list(row)) for row in rows])).save(out.with_suffix(".png"))
+        Image.fromarray(np.vstack([np.hstack(list(row)) for row in rows])).save(
+            out.with_suffix(".png")
+        )
         for tile in tiles:
             tile.unlink()
     return int(failed)

@@ -42,7 +42,7 @@ class Tip:
         return -float((self.points @ self.back).min())
 
     def bend(self, heights: Array, turn: Array) -> Array:
-        """(frames, 4) what keeps it out of the floor, given the limb's end's height and rotation."""
+        """(frames, 4) what keeps it out of the floor, if the limb ends so high and so turned."""
         reach = g.length(self.along)
         spare = heights + rotation.rotate(turn, self.pivot)[:, 1] - self.thickness
         drop = -rotation.rotate(turn, self.along)[:, 1]
@@ -64,7 +64,7 @@ class Extremity:
         return np.vstack([self.points, tip.points + tip.pivot]) if tip else self.points
 
     def lowest(self, heights: Array, turn: Array) -> Array:
-        """(frames,) the height of its lowest point above its joint, with the tip bent for `heights`."""
+        """(frames,) its lowest point's height from its joint, with the tip bent for `heights`."""
         points = np.broadcast_to(self.points, (len(turn), *self.points.shape))
         if tip := self.tip:
             bent = rotation.rotate(tip.bend(heights, turn)[:, None], tip.points)

@@ -87,7 +87,7 @@ class Retargeter:
         return {link.node for link in self.calibration.links} | limbs | tips
 
     def sole_speeds(self, motion: Clip) -> Array:
-        """(frames, 2) m/s of the slowest corner of each of the character's feet, along the floor."""
+        """(frames, 2) m/s of the slowest corner of each of the character's feet, horizontally."""
         state = kinematics.forward(self.character, motion.poses)
         corners = np.array([floor.sole_corners(self.character.links[foot]) for foot in self._feet])
         corners = rotation.rotate(state.joint_rotations[:, self._feet, None], corners)
