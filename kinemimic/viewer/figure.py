@@ -20,6 +20,7 @@ class Figure:
     def __init__(self, rig: RigFile) -> None:
         self._retargeter = rig.retargeter
         self._skin, colors = rig.appearance()
+        self.height = float(np.ptp(self._skin.vertices[:, 1]))
         plain = np.tile(np.array(appearance.BODY, np.uint8), (len(self._skin.triangles), 1))
         self._colors = plain if colors is None else colors
 

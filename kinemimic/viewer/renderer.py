@@ -51,7 +51,7 @@ class Renderer:
         """`figure` is drawn in place of the character's shapes."""
         self._figure = figure
         self.character, self.width, self.height = character, width, height
-        self._stature = appearance.stature(character)
+        self._stature = figure.height if figure else appearance.stature(character)
         self._solids = solids = np.zeros((2, len(character.joints)), _SOLID)  # character, ghost
         solids["geometry"] = character.links["geometry"]
         solids["half_size"] = half = character.links["half_size"]

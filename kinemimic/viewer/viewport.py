@@ -35,7 +35,7 @@ class Viewport:
         self, server: viser.ViserServer, character: Character, figure: Figure | None = None
     ) -> None:
         self._server, self._character = server, character
-        self._stature = stature = appearance.stature(character)
+        self._stature = stature = figure.height if figure else appearance.stature(character)
         self._origin = np.zeros(3)  # the point on the floor that is drawn at the centre
         self._cuts = 0
         scene = server.scene
