@@ -29,5 +29,12 @@ def python(*words, ranks=1, launcher=(), cwd=ROOT, env=None):
     )
 
 
+def program(module, *words, **options):
+    """Runs the module's `main` on ranks that all end if one raises."""
+    script = "import sys; from kinemimic.training.launch import importing_quickly\n"
+    script += f"with importing_quickly(): from {module} import main\nmain(*sys.argv[1:])"
+    return python("-m", "mpi4py", "-c", script, *words, **options)
+
+
 def kinemimic(*words, **options):
     return python(ROOT / "run.py", *words, **options)

@@ -1,9 +1,7 @@
 """A toy task for the whole trainer. As a program, it trains on it under mpiexec."""
 
 import copy
-import gc
 import json
-import sys
 import time
 from dataclasses import replace
 
@@ -189,11 +187,6 @@ def results_of(cases):
 
 def main(cases):
     """Takes the cases as JSON, and prints the results as one line of it."""
-    gc.freeze()  # else the collector searches all of torch again at the exit
     results = results_of(json.loads(cases))
     if transport.connect().rank == 0:
         print(json.dumps(results))
-
-
-if __name__ == "__main__":
-    main(sys.argv[1])

@@ -1,7 +1,6 @@
-"""Runs on several ranks: `python -m mpi4py -m tests.learning.mpi_programs TOY_CASES CHECK...`."""
+"""Checks that run on several ranks, after the toy's cases."""
 
 import copy
-import sys
 import time
 
 import numpy as np
@@ -136,9 +135,9 @@ def waiting_does_not_burn_a_core(world):
     assert time.process_time() - started < 0.5
 
 
-if __name__ == "__main__":
-    toy.main(sys.argv[1])
-    for name in sys.argv[2:]:
+def main(toy_cases, *checks):
+    toy.main(toy_cases)
+    for name in checks:
         globals()[name](transport.connect())
         transport.connect().share(None)
         if transport.connect().rank == 0:

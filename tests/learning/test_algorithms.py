@@ -16,7 +16,7 @@ from learning.networks.model import Model
 from learning.rows import Flag, RowLayout
 from learning.settings import AgentSettings
 from tests import toy
-from tests.processes import ROOT, python
+from tests.processes import ROOT, program
 
 
 def shipped(name, **changes):
@@ -63,7 +63,7 @@ def test_each_solves_it_on_two_ranks():
     served = CASES["recurrent"] | {"run": {"inference": "server"}}
     cases = CASES | {"recurrent, served": served}
     work = json.dumps([budgeted(case) for case in cases.values()])
-    done = python("-m", "mpi4py", "-m", "tests.toy", work, ranks=2)
+    done = program("tests.toy", work, ranks=2)
     assert done.returncode == 0, done.stderr
     scores = dict(zip(cases, (each["score"] for each in json.loads(done.stdout)), strict=True))
     assert min(scores.values()) > 0.9, scores

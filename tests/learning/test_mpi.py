@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from tests import toy
-from tests.processes import python
+from tests.processes import program
 
 MODES = [
     {"inference": inference, "param_server": server}
@@ -31,8 +31,8 @@ CHECKS = {
 
 def launch(cases, ranks, launcher=(), checks=()):
     """The results of the toy's `cases`, and the finished job."""
-    words = ["-m", "mpi4py", "-m", "tests.learning.mpi_programs", json.dumps(cases), *checks]
-    done = python(*words, ranks=ranks, launcher=launcher)
+    words = json.dumps(cases), *checks
+    done = program("tests.learning.mpi_programs", *words, ranks=ranks, launcher=launcher)
     assert done.stdout, done.stderr
     assert checks or done.returncode == 0, done.stderr
     return json.loads(done.stdout.splitlines()[0]), done
