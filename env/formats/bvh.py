@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from env import rotation
 from env.formats.files import read_text, refuse_other_formats
 from env.spec import Array, InputError, log
 
@@ -52,6 +53,7 @@ class Take:
     orders: list[str]  # per joint, such as "ZXY"; axes without a channel come last, at 0
     frame_time: float
     channels: list[list[str]] = field(default_factory=list)  # per joint, as a BVH file lists them
+    animation: str = ""  # which of a glTF file's it is
 
     @property
     def frame_count(self) -> int:
@@ -73,19 +75,30 @@ class Take:
     ) -> tuple[dict[int, Array], dict[int, Rotation]]:
         """World positions (frames, 3) and rotations of `nodes` and their ancestors."""
         positions: dict[int, Array] = {}
-        rotations: dict[int, Rotation] = {}
+        turns: dict[int, Array] = {}
         for node in sorted({above for wanted in nodes for above in self.chain(wanted)}):
             parent = self.parents[node]
             if node >= self.joint_count:
-                shift, turn = self.offsets[node], Rotation.identity()
+                shift, turn = self.offsets[node], np.array([1.0, 0.0, 0.0, 0.0])
             else:
                 shift = self.translations[frames, node]
-                turn = Rotation.from_euler(self.orders[node], self.angles[frames, node], True)
+                turn = _from_euler(self.orders[node], self.angles[frames, node])
             if parent >= 0:
-                shift = positions[parent] + rotations[parent].apply(shift)
-                turn = rotations[parent] * turn
-            positions[node], rotations[node] = shift, turn
-        return positions, rotations
+                shift = positions[parent] + rotation.rotate(turns[parent], shift)
+                turn = rotation.multiply(turns[parent], turn)
+            positions[node], turns[node] = shift, turn
+        return positions, {k: Rotation.from_quat(v, scalar_first=True) for k, v in turns.items()}
+
+
+def _from_euler(order: str, degrees: Array) -> Array:
+    """(frames, 4) wxyz. SciPy's own takes several times as long."""
+    halves = np.radians(degrees) / 2
+    turns = np.zeros((*halves.shape, 4))
+    turns[..., 0] = np.cos(halves)
+    turns[..., range(3), ["WXYZ".index(axis) for axis in order]] = np.sin(halves)
+    return rotation.multiply(
+        rotation.multiply(turns[..., 0, :], turns[..., 1, :]), turns[..., 2, :]
+    )
 
 
 @dataclass
@@ -100,10 +113,10 @@ class _Node:
 
 def read_bvh(path: Path) -> Take:
     refuse_other_formats(path)
-    if path.suffix.lower() in (".fbx", ".glb", ".gltf", ".c3d", ".blend"):
+    if path.suffix.lower() in (".fbx", ".c3d", ".blend", ".dae", ".amc"):
         raise InputError(
-            f"{path}: {path.suffix[1:].upper()} files cannot be imported, only BVH; open it in "
-            "Blender and use File > Export > Motion Capture (.bvh)"
+            f"{path}: {path.suffix[1:].upper()} files cannot be imported, only BVH and glTF; "
+            "open it in Blender and use File > Export > Motion Capture (.bvh)"
         )
     text = read_text(path)
     joints, ends, frame_count, frame_time, start = _read_header(path, text[:_MAX_HEADER_CHARACTERS])
@@ -244,7 +257,8 @@ def _numbers(place: str, words: list[str]) -> Array:
 
 def _read_frames(path: Path, text: str, at: int, frame_count: int, width: int, most: int) -> Array:
     """(frames, channels) from the rows of `text` that follow `at`, of which `most` may."""
-    rows, line = [], text.count("\n", 0, at) + 1
+    rows: list[Array] = []
+    line = text.count("\n", 0, at) + 1
     for row in re.compile(r"[^\s\0\x1a][^\n]*").finditer(text, at):  # old tools pad the end
         line, at = line + text.count("\n", at, row.start()), row.end()
         words = row[0].split(maxsplit=width)

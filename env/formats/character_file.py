@@ -1,6 +1,7 @@
 """DeepMimic's character and controller files."""
 
 import difflib
+import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
@@ -18,11 +19,12 @@ from pydantic.alias_generators import to_pascal
 from scipy.spatial.transform import Rotation
 
 from env.character import Body, Character, Joint, Shape
-from env.formats.files import describe, read_json, read_text, refuse_other_formats
+from env.formats.files import describe, read_json, read_text, refuse_other_formats, write_file
 from env.settings import MIN_CONTROL_RATE
 from env.spec import InputError, log
 
 Warn = Callable[[str], None]
+VERSION = 1  # of a character file that holds its own gains
 MAX_JOINTS = 128
 _NAMED_KEYS = 10
 MAX_DESCRIPTION_BYTES = 2**22  # of a character, a controller, a terrain or an agent
@@ -138,6 +140,7 @@ class _Skeleton(Entry):
 class _CharacterFile(Entry):
     skeleton: _Skeleton
     body_defs: list[_BodyEntry] = Field(max_length=MAX_JOINTS)
+    kinemimic_version: int | None = None
 
 
 class _Gains(Entry):
@@ -157,8 +160,13 @@ class Controller(Entry):
 
 
 def read_character(path: Path, controller_path: Path | None = None) -> Character:
-    """A character with its controller's gains; without a controller, every gain is 0."""
-    file = parse(_CharacterFile, path)
+    """A character with its controller's gains, or else its own. Without either, all are 0."""
+    content = read_description(path)
+    file = parse(_CharacterFile, path, content)
+    if (file.kinemimic_version or 0) > VERSION:
+        raise InputError(f"{path}: only versions up to {VERSION} can be read; upgrade Kinemimic")
+    if controller_path is None and "pdcontrollers" in map(str.lower, content):
+        controller_path = path
     entries = file.skeleton.joints
     if len(entries) != len(file.body_defs):
         raise InputError(
@@ -170,6 +178,53 @@ def read_character(path: Path, controller_path: Path | None = None) -> Character
         gains = _read_gains(controller_path, path, len(entries))
     parts = enumerate(zip(entries, file.body_defs, gains, strict=True))
     return Character(joints=tuple(_joint(path, index, *part) for index, part in parts))
+
+
+def write_character(path: Path, character: Character) -> None:
+    """With its gains, so the one file also serves DeepMimic as the character's controller."""
+    joints, bodies, gains = [], [], []
+    for index, joint in enumerate(character.joints):
+        label, body = {"ID": index, "Name": joint.name}, joint.body
+        low, high = joint.limits or (1.0, 0.0)
+        entry = _JointEntry.model_construct(
+            type="none" if joint.kind == "root" else joint.kind,
+            parent=joint.parent,
+            lim_low0=low,
+            lim_high0=high,
+            torque_lim=joint.torque_limit,
+            is_end_effector=float(joint.is_end_effector),
+            diff_weight=joint.reward_weight,
+            **_attachment(joint),
+        )
+        joints.append(label | entry.model_dump(by_alias=True, exclude_none=True, exclude={"name"}))
+        figures: dict[str, Any] = {f"param{at}": size for at, size in enumerate(body.size)}
+        figures |= {f"color_{part}": share for part, share in zip("rgba", body.color, strict=True)}
+        shape = _BodyEntry.model_construct(
+            shape=body.shape,
+            mass=body.mass,
+            col_group=body.collision_group,
+            enable_fall_contact=float(body.falls_on_contact),
+            **figures,
+            **_attachment(body),
+        )
+        bodies.append(label | shape.model_dump(by_alias=True))
+        gains.append(label | {"Kp": joint.kp, "Kd": joint.kd})
+
+    def rows(entries: list[dict[str, Any]]) -> str:
+        return "[\n" + ",\n".join(json.dumps(entry) for entry in entries) + "\n]"
+
+    text = (
+        f'{{\n"KinemimicVersion": {VERSION},\n"Skeleton": {{"Joints": {rows(joints)}}},\n'
+        f'"BodyDefs": {rows(bodies)},\n"PDControllers": {rows(gains)}\n}}\n'
+    )
+    write_file(path, text.encode())
+
+
+def _attachment(part: Joint | Body) -> dict[str, Any]:
+    """The inverse of `_Attached.placement`."""
+    angles = Rotation.from_quat(part.rotation, scalar_first=True).as_euler("xyz").tolist()
+    names = [f"attach_{kind}{axis}" for kind in ("", "theta_") for axis in "xyz"]
+    return dict(zip(names, (*part.offset, *angles), strict=True))
 
 
 def _read_gains(path: Path, character_path: Path, joint_count: int) -> list[_Gains]:

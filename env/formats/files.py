@@ -1,5 +1,6 @@
 """Reading and writing whole files, with errors that name the file."""
 
+import hashlib
 import json
 import os
 from pathlib import Path
@@ -32,7 +33,7 @@ def refuse_other_formats(path: Path) -> None:
     if kind := _OTHER_FORMATS.get(path.suffix.lower()):
         raise InputError(
             f"{path}: {kind}, which Kinemimic does not read. It reads DeepMimic's JSON characters "
-            "and clips, and `import` makes a clip of a BVH take"
+            "and clips, and `import` makes a clip of a BVH or glTF take"
         )
 
 
@@ -68,6 +69,15 @@ def read_json(path: Path, text: str | None = None) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise InputError(f"{path}: expected a JSON object, as in DeepMimic's files")
     return content
+
+
+def digest(path: Path) -> str:
+    """SHA-256 of the file's bytes, in hexadecimal."""
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
 
 
 def describe(error: ValidationError) -> str:

@@ -20,6 +20,7 @@ MAX_FRAMES = 500_000  # of a clip, and of all a dataset's clips together
 MAX_CLIPS = 10_000
 _MAX_NUMBER = 1e9  # in a frame; squares of far larger ones overflow
 SOURCE_VERSION = 1
+TAKE_SUFFIXES = (".bvh", ".glb", ".gltf", ".fbx")  # the last is refused, with advice
 
 
 class _Source(BaseModel):
@@ -69,13 +70,32 @@ def read_clip(path: Path, character: Character, warn: Warn = log.warning) -> Cli
 
 
 def read_clips(
-    path: Path, character: Character, find: Callable[[str, Path], Path], warn: Warn = log.warning
+    path: Path,
+    character: Character,
+    find: Callable[[str, Path], Path],
+    warn: Warn = log.warning,
+    import_take: Callable[[Path], Clip] | None = None,
 ) -> list[Clip]:
-    """One clip, a dataset's or a folder's. `find(name, dataset_path)` locates a dataset's files."""
+    """One clip, a dataset's or a folder's. `find(name, dataset_path)` locates a dataset's files.
+
+    With `import_take`, any of them may be a take. A folder's takes count only if it has no clips.
+    """
+
+    def is_take(file: Path) -> bool:
+        return file.suffix.lower() in TAKE_SUFFIXES
+
+    def read(file: Path) -> Clip:
+        if import_take and is_take(file):
+            return _clip(file, json.loads(_text(import_take(file))), character, warn)
+        return read_clip(file, character, warn)
+
+    if is_take(path) and not path.is_dir():
+        return [read(path)]
     if path.is_dir():
-        files = sorted(each for each in path.glob("[!.]*") if each.suffix.lower() == ".txt")
-        if not files:
-            raise InputError(f"{path}: the folder holds no .txt clips")
+        listed = sorted(path.glob("[!.]*"))
+        files = [each for each in listed if each.suffix.lower() == ".txt"]
+        if not (files := files or list(filter(is_take, listed))):
+            raise InputError(f"{path}: the folder holds no .txt clips, and no takes")
         content: dict[str, Any] = {"Motions": [{"File": str(each.absolute())} for each in files]}
     else:
         content = _read(path)
@@ -87,7 +107,7 @@ def read_clips(
     clips, frames = [], 0
     for index, entry in enumerate(entries):
         try:
-            clip = read_clip(find(entry.file, path), character, warn)
+            clip = read(find(entry.file, path))
         except InputError as error:
             raise InputError(f"{path}: Motions[{index}]: {error}") from None
         frames += len(clip.poses)
@@ -100,18 +120,22 @@ def read_clips(
 
 
 def write_clip(path: Path, clip: Clip) -> None:
+    write_file(path, _text(clip).encode())
+
+
+def _text(clip: Clip) -> str:
     frames = np.column_stack([clip.durations.round(12), clip.poses.round(6)]).tolist()
     rows = ",\n".join(json.dumps(frame) for frame in frames)
     loop = "wrap" if clip.loops else "none"
     source = f'"Source": {json.dumps(clip.source)},\n' if clip.source else ""
-    write_file(path, f'{{\n"Loop": "{loop}",\n{source}"Frames": [\n{rows}\n]\n}}\n'.encode())
+    return f'{{\n"Loop": "{loop}",\n{source}"Frames": [\n{rows}\n]\n}}\n'
 
 
 def _read(path: Path) -> dict[str, Any]:
     refuse_other_formats(path)
-    if path.suffix.lower() in (".bvh", ".fbx"):
+    if path.suffix.lower() in TAKE_SUFFIXES:
         raise InputError(
-            f"{path}: a take, not a clip; make a clip from a BVH take with "
+            f"{path}: a take, not a clip; make a clip from a BVH or glTF take with "
             "`kinemimic import TAKE.bvh --out CLIP.txt`"
         )
     # Each frame opens one bracket, and counting those takes a hundredth of the time of parsing.

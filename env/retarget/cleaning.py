@@ -1,4 +1,4 @@
-"""Repairs to the captured tracks: calibration frames, glitches, frame rate and noise."""
+"""Repairs to the captured tracks: glitches, frame rate and noise."""
 
 import numpy as np
 from scipy import ndimage
@@ -11,18 +11,6 @@ from env.spec import Array
 CUTOFF_HZ = 12.0
 _DIRECTION_LEVER_M = 0.1  # a direction counts as a point this far out
 _JUMP_M, _JUMP_SPEED = 0.03, 3.0  # the least that is a glitch: in one step, and in m/s
-_LEAD_IN_FRAMES = 3
-
-
-def count_calibration_frames(marks: Landmarks) -> int:
-    """Leading frames, such as a T-pose, that the motion does not continue from."""
-    points = np.stack([track[:12] for name, track in marks.items() if "." not in name])
-    steps = length(np.diff(points, axis=1)).max(axis=0)
-    for count in range(min(_LEAD_IN_FRAMES, len(steps) - 2), 0, -1):
-        *held, leap = steps[:count]
-        if leap > max(0.1, 4 * steps[count : count + 3].max(), *(20 * step for step in held)):
-            return count
-    return 0
 
 
 def remove_glitches(marks: Landmarks, rate: float) -> tuple[Landmarks, list[int]]:
@@ -46,10 +34,11 @@ def remove_glitches(marks: Landmarks, rate: float) -> tuple[Landmarks, list[int]
 
 def resample(marks: Landmarks, rate: float, times: Array) -> Landmarks:
     """At `times` seconds after the first frame, to be played at `RATE`, with noise filtered out."""
-    return {
-        name: low_pass(CubicSpline(np.arange(len(track)) / rate, track)(times), CUTOFF_HZ)
-        for name, track in marks.items()
-    }
+    tracks = np.stack(list(marks.values()), axis=1)
+    groups = np.array_split(tracks, 1 + len(tracks) // 10_000, axis=1)  # a spline is large
+    frames = np.arange(len(tracks)) / rate
+    filtered = [low_pass(CubicSpline(frames, g)(times), CUTOFF_HZ) for g in groups if g.size]
+    return dict(zip(marks, np.concatenate(filtered, axis=1).swapaxes(0, 1), strict=True))
 
 
 def _median(track: Array, frames: int) -> Array:

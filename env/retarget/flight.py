@@ -3,7 +3,7 @@
 import numpy as np
 
 from env.kinematics import Kinematics
-from env.retarget.geometry import RATE, UP, length, smooth, spans, velocity
+from env.retarget.geometry import HORIZONTAL, RATE, UP, length, smooth, spans, velocity
 from env.retarget.rig import Rig
 from env.spec import Array
 
@@ -14,6 +14,9 @@ HARD_PUSH = 1.6  # body weights: more than a walk puts on the floor
 PUSHING_M = 0.1  # a foot this near the floor during a hard push is on it
 _MAX_SHIFT_M = 0.2  # farther from a parabola, the body was held up by something
 _SPED_UP = 0.7  # scaling to the humanoid's size changes a real jump's timing by less
+MIN_SPEED = 0.1
+# Just beyond what captured people do, in g, in g, and in seconds for a leg of 1 m.
+_MAX_FALL, _MAX_SWERVE, _LEAST_SWING = 1.95, 1.05, 0.335
 
 
 def support(state: Kinematics) -> Array:
@@ -21,10 +24,10 @@ def support(state: Kinematics) -> Array:
     return 1 + smooth(velocity(velocity(state.com[:, 1])), 0.03) / GRAVITY
 
 
-def natural_speed(rig: Rig, poses: Array) -> float:
-    """The playback speed at which a take's jumps last as long as their heights demand.
+def natural_speed(rig: Rig, poses: Array) -> tuple[float, str]:
+    """The speed at which to play a take, and any sign that it is sped up.
 
-    It is 1 unless the take is plainly sped up.
+    Only jumps tell by how much, since they last as long as their heights demand.
     """
     state = rig.forward(poses)
     taken = needed = 0.0
@@ -32,7 +35,36 @@ def natural_speed(rig: Rig, poses: Array) -> float:
         heights = state.com[span, 1]
         taken += (len(heights) - 1) / RATE
         needed += float(np.sqrt(2 * (heights.max() - heights[[0, -1]]) / GRAVITY).sum())
-    return round(taken / needed, 2) if taken < _SPED_UP * needed else 1.0
+    if taken < _SPED_UP * needed:
+        speed = max(round(taken / needed, 2), MIN_SPEED)
+        return speed, (
+            f"the take's jumps fall {(needed / taken) ** 2:.1f} times as fast as gravity allows, "
+            f"so it is played at {speed} of its speed"
+        )
+    sign = _haste(rig, state)
+    return 1.0, f"none, but the take seems to be sped up: {sign}" if sign else ""
+
+
+def _haste(rig: Rig, state: Kinematics) -> str:
+    """What the take does faster than a body can, if anything."""
+    pull = smooth(velocity(velocity(state.com[:, :3])), 0.03) / GRAVITY
+    if (fall := -np.quantile(pull[:, 1], 0.03)) > _MAX_FALL:
+        return f"the body drops at {fall:.1f} times gravity"
+    if (swerve := np.quantile(length(pull * HORIZONTAL), 0.9)) > _MAX_SWERVE:
+        return f"the body swerves at {swerve:.1f} times gravity, more than a floor's grip allows"
+    is_airborne = state.clearances.min(axis=1) > _AIRBORNE_M
+    swings = [
+        (span.stop - span.start) / RATE
+        for foot in state.joint_positions[:, rig.feet].swapaxes(0, 1)
+        for pace in [length(velocity(foot) * HORIZONTAL)]
+        for span in spans(pace > 0.25 * pace.max())
+        if span.start > 0 and span.stop < len(foot)
+        if length(foot[span.stop] - foot[span.start]) > 0.9 * rig.leg_length
+    ]
+    is_walking = is_airborne.mean() < 0.03 and np.median(length(velocity(state.com[:, :3]))) > 1.2
+    if is_walking and swings and np.median(swings) < _LEAST_SWING * rig.leg_length**0.5:
+        return f"it walks with a foot's swing lasting only {np.median(swings):.2f} s"
+    return ""
 
 
 def ballistic_shift(rig: Rig, poses: Array) -> Array:

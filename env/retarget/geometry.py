@@ -2,8 +2,9 @@
 
 import numpy as np
 from scipy import ndimage, signal
-from scipy.spatial.transform import Rotation
+from scipy.spatial.transform import Rotation, Slerp
 
+from env.rotation import cross
 from env.spec import Array
 
 RATE = 60  # frames a second, of everything after resampling
@@ -12,7 +13,7 @@ HORIZONTAL = FORWARD + RIGHT
 
 
 def length(vectors: Array) -> Array:
-    return np.linalg.norm(vectors, axis=-1)
+    return np.sqrt(dot(vectors, vectors))
 
 
 def unit(vectors: Array) -> Array:
@@ -20,11 +21,11 @@ def unit(vectors: Array) -> Array:
 
 
 def dot(a: Array, b: Array) -> Array:
-    return (a * b).sum(axis=-1)
+    return np.einsum("...i,...i->...", a, b)
 
 
 def angle_between(a: Array, b: Array) -> Array:
-    return np.arctan2(length(np.cross(a, b)), dot(a, b))
+    return np.arctan2(length(cross(a, b)), dot(a, b))
 
 
 def across(vectors: Array, axis: Array) -> Array:
@@ -34,14 +35,14 @@ def across(vectors: Array, axis: Array) -> Array:
 
 def swing(start: Array, end: Array) -> Rotation:
     """The shortest turns from directions `start` to `end`."""
-    return Rotation.from_rotvec(unit(np.cross(start, end)) * angle_between(start, end)[..., None])
+    return Rotation.from_rotvec(unit(cross(start, end)) * angle_between(start, end)[..., None])
 
 
 def orientation(up: Array, right: Array) -> Rotation:
     """The rotations that take Y to `up`, and Z as near to `right` as that allows."""
     up = unit(up)
     right = across(right, up)
-    return Rotation.from_matrix(np.stack([np.cross(up, right), up, right], axis=-1))
+    return Rotation.from_matrix(np.stack([cross(up, right), up, right], axis=-1))
 
 
 def rotations(quaternions: Array) -> Rotation:
@@ -69,6 +70,20 @@ def low_pass(track: Array, hertz: float) -> Array:
     """Without delay, and with both ends left where they are."""
     sections = signal.butter(2, hertz, fs=RATE, output="sos")
     return signal.sosfiltfilt(sections, track, axis=0, padlen=min(len(track) - 1, 30))
+
+
+def bridge(track: Array, is_known: Array) -> Array:
+    """(frames,) with straight lines across the frames that are not known."""
+    frames = np.arange(len(track))
+    return np.interp(frames, frames[is_known], track[is_known])
+
+
+def bridge_turns(turns: Rotation, is_known: Array) -> Rotation:
+    """As `bridge`, for rotations."""
+    known = np.flatnonzero(is_known)
+    if len(known) == 1:
+        return turns[known.repeat(len(turns))]
+    return Slerp(known, turns[known])(np.arange(len(turns)).clip(known[0], known[-1]))
 
 
 def spans(mask: Array) -> list[slice]:

@@ -1,32 +1,38 @@
-"""From a BVH file to a clip: the steps in order, and the record of what each did."""
+"""From a take to a clip: the steps in order, and the record of what each did."""
 
-import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from env import rotation
 from env.character import Character
 from env.formats.bvh import Take, read_bvh
+from env.formats.files import digest
+from env.formats.gltf_file import SUFFIXES
+from env.formats.gltf_take import read_gltf_take
 from env.formats.motion_file import MAX_FRAMES, SOURCE_VERSION
 from env.motion import Clip, Source
 from env.retarget import cleaning, flight, ground, loops
+from env.retarget.capture import Capture, clean_capture
 from env.retarget.geometry import HORIZONTAL, RATE, UP, length, rotations
-from env.retarget.landmarks import AXES, Landmarks, find_landmarks
+from env.retarget.landmarks import Landmarks, landmarks_of, resized
 from env.retarget.overlap import separate_limbs
 from env.retarget.own_skeleton import own_poses
-from env.retarget.posing import fit_poses
+from env.retarget.performer import LEG_M
+from env.retarget.planting import plant
+from env.retarget.posing import fit_poses, height_excess
+from env.retarget.proportions import Build, performers_body
 from env.retarget.quality import Quality, measure
+from env.retarget.repairs import Repair, at_frames, at_time, between
 from env.retarget.rig import Rig
-from env.retarget.skeleton import LIMB_ROLES, ROLES, match_skeleton
+from env.retarget.skeleton import LIMB_ROLES, ROLES
+from env.retarget.up_axis import to_y_up
 from env.spec import Array, InputError
 
 _SHORTEST_SECONDS = 0.1
-_Repairs = dict[str, str]  # each message by its kind, in the order of the steps
 
 
 @dataclass(frozen=True)
@@ -36,18 +42,15 @@ class Options:
     end: float | None = None
     joint_map: Mapping[str, str] = field(default_factory=dict)  # role: the take's joint
     up_axis: str = "auto"
-    speed: float | None = None  # None: 1, unless the take's jumps show that it is sped up
-
-
-@dataclass(frozen=True)
-class Repair:
-    kind: str
-    message: str
+    speed: float | None = None  # None: 1, unless the take shows that it is sped up
+    animation: str | None = None  # of a glTF file that has several
+    build: Build | None = None  # to give the character the performer's proportions
 
 
 @dataclass(frozen=True, eq=False)
 class Imported:
     clip: Clip
+    character: Character  # that the clip is for
     source: Array  # (frames, limb roles, 3) the take's joints, in the clip's size, axes and frames
     times: Array  # (frames,) seconds into the take
     joint_map: dict[str, str]
@@ -58,217 +61,222 @@ class Imported:
 
 
 @dataclass(frozen=True, eq=False)
-class _Capture:
-    """What the humanoid is to follow, still at the take's frame rate."""
+class _Draft:
+    """The take on the humanoid and on the floor. Every array has a row per frame."""
 
-    marks: Landmarks
-    rate: float
-    first_time: float  # seconds into the take of the landmarks' first frame
-    start: float
-    end: float
-    joint_map: dict[str, str]
-    scale: float
-    up_axis: str
+    poses: Array
+    times: Array  # seconds into the take
+    source: Array  # as `Imported`'s
+    shifts: Array  # (frames, 3) m that were added to the take's joints
+    excess: Array  # (frames, joints) m by which each joint is higher in the take
+
+    def __getitem__(self, frames: slice | Array) -> "_Draft":
+        return _Draft(*(track[frames] for track in vars(self).values()))
 
 
 def import_take(path: Path, humanoid: Character, options: Options) -> Imported:
-    take, rig = read_bvh(path), Rig(humanoid)
+    is_gltf = path.suffix.lower() in SUFFIXES
+    if options.animation and not is_gltf:
+        raise InputError(f"{path}: only a glTF file has animations; leave out --animation")
+    take = read_gltf_take(path, options.animation) if is_gltf else read_bvh(path)
+    origin = _origin(path, take)
     try:
-        if copied := _copy(path, take, rig, options):
+        rig, frames = Rig(humanoid), _frames(take, options)
+        if copied := _copy(origin, take, frames, rig, options):
             return copied
-        repairs: _Repairs = {}
-        capture = _capture(take, rig, options, repairs)
+        capture = clean_capture(take, options.joint_map, options.up_axis, frames)
         del take  # most of a long take's memory
-        return _fit(path, capture, rig, options, repairs)
+        if options.build:
+            body, note = performers_body(rig, capture.performer, options.build)
+            rig = Rig(body)
+            capture.repairs.append(between("body", note, *_range(capture, options)))
+        return _fit(origin, capture, rig, options)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def _range(take: Take, options: Options, first_frame: int = 0) -> tuple[float, float]:
-    seconds = (take.frame_count - 1) * take.frame_time
-    start = max(options.start, first_frame * take.frame_time)
-    end = seconds if options.end is None else min(options.end, seconds)
+def _origin(path: Path, take: Take) -> Source:
+    """The source of a clip that is the whole take, unmoved."""
+    return Source(
+        version=SOURCE_VERSION,
+        file=path.name,
+        sha256=digest(path),
+        animation=take.animation,
+        start=0.0,
+        speed=1.0,
+        rotation=[1.0, 0.0, 0.0, 0.0],
+        scale=1.0,
+        translation=[0.0, 0.0, 0.0],
+        travel=[0.0, 0.0, 0.0],
+        joint_map={role: role for role in ROLES},
+    )
+
+
+def _frames(take: Take, options: Options) -> slice:
+    """The take's frames from `--start` to `--end`."""
+    start, end = _within(options, 0, (take.frame_count - 1) * take.frame_time)
+    first, last = round(start / take.frame_time), round(end / take.frame_time)
+    return slice(first, max(last, first + 1) + 1)
+
+
+def _range(capture: Capture, options: Options) -> tuple[float, float]:
+    first, rate = capture.performer.first_frame, capture.performer.rate
+    return _within(options, first / rate, (first + len(capture.performer) - 1) / rate)
+
+
+def _within(options: Options, first: float, last: float) -> tuple[float, float]:
+    start, end = max(options.start, first), min(options.end or last, last)
     if end - start < _SHORTEST_SECONDS:
         raise InputError(
             f"less than {_SHORTEST_SECONDS} s of motion lies between {start:.3g} s and {end:.3g} s "
-            f"of this {seconds:.3g} s take; check --start and --end, or export a longer take"
+            f"of this {last:.3g} s take; check --start and --end, or export a longer take"
         )
     return start, end
 
 
-def _copy(path: Path, take: Take, rig: Rig, options: Options) -> Imported | None:
+def _copy(origin: Source, take: Take, frames: slice, rig: Rig, options: Options) -> Imported | None:
     """A take on the humanoid's own skeleton, frame for frame."""
-    is_plain = (
-        not options.joint_map and options.up_axis in ("auto", "y") and options.speed in (None, 1)
-    )
-    poses = own_poses(rig, take) if is_plain else None
-    if poses is None:
+    is_plain = options.up_axis in ("auto", "y") and options.speed in (None, 1)
+    poses = own_poses(rig, take) if is_plain and not (options.joint_map or options.build) else None
+    if poses is None or len(poses := poses[frames]) < 2:
         return None
-    first, last = (round(time / take.frame_time) for time in _range(take, options))
-    poses = poses[first : max(last, first + 1) + 1]
     closes = loops.ends_meet(rig, poses)
-    if len(poses) < 2 or (options.loop == "wrap" and not closes):
+    if options.loop == "wrap" and not closes:
         return None
-    clip = Clip(
-        path.stem, np.full(len(poses), take.frame_time), poses, closes and options.loop != "none"
-    )
+    origin["start"] = frames.start * take.frame_time
+    name, durations = Path(origin["file"]).stem, np.full(len(poses), take.frame_time)
+    clip = Clip(name, durations, poses, closes and options.loop != "none", source=origin)
     source = rig.forward(poses).joint_positions[:, [rig.index[role] for role in LIMB_ROLES]]
-    repairs = [Repair("copied", "none: the take is on the humanoid's own skeleton, and was copied")]
-    times, joint_map = first * take.frame_time + clip.times, {role: role for role in ROLES}
-    clip = _with_source(clip, path, times, joint_map, 1.0, Rotation.identity(), np.zeros((2, 3)))
-    return Imported(clip, source, times, joint_map, 1.0, "y", repairs, measure(rig, clip, source))
+    times = origin["start"] + clip.times
+    what = "none: the take is on the humanoid's own skeleton, and was copied"
+    repairs, quality = [between("copied", what, *times[[0, -1]])], measure(rig, clip, source)
+    found = origin["joint_map"], 1.0, "y"
+    return Imported(clip, rig.character, source, times, *found, repairs, quality)
 
 
-def _fit(path: Path, capture: _Capture, rig: Rig, options: Options, repairs: _Repairs) -> Imported:
-    poses, source, times, floor, drafted = _draft(rig, capture, options.speed or 1.0)
-    if options.speed is None and (speed := flight.natural_speed(rig, poses)) != 1:
-        repairs["speed"] = (
-            f"the take's jumps fall {speed**-2:.1f} times as fast as gravity allows, so it is "
-            f"played at {speed} of its speed; --speed 1 keeps its timing"
-        )
-        poses, source, times, floor, drafted = _draft(rig, capture, speed)
-    repairs |= drafted
+def _fit(origin: Source, capture: Capture, rig: Rig, options: Options) -> Imported:
+    repairs, speed = list(capture.repairs), options.speed or 1.0
+    marks = _landmarks(capture, rig, options, repairs)
+    draft, drafted = _draft(rig, marks, capture, options, speed)
+    if options.speed is None:
+        speed, evidence = flight.natural_speed(rig, draft.poses)
+        if evidence:
+            advice = (
+                "--speed 1 keeps its timing" if speed != 1 else "import it with --speed 0.5 if so"
+            )
+            repairs.append(between("speed", evidence, draft.times[0], draft.times[-1], advice))
+        if speed != 1:
+            draft, drafted = _draft(rig, marks, capture, options, speed)
+    repairs += drafted
 
-    shift = flight.ballistic_shift(rig, poses)
-    if shift.any():
-        poses[:, :3] += shift
-        repairs["flight"] = (
-            f"moved the body by up to {100 * length(shift).max():.1f} cm to fly on a parabola"
-        )
-    cycle = None if options.loop == "none" else loops.find_cycle(rig, poses, options.loop == "wrap")
+    if (shift := flight.ballistic_shift(rig, draft.poses)).any():
+        draft.poses[:, :3] += shift
+        what = "to fly on a parabola, moved the body by up to"
+        repairs.append(_largest("flight", what, length(shift), draft.times))
+    cycle = None
+    if options.loop != "none":
+        cycle = loops.find_cycle(rig, draft.poses, insist=options.loop == "wrap")
     if cycle:
-        poses, source, times = poses[cycle], source[cycle], times[cycle]
-        repairs["loop"] = (
-            f"kept the cycle from {times[0]:.2f} s to {times[-1]:.2f} s and blended its ends; "
-            "--loop none keeps the whole take"
-        )
-        poses = _make_physical_cycle(rig, poses, repairs)
-    else:
-        poses = _make_physical(rig, poses, repairs)
+        draft, what = draft[cycle], "kept one cycle and blended its ends"
+        advice = "--loop none keeps the whole take"
+        repairs.append(between("loop", what, draft.times[0], draft.times[-1], advice))
+    poses = (_make_physical_cycle if cycle else _make_physical)(rig, draft, repairs)
 
-    origin, unturn = poses[0, :3] * HORIZONTAL, rotation.about_y(-rotation.heading(poses[0, 3:7]))
-    poses[:, :3] = rotation.rotate(unturn, poses[:, :3] - origin)
+    start, unturn = poses[0, :3] * HORIZONTAL, rotation.about_y(-rotation.heading(poses[0, 3:7]))
+    poses[:, :3] = rotation.rotate(unturn, poses[:, :3] - start)
     poses[:, 3:7] = rotation.multiply(unturn, poses[:, 3:7])
-    source = rotation.rotate(unturn, source - origin)
-    clip = Clip(path.stem, np.full(len(poses), 1 / RATE), poses, loops=cycle is not None)
-    turn = rotations(unturn) * Rotation.align_vectors(UP, AXES[capture.up_axis])[0]
-    shifts = rotation.rotate(unturn, (floor[cycle] if cycle else floor) - origin)
-    clip = _with_source(clip, path, times, capture.joint_map, capture.scale, turn, shifts)
-    found = capture.joint_map, capture.scale, capture.up_axis
-    made = [Repair(*each) for each in repairs.items()]
-    return Imported(clip, source, times, *found, made, measure(rig, clip, source))
-
-
-def _with_source(
-    clip: Clip,
-    path: Path,
-    times: Array,
-    joint_map: dict[str, str],
-    scale: float,
-    turn: Rotation,
-    shifts: Array,
-) -> Clip:
-    """`shifts` (frames, 3) is what was added to the take's turned and scaled points."""
-    with path.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
-    source = Source(
-        version=SOURCE_VERSION,
-        file=path.name,
-        sha256=digest,
-        animation="",
-        start=float(times[0]),
-        speed=float(times[-1] - times[0]) / clip.seconds,
-        rotation=turn.as_quat(scalar_first=True).tolist(),
-        scale=scale,
-        translation=(shifts[0] * HORIZONTAL + shifts[:, 1].mean() * UP).tolist(),
-        travel=((shifts[-1] - shifts[0]) * HORIZONTAL / clip.seconds).tolist(),
-        joint_map=joint_map,
+    source, shifts = (
+        rotation.rotate(unturn, each - start) for each in (draft.source, draft.shifts)
     )
-    return replace(clip, source=source)
+    scale = capture.performer.scale * rig.leg_length / LEG_M
+    turn = rotations(unturn) * to_y_up(capture.up_axis)
+    origin |= {
+        "start": float(draft.times[0]),
+        "speed": speed,
+        "rotation": turn.as_quat(scalar_first=True).tolist(),
+        "scale": scale,
+        "translation": (shifts[0] * HORIZONTAL + shifts[:, 1].mean() * UP).tolist(),
+        "travel": ((shifts[1] - shifts[0]) * HORIZONTAL * RATE).tolist(),
+        "joint_map": capture.joint_map,
+    }
+    name, durations = Path(origin["file"]).stem, np.full(len(poses), 1 / RATE)
+    clip = Clip(name, durations, poses, loops=cycle is not None, source=origin)
+    found, quality = (capture.joint_map, scale, capture.up_axis), measure(rig, clip, source)
+    return Imported(clip, rig.character, source, draft.times, *found, repairs, quality)
 
 
-def _capture(take: Take, rig: Rig, options: Options, repairs: _Repairs) -> _Capture:
-    roles, notes = match_skeleton(take, options.joint_map)
-    if notes:
-        repairs["sides"] = "; ".join(notes)
-    marks, scale, up_axis = find_landmarks(take, roles, rig, options.up_axis)
-    rate = 1 / take.frame_time
-    dropped = cleaning.count_calibration_frames(marks)
-    start, end = _range(take, options, dropped)
-    if start > options.start:
-        which = "frame 0" if dropped == 1 else f"frames 0 to {dropped - 1}"
-        repairs["calibration"] = f"dropped {which}, a calibration pose"
-    marks, frames = cleaning.remove_glitches({k: v[dropped:] for k, v in marks.items()}, rate)
-    frames = [frame + dropped for frame in frames if start <= (frame + dropped) / rate <= end]
-    if frames:
-        more = f" and {len(frames) - 10} more" if len(frames) > 10 else ""
-        listed = ", ".join(map(str, frames[:10]))
-        repairs["glitch"] = f"smoothed the glitch at frame {listed}{more}"
-    joint_map = {role: take.names[roles[role]] for role in ROLES}
-    return _Capture(marks, rate, dropped / rate, start, end, joint_map, scale, up_axis)
+def _landmarks(capture: Capture, rig: Rig, options: Options, repairs: list[Repair]) -> Landmarks:
+    """In the rig's size, and still at the take's frame rate."""
+    performer, (start, end) = capture.performer, _range(capture, options)
+    marks = landmarks_of(performer, rig.trunk_lean)
+    marks, found = cleaning.remove_glitches(marks, performer.rate)
+    frames = [frame + performer.first_frame for frame in found]
+    if spans := [slice(at, at + 1) for at in frames if start <= at / performer.rate <= end]:
+        repairs.append(at_frames("glitch", "smoothed the glitch", spans, performer.rate))
+    return resized(marks, rig)
 
 
 def _draft(
-    rig: Rig, capture: _Capture, speed: float
-) -> tuple[Array, Array, Array, Array, _Repairs]:
-    """The take on the humanoid and on the floor: poses, source, times and the floor's shift."""
-    count = int((capture.end - capture.start) * RATE / speed + 0.01) + 1
+    rig: Rig, marks: Landmarks, capture: Capture, options: Options, speed: float
+) -> tuple[_Draft, list[Repair]]:
+    rate, (start, end) = capture.performer.rate, _range(capture, options)
+    count = int((end - start) * RATE / speed + 0.01) + 1
     if not _SHORTEST_SECONDS * RATE < count <= MAX_FRAMES:
         raise InputError(
             f"at speed {speed} the clip would last {(count - 1) / RATE:.3g} s, but must last "
             f"{_SHORTEST_SECONDS} to {MAX_FRAMES // RATE} s; change --speed, --start or --end"
         )
-    times = capture.start + np.arange(count) * speed / RATE
-    marks = cleaning.resample(capture.marks, capture.rate, times - capture.first_time)
-    message = (
-        f"resampled from {speed * capture.rate:.4g} to {RATE} frames a second, "
+    times = start + np.arange(count) * speed / RATE
+    marks = cleaning.resample(marks, rate, times - capture.performer.first_frame / rate)
+    what = (
+        f"resampled from {speed * rate:.4g} to {RATE} frames a second, "
         f"and filtered out what is faster than {cleaning.CUTOFF_HZ:.0f} Hz"
     )
-    repairs = {"resample": message}
+    repairs = [between("resample", what, *times[[0, -1]])]
     poses = fit_poses(rig, marks)
-    shift = _onto_floor(rig, poses, repairs)
-    poses[:, :3] += shift
-    source = np.stack([marks[role] + shift for role in LIMB_ROLES], axis=1)
-    return poses, source, times, shift, repairs
+    excess = height_excess(rig, poses, marks)
 
-
-def _onto_floor(rig: Rig, poses: Array, repairs: _Repairs) -> Array:
-    """(frames, 3) the shift that puts the motion on a level floor that stands still."""
     belt = ground.treadmill_velocity(rig, poses)
     if belt.any():
-        repairs["travel"] = (
-            f"the take moves on the spot; added the {length(belt):.2f} m/s that its feet imply"
-        )
-    shift = -belt * np.arange(len(poses))[:, None] / RATE
-    floor = ground.floor_level(rig, np.hstack([poses[:, :3] + shift, poses[:, 3:]]))
-    repairs["floor"] = (
-        f"moved the body by {-100 * floor.max():+.1f} to {-100 * floor.min():+.1f} cm "
-        "to stand it on a level floor"
+        what = f"the take moves on the spot; added the {length(belt):.2f} m/s that its feet imply"
+        repairs.append(between("travel", what, *times[[0, -1]]))
+    shifts = -belt * np.arange(count)[:, None] / RATE
+    poses[:, :3] += shifts
+    shifts[:, 1] = -ground.floor_level(rig, poses, excess)
+    poses[:, 1] += shifts[:, 1]
+    rise = ground.settling(rig, poses, excess)
+    poses[:, 1] += rise
+    lifts = 100 * (shifts[:, 1] + rise)
+    what = (
+        f"to stand it on a level floor, moved the body by {lifts.min():+.1f} to {lifts.max():+.1f}"
     )
-    return shift - floor[:, None] * UP
+    repairs.append(at_time("floor", f"{what} cm, most", times[np.abs(lifts).argmax()]))
+    source = np.stack([marks[role] + shifts for role in LIMB_ROLES], axis=1)
+    return _Draft(poses, times, source, shifts, excess - rise[:, None]), repairs
 
 
-def _make_physical(rig: Rig, poses: Array, repairs: _Repairs) -> Array:
-    stances = ground.find_stances(rig, poses)
-    separated, depth = separate_limbs(rig, poses)
-    if depth > 0:
-        repairs["overlap"] = (
-            f"turned limbs away from shapes that they entered by up to {100 * depth:.1f} cm"
-        )
-    planted = ground.lift_out(rig, ground.plant_feet(rig, separated, stances))
+def _largest(kind: str, what: str, metres: Array, times: Array) -> Repair:
+    return at_time(kind, f"{what} {100 * metres.max():.1f} cm,", times[metres.argmax()])
+
+
+def _make_physical(rig: Rig, draft: _Draft, repairs: list[Repair]) -> Array:
+    separated, depths = separate_limbs(rig, draft.poses)
+    if depths.any():
+        what = "turned limbs away from shapes that they entered by up to"
+        repairs.append(_largest("overlap", what, depths, draft.times))
+    planted = plant(rig, separated, draft.excess)
     before, after = (
         rig.forward(each).joint_positions[:, rig.feet] for each in (separated, planted)
     )
-    repairs["feet"] = (
-        "planted the stance feet and lifted the swinging ones clear, moving an ankle by up to "
-        f"{100 * length(after - before).max():.1f} cm"
-    )
+    what = "planted what bears weight and lifted swinging feet clear, moving an ankle by up to"
+    repairs.append(_largest("feet", what, length(after - before).max(axis=1), draft.times))
     return planted
 
 
-def _make_physical_cycle(rig: Rig, poses: Array, repairs: _Repairs) -> Array:
+def _make_physical_cycle(rig: Rig, draft: _Draft, repairs: list[Repair]) -> Array:
     """Repairs look at neighbouring frames, so a cycle is repaired between copies of itself."""
-    padded, cycle = loops.with_margins(rig, loops.close_cycle(rig, poses))
-    poses = loops.close_cycle(rig, _make_physical(rig, padded, repairs)[cycle])
+    padded, frames, cycle = loops.with_margins(rig, loops.close_cycle(rig, draft.poses))
+    repeated = replace(draft[frames], poses=padded)
+    poses = loops.close_cycle(rig, _make_physical(rig, repeated, repairs)[cycle])
     poses[:, 1] -= min(rig.forward(poses).clearances.min(), 0.0)
     return poses

@@ -10,10 +10,12 @@ LIMBS = [tuple(f"{side}_{part}" for part in parts) for parts in (LEG, ARM) for s
 
 # Most telling first: "Shoulder" is the collar bone in a rig that also has an "Arm".
 _STEMS = {
-    "knee": ("knee", "shin", "calf", "lowerleg", "lowleg", "leglower", "tibia", "leg"),
+    "knee": ("knee", "shin", "calf", "lowerleg", "lowleg", "loleg", "leglower", "tibia", "leg"),
     "hip": ("upleg", "upperleg", "legupper", "thigh", "thighbend", "femur", "hip", "leg"),
     "ankle": ("ankle", "foot"),
-    "elbow": ("elbow", "forearm", "forearmbend", "lowerarm", "lowarm", "armlower", "radius"),
+    "elbow": (
+        "elbow", "forearm", "forearmbend", "lowerarm", "lowarm", "loarm", "armlower", "radius",
+    ),
     "shoulder": (
         "upperarm", "uparm", "armupper", "arm", "shldr", "shldrbend", "humerus", "shoulder",
     ),
@@ -21,6 +23,7 @@ _STEMS = {
 }  # fmt: skip
 _SIDE_WORDS = {"l": "left", "left": "left", "r": "right", "right": "right"}
 _FILLER = {"jnt", "bone", "bind", "def"}
+_COPY_NUMBER = re.compile(r"[._ ]?\d+$")
 _RUN_TOGETHER = re.compile(
     f"(left|right|l|r)({'|'.join(stem for stems in _STEMS.values() for stem in stems)})"
 )
@@ -28,6 +31,9 @@ _RUN_TOGETHER = re.compile(
 
 def roles_by_name(names: list[str], parents: list[int]) -> dict[str, int]:
     """The limb roles and the head (as "neck") that the names make plain; parents come first."""
+    # Blender numbers a second skeleton's bones. Where only some are, they are parts of a bone.
+    if sum(bool(_COPY_NUMBER.search(name)) for name in names) > 0.8 * len(names):
+        names = [_COPY_NUMBER.sub("", name) for name in names]
     worded = [_words(name) for name in names]
     counts = Counter(word for words in worded for word in set(words))
     prefixes = {word for word, count in counts.items() if count > len(names) / 3}
@@ -39,7 +45,11 @@ def roles_by_name(names: list[str], parents: list[int]) -> dict[str, int]:
         side, stem = _side_and_stem(kept)
         # Helper joints borrow the names of bones, but carry no joint themselves.
         if index in carriers or stem in (*_STEMS["ankle"], *_STEMS["wrist"], "head"):
-            first.setdefault((side, stem), index)
+            above = first.get((side, stem))
+            if above is None or (
+                above == parents[index] and _is_marked(names[above], names[index])
+            ):
+                first[side, stem] = index
     roles = {"neck": first["", "head"]} if ("", "head") in first else {}
     for side in SIDES:
         for part, stems in _STEMS.items():
@@ -48,6 +58,11 @@ def roles_by_name(names: list[str], parents: list[int]) -> dict[str, int]:
             if free:
                 roles[f"{side}_{part}"] = free[0]
     return roles
+
+
+def _is_marked(name: str, plain: str) -> bool:
+    """Whether `name` is `plain` with marks added, as a helper above a bone is: `__Leg`."""
+    return len(name) > len(plain) and _words(name) == _words(plain)
 
 
 def _words(name: str) -> list[str]:

@@ -2,9 +2,10 @@
 
 import numpy as np
 from scipy import ndimage, signal
+from scipy.spatial.distance import cdist
 
 from env import kinematics, rotation
-from env.retarget.geometry import HORIZONTAL, RATE, length, smooth, velocity
+from env.retarget.geometry import HORIZONTAL, RATE, length, smooth, spans, velocity
 from env.retarget.rig import Rig
 from env.spec import Array
 
@@ -15,6 +16,8 @@ _REPEATS, _CLOSES, _DEPARTS = 0.38, 0.45, 0.4
 _LEAST_MOTION_M = 0.02
 _MEETS_M = 0.06  # the mean gap between joints at a seam that needs no blending
 _IN_PLACE_M = 0.1
+_STRAYS = 0.7  # no frame of a cyclic take is this far from all of its cycle
+_TURN, _TURN_IN_A_CYCLE = np.radians([40, 22])  # a path that bends less is only not quite straight
 
 
 def find_cycle(rig: Rig, poses: Array, insist: bool) -> slice | None:
@@ -22,12 +25,18 @@ def find_cycle(rig: Rig, poses: Array, insist: bool) -> slice | None:
     features = _features(rig, poses)
     spread = max(float(np.sqrt(2 * features.var(axis=0).sum())), _LEAST_MOTION_M)
     features /= spread
-    period = _period(features)
+    period, yaw = _period(features), _yaw(poses)
     if period:
-        first, last = _best_repeat(features, _yaw(poses), period)
-        return slice(first, last + 1)
-    first, last, gap = _best_closure(features, 0.25 if insist else 0.1)
-    return slice(first, last + 1) if insist or _is_one_cycle(features, first, last, gap) else None
+        first, last = _best_repeat(features, yaw, period)
+        travels = length((poses[last, :3] - poses[first, :3]) * HORIZONTAL) > 2 * _IN_PLACE_M
+        is_cyclic = _is_all_cycle(features, first, last, bool(travels)) and not _turns(
+            yaw, last - first
+        )
+    else:
+        first, last, gap = _best_closure(features, 0.25 if insist else 0.1)
+        is_straight = abs(_net_turn(rig, poses[[first, last]])) < _TURN_IN_A_CYCLE
+        is_cyclic = _is_one_cycle(features, first, last, gap) and is_straight
+    return slice(first, last + 1) if insist or is_cyclic else None
 
 
 def ends_meet(rig: Rig, poses: Array) -> bool:
@@ -42,7 +51,7 @@ def close_cycle(rig: Rig, poses: Array) -> Array:
     """Make the last frame repeat the first, with no net turn, by spreading the gap over all."""
     share = np.linspace(0, 1, len(poses))
     poses = poses.copy()
-    unturn = rotation.about_y(-share * rotation.wrap_angle(np.diff(_yaw(poses[[0, -1]]))))
+    unturn = rotation.about_y(-share * _net_turn(rig, poses[[0, -1]]))
     poses[:, 3:7] = rotation.multiply(unturn, poses[:, 3:7])
     steps = rotation.rotate(unturn[1:], np.diff(poses[:, :3], axis=0))
     poses[1:, :3] = poses[0, :3] + np.cumsum(steps, axis=0)
@@ -52,8 +61,9 @@ def close_cycle(rig: Rig, poses: Array) -> Array:
     return kinematics.displace(rig.character, poses, share[:, None] * gap)
 
 
-def with_margins(rig: Rig, cycle: Array) -> tuple[Array, slice]:
-    """A closed cycle amid what comes before and after it, and where the cycle itself lies.
+def with_margins(rig: Rig, cycle: Array) -> tuple[Array, Array, slice]:
+    """A closed cycle amid what comes before and after it, the cycle's frame at each of those, and
+    where the cycle itself lies.
 
     The change of speed at its seams is eased.
     """
@@ -69,7 +79,14 @@ def with_margins(rig: Rig, cycle: Array) -> tuple[Array, slice]:
     phase = (np.arange(len(poses)) - margin) % period
     weights = np.interp(np.minimum(phase, period - phase), np.arange(len(bump)), bump)
     eased = kinematics.displace(rig.character, poses, weights[:, None] * (leaving - arriving))
-    return eased, slice(margin, margin + period + 1)
+    return eased, phase, slice(margin, margin + period + 1)
+
+
+def _net_turn(rig: Rig, ends: Array) -> float:
+    """Radians about the vertical that best carry the first of two poses onto the second."""
+    joints = rig.forward(ends).joint_positions - ends[:, None, :3]
+    first, last = joints[..., 0] - 1j * joints[..., 2]
+    return float(np.angle(np.vdot(first, last)))
 
 
 def _yaw(poses: Array) -> Array:
@@ -115,6 +132,25 @@ def _best_repeat(features: Array, yaw: Array, period: int) -> tuple[int, int]:
         cost = _gaps(features, lag) + 0.5 * turn + feeble[: len(turn)]
         best = min(best, (cost.min(), int(cost.argmin()), int(cost.argmin()) + lag))
     return best[1:]
+
+
+def _is_all_cycle(features: Array, first: int, last: int, travels: bool) -> bool:
+    """Whether the take holds nothing but its cycle: no start, stop or other action."""
+    gaps = cdist(features, features[first : last + 1]).min(axis=1)
+    # A pause may look like one of the cycle's slow moments, but lasts longer.
+    window = (last - first + 1) // 2
+    pace = np.convolve(_gaps(features, 1), np.ones(window), "valid")
+    is_moving = pace > 0.5 * pace[first : last - window + 1].min()
+    # An exercise on the spot may begin and end with the performer standing by.
+    is_steady = is_moving.all() if travels else len(spans(is_moving)) == 1
+    return bool(is_steady and ndimage.minimum_filter1d(gaps, RATE // 5).max() < _STRAYS)
+
+
+def _turns(yaw: Array, period: int) -> bool:
+    """Whether the path bends, going by the heading at like moments of the cycle."""
+    turns = rotation.wrap_angle(yaw[period:] - yaw[:-period])
+    total = np.ptp(np.append(0, np.cumsum(turns))) / period * len(yaw) / len(turns)
+    return bool(total > _TURN or np.abs(smooth(turns, 0.1)).max() > _TURN_IN_A_CYCLE)
 
 
 def _best_closure(features: Array, trim: float) -> tuple[int, int, float]:

@@ -63,13 +63,13 @@ class _Spheres:
         return np.stack(swings, axis=1), np.stack(deepest, axis=1)
 
 
-def separate_limbs(rig: Rig, poses: Array) -> tuple[Array, float]:
-    """The poses with limbs turned at the hip or shoulder, and the deepest overlap found, in m."""
-    spheres, poses, found = _Spheres(rig), poses.copy(), 0.0
-    for _ in range(_PASSES):
+def separate_limbs(rig: Rig, poses: Array) -> tuple[Array, Array]:
+    """The poses with limbs turned at the hip or shoulder, and (frames,) m of overlap before."""
+    spheres, poses, found = _Spheres(rig), poses.copy(), np.zeros(len(poses))
+    for done in range(_PASSES):
         batches = [spheres.swings(poses[at : at + _BATCH]) for at in range(0, len(poses), _BATCH)]
         swings, depths = (np.concatenate(each) for each in zip(*batches, strict=True))
-        found = found or float(depths.max())
+        found = found if done else depths.max(axis=1)
         if not depths.any():
             break
         turns = rig.forward(poses).joint_rotations.copy()

@@ -3,24 +3,35 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from env.retarget.geometry import across, angle_between, dot, orientation, smooth, unit
+from env.retarget.geometry import (
+    RIGHT,
+    across,
+    angle_between,
+    dot,
+    length,
+    orientation,
+    smooth,
+    unit,
+)
 from env.retarget.joint_names import ARM, LEG, SIDES
-from env.retarget.landmarks import Landmarks, middle
+from env.retarget.landmarks import Landmarks
+from env.retarget.performer import middle
 from env.retarget.rig import Rig
+from env.retarget.skeleton import LIMB_ROLES
 from env.spec import Array
 
 _TELLING_BEND = np.radians(12)  # a limb bent this far shows its plane as well as the bone does
 
 
 def fit_poses(rig: Rig, marks: Landmarks) -> Array:
-    """(frames, pose). Arms keep the take's directions, and ankles its positions."""
+    """(frames, pose). Arms keep their directions. Legs keep their bend, and aim at the ankles."""
 
     def facing(role: str) -> Rotation:
         return orientation(marks[f"{role}.up"], marks[f"{role}.right"])
 
     poses = np.tile(rig.character.rest_pose(), (len(marks["root.up"]), 1))
     root, chest = facing("root"), facing("chest")
-    poses[:, :3] = middle(marks, "hip")
+    poses[:, :3] = middle(marks, "hip") - root.apply(rig.middle("hip"))
     poses[:, 3:7] = root.as_quat(scalar_first=True)
     rig.set_rotation(poses, "chest", chest, root)
     rig.set_rotation(poses, "neck", facing("neck"), chest)
@@ -31,9 +42,29 @@ def fit_poses(rig: Rig, marks: Landmarks) -> Array:
         bend = np.arctan2(dot(np.cross(upper, lower), axis), dot(upper, lower))
         rig.set_angle(poses, f"{side}_elbow", np.where(bend < -np.pi / 2, np.pi, bend))
 
-        axis = -_bending_axis(*bones(marks, side, LEG), -marks[f"{side}_knee.axis"])
-        rig.leg_ik(poses, side, marks[f"{side}_ankle"], axis, facing(f"{side}_ankle"))
+        upper, lower = bones(marks, side, LEG)
+        axis = -_bending_axis(upper, lower, -marks[f"{side}_knee.axis"])
+        hip, knee, ankle = rig.rest[[rig.index[f"{side}_{part}"] for part in LEG]]
+        rig.set_angle(poses, f"{side}_knee", -angle_between(upper, lower))
+        bend = -poses[:, rig.columns(f"{side}_knee")]
+        shin = length(ankle - knee)
+        lift = np.arctan2(shin * np.sin(bend), length(knee - hip) + shin * np.cos(bend))
+        leg = orientation(poses[:, :3] + root.apply(hip) - marks[f"{side}_ankle"], axis)
+        rig.set_rotation(poses, f"{side}_hip", leg * Rotation.from_rotvec(lift * RIGHT), root)
+        calf = leg * Rotation.from_rotvec((lift - bend) * RIGHT)
+        rig.set_rotation(poses, f"{side}_ankle", facing(f"{side}_ankle"), calf)
     return poses
+
+
+def height_excess(rig: Rig, poses: Array, marks: Landmarks) -> Array:
+    """(frames, joints) m by which each joint is higher in the take than in the poses."""
+    heights = rig.forward(poses).joint_positions[..., 1]
+    excess = np.zeros(heights.shape)
+    own = {rig.index[role]: marks[role][:, 1] - heights[:, rig.index[role]] for role in LIMB_ROLES}
+    own[rig.index["chest"]] = np.mean([own[rig.index[f"{side}_shoulder"]] for side in SIDES], 0)
+    for index, joint in enumerate(rig.character.joints[1:], start=1):
+        excess[:, index] = own.get(index, excess[:, joint.parent])
+    return excess
 
 
 def bones(marks: Landmarks, side: str, parts: tuple[str, ...]) -> tuple[Array, Array]:

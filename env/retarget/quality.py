@@ -32,8 +32,7 @@ def measure(rig: Rig, clip: Clip, source: Array) -> Quality:
     errors = np.degrees(angle_between(ours, theirs)).mean(axis=0).ravel()
     names = [role for limb in LIMBS for role in limb[:2]]
 
-    corners = rig.corners(state.joint_rotations[:, rig.feet])
-    corners += state.joint_positions[:, rig.feet, None]
+    corners = rig.sole_corners(state)
     touching = np.maximum(corners[1:, ..., 1], corners[:-1, ..., 1]) < _TOUCHING_M
     velocities = np.diff(corners, axis=0) * HORIZONTAL / clip.durations[:-1, None, None, None]
     stands = touching.any(axis=2)

@@ -6,37 +6,87 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from env import kinematics, rotation
-from env.character import Character
+from env.character import Body, Character
 from env.kinematics import Kinematics
-from env.retarget.geometry import RIGHT, length, orientation, rotations
-from env.retarget.joint_names import SIDES
-from env.spec import Array
+from env.retarget.geometry import UP, length, unit
+from env.retarget.joint_names import LIMBS, SIDES
+from env.spec import Array, InputError
 
 _MAX_BEND = 2.7  # radians; past it, the limb's own shapes meet
+_CORNERS = np.array(list(itertools.product((-1, 1), repeat=3)))
 
 
 class Rig:
-    """DeepMimic's humanoid: it faces X, and its limbs hang along -Y and bend about Z."""
+    """DeepMimic's humanoid: it faces X, and its limbs hang along -Y and bend about Z.
+
+    It may have any proportions, and further joints, which are left at rest. Its *probes* are the
+    points by which its shapes can meet the floor.
+    """
 
     def __init__(self, character: Character) -> None:
+        if misfit := _misfit(character):
+            raise InputError(
+                "import makes clips only for characters with the humanoid's joints, but "
+                f"{misfit}; for this one, give a DeepMimic clip of it as --motion_file"
+            )
         self.character = character
-        self.index = {name: at for at, name in enumerate(character.names)}
-        self.feet = [self.index[f"{side}_ankle"] for side in SIDES]
-        links = character.links
-        self.thigh, self.shin = (
-            float(length(links["offset"][self.index[name]]))
-            for name in ("right_knee", "right_ankle")
+        self.index = {name: at for at, name in enumerate(character.names)} | {"root": 0}
+        roles = ["root", "chest", "neck", *itertools.chain(*LIMBS)]
+        self.parts = {self.index[role]: role.rpartition("_")[2] for role in roles}
+        self.knees, self.feet, self.hands = (
+            [self.index[f"{side}_{part}"] for side in SIDES] for part in ("knee", "ankle", "wrist")
         )
-        self.leg_length = self.thigh + self.shin
-        rest = self.forward(character.rest_pose()[None]).joint_positions[0]
-        back, up, _ = rest[self.index["right_shoulder"]] * (-1, 1, 1)
+        self.hinges = {limb[1]: self._range(limb[1]) for limb in LIMBS}
+        offsets = character.links["offset"]
+        self.leg_length = float(length(offsets[self.knees + self.feet]).sum() / 2)
+        self.rest = self.forward(character.rest_pose()[None]).joint_positions[0]  # (joints, 3)
+        back, up, _ = (self.middle("shoulder") - self.middle("hip")) * (-1, 1, 1)
         self.trunk_lean = float(np.arctan2(back, up))  # of the line from hips to shoulders
-        foot = links[self.feet[0]]
-        signs = np.array(list(itertools.product((-1, 1), repeat=3)))
-        self.foot_corners = foot["body_offset"] + signs * foot["half_size"]  # (8, 3) from the ankle
+        self.carries = np.eye(len(offsets), dtype=bool)  # whether one joint moves another
+        for index, joint in enumerate(character.joints[1:], start=1):
+            self.carries[:, index] |= self.carries[:, joint.parent]
+        foot = character.links[self.feet[0]]
+        box = rotation.rotate(foot["body_rotation"], _CORNERS * foot["half_size"])
+        self._foot_corners = foot["body_offset"] + box
+        self._place_probes()
+
+    def _range(self, name: str) -> tuple[float, float]:
+        low, high = self.character.joints[self.index[name]].limits or (-np.pi, np.pi)
+        return max(low, -_MAX_BEND), min(high, _MAX_BEND)
+
+    def _place_probes(self) -> None:
+        probes = []
+        for index, joint in enumerate(self.character.joints):
+            limb = next((limb for limb in LIMBS if joint.name in limb[:2]), ())
+            ends = [index, *(self.index[name] for name in limb)]
+            for centre, radius in _spheres(joint.body):
+                nearest = length(self.rest[ends] - self.rest[index] - centre).argmin()
+                probes.append((index, ends[nearest], centre, radius))
+        # An anchor is the joint that the probe lies beside: on a limb, the bone's nearer end.
+        self.probe_joints, self.probe_anchors, self._centres, self._radii = (
+            np.array(each) for each in zip(*probes, strict=True)
+        )
+
+    def middle(self, part: str) -> Array:
+        """(3,) between the left and right `part` at rest, from the root."""
+        return self.rest[[self.index[f"{side}_{part}"] for side in SIDES]].mean(axis=0)
 
     def forward(self, poses: Array) -> Kinematics:
         return kinematics.forward(self.character, poses)
+
+    def probe_points(self, state: Kinematics) -> Array:
+        """(frames, probes, 3) the lowest point of each."""
+        centres = rotation.rotate(state.joint_rotations[:, self.probe_joints], self._centres)
+        return centres + state.joint_positions[:, self.probe_joints] - self._radii[:, None] * UP
+
+    def corners(self, foot_rotations: Array) -> Array:
+        """(..., 8, 3) a foot's corners from its ankle, given (..., 4)."""
+        return rotation.rotate(foot_rotations[..., None, :], self._foot_corners)
+
+    def sole_corners(self, state: Kinematics) -> Array:
+        """(frames, 2, 8, 3) both feet's, in the world."""
+        turned = self.corners(state.joint_rotations[:, self.feet])
+        return turned + state.joint_positions[:, self.feet, None]
 
     def columns(self, name: str) -> slice:
         """Where a pose holds a joint's quaternion or angle."""
@@ -45,29 +95,47 @@ class Rig:
         start = self.character.links["pose_start"][self.index[name]]
         return slice(start, start + self.character.joints[self.index[name]].pose_size)
 
-    def corners(self, foot_rotations: Array) -> Array:
-        """(..., 8, 3) a foot's corners from its ankle, given (..., 4)."""
-        return rotation.rotate(foot_rotations[..., None, :], self.foot_corners)
-
     def set_rotation(self, poses: Array, name: str, world: Rotation, parent: Rotation) -> None:
-        poses[:, self.columns(name)] = (parent.inv() * world).as_quat(scalar_first=True)
+        own, above = (each.as_quat(scalar_first=True) for each in (world, parent))
+        poses[:, self.columns(name)] = rotation.multiply(rotation.conjugate(above), own)
 
     def set_angle(self, poses: Array, name: str, angles: Array) -> None:
-        low, high = self.character.joints[self.index[name]].limits or (-np.pi, np.pi)
-        poses[:, self.columns(name).start] = angles.clip(max(low, -_MAX_BEND), min(high, _MAX_BEND))
+        poses[:, self.columns(name).start] = angles.clip(*self.hinges[name])
 
-    def leg_ik(self, poses: Array, side: str, ankle: Array, axis: Array, foot: Rotation) -> None:
-        """Put an ankle at `ankle`, or as near as the leg goes, with the knee about `axis`."""
-        root = rotations(poses[:, 3:7])
-        hip = poses[:, :3] + root.apply(self.character.links["offset"][self.index[f"{side}_hip"]])
-        cosine = (length(hip - ankle) ** 2 - self.thigh**2 - self.shin**2) / (
-            2 * self.thigh * self.shin
-        )
-        knee = np.arccos(cosine.clip(np.cos(_MAX_BEND), 1))
-        lift = np.arctan2(self.shin * np.sin(knee), self.thigh + self.shin * np.cos(knee))
-        thigh = orientation(hip - ankle, axis) * Rotation.from_rotvec(lift[:, None] * RIGHT)
-        self.set_rotation(poses, f"{side}_hip", thigh, root)
-        self.set_angle(poses, f"{side}_knee", -knee)
-        self.set_rotation(
-            poses, f"{side}_ankle", foot, thigh * Rotation.from_rotvec(-knee[:, None] * RIGHT)
-        )
+
+def _spheres(body: Body) -> list[tuple[Array, float]]:
+    """Centres, in the joint's frame, and radii of spheres whose hull is the shape, or near it."""
+    radius, half_length, _ = body.half_size
+    if body.shape == "box":
+        centres, radius = _CORNERS * body.half_size, 0.0
+    else:
+        reach = max(half_length - radius, 0)
+        centres = np.unique([-reach, reach])[:, None] * UP
+    turned = rotation.rotate(np.array(body.rotation), centres)
+    return [(centre + body.offset, radius) for centre in turned]
+
+
+def _misfit(character: Character) -> str | None:
+    """The first way in which the character is not built as the humanoid is."""
+    root = character.names[0]
+    wanted: list[tuple[str, str, tuple[str, ...]]] = [
+        ("chest", root, ("spherical",)),
+        ("neck", "chest", ("spherical",)),
+    ]
+    for top, hinge, end in LIMBS:
+        is_leg = top.endswith("hip")
+        wanted += [
+            (top, root if is_leg else "chest", ("spherical",)),
+            (hinge, top, ("revolute",)),
+            (end, hinge, ("spherical",) if is_leg else ("fixed", "spherical", "revolute")),
+        ]
+    for name, parent, kinds in wanted:
+        if character.names.count(name) != 1:
+            return f"it has {character.names.count(name) or 'no'} joints named {name}"
+        joint = character.joints[character.names.index(name)]
+        if joint.kind not in kinds or character.names[joint.parent] != parent:
+            return f"its {name} is not a {kinds[0]} joint on its {parent}"
+        hangs = parent in (root, "chest") or unit(np.array(joint.offset))[1] < -0.995
+        if abs(joint.rotation[0]) < 1 - 1e-6 or not hangs:
+            return f"its {name} is turned at rest, where the humanoid's limbs hang straight down"
+    return None

@@ -1,7 +1,8 @@
-"""Turn a BVH take into a clip for the humanoid, and report what was found and repaired."""
+"""Turn a BVH or glTF take into a clip for the humanoid, and report what was found and repaired."""
 
 from __future__ import annotations
 
+import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -11,9 +12,9 @@ from pydantic import Field
 from env.formats.files import read_json, user_path, write_file
 from env.spec import InputError, Settings
 from kinemimic.commands import Outcome
-from kinemimic.config import resources
 from kinemimic.config.settings import FileSettings
 from kinemimic.config.values import Config
+from kinemimic.training import launch
 
 if TYPE_CHECKING:
     from env.character import Character
@@ -38,34 +39,47 @@ class ImportSettings(Settings):
     speed: float | None = Field(None, ge=0.1, le=10)
     """Playback speed. Left out, it is 1 unless the take's jumps fall far too fast for gravity."""
     character_files: str = FileSettings().character_files
-    """The humanoid, or a copy of it with other proportions."""
+    """The character to fit: any with the humanoid's joints, in any proportions."""
+    animation: str | None = None
+    """Which animation to import, of a glTF file that has several."""
+    character_out: str | None = None
+    """Also write a character with the performer's proportions, a .txt file, and fit to that."""
+    mass: float | None = Field(None, ge=1, le=1000)
+    """Kilograms of that character. Left out, it is as dense as the humanoid."""
+    height: float | None = Field(None, ge=0.5, le=4)
+    """Metres of that character. Left out, the take's unit is guessed from its size."""
 
 
 SETTINGS = (ImportSettings,)
-OPERANDS = "FILE.bvh"
+OPERANDS = "TAKE.bvh|.glb|.gltf"
 
 
 def run(config: Config) -> Outcome:
     from env.clip_checks import check_clip
+    from env.formats.character_file import write_character
     from env.formats.motion_file import write_clip
     from env.retarget.importer import Options, import_take
+    from env.retarget.proportions import Build, standing_height
     from kinemimic.viewer.take_picture import draw_comparison
 
     if len(config.operands) != 1 or "out" not in config:
-        raise InputError("import takes one BVH file and --out: import TAKE.bvh --out CLIP.txt")
+        raise InputError("import takes one take and --out: import TAKE.bvh --out CLIP.txt")
     settings = config.build(ImportSettings)
     take, out = user_path(config.operands[0]), user_path(settings.out)
-    if out.suffix.lower() != ".txt" or out.resolve() == take.resolve():
-        raise InputError(f"--out {out}: name a .txt file for the clip, other than the take")
+    body_out = user_path(settings.character_out) if settings.character_out else None
+    _check_outputs(config, take, out, body_out)
     options = Options(
         joint_map=_joint_map(settings.joint_map),
-        **settings.model_dump(exclude={"out", "joint_map", "character_files"}),
+        build=Build(settings.height, settings.mass) if body_out else None,
+        **settings.model_dump(include={"loop", "start", "end", "up_axis", "speed", "animation"}),
     )
-    humanoid = _humanoid(config)
-    imported = import_take(take, humanoid, options)
+    imported = import_take(take, _humanoid(config), options)
+    humanoid = imported.character
     problems = check_clip(humanoid, imported.clip)
     picture = out.with_name(f"{out.stem}_report.png")
     drawing = draw_comparison(humanoid, imported)
+    if body_out:
+        write_character(body_out, humanoid)
     write_clip(out, imported.clip)
     write_file(picture, drawing)
 
@@ -74,6 +88,9 @@ def run(config: Config) -> Outcome:
     data = {
         "out": str(out),
         "picture": str(picture),
+        "character_out": body_out and str(body_out),
+        "height": standing_height(humanoid),
+        "mass": float(humanoid.links["mass"].sum()),
         "frames": len(imported.clip.poses),
         "seconds": imported.clip.seconds,
         "loop": "wrap" if imported.clip.loops else "none",
@@ -87,24 +104,49 @@ def run(config: Config) -> Outcome:
         "problems": [asdict(problem) for problem in problems],
     }
     status = int(any(problem.fatal for problem in problems))
-    return Outcome("\n".join([*lines, f"Picture: {picture}"]), data, status)
+    words = ["train", "--motion_file", str(out)]
+    if body_out or "character_files" in config:
+        words += ["--character_files", str(body_out or settings.character_files)]
+    command = launch.own_command(*words, "--output_path", str(out.with_name(f"{out.stem}_run")))
+    lines += [f"Picture: {picture}", *[f"To train on it:\n  {command}"] * (not status)]
+    return Outcome("\n".join(lines), data | {"train_command": command}, status)
+
+
+def _check_outputs(config: Config, take: Path, out: Path, body_out: Path | None) -> None:
+    for key in ("mass", "height"):
+        if key in config and not body_out:
+            raise InputError(f"--{key} is that of a new character; add --character_out FILE.txt")
+    used = {take: "the take"}
+    if "character_files" in config:
+        used[config.find("character_files")] = "--character_files"
+    if len(words := config.values.get("joint_map", ())) == 1:
+        used[user_path(words[0])] = "--joint_map"
+    for key, path, content in (("out", out, "clip"), ("character_out", body_out, "character")):
+        if path is None:
+            continue
+        clash = next((name for other, name in used.items() if _is_same(path, other)), None)
+        if path.suffix.lower() != ".txt" or clash or os.path.isdir(path):
+            raise InputError(
+                f"--{key} {path}: name a .txt file for the {content}, other than "
+                f"{clash or 'the take'}"
+            )
+        used[path] = f"--{key}"
+
+
+def _is_same(a: Path, b: Path) -> bool:
+    both_exist = os.path.exists(a) and os.path.exists(b)
+    return a.samefile(b) if both_exist else os.path.realpath(a) == os.path.realpath(b)
 
 
 def _humanoid(config: Config) -> Character:
-    from env.formats.character_file import read_character
+    from env.retarget.rig import Rig
+    from kinemimic.config.scenes import load_character
 
-    stock = read_character(resources.PRESETS / FileSettings().character_files)
-    if "character_files" not in config:
-        return stock
-    path = config.find("character_files")
-    given, tree = read_character(path), {"name", "kind", "parent", "rotation"}
-    trees = [[joint.model_dump(include=tree) for joint in each.joints] for each in (stock, given)]
-    if trees[0] != trees[1]:
-        raise InputError(
-            f"--character_files {path}: import makes clips only for characters with the "
-            "humanoid's joints; for another, give a DeepMimic clip of it as --motion_file"
-        )
-    return given
+    character = load_character(config)
+    try:
+        return Rig(character).character
+    except InputError as error:
+        raise InputError(f"--character_files {config.find('character_files')}: {error}") from None
 
 
 def _joint_map(words: tuple[str, ...]) -> dict[str, str]:

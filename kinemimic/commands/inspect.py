@@ -26,7 +26,7 @@ OPERANDS = "FILE"
 def run(config: Config) -> Outcome:
     settings, path = config.build(InspectSettings), _find_file(config)
     holds_clips = path.is_dir() and not any(path.glob("agent0_*")) and not any(path.glob("*.pt"))
-    if holds_clips or path.suffix.lower() in (".txt", ".json", ".bvh", ".fbx"):
+    if holds_clips or path.suffix.lower() in (".txt", ".json", ".bvh", ".fbx", ".glb", ".gltf"):
         return _inspect_clips(path, config)
     return _inspect_model(path, config, settings.deterministic)
 
@@ -60,13 +60,12 @@ def _inspect_model(path: Path, config: Config, deterministic: bool) -> Outcome:
 
 def _inspect_clips(path: Path, config: Config) -> Outcome:
     from env.clip_checks import check_clip, ground_contacts
-    from env.formats.motion_file import read_clips
-    from kinemimic.config.scenes import load_character
+    from kinemimic.config.scenes import load_character, read_motion
 
     character = load_character(config)
     errors: list[str] = []
     warnings: list[str] = []
-    clips = read_clips(path, character, resources.find, warnings.append)
+    clips = read_motion(path, character, warnings.append)
     for clip in clips:
         for problem in check_clip(character, clip):
             place = f"{clip.name}: " if len(clips) > 1 else ""

@@ -3,12 +3,14 @@
 import functools
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from env import clip_checks, clip_repairs, engines
 from env.character import Character
-from env.formats.character_file import Controller, parse, read_character
-from env.formats.motion_file import read_clips
+from env.formats.character_file import Controller, Warn, parse, read_character
+from env.formats.files import digest
+from env.formats.motion_file import TAKE_SUFFIXES, read_clips
 from env.motion import Clip, same_clips
 from env.scene import Scene
 from env.settings import FALL_KEYS, EpisodeSettings, PhysicsSettings, TaskSettings
@@ -22,6 +24,8 @@ from kinemimic.config.values import Config
 from kinemimic.evaluation.score_rules import with_falls_of_clips
 
 _NAMED_CLIPS = 5
+_ROUTINE_REPAIRS = ("resample", "floor", "feet", "overlap", "flight", "copied")
+_IMPORT_KEYS = ("--joint_map", "--up_axis", "--start", "--animation")
 
 
 def build_scene(
@@ -67,8 +71,14 @@ def _announce_stand_in(name: str) -> None:
 
 def load_character(config: Config, stored: Scene | None = None) -> Character:
     files = FileSettings()
-    if "character_files" in config and "char_ctrl_files" not in config:
+    has_controller = "char_ctrl_files" in config
+    # A typed character's own gains come before those that an arg file names for another.
+    is_retyped = "char_ctrl_files" in config.from_file and "character_files" not in config.from_file
+    if "character_files" in config and (is_retyped or not has_controller):
         character = read_character(config.find("character_files"))
+        if any(joint.kp for joint in character.joints):
+            return character
+    if "character_files" in config and not has_controller:
         # Enough to show a clip. Gains that fit are borrowed, so that a reshaped body trains too.
         donor = stored.character if stored else load_character(Config())
         if donor.names != character.names:
@@ -76,7 +86,7 @@ def load_character(config: Config, stored: Scene | None = None) -> Character:
         joints = zip(character.joints, donor.joints, strict=True)
         gains = (own.model_copy(update={"kp": other.kp, "kd": other.kd}) for own, other in joints)
         return Character(joints=tuple(gains))
-    if stored and "char_ctrl_files" not in config:
+    if stored and not has_controller:
         return stored.character
     return read_character(
         config.find("character_files", files.character_files),
@@ -85,7 +95,31 @@ def load_character(config: Config, stored: Scene | None = None) -> Character:
 
 
 def load_clips(config: Config, character: Character) -> tuple[Clip, ...]:
-    return tuple(read_clips(config.find("motion_file"), character, resources.find))
+    return read_motion(config.find("motion_file"), character)
+
+
+def read_motion(path: Path, character: Character, warn: Warn = log.warning) -> tuple[Clip, ...]:
+    """A clip, a dataset or a folder. Takes are imported, as `import` would with no keys."""
+
+    def imported(take: Path) -> Clip:
+        from env.retarget.importer import Options, import_take
+
+        result = import_take(take, character, Options())
+        kind = "loop" if result.clip.loops else "clip"
+        log.info("Imported %s as a %s of %.2f s", take, kind, result.clip.seconds)
+        for repair in result.repairs:
+            if repair.kind not in _ROUTINE_REPAIRS:
+                log.info("  %s: %s", repair.kind, repair.message)
+        return result.clip
+
+    try:
+        return tuple(read_clips(path, character, resources.find, warn, imported))
+    except InputError as error:
+        if not any(key in str(error) for key in _IMPORT_KEYS):
+            raise
+        raise InputError(
+            f"{error}. That is a key of `kinemimic import TAKE --out CLIP.txt`; then use CLIP.txt"
+        ) from None
 
 
 def deepmimic_layouts(config: Config) -> dict[str, str]:
@@ -120,6 +154,8 @@ def check_trainable(scene: Scene) -> None:
 
 def _load_clips(config: Config, character: Character, stored: Scene | None) -> tuple[Clip, ...]:
     if "motion_file" in config:
+        if stored and config.values.get("resume") and _is_take_of(config, stored.clips):
+            return stored.clips  # another machine or release may import it a little differently
         clips = load_clips(config, character)
         if stored and stored.character.pose_size == character.pose_size:
             # They may have been stored before a repair was made on reading.
@@ -132,6 +168,12 @@ def _load_clips(config: Config, character: Character, stored: Scene | None) -> t
         "there is no clip: give --motion_file, or a preset such as "
         "--arg_file args/train_humanoid3d_walk_args.txt"
     )
+
+
+def _is_take_of(config: Config, clips: tuple[Clip, ...]) -> bool:
+    path, source = config.find("motion_file"), clips[0].source
+    is_take = path.suffix.lower() in TAKE_SUFFIXES and path.is_file()
+    return bool(is_take and len(clips) == 1 and source and source["sha256"] == digest(path))
 
 
 def _load_controller(config: Config) -> Controller:

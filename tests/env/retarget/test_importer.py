@@ -110,12 +110,12 @@ def test_a_calibration_frame_is_dropped(humanoid, fit, walking, plain):
     assert gaps(humanoid, imported.clip.poses, plain.clip.poses).max() < 0.005
 
 
-@pytest.mark.parametrize(("column", "amount"), [(1, 0.3), (19, -1.5), (28, 1.5)])
+@pytest.mark.parametrize(("column", "amount"), [(1, 0.15), (19, -1.5), (28, 1.5)])
 def test_a_glitch_is_smoothed_and_named(humanoid, fit, walking, plain, column, amount):
     poses = walking()
     poses[40, column] += amount
     imported = fit(poses)
-    assert repair(imported, "glitch").endswith("frame 40")
+    assert repair(imported, "glitch").endswith("at 0.67 s (frame 40)")
     assert gaps(humanoid, imported.clip.poses, plain.clip.poses).max() < 0.02
 
 
@@ -217,6 +217,8 @@ def test_a_straightening_arm_does_not_spin(humanoid, fit):
 def test_a_doubtful_up_axis_is_asked_for(humanoid, fit):
     poses = standing(humanoid)
     poses[:, 1], poses[:, 3:7] = 0.1, (0.5**0.5, 0, 0, 0.5**0.5)  # lying still on its back
+    assert fit(poses).up_axis == "y"
+    poses[:, 1] -= 0.9  # with no floor at 0, it might as well be standing
     with pytest.raises(InputError, match="--up_axis"):
         fit(poses)
     assert fit(poses, Options(up_axis="y")).clip.poses[:, 1].max() < 0.15

@@ -1,0 +1,180 @@
+"""The least change to a motion that plants what bears weight, and keeps the rest off the floor.
+
+A straight knee must bend by 18 degrees to shorten its leg by 1 cm, so moving ankles and solving
+for the knees would crouch every take. The root and all joints share the change instead, by
+Gauss-Newton steps over the whole motion.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+
+from env import kinematics, rotation
+from env.kinematics import Kinematics
+from env.retarget import geometry as g
+from env.retarget.ground import contact_shares, find_stances, find_supports
+from env.retarget.least_squares import TrackProblem
+from env.retarget.rig import Rig
+from env.spec import Array
+
+# Tolerances: each is the error that costs as much as any other.
+_ROOT_M = 0.04
+_DEGREES = {"root": 2, "neck": 10, "hip": 4, "knee": 3, "ankle": 8, "shoulder": 8, "elbow": 8}
+_STANCE_M, _SUPPORT_M, _SUNK_M, _SCUFF_M = 0.003, 0.008, 0.002, 0.012
+_FOOT_SLIP, _HAND_SLIP = 0.02, 0.06  # m/s
+_PAST_LIMIT = 0.003  # rad
+# Seconds: the changes are about this smooth. A flight keeps its parabola.
+_JOINT_EASE, _ROOT_EASE, _FLIGHT_EASE = 0.03, 0.07, 0.2
+
+_SWING_CLEARANCE_M = 0.03  # a foot that scuffs the floor in the take would trip the character
+_FLATTEN_DEGREES = ((0, 10, 35, 180), (0, 0, 35, 180))  # a stance foot's tilt, before and after
+_NEAR_M = 0.12  # a point that never comes this near the floor is left out
+_STEPS = 5
+_WINDOW, _MARGIN = 60 * g.RATE, 5 * g.RATE  # frames solved at once, which bounds the memory
+
+
+@dataclass(frozen=True, eq=False)
+class _Goals:
+    """What is asked of each of the rig's probes, as (frames, probes)."""
+
+    hold: Array  # 1/m, how firmly it is held at `rest`
+    rest: Array  # m above the floor
+    clear: Array  # m that it should keep above the floor
+    grip: Array  # s/m, how firmly the floor stops its body from sliding
+
+
+def plant(rig: Rig, poses: Array, excess: Array) -> Array:
+    """`excess` is (frames, joints): how much higher each joint is in the take than in `poses`."""
+    planted = np.empty_like(poses)
+    for start in range(0, len(poses), _WINDOW):
+        window = slice(max(start - _MARGIN, 0), start + _WINDOW + _MARGIN)
+        solved = _plant_window(rig, poses[window], excess[window])
+        planted[start : start + _WINDOW] = solved[start - window.start :][:_WINDOW]
+    planted[:, 1] += g.envelope(np.maximum(-rig.forward(planted).clearances.min(axis=1), 0), 0.1)
+    return planted
+
+
+def _plant_window(rig: Rig, poses: Array, excess: Array) -> Array:
+    stances = find_stances(rig, poses)
+    poses = _flatten_feet(rig, poses, stances)
+    state = rig.forward(poses)
+    goals = _goals(rig, state, stances, find_supports(rig, state, excess))
+    is_near = (rig.probe_points(state)[..., 1] < _NEAR_M).any(axis=0) | goals.hold.any(axis=0)
+    solver = _Solver(rig, np.flatnonzero(is_near | np.isin(rig.probe_joints, rig.feet)))
+    return solver.run(poses, goals, is_flying=state.clearances.min(axis=1) > _NEAR_M)
+
+
+def _flatten_feet(rig: Rig, poses: Array, stances: Array) -> Array:
+    """Level a stance foot that is nearly level. A heel strike or a push from the toes stays."""
+    turns, poses = rig.forward(poses).joint_rotations, poses.copy()
+    for joint, stands in zip(rig.feet, stances.T, strict=True):
+        ankle = rig.character.joints[joint]
+        foot = g.rotations(turns[:, joint])
+        tilt = g.swing(g.UP, foot.apply(g.UP)).as_rotvec(degrees=True)
+        excess = g.length(tilt) - np.interp(g.length(tilt), *_FLATTEN_DEGREES)
+        change = g.unit(tilt) * (excess * g.envelope(stands * 1.0, 0.05))[:, None]
+        level = Rotation.from_rotvec(-g.smooth(change, 0.015), degrees=True) * foot
+        rig.set_rotation(poses, ankle.name, level, g.rotations(turns[:, ankle.parent]))
+    return poses
+
+
+def _goals(rig: Rig, state: Kinematics, stances: Array, supports: Array) -> _Goals:
+    heights = rig.probe_points(state)[..., 1]
+    rest, clear = np.zeros((2, *heights.shape))
+    hold = supports / _SUPPORT_M
+    grip = supports * np.isin(rig.probe_joints, rig.hands) / _HAND_SLIP
+    for joint, stands in zip(rig.feet, stances.T, strict=True):
+        if not stands.any():
+            continue
+        corners, height = rig.probe_joints == joint, state.clearances[:, joint, None]
+        away = ndimage.distance_transform_edt(~stands)[:, None] / g.RATE  # s from a stance
+        rest[:, corners] = heights[:, corners] - height
+        hold[:, corners] = (away == 0) * np.sqrt(contact_shares(rest[:, corners])) / _STANCE_M
+        clear[:, corners] = _SWING_CLEARANCE_M * np.sin(np.minimum(away / 0.08, 1) * np.pi / 2)
+        # The floor's grip fades just after lift-off and returns just before touch-down.
+        fading = np.interp(away, (0, 0.05), (0.2, 0)) * np.interp(height, (0.02, 0.06), (1, 0))
+        grip[:, corners] = np.maximum(away == 0, fading) / _FOOT_SLIP
+    return _Goals(hold, rest, clear, grip)
+
+
+class _Solver:
+    """Its unknowns are changes to the root's position, then turns about some joints' own axes."""
+
+    def __init__(self, rig: Rig, probes: Array) -> None:
+        self.rig, self.probes = rig, probes
+        character = rig.character
+        turns = []  # joint, axis, degree of freedom, tolerance
+        for index, joint in enumerate(character.joints):
+            degrees = _DEGREES.get(rig.parts.get(index, ""))
+            if degrees and rig.carries[index, rig.probe_joints[probes]].any():
+                last = character.links["dof_start"][index] + joint.dof_count - 1  # about Z
+                turns.append((index, 2, last, np.radians(degrees)))
+                turns += [(index, 0, last - 2, np.radians(degrees))] * (joint.dof_count > 1)
+        self.joints, self.axes, dofs, radians = (np.array(x) for x in zip(*turns, strict=True))
+        self.dofs = np.append([0, 1, 2], dofs)
+        self.stiffness = 1 / np.append([_ROOT_M] * 3, radians)
+        self.moves = rig.carries[self.joints][:, rig.probe_joints[probes]].T  # (probes, turns)
+
+    def run(self, poses: Array, goals: _Goals, is_flying: Array) -> Array:
+        character, moved = self.rig.character, poses
+        ease = np.full((len(poses), len(self.dofs)), _JOINT_EASE)
+        ease[:, :3] = np.where(is_flying, _FLIGHT_EASE, _ROOT_EASE)[:, None]
+        change = np.zeros((len(poses), character.dof_count))
+        for _ in range(_STEPS):
+            problem, state = TrackProblem(change[:, self.dofs]), self.rig.forward(moved)
+            problem.keep_small(self.stiffness, self.stiffness * (ease * g.RATE) ** 2)
+            self._add_floor(problem, state, goals)
+            self._add_limits(problem, moved)
+            change[:, self.dofs] = problem.solve()
+            moved = kinematics.displace(character, poses, change)
+        for name in self.rig.hinges:
+            self.rig.set_angle(moved, name, moved[:, self.rig.columns(name).start])
+        return moved
+
+    def _add_floor(self, problem: TrackProblem, state: Kinematics, goals: _Goals) -> None:
+        axes = np.tile(np.eye(3)[self.axes], (len(state.pose), 1, 1))  # the root's are the world's
+        own = self.joints > 0
+        axes[:, own] = rotation.rotate(state.joint_rotations[:, self.joints[own]], axes[:, own])
+        # A turn moves the point p by axis x p + drift.
+        drifts = rotation.cross(state.joint_positions[:, self.joints], axes)
+        points = self.rig.probe_points(state)[:, self.probes]
+        heights = points[..., 1]
+        rises = np.zeros((*heights.shape, len(self.dofs)))
+        rises[..., 1] = 1
+        rises[..., 3:] = points @ rotation.cross(g.UP, axes).swapaxes(1, 2)
+        rises[..., 3:] = (rises[..., 3:] + drifts[:, None, :, 1]) * self.moves
+
+        hold, rest, clear = (each[:, self.probes] for each in (goals.hold, goals.rest, goals.clear))
+        # Three squares of one height make one square, about their weighted mean.
+        squares = hold**2, (heights < clear) / _SCUFF_M**2, (heights < 0) / _SUNK_M**2
+        total = np.maximum(sum(squares), 1e-12)
+        wanted = (squares[0] * rest + squares[1] * clear) / total
+        problem.add(np.sqrt(total) * (heights - wanted), np.sqrt(total)[..., None] * rises)
+
+        for joint in (*self.rig.feet, *self.rig.hands):
+            mine = self.rig.probe_joints[self.probes] == joint
+            grip = goals.grip[:, self.probes[mine]].max(axis=1, initial=0)
+            if not grip.any():
+                continue
+            weight = g.RATE * np.minimum(grip[1:], grip[:-1])[:, None]
+            shares = contact_shares(heights[:, mine])
+            shares = (shares[1:] + shares[:-1])[..., None] / 2
+            places, slopes = [], []
+            for frames in (slice(-1), slice(1, None)):  # the same spot on the sole, in both
+                places.append((points[frames, mine] * shares).sum(axis=1))
+                moves = rotation.cross(axes[frames], places[-1][:, None]) + drifts[frames]
+                moves = (moves * self.moves[mine][0, :, None]).swapaxes(1, 2)
+                moves = np.concatenate([np.tile(np.eye(3), (len(moves), 1, 1)), moves], axis=2)
+                slopes.append(weight[..., None] * moves[:, ::2])
+            problem.add_between(weight * (places[1] - places[0])[:, ::2], -slopes[0], slopes[1])
+
+    def _add_limits(self, problem: TrackProblem, poses: Array) -> None:
+        beyond = np.zeros((len(poses), len(self.dofs)))
+        for at, joint in enumerate(self.joints, start=3):
+            if (name := self.rig.character.names[joint]) in self.rig.hinges:
+                angles = poses[:, self.rig.columns(name).start]
+                beyond[:, at] = angles - angles.clip(*self.rig.hinges[name])
+        slopes = (beyond != 0)[..., None] * np.eye(len(self.dofs))
+        problem.add(beyond / _PAST_LIMIT, slopes / _PAST_LIMIT)

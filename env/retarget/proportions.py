@@ -1,0 +1,185 @@
+"""A character with a performer's proportions, and masses, torque limits and gains to suit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from env.character import Body, Character, Joint
+from env.retarget.geometry import dot, length, unit
+from env.retarget.joint_names import LIMBS, SIDES
+from env.retarget.landmarks import landmarks_of
+from env.retarget.performer import LEG_M, Performer, bone_lengths, middle
+from env.retarget.rig import Rig
+from env.spec import Array
+
+# BVH has no unit. Each candidate's metres, and the heights at which it is believed, in order.
+_UNITS = {
+    "metres": (1.0, 0.5, 2.6),
+    "centimetres": (0.01, 0.85, 2.6),
+    "millimetres": (0.001, 0.5, 2.6),
+    "inches": (0.0254, 1.35, 2.16),
+    "CMU's units": (0.0254 / 0.45, 1.35, 2.1),
+}
+_USUAL_HEIGHT_M = 1.7
+
+
+@dataclass(frozen=True)
+class Build:
+    height: float | None = None  # m; None: as the take's unit seems to say
+    mass: float | None = None  # kg; None: as dense as the character that it is modelled on
+
+
+def performers_body(model: Rig, performer: Performer, build: Build) -> tuple[Character, str]:
+    """The model reshaped, with both sides alike, and a note of where its size came from."""
+    shaped = _reshape(model, performer)
+    height = standing_height(shaped)
+    in_units = height / performer.scale
+    fits = [name for name, (m, low, high) in _UNITS.items() if low <= in_units * m <= high]
+    if build.height:
+        wanted, reason = build.height, "as --height says"
+    elif fits:
+        wanted, reason = in_units * _UNITS[fits[0]][0], f"if the take is in {fits[0]}"
+    else:
+        wanted, reason = _USUAL_HEIGHT_M, "since the take's unit is unknown"
+    shaped = Character(joints=tuple(_scaled(joint, wanted / height) for joint in shaped.joints))
+    body = _weighed(model, shaped, build.mass)
+    reason += "; --height sets another" * (not build.height)
+    mass = body.links["mass"].sum()
+    return body, f"made a body of {mass:.1f} kg and {wanted:.2f} m ({reason}), measured"
+
+
+def standing_height(character: Character) -> float:
+    """Metres from the soles to the top of the head, at rest."""
+    rig = Rig(character)
+    state, head = rig.forward(character.rest_pose()[None]), rig.index["neck"]
+    top = 2 * state.body_positions[0, head, 1] - state.clearances[0, head]
+    return float(top - state.clearances[0, rig.feet].min())
+
+
+def _reshape(model: Rig, performer: Performer) -> Character:
+    """In the performer's own scale. What a skeleton does not show keeps the model's shape."""
+    points, joints = performer.points, list(model.character.joints)
+    model_trunk = float(length(model.middle("shoulder") - model.middle("hip")))
+    trunk = float(np.median(length(middle(points, "shoulder") - middle(points, "hip"))))
+    size = (LEG_M + trunk) / (model.leg_length + model_trunk)
+    # By joint, the factors along X, Y and Z of its shape and of its children's offsets.
+    stretch = np.full((len(joints), 3), size)
+    for role, part in (("root", "hip"), ("chest", "shoulder")):
+        right, left = (f"{side}_{part}" for side in SIDES)
+        theirs = np.median(length(points[right] - points[left]))
+        ours = length(model.rest[model.index[right]] - model.rest[model.index[left]])
+        stretch[model.index[role]] = trunk / model_trunk, trunk / model_trunk, theirs / ours
+    for pair in (LIMBS[:2], LIMBS[2:]):
+        bones = np.mean([bone_lengths(points, limb) for limb in pair], axis=0)
+        for limb in pair:
+            ends = [model.index[role] for role in limb]
+            stretch[ends[:2], 1] = bones / length(np.diff(model.rest[ends], axis=0))
+    stretch[model.feet, :2] *= _foot_factors(model, performer, size)
+    head = model.index["neck"]
+    neck = (model.rest[head] - model.middle("shoulder"))[1] * trunk / model_trunk
+    bodies = [_stretched(joint.body, stretch[index], size) for index, joint in enumerate(joints)]
+    bodies[head] = _raised_head(bodies[head], _crown(points) - neck)
+    for index, (joint, body) in enumerate(zip(joints, bodies, strict=True)):
+        offset = _triple(joint.offset * stretch[joint.parent])
+        joints[index] = joint.model_copy(update={"offset": offset, "body": body})
+    _part_legs(model, joints)
+    return Character(joints=tuple(joints))
+
+
+def _crown(points: dict[str, Array]) -> float:
+    """Metres from between the shoulders up to the head's last joint."""
+    shoulders = middle(points, "shoulder")
+    return float(np.median(length(points["crown"] - shoulders)))
+
+
+def _foot_factors(model: Rig, performer: Performer, size: float) -> Array:
+    """(2,) the length and depth of the performer's foot, over those of the model's at its size."""
+    marks, reaches = landmarks_of(performer, model.trunk_lean), []
+    for side in SIDES:
+        up, ankle = marks[f"{side}_ankle.up"], marks[f"{side}_ankle"]
+        ahead = unit(np.cross(up, marks[f"{side}_ankle.right"]))
+        tip = performer.points[f"{side}_tip"] - ankle
+        reaches.append(np.median([dot(tip, ahead), -dot(tip, up)], axis=1))
+    foot = model.character.links[model.feet[0]]
+    ours = size * (foot["half_size"] + foot["body_offset"] * (1, -1, 0))[:2]
+    # A skeleton may stop at the ankle, and a rigid foot as long as the toes would trip.
+    return np.clip(np.mean(reaches, axis=0) / ours, 1.0, (1.2, 1.7))
+
+
+def _stretched(body: Body, stretch: Array, girth: float) -> Body:
+    across, along, _ = body.size
+    if body.shape == "box":
+        size = np.multiply(body.size, stretch)
+    elif body.shape == "sphere":
+        size = np.multiply(body.size, min(girth, stretch[1]))
+    else:
+        caps = across * (body.shape == "capsule")
+        girth = min(girth, stretch[1] * (along + caps) / across)  # no thicker than long
+        size = np.array([across * girth, max((along + caps) * stretch[1] - caps * girth, 0), 0])
+    offset = np.multiply(body.offset, stretch)
+    return body.model_copy(update={"size": _triple(size), "offset": _triple(offset)})
+
+
+def _raised_head(head: Body, crown: float) -> Body:
+    """With its top `crown` above its joint, within reason: many skeletons stop at the chin."""
+    top = head.offset[1] + head.half_size[1]
+    rise = np.clip(crown - top, 0, 0.3 * top)
+    return head.model_copy(update={"offset": _triple(np.add(head.offset, (0, rise, 0)))})
+
+
+def _part_legs(model: Rig, joints: list[Joint]) -> None:
+    """Slim the legs to fit between narrow hips, where they would else collide at rest."""
+    room = 0.85 * abs(joints[model.index["right_hip"]].offset[2])
+    for role in (role for leg in LIMBS[:2] for role in leg):
+        joint = joints[model.index[role]]
+        slimming = max(min(room / joint.body.half_size[2], 1.0), 0.5)
+        if slimming < 1 and joint.body.shape != "sphere":
+            body = _stretched(joint.body, np.array([1, 1, slimming]), slimming)
+            joints[model.index[role]] = joint.model_copy(update={"body": body})
+
+
+def _scaled(joint: Joint, factor: float) -> Joint:
+    size, place, offset = np.multiply([joint.body.size, joint.body.offset, joint.offset], factor)
+    body = joint.body.model_copy(update={"size": _triple(size), "offset": _triple(place)})
+    return joint.model_copy(update={"offset": _triple(offset), "body": body})
+
+
+def _weighed(model: Rig, shaped: Character, mass: float | None) -> Character:
+    """Each body keeps its density, and each joint its strength against the weight that it moves.
+
+    Torques and stiffness go as mass times length. Damping goes as stiffness times time, and under
+    gravity time goes as the root of length.
+    """
+    before, after = model.character.links, shaped.links
+    masses = before["mass"] * after["half_size"].prod(axis=1) / before["half_size"].prod(axis=1)
+    masses *= (mass or masses.sum()) / masses.sum()
+    rig = Rig(shaped)
+    size = standing_height(shaped) / standing_height(model.character)
+    joints = []
+    for index, joint in enumerate(shaped.joints):
+        # Legs bear the whole body, and so may arms.
+        reach = size
+        for limb in LIMBS:
+            if joint.name in limb:
+                ends = [rig.index[limb[0]], rig.index[limb[2]]]
+                reach = float(
+                    np.divide(*(length(np.subtract(*r.rest[ends])) for r in (rig, model)))
+                )
+        strength = reach * masses.sum() / before["mass"].sum()
+        limit = joint.torque_limit
+        figures = {
+            "body": joint.body.model_copy(update={"mass": _rounded(masses[index])}),
+            "torque_limit": limit and _rounded(limit * strength),
+            "kp": _rounded(joint.kp * strength),
+            "kd": _rounded(joint.kd * strength * size**0.5),
+        }
+        joints.append(joint.model_copy(update=figures))
+    return Character(joints=tuple(joints))
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.6g}")
+
+
+def _triple(values: Array) -> tuple[float, ...]:
+    return tuple(round(float(value), 6) + 0.0 for value in values)
