@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 SECONDS, RATE = 4, 30
 MAX_DEPTH_CM, MAX_EXTRA_SLIDE_CM_PER_S = 2.0, 2.0
 _TOUCHING_M = 0.01
-_PICTURED = range(0, 54, 3)  # frames
+_PICTURED = range(0, 48, 4)  # frames
 _VALIDATE = """require("gltf-validator").validateBytes(new Uint8Array(require("fs")
 .readFileSync(process.argv[1])), {maxIssues: 0}).then(r => console.log(JSON.stringify(r.issues)))"""
 
@@ -76,8 +76,9 @@ def slide(feet: list[NDArray]) -> float:
 
 
 def split_feet(vertices: NDArray) -> list[NDArray]:
-    """The vertices that ever touch the floor, by which of the two farthest apart is nearer."""
-    low = vertices[:, vertices[..., 1].min(axis=0) < _TOUCHING_M]
+    """Each foot's vertices that ever touch the floor, of a figure that starts on its feet."""
+    heights = vertices[..., 1]
+    low = vertices[:, (heights.min(axis=0) < _TOUCHING_M) & (heights[0] < heights[0].max() / 6)]
 
     def distances(to: int) -> NDArray:
         return np.linalg.norm(low - low[:, to, None], axis=2).max(axis=0)
@@ -118,7 +119,7 @@ def main(folder: str, policy_file: str, *characters: str) -> int:
         print(f"{out.stem}: {depth:.2f} cm deep, slides {slides:.2f} cm/s, new remarks {list(new)}")
         failed |= depth > MAX_DEPTH_CM or slides > simulated + MAX_EXTRA_SLIDE_CM_PER_S or bool(new)
         tiles = [out.with_suffix(f".{frame}.png") for frame in _PICTURED]
-        rows = np.split(np.array([Image.open(tile).convert("RGB") for tile in tiles]), 3)
+        rows = np.split(np.array([Image.open(tile).convert("RGB") for tile in tiles]), 2)
         Image.fromarray(np.vstack([np.hstack(list(row)) for row in rows])).save(
             out.with_suffix(".png")
         )

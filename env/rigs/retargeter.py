@@ -22,6 +22,8 @@ from env.rigs.skeleton import Pose, Skeleton
 from env.spec import Array
 
 _MOST_CROUCH = 0.12  # leg lengths by which the body sinks for a limb to reach the floor
+_HEM = 0.2  # leg lengths below the hips or a knee, past which a surface is clothing
+_HEADROOM_M = 0.08
 _LYING = ("root", "chest", "neck", "right_hip", "left_hip", "right_shoulder", "left_shoulder")
 
 
@@ -73,11 +75,8 @@ class Retargeter:
         self.ankle_height = -float(np.mean([end.all_points[:, 1].min() for end in self._ends[:2]]))
         # How much higher than the character's its standing ankles are, and so all of its body.
         self.lift = self.ankle_height + float(foot["body_offset"][1] - foot["half_size"][1])
-        trunk = [link.node for link in calibration.links] + skeleton.below(roles["neck"])
-        lying = {*trunk, *(limb.nodes[0] for limb in calibration.limbs)}
-        if roles["neck"] == roles["chest"]:
-            lying -= {node for limb in calibration.limbs for node in skeleton.below(limb.nodes[1])}
-        self._outline = {node: outline[node] for node in lying if node in outline}
+        self._bulk = _find_bulk(skeleton, roles, calibration, outline, self._leg_length)
+        self._head = set(skeleton.below(roles["neck"]) if roles["neck"] != roles["chest"] else ())
 
     @property
     def driven_nodes(self) -> set[int]:
@@ -200,19 +199,42 @@ class Retargeter:
 
     def _rise(self, pose: Pose, state: Kinematics) -> Array:
         """(frames,) by how much a body that lies or kneels must rise to rest on the floor."""
-        if not self._outline:
+        if not self._bulk:
             return np.zeros(1)
         ups = rotation.rotate(rotation.conjugate(pose.rotations), g.UP)
+        # A large head passes over the floor in a somersault, if the humanoid's does.
+        headroom = np.clip(state.clearances[:, self._joint["neck"]] / 3, 0, _HEADROOM_M)
         lowest = np.min(
             [
-                pose.positions[:, node, 1] + (ups[:, node] @ points.T).min(axis=1)
-                for node, points in self._outline.items()
+                pose.positions[:, node, 1]
+                + (ups[:, node] @ points.T).min(axis=1)
+                - headroom * (node in self._head)
+                for node, points in self._bulk.items()
             ],
             axis=0,
         )
         ours = state.clearances[:, [self._joint[name] for name in _LYING]].min(axis=1)
         settling = floor.nearness(2 * ours, self._leg_length) * (ours - lowest)
         return np.maximum(settling, np.minimum(ours, 0) - lowest)
+
+
+def _find_bulk(
+    skeleton: Skeleton, roles: Roles, calibration: Calibration, outline: floor.Outline, leg: float
+) -> floor.Outline:
+    """The surface that a body lies or kneels on: trunk, head, thighs and upper arms, but no hem."""
+    rest, bulk = skeleton.rest, {}
+    head = skeleton.below(roles["neck"]) if roles["neck"] != roles["chest"] else []
+    trunk = [link.node for link in calibration.links] + head
+    ends = dict.fromkeys(trunk, roles["right_hip"])
+    ends |= {limb.nodes[0]: limb.nodes[1] for limb in calibration.limbs}
+    for node in ends.keys() & outline.keys():
+        heights = rotation.rotate(rest.rotations[0, node], outline[node])[:, 1]
+        is_body = (
+            heights + rest.positions[0, node, 1] > rest.positions[0, ends[node], 1] - _HEM * leg
+        )
+        if is_body.any():
+            bulk[node] = outline[node][is_body]
+    return bulk
 
 
 def _shortfall(goal: _Goal, top: Array) -> Array:

@@ -127,6 +127,22 @@ def test_hands_and_back_rest_on_the_floor_and_not_in_it(tmp_path, humanoid, moti
     assert min(ours.min(), 0) - 0.005 < lowest < (0.02 if name == "getup_faceup" else 0.5)
 
 
+def test_a_robe_does_not_hold_a_crouching_body_up(tmp_path, humanoid, motion):
+    class Robed(Build):
+        def joints(self):
+            robe = (-0.2, -0.85, -0.2), (0.2, 0.1, 0.2)
+            return [(*rest, robe if rest[0] == "Hips" else box) for *rest, box in super().joints()]
+
+    plain, robed = (
+        perform(
+            write_character(tmp_path / "a.gltf", document(build)), humanoid, motion("backflip", 0.6)
+        )
+        for build in (Build(), Robed())
+    )
+    assert plain.at("Hips")[:, 1].min() < 0.75
+    assert robed.at("Hips") == pytest.approx(plain.at("Hips"))
+
+
 def test_all_that_the_file_had_is_kept_and_its_own_files_are_packed(tmp_path, humanoid, motion):
     content = document() | {"extensionsUsed": ["VRM"], "extensions": {"VRM": {"a": [1, "<b>"]}}}
     files = {}
