@@ -94,7 +94,7 @@ def run(*words: object) -> dict[str, Any]:
 
 
 def round_trip(take: Path, folder: Path, own_body: bool = False) -> dict[str, float]:
-    """Centimetres by part, and for "all" five joints."""
+    """Centimetres by part, for "all" five joints, and for those "from the hips" of each frame."""
     clip, body, out = folder / "clip.txt", folder / "body.txt", folder / "out.bvh"
     made, used = (["--character_out", body], ["--character_files", body]) if own_body else ([], [])
     report = run("import", take, "--loop", "none", "--out", clip, *made)
@@ -103,18 +103,17 @@ def round_trip(take: Path, folder: Path, own_body: bool = False) -> dict[str, fl
     if before.hierarchy != after.hierarchy:
         raise SystemExit(f"{take}: the hierarchy has changed")
     joints, speed = report["joint_map"], (report["end"] - report["start"]) / report["seconds"]
-    errors = {}
+    gaps = {}
     for role, name in joints.items():
         ours, theirs = after.positions[name], before.positions[name]
         times = report["start"] + speed * after.frame_time * np.arange(len(ours))
         known = before.frame_time * np.arange(len(theirs))
         wanted = np.column_stack([np.interp(times, known, track) for track in theirs.T])
-        errors[role] = np.linalg.norm(ours - wanted, axis=1).mean()
-    parts = _PARTS | {"all": sum(_PARTS.values(), ())}
-    scale = 170 / height_of(before, joints)
-    return {
-        part: scale * np.mean([errors[role] for role in roles]) for part, roles in parts.items()
-    }
+        gaps[role] = (ours - wanted) * 170 / height_of(before, joints)
+    parts = {part: np.array([gaps[role] for role in roles]) for part, roles in _PARTS.items()}
+    parts["all"] = np.vstack(list(parts.values()))
+    parts["from the hips"] = parts["all"] - (gaps["right_hip"] + gaps["left_hip"]) / 2
+    return {part: np.linalg.norm(each, axis=2).mean() for part, each in parts.items()}
 
 
 def main(words: list[str]) -> int:

@@ -1,12 +1,12 @@
 """What the two kinds of rig file have in common."""
 
-import hashlib
 from abc import ABC, abstractmethod
 from pathlib import Path
 
 import numpy as np
 
 from env import rotation
+from env.formats.files import digest
 from env.motion import Clip, Source
 from env.retarget import geometry as g
 from env.rigs.captured import Captured
@@ -57,8 +57,8 @@ class RigFile(ABC):
             places.append(pose.positions[:, mover])
         origin = self._origin + motion.poses[0, :3] * g.HORIZONTAL
         if captured and (source := captured.clip.source):  # a take made on the spot stays there
-            origin = origin - captured.clip.poses[0, :3] * g.HORIZONTAL
-            origin = origin + np.outer(times, source["travel"])
+            first = captured.clip.poses[0, :3] * g.HORIZONTAL
+            origin = origin - first + captured.shift(retargeter) + np.outer(times, source["travel"])
         moved = np.vstack(places) - origin - skeleton.rest.positions[0, mover]
         above = skeleton.rest.rotations[0, skeleton.parents[mover]] if mover else skeleton.turn
         moved = rotation.rotate(rotation.conjugate(above), moved) / skeleton.scale
@@ -70,9 +70,8 @@ def source_of(path: Path, clip: Clip | None) -> Source | None:
     """The clip's source, if that is this very file."""
     if clip is None or clip.source is None:
         return None
-    with path.open("rb") as file:
-        if hashlib.file_digest(file, "sha256").hexdigest() == clip.source["sha256"]:
-            return clip.source
+    if digest(path) == clip.source["sha256"]:
+        return clip.source
     if path.name == clip.source["file"]:
         log.warning(
             "%s has changed since the clip was imported from it, so only its skeleton is used: "

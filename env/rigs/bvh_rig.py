@@ -1,14 +1,15 @@
 """A BVH file as a rig: its hierarchy is kept to the letter, and its frames are replaced."""
 
 import re
+import tempfile
 from pathlib import Path
 
 import numpy as np
 
 from env.character import Character
-from env.formats.bvh import read_bvh
+from env.formats.bvh import Take, read_bvh
 from env.formats.bvh_writer import euler_angles, write_frames
-from env.formats.files import read_text
+from env.formats.files import read_text, write_file
 from env.motion import Clip
 from env.rigs.base import RigFile, source_of
 from env.rigs.captured import Captured
@@ -16,14 +17,15 @@ from env.rigs.fitting import Hints, fit_take
 from env.rigs.skin import Skin, stick_skin
 from env.spec import Array, InputError, log
 
-_MOTION = re.compile(r"motion\s*frames\s*:\s*\d+\s*frame\s+time\s*:\s*\S+\s*(.*)", re.IGNORECASE)
+_MOTION = re.compile(r"motion\s*frames\s*:\s*(\d+)\s*frame\s+time\s*:\s*\S+\s*(.*)", re.IGNORECASE)
+_HELD = "MOTION\nFrames: 2\nFrame Time: 0.1\n"
 _POSITIONS = {"Xposition", "Yposition", "Zposition"}
 _LOST_DEGREES = 5
 
 
 class BvhRig(RigFile):
     def __init__(self, path: Path, character: Character, clip: Clip | None, hints: Hints) -> None:
-        self._take = take = read_bvh(path)
+        self._take = take = _read(path)
         source = source_of(path, clip)
         try:
             fit = fit_take(character, take, hints, source)
@@ -42,7 +44,7 @@ class BvhRig(RigFile):
         take, text = self._take, read_text(self.path)
         found = _MOTION.search(text)
         assert found  # the file has been read as BVH
-        first_row = iter(map(float, re.findall(r"[-+]?[\d.]+(?:[eE][-+]?\d+)?", found[1])))
+        first_row = iter(map(float, re.findall(r"[-+]?[\d.]+(?:[eE][-+]?\d+)?", found[2])))
         turns, offsets = self.animate(motion)
         columns, stiff = [], []
         for joint, channels in enumerate(take.channels):
@@ -67,3 +69,18 @@ class BvhRig(RigFile):
 
     def appearance(self) -> tuple[Skin, Array | None]:
         return stick_skin(self.retargeter.skeleton, self._pelvis), None
+
+
+def _read(path: Path) -> Take:
+    """A take has two frames at least, so a rig saved as one pose is read with that twice."""
+    text = read_text(path)
+    found = _MOTION.search(text)
+    if not (found and found[1] == "1" and found[2]):
+        return read_bvh(path)
+    with tempfile.TemporaryDirectory() as folder:
+        twice = Path(folder, "rig.bvh")
+        write_file(twice, f"{text[: found.start()]}{_HELD}{found[2]}\n{found[2]}".encode())
+        try:
+            return read_bvh(twice)
+        except InputError as error:
+            raise InputError(str(error).replace(str(twice), str(path))) from None

@@ -4,14 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from env import rotation
+from env import kinematics, rotation
 from env.formats.bvh import Take
 from env.motion import Clip
 from env.retarget import geometry as g
+from env.retarget.joint_names import LIMBS
 from env.rigs import quaternions as q
 from env.rigs.retargeter import Retargeter
 from env.rigs.skeleton import local_rotations
 from env.spec import Array
+
+_MOST_SHIFT_M = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +58,21 @@ class Captured:
             for joint in sliding
             if joint not in carriers
         }
+
+    def shift(self, retargeter: Retargeter) -> Array:
+        """(3,) how far the import's repairs typically moved the hips and ankles from the take's."""
+        clip, source, character = self.clip, self.clip.source, retargeter.character
+        assert source
+        some = slice(None, None, 1 + len(clip.poses) // 600)
+        roles, times = [role for leg in LIMBS[:2] for role in leg[::2]], clip.times[some]
+        nodes, (before, share) = [retargeter.roles[role] for role in roles], self._frames(times)
+        first, second = (self.take.forward(nodes, frames)[0] for frames in (before, before + 1))
+        taken = np.array([(1 - share) * first[node] + share * second[node] for node in nodes])
+        taken = source["scale"] * rotation.rotate(np.array(source["rotation"]), taken)
+        taken += source["translation"] + np.outer(times, source["travel"])
+        ours = kinematics.forward(character, clip.poses[some]).joint_positions.swapaxes(0, 1)
+        gaps = ours[[character.names.index(role) for role in roles]] - taken
+        return np.median(gaps, axis=(0, 1)).clip(-_MOST_SHIFT_M, _MOST_SHIFT_M)
 
     def _within(self, times: Array) -> Array:
         seconds = self.clip.seconds

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from env import rotation
 from env.character import Character
@@ -12,10 +11,12 @@ from env.formats.bvh import Take
 from env.motion import Source
 from env.retarget import geometry as g
 from env.retarget.joint_names import LIMBS, SIDES
-from env.retarget.landmarks import AXES, Landmarks, find_landmarks, middle
+from env.retarget.landmarks import Landmarks, find_landmarks
 from env.retarget.own_skeleton import own_poses
+from env.retarget.performer import middle
 from env.retarget.rig import Rig
 from env.retarget.skeleton import Roles, match_skeleton
+from env.retarget.up_axis import AXES, to_y_up
 from env.rigs import quaternions as q
 from env.rigs.calibration import Calibration, calibrate, standing_marks
 from env.rigs.floor import Outline, sole_corners
@@ -25,6 +26,7 @@ from env.spec import Array, InputError, log
 
 _EXAMPLES = 600  # frames of a take, from which its constants are measured
 _SQUARE = np.cos(np.radians(25))  # a direction this near to an axis is meant to be that axis
+FindOutline = Callable[[Skeleton], Outline]  # of a rig that has a mesh
 
 
 @dataclass(frozen=True)
@@ -51,13 +53,24 @@ def find_roles(take: Take, joint_map: Mapping[str, str]) -> Roles:
     return roles
 
 
-def fit_take(character: Character, take: Take, hints: Hints, source: Source | None) -> Fit:
+def fit_take(
+    character: Character,
+    take: Take,
+    hints: Hints,
+    source: Source | None,
+    find_outline: FindOutline | None = None,
+    first_joint: int = 0,
+) -> Fit:
     """`source` is that of the motion's clip, if the clip was imported from this very take."""
-    roles = find_roles(take, {**(source["joint_map"] if source else {}), **hints.joint_map})
+    known = source["joint_map"] if source else {}
+    known = {role: name for role, name in known.items() if take.names.count(name) == 1}
+    roles = find_roles(take, {**known, **hints.joint_map})
     frames = np.unique(np.linspace(1, take.frame_count - 1, _EXAMPLES).astype(int))
     captured, offsets = local_rotations(take, frames), take.offsets.copy()
     offsets[: take.joint_count] = np.median(take.translations[frames], axis=0)
-    skeleton = Skeleton(take.names, take.parents, offsets, q.mean(captured), q.IDENTITY, 1.0)
+    skeleton = Skeleton(
+        take.names, take.parents, offsets, q.mean(captured), q.IDENTITY, 1.0, first_joint
+    )
     if not source and np.ptp(take.angles, axis=0).max() < 1:
         return fit_standing(character, skeleton, roles, None)
 
@@ -71,8 +84,8 @@ def fit_take(character: Character, take: Take, hints: Hints, source: Source | No
     heading = rotation.about_y(-rotation.bearing(np.cross(g.UP, marks["root.right"][0])))
     turn = np.array(source["rotation"]) if source else q.product(heading, upright)
     skeleton = replace(skeleton, turn=turn)
-    heels = _heels(character, skeleton, calibration)
-    retargeter = Retargeter(character, skeleton, roles, calibration, heels, bool(source))
+    outline = find_outline(skeleton) if find_outline else _heels(character, skeleton, calibration)
+    retargeter = Retargeter(character, skeleton, roles, calibration, outline, bool(source))
     if source:
         return Fit(retargeter, source["translation"] + retargeter.lift * g.UP)
     ankles = np.minimum(*(marks[f"{side}_ankle"][:, 1] for side in SIDES))
@@ -89,8 +102,7 @@ def _read_take(
     poses = own_poses(rig, take) if up_axis in ("auto", "y") else None
     if poses is None:
         marks, scale, up_axis = find_landmarks(take, roles, rig, up_axis)
-        upright = Rotation.align_vectors(g.UP, AXES[up_axis])[0]
-        return {name: track[frames] for name, track in marks.items()}, scale, q.of(upright)
+        return {name: track[frames] for name, track in marks.items()}, scale, q.of(to_y_up(up_axis))
     state, marks = rig.forward(poses[frames]), {}
     for name, joint in rig.index.items():
         up, right = rotation.rotate(state.joint_rotations[:, joint], np.eye(3)[1:, None])
@@ -103,7 +115,7 @@ def fit_standing(
     character: Character,
     skeleton: Skeleton,
     roles: Roles,
-    find_outline: Callable[[Skeleton], Outline] | None,
+    find_outline: FindOutline | None,
 ) -> Fit:
     """For a rig whose neutral pose stands. It sets off from there, the way that it faces."""
     points = {role: skeleton.rest.positions[:, node] for role, node in roles.items()}

@@ -1,6 +1,7 @@
 """A skinned glTF character as a rig: all of it is kept, and one animation is added."""
 
 import itertools
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,16 +10,20 @@ import numpy as np
 from env import rotation
 from env.character import Character
 from env.formats.bvh import MAX_DEPTH, MAX_JOINTS, Take
+from env.formats.bvh_writer import euler_angles
 from env.formats.gltf import Track, check_extensions, write_with_animation
 from env.formats.gltf_file import GltfFile, Primitive, compose, decompose
+from env.formats.gltf_take import read_gltf_take
 from env.formats.joint_tracks import without_flips
 from env.motion import Clip
 from env.retarget import geometry as g
 from env.retarget.skeleton import Roles
 from env.rigs import quaternions as q
-from env.rigs.base import RigFile
+from env.rigs.base import RigFile, source_of
+from env.rigs.captured import Captured
 from env.rigs.colors import triangle_colors
-from env.rigs.fitting import Fit, Hints, find_roles, fit_standing, squared, standing_turn
+from env.rigs.fitting import Fit, Hints, find_roles, fit_standing, fit_take, squared, standing_turn
+from env.rigs.floor import Outline
 from env.rigs.skeleton import Skeleton
 from env.rigs.skin import Skin, read_skin
 from env.spec import Array, InputError
@@ -47,7 +52,7 @@ class GltfRig(RigFile):
         parents = [-1, *(self._indices.get(file.parents[node], 0) for node in self._nodes)]
         above = np.maximum(parents, 0)
         bones = positions - positions[above]
-        self._default = skeleton = Skeleton(
+        self._default = Skeleton(
             ["scene", *(file.names[node] for node in self._nodes)],
             parents,
             rotation.rotate(rotation.conjugate(turns[above]), bones),
@@ -56,19 +61,23 @@ class GltfRig(RigFile):
             1.0,
             first_joint,
         )
-        bound = self._in_bind_pose(skeleton)
-        try:
-            roles = find_roles(_as_take(bound), hints.joint_map)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
-        self._check_scales(roles)
-        fit = self._fit(character, bound, roles)
-        super().__init__(path, fit, fit.retargeter.calibration.links[0].node, None)
+        captured = None
+        if clip and (source := source_of(path, clip)):
+            take = self._on_skeleton(read_gltf_take(path, source["animation"]))
+            fit = fit_take(character, take, hints, source, self._find_outline, first_joint)
+            self._check_scales(fit.retargeter.roles)
+            captured = Captured(take, clip)
+        else:
+            fit = self._fit(character, hints)
+        super().__init__(path, fit, fit.retargeter.calibration.links[0].node, captured)
 
     def write(self, path: Path, motion: Clip) -> dict[str, str]:
         file, default = self._file, self._default
         turns, offsets = self.animate(motion)
         tracks: list[Track] = []
+        held = self.retargeter.skeleton.offsets  # as a take holds its bones, which may differ
+        for index in np.flatnonzero(g.length(held - default.offsets) > 1e-6).tolist():
+            offsets.setdefault(index, np.tile(held[index], (len(turns), 1)))
         for index, offset in offsets.items():
             scale = self._scales[default.parents[index]]
             tracks.append((self._nodes[index - 1], "translation", offset / scale))
@@ -97,6 +106,28 @@ class GltfRig(RigFile):
         posed = compose(rest.positions[0], rest.rotations[0], skeleton.scale * self._scales)
         matrices[self._nodes] = posed[1:]
         return read_skin(self._file, skeleton, self._indices, matrices, props)
+
+    def _find_outline(self, skeleton: Skeleton) -> Outline:
+        return self._read_skin(skeleton)[0].outline()
+
+    def _on_skeleton(self, take: Take) -> Take:
+        """The same motion on this skeleton's nodes. Those that the take lacks hold still."""
+        default, frames = self._default, (take.frame_count, 1, 1)
+        translations = np.tile(default.offsets, frames)
+        angles = np.tile([euler_angles(turn[None], "ZXY")[0] for turn in default.neutral], frames)
+        orders, ours = ["ZXY"] * len(default.names), {-1: 0}
+        free = defaultdict(list)  # nodes by parent and name; siblings may share a name
+        for node, key in enumerate(zip(default.parents, default.names, strict=True)):
+            free[key].append(node)
+        for joint, (parent, name) in enumerate(zip(take.parents, take.names, strict=True)):
+            if nodes := free[ours.get(parent, -2), name]:
+                ours[joint] = node = nodes.pop(0)
+                translations[:, node] = take.translations[:, joint]
+                angles[:, node], orders[node] = take.angles[:, joint], take.orders[joint]
+        offsets = _as_take(default).offsets
+        return Take(
+            default.names, default.parents, offsets, translations, angles, orders, take.frame_time
+        )
 
     def _in_bind_pose(self, skeleton: Skeleton) -> Skeleton:
         """A file may be saved in any pose, but a mesh is bound standing.
@@ -131,9 +162,14 @@ class GltfRig(RigFile):
                     "would shear as they turn; apply the scale and export the character again"
                 )
 
-    def _fit(self, character: Character, bound: Skeleton, roles: Roles) -> Fit:
+    def _fit(self, character: Character, hints: Hints) -> Fit:
         """Stand the bind pose up in the scene, whose Y is up, facing as the saved pose does."""
-        default = self._default
+        default, bound = self._default, self._in_bind_pose(self._default)
+        try:
+            roles = find_roles(_as_take(bound), hints.joint_map)
+        except InputError as error:
+            raise InputError(f"{self._file.path}: {error}") from None
+        self._check_scales(roles)
         hips = default.rest.positions[0, [roles["right_hip"], roles["left_hip"]]]
         right = g.unit(hips[0] - hips[1]) * g.HORIZONTAL
         scene = q.facing(g.UP, squared(right) if g.length(right) > 0.5 else -g.FORWARD)
@@ -144,9 +180,7 @@ class GltfRig(RigFile):
         driven = {node: turns[:, node] for node in body if node >= default.first_joint}
         neutral = default.forward(default.neutral[None], driven).local_rotations[0]
         standing = replace(default, neutral=neutral)
-        fit = fit_standing(
-            character, standing, roles, lambda each: self._read_skin(each)[0].outline()
-        )
+        fit = fit_standing(character, standing, roles, self._find_outline)
         if np.abs(g.dot(neutral, default.neutral)).min() < 0.99:  # the saved pose shows no floor
             return replace(fit, origin=fit.origin * g.HORIZONTAL)
         return fit

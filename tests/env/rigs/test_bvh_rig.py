@@ -121,6 +121,16 @@ def test_the_humanoids_own_skeleton_gets_the_motion_unchanged(tmp_path, humanoid
     assert found == pytest.approx(kinematics.forward(humanoid, lifted).joint_positions, abs=1e-4)
 
 
+def test_a_skeleton_saved_as_one_pose_will_do(tmp_path, humanoid, walk):
+    take, standing = tmp_path / "take.bvh", humanoid.rest_pose()[None]
+    standing[0, 1] = 0.88
+    write_take(take, humanoid, standing, Style(world=Rotation.from_euler("y", -90, degrees=True)))
+    after = export(take, humanoid, even(walk))
+    ours = kinematics.forward(humanoid, walk).joint_positions[:, humanoid.names.index("left_ankle")]
+    gaps = after.positions["LeftFoot"] / 100 - ours[:, ::-1] * (-1, 1, 1)
+    assert np.linalg.norm(gaps, axis=1).mean() < 0.03
+
+
 def test_a_changed_take_is_only_a_skeleton(tmp_path, humanoid, imported, caplog):
     take, clip = imported
     changed = tmp_path / take.name

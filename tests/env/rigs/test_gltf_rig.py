@@ -7,8 +7,11 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from env import kinematics
+from env.formats.gltf import write_with_animation
+from env.formats.gltf_file import GltfFile
 from env.motion import Clip
 from env.retarget.geometry import angle_between
+from env.retarget.importer import Options, import_take
 from env.rigs.files import read_rig
 from env.rigs.fitting import Hints
 from env.spec import InputError
@@ -125,6 +128,36 @@ def test_hands_and_back_rest_on_the_floor_and_not_in_it(tmp_path, humanoid, moti
     lying = np.char.startswith(played.owners, "Spine") | np.isin(played.owners, ("Hips", "Head"))
     lowest = played.vertices[:, lying, 1].min()
     assert min(ours.min(), 0) - 0.005 < lowest < (0.02 if name == "getup_faceup" else 0.5)
+
+
+def test_an_imported_animation_goes_back_where_it_was_with_its_fingers(tmp_path, humanoid, motion):
+    build = Build(seed=3, armature=np.diag([0.01, 0.01, 0.01, 1]))
+    before = perform(
+        write_character(tmp_path / "a.gltf", document(build)), humanoid, motion("walk", 2)
+    )
+    file, take = GltfFile(tmp_path / "out.glb"), tmp_path / "take.glb"
+    walk = file.contents.animations[-1]
+    tracks = []
+    for channel in walk.channels:
+        values = file.numbers(walk.samplers[channel.sampler].output, "VEC3", "VEC4")
+        tracks.append(
+            (channel.target.node, channel.target.path, np.roll(values, values.shape[1] - 3, axis=1))
+        )
+    curl = Rotation.from_rotvec(np.outer(before.times, [0.5, 0, 0])).as_quat(scalar_first=True)
+    tracks.append((file.names.index("LeftHandIndex"), "rotation", curl))
+    tracks.append((0, "translation", np.outer(before.times, [0, 0, 10]) + np.array([300, 0, 0])))
+    write_with_animation(take, file, "take", before.times, tracks)
+
+    clip = import_take(take, humanoid, Options(loop="none", animation="take")).clip
+    rig = read_rig(take, humanoid, clip, Hints())
+    rig.write(tmp_path / "back.glb", Clip("back", 2 * clip.durations[::2], clip.poses[::2], False))
+    before, after = Played(take), Played(tmp_path / "back.glb")
+    assert np.linalg.norm(after.vertices - before.vertices, axis=2).mean() < 0.04
+    theirs, ours = (
+        np.linalg.inv(each.worlds["LeftHand"]) @ each.worlds["LeftHandIndex"]
+        for each in (before, after)
+    )
+    assert ours == pytest.approx(theirs, abs=1e-3)
 
 
 def test_a_robe_does_not_hold_a_crouching_body_up(tmp_path, humanoid, motion):
