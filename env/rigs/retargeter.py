@@ -23,6 +23,7 @@ from env.spec import Array
 
 _MOST_CROUCH = 0.12  # leg lengths by which the body sinks for a limb to reach the floor
 _HEM = 0.2  # leg lengths below the hips or a knee, past which a surface is clothing
+_STANDS = (0.3, 0.7)  # cosines of a sole's tilt
 _HEADROOM_M = 0.08
 _LYING = ("root", "chest", "neck", "right_hip", "left_hip", "right_shoulder", "left_shoulder")
 
@@ -48,7 +49,8 @@ class _Goal:
 class Retargeter:
     """`outline` is what is known of the rig's surface.
 
-    With `keeps_ends`, wrists and toes are left as they are given, and are not bent by the floor.
+    `is_source` says that the motion was fitted to this very rig. Its arms then keep their
+    directions even on the floor, as they did in that fit, and wrists and toes are left as given.
     """
 
     def __init__(
@@ -58,10 +60,10 @@ class Retargeter:
         roles: Roles,
         calibration: Calibration,
         outline: floor.Outline,
-        keeps_ends: bool = False,
+        is_source: bool = False,
     ) -> None:
         self.character, self.skeleton, self.calibration = character, skeleton, calibration
-        self.roles, self._keeps_ends = roles, keeps_ends
+        self.roles, self._is_source = roles, is_source
         self._joint = {name: index for index, name in enumerate(character.names)}
         self._leg_length = Rig(character).leg_length
         self._feet = [self._joint[leg.roles[2]] for leg in calibration.limbs[:2]]
@@ -157,6 +159,8 @@ class Retargeter:
 
         turn, clearance = state.joint_rotations[:, last], clearances[:, last]
         nearness = floor.nearness(clearance, self._leg_length)
+        if self._is_source:  # only a foot that stands on its sole is fitted to the floor
+            nearness *= limb.is_leg * np.interp(rotation.rotate(turn, g.UP)[:, 1], _STANDS, (0, 1))
         position = state.joint_positions[:, last].copy()
         if limb.is_leg:
             rolled = floor.roll(end, self.character.links[last], turn)
@@ -184,10 +188,11 @@ class Retargeter:
         place = goal.position + (1 - goal.hold[:, None]) * (top + goal.free - goal.position)
         turns = {limb.nodes[2]: q.product(goal.turn, limb.fixed)} if limb.is_leg else {}
         heights = place[:, 1] - goal.level
-        if end.tip and not self._keeps_ends:
+        if end.tip and not self._is_source:
             inside = q.product(limb.fixed, q.relative(rest[limb.nodes[2]], rest[end.tip.node]))
             turns[end.tip.node] = q.product(goal.turn, end.tip.bend(heights, goal.turn), inside)
-        place[:, 1] = np.maximum(place[:, 1], goal.level - end.lowest(heights, goal.turn))
+        if not self._is_source:
+            place[:, 1] = np.maximum(place[:, 1], goal.level - end.lowest(heights, goal.turn))
 
         (upper, lower), span = goal.bones, np.minimum(g.length(top - place), goal.longest)
         bend = np.arccos(np.clip((span**2 - upper**2 - lower**2) / (2 * upper * lower), -0.97, 1))
