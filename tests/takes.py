@@ -109,3 +109,19 @@ def write_take(path, humanoid, poses, style=None):
     lines += [style.space.join(f"{value:.8g}" for value in row) for row in np.hstack(columns)]
     path.write_bytes((style.newline.join(lines) + style.newline).encode())
     return positions
+
+
+def gaps(humanoid, a, b):
+    """(frames, joints) metres between two sets of poses."""
+    joints = [kinematics.forward(humanoid, poses).joint_positions for poses in (a, b)]
+    return np.linalg.norm(joints[0] - joints[1], axis=2)
+
+
+def repair(imported, kind):
+    return next((each.message for each in imported.repairs if each.kind == kind), None)
+
+
+def standing(humanoid, frames=60):
+    poses = np.tile(humanoid.rest_pose(), (frames, 1))
+    poses[:, 1] = 0.8814
+    return poses

@@ -14,7 +14,8 @@ from env.spec import Array
 
 _LEAD_IN_FRAMES = 3
 _BLEND_SECONDS = 0.35  # nobody lowers their arms from a T-pose this quickly
-_HELD = 0.05  # m/s, of the fastest joint
+_HELD = 0.05  # m/s, of a hand
+_SHOULDERS, _WRISTS = ([LIMB_ROLES.index(arm[at]) for arm in LIMBS[2:]] for at in (0, 2))
 # The least leap of the joints' mean, beyond their usual step: in one step, and in m/s.
 _LEAP_M, _LEAP_SPEED = 0.2, 9.0
 _LONGEST_GAP_SECONDS = 1.0
@@ -71,7 +72,8 @@ def _joints(performer: Performer) -> Array:
 
 def _calibration_frames(joints: Array, rate: float) -> int:
     """Leading frames that the motion does not continue from."""
-    steps = length(np.diff(joints[: round(10 * rate)], axis=0)).max(axis=1)
+    joints = joints[: round(10 * rate)]
+    steps = length(np.diff(joints, axis=0)).max(axis=1)
     for count in range(min(_LEAD_IN_FRAMES, len(steps) - 2), 0, -1):
         *held, leap = steps[:count]
         if leap > max(0.1, 4 * steps[count : count + 3].max(), *(20 * step for step in held)):
@@ -79,12 +81,13 @@ def _calibration_frames(joints: Array, rate: float) -> int:
     if not _is_spread(joints[0]):
         return 0
     # Such a pose may also be held for longer, and then be blended into the motion.
+    steps = length(np.diff(joints[:, _WRISTS] - joints[:, _SHOULDERS], axis=0)).min(axis=1)
     moves = int((steps * rate > _HELD).argmax())
     blend = steps[moves : moves + round(_BLEND_SECONDS * rate) + 1]
     after = steps[moves + len(blend) :][: round(0.3 * rate)]
     if not after.size:
         return 0
-    last = int(np.flatnonzero(blend > max(2 * after.max(), 0.2 * blend.max())).max(initial=-1))
+    last = int(np.flatnonzero(blend > max(1.5 * after.max(), 0.2 * blend.max())).max(initial=-1))
     is_blend = last < len(blend) - 1 and blend[: last + 1].sum() > 0.3
     return moves + last + 1 if is_blend else 0
 

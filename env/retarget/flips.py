@@ -72,7 +72,10 @@ def _find(own: Rotation, rate: float, impossible: float) -> list[slice]:
         # A flip that is sudden both ways lies between those steps, even in a pointed foot.
         before = max(span.start - 1, 0)
         steps_in = before + np.flatnonzero(is_sudden[before : span.stop])
-        inner = slice(int(steps_in[0]) + 1, int(steps_in[-1]) + 1) if len(steps_in) > 1 else span
+        ends = (
+            [0] * (span.start == 0) + (steps_in + 1).tolist() + [len(own)] * (span.stop == len(own))
+        )
+        inner = slice(ends[0], ends[-1]) if len(ends) > 1 else span
         is_whole = (away[inner] > impossible).sum() == (away[span] > impossible).sum()
         found.append(inner if is_whole else span)
     return found

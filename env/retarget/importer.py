@@ -17,7 +17,7 @@ from env.formats.motion_file import MAX_FRAMES, SOURCE_VERSION
 from env.motion import Clip, Source
 from env.retarget import cleaning, flight, ground, loops
 from env.retarget.capture import Capture, clean_capture
-from env.retarget.geometry import HORIZONTAL, RATE, UP, length, rotations
+from env.retarget.geometry import HORIZONTAL, RATE, length, rotations
 from env.retarget.landmarks import Landmarks, landmarks_of, resized
 from env.retarget.overlap import separate_limbs
 from env.retarget.own_skeleton import own_poses
@@ -89,7 +89,7 @@ def import_take(path: Path, humanoid: Character, options: Options) -> Imported:
         if options.build:
             body, note = performers_body(rig, capture.performer, options.build)
             rig = Rig(body)
-            capture.repairs.append(between("body", note, *_range(capture, options)))
+            capture.repairs.append(Repair("body", note, []))
         return _fit(origin, capture, rig, options)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
@@ -190,19 +190,33 @@ def _fit(origin: Source, capture: Capture, rig: Rig, options: Options) -> Import
     )
     scale = capture.performer.scale * rig.leg_length / LEG_M
     turn = rotations(unturn) * to_y_up(capture.up_axis)
+    translation, travel = _placement(rig, poses, source, shifts, may_drift=cycle is None)
     origin |= {
         "start": float(draft.times[0]),
         "speed": speed,
         "rotation": turn.as_quat(scalar_first=True).tolist(),
         "scale": scale,
-        "translation": (shifts[0] * HORIZONTAL + shifts[:, 1].mean() * UP).tolist(),
-        "travel": ((shifts[1] - shifts[0]) * HORIZONTAL * RATE).tolist(),
+        "translation": translation.tolist(),
+        "travel": travel.tolist(),
         "joint_map": capture.joint_map,
     }
     name, durations = Path(origin["file"]).stem, np.full(len(poses), 1 / RATE)
     clip = Clip(name, durations, poses, loops=cycle is not None, source=origin)
     found, quality = (capture.joint_map, scale, capture.up_axis), measure(rig, clip, source)
     return Imported(clip, rig.character, source, draft.times, *found, repairs, quality)
+
+
+def _placement(
+    rig: Rig, poses: Array, source: Array, shifts: Array, may_drift: bool
+) -> tuple[Array, Array]:
+    """The translation and travel that best lay the take's legs on the clip's, after all repairs."""
+    legs = [rig.index[role] for role in LIMB_ROLES[:6]]
+    gaps = (rig.forward(poses).joint_positions[:, legs] - source[:, :6]).mean(axis=1) + shifts
+    times = np.arange(len(poses)) / RATE
+    travel = (shifts[1] - shifts[0]) * HORIZONTAL * RATE  # a treadmill's
+    if may_drift:  # a floor that slopes, or sinks; a loop would climb it for ever
+        travel[1] = np.polyfit(times, shifts[:, 1], 1)[0]
+    return np.median(gaps - np.outer(times, travel), axis=0), travel
 
 
 def _landmarks(capture: Capture, rig: Rig, options: Options, repairs: list[Repair]) -> Landmarks:

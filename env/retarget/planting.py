@@ -20,10 +20,10 @@ from env.retarget.rig import Rig
 from env.spec import Array
 
 # Tolerances: each is the error that costs as much as any other.
-_ROOT_M = 0.04
-_DEGREES = {"root": 2, "neck": 10, "hip": 4, "knee": 3, "ankle": 8, "shoulder": 8, "elbow": 8}
+_ROOT_M = 0.025
+_DEGREES = {"root": 2, "neck": 10, "hip": 3, "knee": 4, "ankle": 8, "shoulder": 8, "elbow": 8}
 _STANCE_M, _SUPPORT_M, _SUNK_M, _SCUFF_M = 0.003, 0.008, 0.002, 0.012
-_FOOT_SLIP, _HAND_SLIP = 0.02, 0.06  # m/s
+_FOOT_SLIP, _HAND_SLIP = 0.025, 0.06  # m/s
 _PAST_LIMIT = 0.003  # rad
 # Seconds: the changes are about this smooth. A flight keeps its parabola.
 _JOINT_EASE, _ROOT_EASE, _FLIGHT_EASE = 0.03, 0.07, 0.2

@@ -26,7 +26,7 @@ _USUAL_HEIGHT_M = 1.7
 @dataclass(frozen=True)
 class Build:
     height: float | None = None  # m; None: as the take's unit seems to say
-    mass: float | None = None  # kg; None: as dense as the character that it is modelled on
+    mass: float | None = None  # kg; None: the model's, times the cube of the heights' ratio
 
 
 def performers_body(model: Rig, performer: Performer, build: Build) -> tuple[Character, str]:
@@ -45,7 +45,7 @@ def performers_body(model: Rig, performer: Performer, build: Build) -> tuple[Cha
     body = _weighed(model, shaped, build.mass)
     reason += "; --height sets another" * (not build.height)
     mass = body.links["mass"].sum()
-    return body, f"made a body of {mass:.1f} kg and {wanted:.2f} m ({reason}), measured"
+    return body, f"made a body of {mass:.1f} kg and {wanted:.2f} m ({reason})"
 
 
 def standing_height(character: Character) -> float:
@@ -145,16 +145,17 @@ def _scaled(joint: Joint, factor: float) -> Joint:
 
 
 def _weighed(model: Rig, shaped: Character, mass: float | None) -> Character:
-    """Each body keeps its density, and each joint its strength against the weight that it moves.
+    """Mass goes as the cube of height, and is shared out as the model's, by each body's length.
 
     Torques and stiffness go as mass times length. Damping goes as stiffness times time, and under
     gravity time goes as the root of length.
     """
-    before, after = model.character.links, shaped.links
-    masses = before["mass"] * after["half_size"].prod(axis=1) / before["half_size"].prod(axis=1)
-    masses *= (mass or masses.sum()) / masses.sum()
-    rig = Rig(shaped)
+    before, rig = model.character.links, Rig(shaped)
     size = standing_height(shaped) / standing_height(model.character)
+    masses = (
+        before["mass"] * shaped.links["half_size"].max(axis=1) / before["half_size"].max(axis=1)
+    )
+    masses *= (mass or before["mass"].sum() * size**3) / masses.sum()
     joints = []
     for index, joint in enumerate(shaped.joints):
         # Legs bear the whole body, and so may arms.

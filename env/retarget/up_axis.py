@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from env.retarget.geometry import UP, unit
+from env.retarget.geometry import UP, length, unit
 from env.retarget.joint_names import SIDES
 from env.retarget.performer import Performer, middle
 from env.spec import InputError
@@ -31,6 +31,7 @@ _COMPASS = np.arange(8) * np.pi / 4
 # In points of score. The lead that decides is larger than the credit for being a usual axis.
 _USUAL, _DECIDES = {"y": 2.0, "z": 1.0}, 2.5
 _STANDING, _OVERRULES_STANDING = 4.0, 8.0
+_SPECIFIED = 8.0  # glTF has Y up, unless an exporter was told otherwise
 
 
 class _Reading(NamedTuple):
@@ -45,12 +46,13 @@ def to_y_up(up_axis: str) -> Rotation:
     return Rotation.align_vectors(UP, AXES[up_axis])[0]
 
 
-def find_up_axis(performer: Performer) -> str:
+def find_up_axis(performer: Performer, is_gltf: bool = False) -> str:
     """The one by which the body is best borne by a steady floor. In doubt, the user is asked."""
     readings = {name: _read(performer, name) for name in AXES}
     scores = {name: reading.score for name, reading in readings.items()}
     for name, credit in _USUAL.items():
         scores[name] += credit + _STANDING * readings[name].stands
+    scores["y"] += _SPECIFIED * is_gltf
     best, *others = sorted(scores, key=lambda name: -scores[name])
     for other in others:
         # Standing still looks much like lying still, and is far more common.
@@ -74,7 +76,8 @@ def _read(performer: Performer, up_axis: str) -> _Reading:
     lowest = heights.min(axis=1)
     above, floor = heights - lowest[:, None], np.median(lowest)
     is_level = np.abs(lowest - floor) < 0.1
-    is_at_zero = bool(abs(floor) < 0.15)
+    # A performer at the origin has a flank or a back near zero too, but not as near.
+    at_zero = np.interp(floor, (-0.085, -0.04, 0.08, 0.15), (0, 1, 1, 0))
     # How far what is on the floor reaches out from the centre of mass, in eight directions.
     spread = (cloud - (masses @ cloud)[:, None] / masses.sum())[..., ::2]
     outward = spread @ np.array([np.cos(_COMPASS), np.sin(_COMPASS)])
@@ -91,6 +94,8 @@ def _read(performer: Performer, up_axis: str) -> _Reading:
     forward = np.cross(unit(middle(points, "shoulder") - middle(points, "hip")), right)
     feet = np.array([unit(points[f"{side}_tip"] - points[f"{side}_ankle"]) for side in SIDES])
     rises = np.abs(cloud - earlier)[..., 1] * performer.rate + 0.01
+    touching = np.exp(-above / 0.03)
+    sliding = np.average(length(cloud - earlier), axis=1, weights=touching).mean() * performer.rate
     support = (
         6 * np.minimum((reach + np.roll(reach, 4, axis=1)).max(axis=1), 1).mean()  # a wide base
         + 4 * np.minimum((above < 0.04).sum(axis=1) / 6, 1).mean()  # of many points
@@ -98,11 +103,11 @@ def _read(performer: Performer, up_axis: str) -> _Reading:
         - 2 * forward[:, 1].mean()  # face down, more often than face up
     )
     score = (
-        is_level.mean() * (2 + support + 3 * is_at_zero)
-        - 2 * np.average(rises, axis=1, weights=np.exp(-above / 0.03)).mean() / rises.mean()
+        is_level.mean() * (2 + support / (1 + (sliding / 1.5) ** 2) + 3 * at_zero)
+        - 2 * np.average(rises, axis=1, weights=touching).mean() / rises.mean()
         - 5 * np.abs(right[:, 1]).mean()  # few takes are spent on one side
         + 2 * np.mean(np.abs(feet[..., 1] + 0.35) < 0.25)  # soles are level
         + 1.5 * (height_of("shoulder") + erect.mean())
         + 3 * stands
     )
-    return _Reading(float(score), bool(stands > 0.5), is_at_zero)
+    return _Reading(float(score), bool(stands > 0.5), bool(at_zero > 0.5))

@@ -45,7 +45,7 @@ class ImportSettings(Settings):
     character_out: str | None = None
     """Also write a character with the performer's proportions, a .txt file, and fit to that."""
     mass: float | None = Field(None, ge=1, le=1000)
-    """Kilograms of that character. Left out, it is as dense as the humanoid."""
+    """Kilograms of that character. Left out, the humanoid's 45 go as the cube of its height."""
     height: float | None = Field(None, ge=0.5, le=4)
     """Metres of that character. Left out, the take's unit is guessed from its size."""
 

@@ -15,40 +15,9 @@ from env.retarget.quality import measure
 from env.retarget.rig import Rig
 from env.retarget.skeleton import LIMB_ROLES
 from env.spec import InputError
-from tests.takes import ORDERS, RIG, Style, play, write_take
+from tests.takes import ORDERS, RIG, Style, gaps, play, repair, standing, write_take
 
 WHOLE = Options(loop="none")
-
-
-@pytest.fixture(scope="module")
-def fit(tmp_path_factory, humanoid):
-    path = tmp_path_factory.mktemp("takes") / "take.bvh"
-
-    def imported(poses, options=WHOLE, style=None):
-        write_take(path, humanoid, poses, style)
-        return import_take(path, humanoid, options)
-
-    return imported
-
-
-@pytest.fixture(scope="module")
-def walking(humanoid, stock_clip):
-    return lambda seconds=1.2, rate=60: play(humanoid, stock_clip("walk"), seconds, rate)
-
-
-@pytest.fixture(scope="module")
-def plain(fit, walking):
-    return fit(walking())
-
-
-def gaps(humanoid, a, b):
-    """(frames, joints) metres between two sets of poses."""
-    joints = [kinematics.forward(humanoid, poses).joint_positions for poses in (a, b)]
-    return np.linalg.norm(joints[0] - joints[1], axis=2)
-
-
-def repair(imported, kind):
-    return next((each.message for each in imported.repairs if each.kind == kind), None)
 
 
 def assert_good(humanoid, imported):
@@ -181,12 +150,6 @@ def test_floor_work_keeps_its_up_axis_and_its_hands_down(humanoid, fit, stock_cl
     imported = fit(play(humanoid, stock_clip(name), 2.5))
     assert imported.up_axis == "y" and imported.quality.floor_penetration_cm < 1
     assert {8, 14} < set(ground_contacts(humanoid, imported.clip))
-
-
-def standing(humanoid, frames=60):
-    poses = np.tile(humanoid.rest_pose(), (frames, 1))
-    poses[:, 1] = 0.8814
-    return poses
 
 
 def hand_to_thigh(humanoid, poses):

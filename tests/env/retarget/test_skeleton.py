@@ -141,3 +141,13 @@ def test_the_joint_map_overrides(match):
 def test_a_wrong_joint_map(match, joint_map, message):
     with pytest.raises(InputError, match=message):
         match(joint_map)
+
+
+def test_numbered_copies_and_helpers_above_bones():
+    names = ["Hips", "__UpLeg_L", "UpLeg_L", "LoLeg_L", "Foot_L", "UpArm_L", "LoArm_L", "Hand_L"]
+    names += ["Spine", "Neck", "Tail"]
+    parts = "hip", "knee", "ankle", "shoulder", "elbow", "wrist"
+    expected = {f"left_{part}": joint for joint, part in enumerate(parts, start=2)}
+    for suffix in ("", ".001"):
+        found = roles_by_name([name + suffix for name in names], [-1, 0, 1, 2, 3, 0, 5, 6, 0, 8, 0])
+        assert found == expected

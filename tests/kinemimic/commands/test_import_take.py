@@ -1,10 +1,16 @@
 import json
+import shlex
+from dataclasses import replace
 
 import pytest
 from PIL import Image
 
 from env.formats.motion_file import read_clip
+from env.motion import same_clips
+from env.scene import Scene
 from kinemimic.cli import main
+from kinemimic.config.scenes import build_scene, load_character, load_clips
+from kinemimic.config.values import Config
 from tests.characters import scaled_humanoid
 from tests.takes import Style, play, without, write_take
 
@@ -45,6 +51,9 @@ def test_the_joint_map_may_be_a_file(folder, capsys):
         ("gone.bvh --out clip.txt", "gone.bvh: cannot be read"),
         ("lame.bvh --out lame.bvh", "name a .txt file"),
         ("lame.bvh", "--out"),
+        ("$walk_$.bvh --out clip.txt --character_out ./clip.txt", "other than --out"),
+        ("$walk_$.bvh --out clip.txt --mass 70", "add --character_out"),
+        ("$walk_$.bvh --out clip.txt --animation walk", "only a glTF file"),
         ("lame.bvh --out clip.txt --joint_map a=b c", "expected ROLE=JOINT"),
         ("$walk_$.bvh --out clip.txt --start 2 --end 1", "--start and --end"),
     ],
@@ -70,3 +79,45 @@ def test_import_uses_a_reshaped_humanoid_and_refuses_another_creature(folder, hu
     (folder / "other.txt").write_text(json.dumps(creature))
     assert main(words) == 2
     assert "only for characters with the humanoid's joints" in capsys.readouterr().err
+
+
+def test_a_character_with_further_joints_is_fitted(folder, capsys):
+    armed = scaled_humanoid(1.0)
+    armed["Skeleton"]["Joints"].append({"Name": "baton", "Type": "revolute", "Parent": 8})
+    armed["BodyDefs"].append({"Shape": "cylinder", "Mass": 1, "Param0": 0.02, "Param1": 0.1})
+    (folder / "armed.txt").write_text(json.dumps(armed))
+    assert main(["inspect", "$walk_$.bvh", "--character_files", "armed.txt"]) == 0
+    assert "wrap" in capsys.readouterr().out
+
+
+def test_the_printed_command_trains_the_performers_body(folder, capsys):
+    words = "--out walk.txt --character_out body.txt --height 1.2 --mass 22.5 --json"
+    assert main(["import", "$walk_$.bvh", *words.split()]) == 0
+    report = json.loads(capsys.readouterr().out)
+    assert (report["height"], report["mass"]) == pytest.approx((1.2, 22.5), abs=1e-3)
+    command = shlex.split(report["train_command"])[1:]
+    assert main([*command, "--dry_run", "true", "--engine", "simd"]) == 0
+    # Its own gains are used, and not those that an arg file names.
+    values = {
+        "character_files": "body.txt",
+        "char_ctrl_files": "data/controllers/humanoid3d_ctrl.txt",
+    }
+    knee = load_character(Config(values, from_file=["char_ctrl_files"])).joints[4]
+    assert (knee.kp / 500, knee.torque_limit / 150) == pytest.approx(
+        [0.5 * 1.2 / 1.62] * 2, rel=0.05
+    )
+    assert load_character(Config(values)).joints[4].kp == 500
+
+
+def test_a_take_as_motion_file_is_the_clip_that_import_writes(folder, humanoid):
+    assert main(["import", "$walk_$.bvh", "--out", "walk.txt"]) == 0
+    (folder / "set.txt").write_text('{"Motions": [{"File": "$walk_$.bvh"}, {"File": "walk.txt"}]}')
+    on_the_way, written = load_clips(Config({"motion_file": "set.txt"}), humanoid)
+    assert same_clips((on_the_way,), (written,)) and on_the_way.source == written.source
+
+    # A resumed run keeps its own import of the same take, however another release would make it.
+    stored = Scene(humanoid, (replace(written, poses=written.poses[::-1]),))
+    resume = Config({"motion_file": "$walk_$.bvh", "resume": True})
+    assert same_clips(build_scene(resume, stored).clips, stored.clips)
+    write_take(folder / "$walk_$.bvh", humanoid, written.poses)
+    assert not same_clips(build_scene(resume, stored).clips, stored.clips)
