@@ -131,7 +131,7 @@ def write_with_animation(
                 "byteOffset": start + view.byte_offset,
             }
     for index, image in enumerate(file.contents.images):
-        if image.uri and not image.uri.lower().startswith("data:"):
+        if image.uri:
             _pack_image(document, document.top["images"][index], file)
     for node in {node for node, *_ in tracks if file.contents.nodes[node].matrix}:
         shift, turn, scale = (each[node] for each in file.transforms)  # a matrix cannot be animated
