@@ -18,7 +18,7 @@ class PhysicsSettings(Settings):
     """Physics"""
 
     engine: Fixed[EngineName] = "pybullet"
-    """The simulator that the policy is trained for and scored on: pybullet, mujoco or simd. Where
+    """The judge: the simulator that every score is taken on. pybullet, mujoco or simd; where
     PyBullet is not installed, simd takes its place."""
     control_rate: Fixed[float] = Field(30.0, ge=MIN_CONTROL_RATE, le=1000)
     """Policy steps per second."""
@@ -47,9 +47,9 @@ class EpisodeSettings(Settings):
     enable_fall_end: bool = True
     """Whether a fall ends a training episode."""
     time_lim_min: float = Field(2.0, gt=0)
-    """Shortest time limit of a training episode, in seconds. In AMP's scenes the default is 10."""
+    """Shortest time limit of a training episode, in seconds. In AMP's tasks the default is 10."""
     time_lim_max: float = Field(6.0, gt=0)
-    """Longest such limit; 10 in AMP's scenes."""
+    """Longest such limit; 10 in AMP's tasks."""
     time_lim_exp: float = Field(1.0, gt=0)
     """Mean of the exponential draw, under --timer_type exp."""
     time_end_lim_min: float | None = Field(None, gt=0)
@@ -97,9 +97,9 @@ class TaskSettings(Settings):
     """The task: imitate, imitate_amp, heading_amp, target_amp, kin_char (only plays the clip), or
     one that you registered."""
     observation_layout: Fixed[str] = "tracking"
-    """What the policy observes. In AMP's scenes the default is body."""
+    """What the policy observes. In AMP's tasks the default is body."""
     action_layout: Fixed[str] = "reference_offset"
-    """How an action becomes PD targets. In AMP's scenes the default is absolute."""
+    """How an action becomes PD targets. In AMP's tasks the default is absolute."""
     sync_char_root_pos: Fixed[bool] = True
     """At each cycle's end, move the reference onto the character."""
     sync_char_root_rot: Fixed[bool] = False

@@ -39,7 +39,7 @@ if TYPE_CHECKING:  # these import torch, which an environment does not need
 
 Entry = TypeVar("Entry")
 _BUILT_IN = frozenset(
-    {*reward.WEIGHTS, *TASKS, "kin_char", "ppo", "amp", "awr", "cacla", "reinforce"}
+    {*reward.WEIGHTS, *TASKS, "kin_char", "ppo", "amp", "awr", "cacla", "reinforce", "world_model"}
 )
 
 

@@ -65,9 +65,10 @@ class Actor:
         workload: Workload,
         rng: np.random.Generator,
         timer: PhaseTimer,
+        tested: Inference | None = None,  # if tests are to act otherwise than exploration does
     ) -> None:
         self._make_env, self._inference, self._workload = make_env, inference, workload
-        self._agent, self._timer = Agent(rng), timer
+        self._agent, self._timer, self._tested = Agent(rng), timer, tested or inference
         self._parts: list[_EnvBatch] = []
         self._purpose: Purpose | None = None
         self._test_envs: dict[Order, VecEnv] = {}
@@ -114,7 +115,7 @@ class Actor:
                 self._test_envs[order] = self._make_env(purpose, episodes)
             env = self._test_envs[order]
             env.rng = np.random.default_rng(self._workload.test_seed)
-            return play_episodes(env, self._inference, signals.stop_requested), Tally()
+            return play_episodes(env, self._tested, signals.stop_requested), Tally()
 
     def close(self) -> None:
         self._close_parts()

@@ -1,10 +1,14 @@
 """A packed view of stored segments, and their returns."""
 
 from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from env.spec import Array
+from learning.networks.device import upload
 from learning.rows import Flag, RowLayout
 
 
@@ -12,11 +16,12 @@ class Episodes:
     """Segments sorted by falling length and packed as torch's `PackedSequence` is.
 
     Step 0 of every segment comes first, then step 1 of those that have one, and so on. Each
-    feature is gathered from the memory on first use, and kept.
+    feature is gathered from the memory on first use, and kept: as an array, or as a tensor from a
+    memory on a GPU.
     """
 
     def __init__(
-        self, layout: RowLayout, rows: Array, flags: Array, firsts: Array, lengths: Array
+        self, layout: RowLayout, rows: Tensor, flags: Array, firsts: Array, lengths: Array
     ) -> None:
         order = np.argsort(-lengths, kind="stable")
         self._layout, self._rows, self._flags = layout, rows, flags
@@ -34,23 +39,23 @@ class Episodes:
     @cached_property
     def observations(self) -> Array:
         """(steps, inputs) each followed by any recurrent state, and any group `critic`."""
-        return self._rows[self._slots, self._layout.inputs]
+        return self._gather(self._slots, self._layout.inputs)
 
     @cached_property
     def actions(self) -> Array:
-        return self._rows[self._slots, self._layout.action]
+        return self._gather(self._slots, self._layout.action)
 
     @cached_property
     def rewards(self) -> Array:
-        return self._rows[self._slots, self._layout.reward]
+        return self._gather(self._slots, self._layout.reward)
 
     @cached_property
     def log_probabilities(self) -> Array:
-        return self._rows[self._slots, self._layout.log_probability]
+        return self._gather(self._slots, self._layout.log_probability)
 
     @cached_property
     def temperatures(self) -> Array:
-        return self._rows[self._slots, self._layout.temperature]
+        return self._gather(self._slots, self._layout.temperature)
 
     @cached_property
     def exploring(self) -> Array:
@@ -62,49 +67,53 @@ class Episodes:
 
     def group(self, name: str) -> Array:
         """(steps, size) a group of observations, before each step."""
-        return self._rows[self._slots, self._layout.groups[name]]
+        return self._gather(self._slots, self._layout.groups[name])
 
     def next_group(self, name: str) -> Array:
         """The same after each step."""
-        return self._rows[(self._slots + 1) % len(self._rows), self._layout.groups[name]]
+        return self._gather(self._slots + 1, self._layout.groups[name])
 
     @cached_property
     def final_observations(self) -> Array:
         """(segments, observations) the state that each segment's last step led to."""
-        return self._rows[(self._firsts + self.lengths) % len(self._rows), self._layout.inputs]
+        return self._gather(self._firsts + self.lengths, self._layout.inputs)
 
     def returns(
         self,
-        values: Array,
-        final_values: Array,
+        values: Any,
+        final_values: Any,
         discount: float,
         td_lambda: float,
         success_value: float = 1.0,
-        average_reward: float | None = None,
-    ) -> Array:
+        average_reward: Any = None,
+    ) -> Any:
         """(steps,) TD(lambda) returns of rewards times (1 - discount), so within [0, 1].
 
         `values` are those of `observations`. A segment that timed out or was cut goes on from its
         `final_values`; after a failure comes 0, and after success `success_value`. An
         `average_reward` is subtracted from both and from each reward, and nothing is discounted.
+        Arrays give an array, and tensors a tensor on their device.
         """
-        endings = self._endings
-        ahead = np.where(endings & Flag.SUCCEEDED, success_value, final_values)
-        ahead[endings & Flag.FAILED > 0] = 0.0
-        returns = (1 - discount) * (self.rewards - (average_reward or 0.0))
+        is_array = not isinstance(values, Tensor)
+        device = torch.device("cpu") if is_array else values.device
+        endings = np.array([self._endings & flag > 0 for flag in (Flag.FAILED, Flag.SUCCEEDED)])
+        values, final_values, rewards, (failed, succeeded) = (
+            upload(each, device) for each in (values, final_values, self.rewards, endings)
+        )
+        ahead = final_values * (1 - failed - succeeded) + success_value * succeeded
+        scale = 1 - discount
         if average_reward is not None:
             # Were a fall worth 0 here too, it would be as good as an average state.
-            ahead[endings & (Flag.FAILED | Flag.SUCCEEDED) > 0] -= average_reward
-            discount = 1.0
-        end = len(returns)
-        for count in self.batch_sizes[::-1]:
-            step = slice(end - count, end)
-            returns[step] += discount * ahead[:count]
-            ahead[:count] = td_lambda * returns[step] + (1 - td_lambda) * values[step]
-            end -= count
-        return returns
+            ahead -= average_reward * (failed + succeeded)
+            rewards, discount = rewards - average_reward, 1.0
+        returns, end = scale * rewards, len(rewards)
+        for count in self.batch_sizes[::-1].tolist():
+            step, end = slice(end - count, end), end - count
+            own = returns[step].add_(ahead[:count], alpha=discount)
+            torch.lerp(values[step], own, td_lambda, out=ahead[:count])
+        return returns.numpy() if is_array else returns
 
-    def average_reward(self, discount: float, success_value: float) -> float:
+    def average_reward(self, discount: float, success_value: float) -> Any:
         """The `average_reward` at which `returns` gain nothing over these segments.
 
         A failure or a success counts as 1 / (1 - discount) more steps, of its own value.
@@ -114,13 +123,18 @@ class Episodes:
             for flag in (Flag.FAILED, Flag.SUCCEEDED)
         )
         total = self.rewards.sum() + success_value * successes
-        return float(total / (len(self) + falls + successes))
+        return total / (len(self) + falls + successes)
 
     def pack(self, segments: Array) -> tuple[Array, Array]:
         """The rows of just these segments, which are packed too, and their batch sizes."""
         steps, owners = self._places
         rows = np.flatnonzero(np.isin(owners, segments))
         return rows, np.bincount(steps[rows])
+
+    def _gather(self, slots: Array, columns: slice | int) -> Array:
+        places = upload(slots % len(self._rows), self._rows.device, torch.int64)
+        gathered = self._rows[:, columns].index_select(0, places)
+        return gathered.numpy() if gathered.is_cpu else cast(Array, gathered)
 
     @cached_property
     def _endings(self) -> Array:

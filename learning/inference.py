@@ -3,23 +3,50 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from env.spec import Array
-from learning.networks.model import Model
+from learning.networks.device import download, upload
+from learning.networks.model import Architecture, Model
+from learning.networks.world_model import WorldModel
 
-ModelName = Literal["policy", "critic"]
+# What may be asked of a model. By name, each row of the request, and of the reply's `means`:
+#   policy          an observation                the mean action
+#   critic          an observation                its value
+#   representation  an observation                its latent state
+#   dynamics        a latent state, an action     the next one, the reward, the chance of no fall
+#   prediction      a latent state                the mean action, the value
+# The last three need a model with learned dynamics.
+ModelName = Literal["policy", "critic", "representation", "dynamics", "prediction"]
+
+
+WITH_ACTIONS = "policy", "prediction"
+_NO_DEVIATION = np.zeros(1, np.float32)
+
+
+def row_widths(shape: Architecture, model: ModelName) -> tuple[int, int]:
+    """Of a request, and of the reply's `means`. Any recurrent state follows each."""
+    seen, latent, actions = shape.observation_size, shape.latent_size, shape.action_size
+    return {
+        "policy": (seen, actions),
+        "critic": (seen, 1),
+        "representation": (seen, latent),
+        "dynamics": (latent + actions, latent + 2),
+        "prediction": (latent, actions + 1),
+    }[model]
 
 
 @dataclass(frozen=True)
 class Reply:
-    """A Gaussian's parameters. The critic's has one column, the value, with deviation 0."""
+    """A model's outputs. Where they hold actions, `deviations` are those of the policy; else 0."""
 
     means: Array  # (n, outputs) float32
-    deviations: Array  # (outputs,) float32
+    deviations: Array  # (actions,) or (1,) float32
     version: int  # of the weights that gave it
     hidden: Array  # (n, recurrent size) float32: the policy's state for the next step
 
@@ -33,7 +60,7 @@ class Inference(ABC):
     def infer(self, model: ModelName, observations: Array, hidden: Array | None = None) -> Reply:
         """Answer (n, observations) raw observations. `hidden` is as at an episode's start if unset.
 
-        The critic hands the state back unchanged.
+        Only the policy changes the state.
         """
 
     def submit(
@@ -58,22 +85,45 @@ class Inference(ABC):
 class LocalInference(Inference):
     """Runs a model on the device that it lives on."""
 
-    def __init__(self, model: Model, version: Callable[[], int] = lambda: 0) -> None:
+    def __init__(self, model: Model, version: Callable[[], int] | None = None) -> None:
+        """`version` tells when the weights have changed."""
         self.model, self._version = model, version
         self.recurrent_size = model.architecture.recurrent_size
+        self._deviations: tuple[int | None, Array] = None, _NO_DEVIATION
 
     def infer(self, model: ModelName, observations: Array, hidden: Array | None = None) -> Reply:
         return self.answer(model, self._inputs(observations, hidden))
 
     @torch.inference_mode()
     def answer(self, model: ModelName, rows: Array) -> Reply:
-        """As `infer`, for observations that are each followed by their state."""
-        inputs = torch.as_tensor(rows, dtype=torch.float32)
-        inputs = inputs.to(self.model.noise.device, non_blocking=True)
+        """As `infer`, for rows that end with their state. One upload, and one download."""
+        version = self._version() if self._version else None
+        parts = self.run(model, upload(rows, self.model.noise.device))
+        if is_stale := version is None or version != self._deviations[0]:
+            parts = [*parts, self.model.deviations()[None].expand(len(rows), -1)]
+        outputs = download(torch.cat(parts, dim=1) if len(parts) > 1 else parts[0])
+        width = row_widths(self.model.architecture, model)[1]
+        end = width + self.recurrent_size
+        if is_stale and len(rows):
+            self._deviations = version, outputs[0, end:].copy()
+        deviations = self._deviations[1] if model in WITH_ACTIONS else _NO_DEVIATION
+        return Reply(outputs[:, :width], deviations, version or 0, outputs[:, width:end])
+
+    def run(self, model: ModelName, inputs: Tensor) -> list[Tensor]:
+        """The columns of the reply's rows, on the device."""
+        shape = self.model.architecture
+        if model == "policy":
+            return list(self.model.act(inputs))[: 1 + bool(self.recurrent_size)]
         if model == "critic":
-            means, deviations = self.model.values(inputs)[:, None], torch.zeros(1)
-            hidden = inputs[:, self.model.architecture.observation_size :]
-        else:
-            (means, hidden), deviations = self.model.act(inputs), self.model.deviations()
-        arrays = means.cpu().numpy(), deviations.cpu().numpy()
-        return Reply(*arrays, self._version(), hidden.cpu().numpy())
+            return [self.model.values(inputs)[:, None], inputs[:, shape.observation_size :]]
+        if model == "representation":
+            return [self.model.represent(inputs)]
+        world = self._world
+        if model == "prediction":
+            return [world.mean_actions(inputs), world.values(inputs)[:, None]]
+        step = world.step(*inputs.tensor_split([shape.latent_size], dim=1))
+        return [step.latents, world.rewards(step)[:, None], (-step.fall_logits).sigmoid()[:, None]]
+
+    @cached_property
+    def _world(self) -> WorldModel:
+        return WorldModel(self.model)

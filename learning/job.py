@@ -27,6 +27,7 @@ from learning.messages import Order, Tally
 from learning.networks.flat import FlatModel
 from learning.networks.model import Model
 from learning.param_server import ParameterServer
+from learning.planning import Planner
 from learning.rows import RowLayout
 from learning.schedule import Engines
 from learning.settings import AgentSettings, RunSettings
@@ -51,6 +52,7 @@ class Job:
     engines: Engines = field(default_factory=Engines)  # the purposes "pretrain" and "probe"
     keeps_offset_scale: bool = False  # the model's is already fitted
     has_teacher: bool = False  # `make_env` gives one for the purpose "teach"
+    plans: bool = False  # tests look ahead through the model's dynamics
 
 
 def usable_gpus(run: RunSettings) -> int:
@@ -210,10 +212,12 @@ class _Rank:
         minibatches = max(round(samples_per_epoch / job.agent.minibatch_size), 1)
         # At worst every step ends a segment, and so takes a second row.
         capacity = max(job.agent.memory_size // len(roles.actors), 2 * own_samples)
-        memory = PlaybackMemory(RowLayout(job.spec, inference.recurrent_size), capacity)
-        algorithm = ALGORITHMS[job.agent.algorithm](
-            flat.model, job.spec, job.agent, self._rng, minibatches, memory
+        kind, layout = (
+            ALGORITHMS[job.agent.algorithm],
+            RowLayout(job.spec, inference.recurrent_size),
         )
+        memory = PlaybackMemory(layout, capacity, device if kind.reads_tensors else None)
+        algorithm = kind(flat.model, job.spec, job.agent, self._rng, minibatches, memory)
         Learner(link, actors, memory, algorithm, timer, lambda: self._vitals(role)).run()
 
     def _actor(self, inference: Inference, parts: int) -> Actor:
@@ -232,7 +236,8 @@ class _Rank:
             test_seed=(job.seed, place),
             has_teacher=job.has_teacher,
         )
-        return Actor(job.make_env, inference, workload, self._rng, self._timer)
+        tested = Planner(inference, job.model.architecture) if job.plans else None
+        return Actor(job.make_env, inference, workload, self._rng, self._timer, tested)
 
     def _server(self, inference: LocalInference) -> InferenceServer:
         world, run = self._world, self._job.run
@@ -244,7 +249,6 @@ class _Rank:
             inference,
             self._timer,
             full_rows=run.inference_batch or half * len(actors),
-            largest_request=max(half, self._last_envs, run.test_episodes, _PROBE_EPISODES),
             deadline=run.inference_deadline_us / 1e6,
         )
 

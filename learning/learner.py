@@ -2,17 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from env.spec import Array
 from learning.actor import Actors
-from learning.algorithms.base import Algorithm
+from learning.algorithms.base import Algorithm, Metrics
 from learning.episodes import Episodes
 from learning.memory import PlaybackMemory
 from learning.messages import Directive, Order, Report, Stage, Tally
+from learning.networks.device import download
 from learning.networks.flat import FlatModel
 from learning.normalizer import Moments
 from learning.timing import PhaseTimer
@@ -42,7 +43,7 @@ class Link(ABC):
     def push(self) -> None:
         """Send `flat.gradient`."""
 
-    def total(self, values: Array) -> Array:
+    def total(self, values: Any) -> Any:
         return values
 
     def __call__(self, losses: dict[str, Tensor], samples: int) -> None:
@@ -50,8 +51,7 @@ class Link(ABC):
         flat = self.flat
         flat.gradient.values.zero_()
         torch.autograd.backward(list(losses.values()))
-        counts = [samples * (group in losses) for group in flat.group_gradients]
-        flat.sample_counts.copy_(torch.tensor(counts))
+        flat.sample_counts[:] = [samples * (group in losses) for group in flat.group_gradients]
         self.push()
 
 
@@ -84,19 +84,20 @@ class Learner:
             stored = sum(self._memory.add(segments) for segments in batches)
             episodes = self._memory.episodes(version)
             moments = self._moments(episodes) if directive.wants_moments else None
-        metrics = {}
+        metrics: Metrics = {}
         with self._timer("update"):
             if directive.stage is Stage.PRETRAIN:
                 metrics = self._algorithm.pretrain(episodes, self._link)
             elif directive.stage is Stage.TRAIN:
                 metrics = self._algorithm.update(episodes, self._link)
+            figures = {name: float(each) for name, each in metrics.items()}  # waits for the device
         counts = Tally({"samples": stored, "refused": self._memory.refused - refused_before})
-        return Report(directive, tally + counts + self._vitals(), metrics, moments)
+        return Report(directive, tally + counts + self._vitals(), figures, moments)
 
     def _moments(self, episodes: Episodes) -> Moments:
         observations = episodes.observations[:, self._memory.layout.observation]
         groups = map(episodes.group, self._link.flat.model.architecture.fitted_groups)
-        return Moments.of(np.hstack([observations, *groups]))
+        return Moments.of(np.hstack([download(each) for each in (observations, *groups)]))
 
     def _test(self, directive: Directive) -> Report:
         score, tally = self._actors.test(directive)

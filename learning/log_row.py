@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import get_args
 
+from learning.inference import ModelName
 from learning.messages import Directive, Report, Tally
 from learning.score import Score, add_by_key
 from learning.timing import PHASES
@@ -44,6 +46,11 @@ def experience_columns(tally: Tally) -> dict[str, float]:
         columns["Batch_Fill"] = ratio(tally["inference_fill"], tally["inference_batches"])
         columns["Inference_Latency_Ms"] = 1000 * latency
         columns["Device_Use"] = ratio(tally["inference_busy"], tally["inference_serving"])
+        for model in get_args(ModelName):
+            if batches := tally[f"inference_batches_{model}"]:
+                busy = tally[f"inference_busy_{model}"]
+                columns[f"Fill_{model.title()}"] = tally[f"inference_fill_{model}"] / batches
+                columns[f"Use_{model.title()}"] = busy / tally["inference_serving"]
     return columns
 
 

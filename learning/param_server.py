@@ -35,12 +35,19 @@ class ParameterServer:
         self._shard = 0
         self.other_shards: Callable[[], list[OptimizerStates]] = list  # asked for, at each save
         self._pulled: dict[int, int] = {}  # by learner: how many updates its weights have seen
-        self.updates = self.refused = self.stale = 0
-        self._refused_in_a_row = 0
+        self.updates = self.stale = 0
+        self._refusals = torch.zeros(
+            2, dtype=torch.int64, device=model.noise.device
+        )  # all; latest run
 
     @property
     def weights(self) -> Vector:
         return self._flat.weights
+
+    @property
+    def gradient(self) -> Vector:
+        """Where one may be received, to be pushed without another copy."""
+        return self._flat.gradient
 
     def keep_shard(self, shard: int, count: int) -> Array:
         """From now on step only one of `count` runs of parameters, of about equal cost.
@@ -82,25 +89,33 @@ class ParameterServer:
         self._pulled[learner] = self.updates
         return self._flat.weights
 
-    def push(self, learner: int, gradient: Tensor) -> None:
-        """Step on a `FlatModel.gradient`, unless it is too stale or not finite."""
+    def push(self, learner: int, gradient: Vector) -> None:
+        """Step on a `FlatModel.gradient`, unless it is too stale or not finite.
+
+        To learn the latter would mean waiting for a GPU, so there the gradient becomes 0 instead.
+        """
         limit = self._max_staleness
         if limit is None:
             limit = _STALENESS_PER_LEARNER * len(self._pulled)
         if self.updates - self._pulled[learner] > limit:
             self.stale += 1
             return
-        self._flat.gradient.values.copy_(gradient)
-        parts = self._flat.group_gradients
-        norms = torch.stack([part.norm() for part in parts.values()]).tolist()
-        if not math.isfinite(sum(norms)):
-            self._refuse()
+        own, parts = self._flat.gradient, self._flat.group_gradients
+        own.copy_from(gradient)
+        norms = torch.stack([part.norm() for part in parts.values()])
+        is_refused = ~norms.sum().isfinite()
+        self._refusals += is_refused
+        self._refusals[1] *= is_refused
+        if not own.values.is_cpu:
+            own.values.masked_fill_(is_refused, 0.0)
+            norms.masked_fill_(is_refused, 0.0)
+        elif is_refused:
+            self.check_refusals()
             return
-        self._refused_in_a_row = 0
-        for name, norm, count in zip(parts, norms, self._flat.sample_counts.tolist(), strict=True):
+        norms /= self._agent.max_gradient_norm or math.inf
+        for name, norm, count in zip(parts, norms, own.tail.tolist(), strict=True):
             if count:
-                excess = norm / count / (self._agent.max_gradient_norm or math.inf)
-                parts[name].div_(count * max(excess, 1.0))
+                parts[name].div_(norm.clamp(min=count))
                 self._decay_weights(name)
                 self._optimizers[name].step()
         self.updates += 1
@@ -146,12 +161,15 @@ class ParameterServer:
         # Not strictly: networks and norms that nothing reads have come and gone between versions.
         self.model.load_state_dict(state["model"], strict=False)
         self.load_states(state["optimizers"])
-        self._flat.version, self.updates, self.refused, self.stale = state["counts"]
+        self._flat.version, self.updates, self._refusals[0], self.stale = state["counts"]
 
-    def _refuse(self) -> None:
-        self.refused += 1
-        self._refused_in_a_row += 1
-        if self._refused_in_a_row >= _MAX_REFUSALS_IN_A_ROW and self._shard == 0:  # said once
+    @property
+    def refused(self) -> int:
+        """Gradients that were not finite."""
+        return int(self._refusals[0])
+
+    def check_refusals(self) -> None:
+        if self._refusals[1] >= _MAX_REFUSALS_IN_A_ROW and self._shard == 0:  # said once
             raise RunError(
                 f"{_MAX_REFUSALS_IN_A_ROW} gradients in a row were NaN or infinite, and none was "
                 "applied; lower --actor_stepsize and --critic_stepsize, then --resume true"

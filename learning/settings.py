@@ -10,14 +10,14 @@ from env.spec import Fixed, Settings
 
 Widths = Fixed[tuple[Annotated[int, Field(ge=1, le=16384)], ...]]
 MAX_CRITICS = 16
-_MIN_BINS = 16
+MIN_BINS = 16
 
 
 class AgentSettings(Settings):
     """Agent (the keys of an agent file; any may also be given as --key)"""
 
     algorithm: Fixed[str] = "ppo"
-    """The learning algorithm: ppo, amp, awr, cacla, reinforce, or one that you registered."""
+    """The learning algorithm: ppo, amp, awr, cacla, reinforce, world_model, or one of yours."""
     actor_layers: Widths = (128, 128)
     """Widths of the actor's hidden layers."""
     critic_layers: Widths = (128, 128)
@@ -31,7 +31,7 @@ class AgentSettings(Settings):
     value_bins: Fixed[int] = Field(0, ge=0, le=4096)
     """Bins over which each critic predicts a distribution of returns; 0 for a single number."""
     gated: Fixed[bool] = False
-    """Let the scene's goal scale and shift each hidden layer, as in DeepMimic's task agents."""
+    """Let the task's goal scale and shift each hidden layer, as in DeepMimic's task agents."""
     actor_output_scale: float = Field(0.01, gt=0)
     """The actor's last weights start uniform within plus or minus this."""
     optimizer: Fixed[Literal["soap", "adam", "momentum"]] = "soap"
@@ -108,8 +108,8 @@ class AgentSettings(Settings):
 
     @model_validator(mode="after")
     def _critic_can_hold_the_returns(self) -> AgentSettings:
-        if 0 < self.value_bins < _MIN_BINS:
-            raise ValueError(f"--value_bins must be 0, or at least {_MIN_BINS}")
+        if 0 < self.value_bins < MIN_BINS:
+            raise ValueError(f"--value_bins must be 0, or at least {MIN_BINS}")
         if self.value_bins and not self.is_discounted:
             raise ValueError("--reward_mode average has unbounded values, so needs --value_bins 0")
         return self

@@ -249,6 +249,7 @@ class Trainer:
                 "a simulation blew up: it was reset and its steps refused. The log's "
                 "Refused_Samples counts them; if they mount up, raise --num_update_substeps"
             )
+        self.server.check_refusals()
         if self.server.refused and not self._warned_of_gradients:
             self._warned_of_gradients = True
             log.warning("a NaN gradient was refused; the log's Refused_Updates counts them")

@@ -29,6 +29,8 @@ AGENT = {
 }
 # For so few samples; a shipped agent's own values come before these.
 SCARCE = {"epochs": 3, "target_kl": 0.25, "td_lambda": 0.75, "activation": "elu"}
+SMALL_MODEL = {"dynamics_layers": (16,), "representation_layers": (), "latent_features": 2}
+SMALL_MODEL |= {"model_epochs": 1, "unroll_steps": 2, "imagination_steps": 2, "epochs": 2}
 SPEC = EnvSpec("toy", 2, "toy", np.full(2, 3.0), np.full(2, 2.0), np.zeros(2), np.full(2, 6.0))
 
 
@@ -158,7 +160,7 @@ def train(
 
 
 def results_of(cases):
-    """Trains on each `{agent, run, env, slow_rank}`. Rank 0 gets the results."""
+    """Trains on each `{agent, run, env, slow_rank, plans}`. Rank 0 gets the results."""
     world, results = transport.connect(), []
     for case in cases:
         steps, kind = [], ENVS[case.get("env", "Drift")]
@@ -171,7 +173,8 @@ def results_of(cases):
         def make_env(purpose, count, before_step=before_step, kind=kind):
             return kind(count) if purpose == "test" else kind(count, before_step)
 
-        trainer, notebook = train(case.get("agent"), case.get("run"), make_env=make_env, kind=kind)
+        more = {"make_env": make_env, "kind": kind, "plans": case.get("plans", False)}
+        trainer, notebook = train(case.get("agent"), case.get("run"), **more)
         steps_by_rank = world.gather(len(steps))
         if trainer:
             results.append({

@@ -1,4 +1,4 @@
-# Adversarial motion priors, for the scenes imitate_amp, heading_amp and target_amp.
+# Adversarial motion priors, for the tasks imitate_amp, heading_amp and target_amp.
 # Keys that are left out have their defaults: see docs/keys.md.
 version: 2
 algorithm: amp

@@ -1,7 +1,7 @@
 # Kinemimic's PPO agent, and its defaults. Copy it, change it, and give it as --agent_files.
 version: 2
 
-# The learning algorithm: ppo, amp, awr, cacla, reinforce, or one that you registered.
+# The learning algorithm: ppo, amp, awr, cacla, reinforce, world_model, or one of yours.
 algorithm: ppo
 # Widths of the actor's hidden layers.
 actor_layers: [128, 128]
@@ -15,7 +15,7 @@ recurrent_size: 0
 critic_count: 1
 # Bins over which each critic predicts a distribution of returns; 0 for a single number.
 value_bins: 0
-# Let the scene's goal scale and shift each hidden layer, as in DeepMimic's task agents.
+# Let the task's goal scale and shift each hidden layer, as in DeepMimic's task agents.
 gated: false
 # The actor's last weights start uniform within plus or minus this.
 actor_output_scale: 0.01
@@ -55,7 +55,7 @@ epochs: 1
 ratio_clip: 0.6
 # Bound on standardized advantages.
 advantage_clip: 4.0
-# Divide each advantage by the size that is usual in its state.
+# Advantage scaling: divide each by the size that is usual in its state.
 level_advantages: true
 # Weight of the loss on the size of mean actions, which keeps idle joints from drifting.
 action_weight: 0.05

@@ -11,7 +11,7 @@ from env.spec import Array, Fixed
 from env.tasks import reward
 from env.tasks.base import StepOutcome, choose
 from env.tasks.clip_task import ClipTask
-from env.tasks.training_aids import AidSettings, TrainingAids
+from env.tasks.training_aids import AidSettings, TrainingAids, shape
 
 
 class ImitateSettings(AidSettings):
@@ -70,5 +70,6 @@ class Imitate(ClipTask):
         metrics = {f"reward_{name}": values for name, values in terms.items()}
         metrics["joint_error_cm"] = 100 * errors.joints
         if self.aids:
-            rewards, failed = self.aids.shape(rewards, errors), self.aids.terminate(failed, errors)
+            rewards = shape(self.settings, rewards, errors)
+            failed = self.aids.terminate(failed, errors)
         return StepOutcome(rewards, failed, metrics)

@@ -43,6 +43,11 @@ class AidSettings(TaskSettings):
     early started. Above 0, the others also favour the start of a clip that does not loop."""
 
 
+def shape(settings: AidSettings, rewards: Array, errors: Errors) -> Array:
+    balanced = rewards * (1 - settings.balance_weight * (1 - errors.balance()))
+    return balanced / (1 + settings.balance_weight * settings.limb_weight * errors.limb**2)
+
+
 class TrainingAids:
     def __init__(self, settings: AidSettings, reference: Reference) -> None:
         self._settings, self._reference, self._motions = settings, reference, reference.motions
@@ -66,11 +71,6 @@ class TrainingAids:
         for index in np.flatnonzero(rng.random(len(times)) < share) if self.failures else ():
             clip_ids[index], times[index] = self._before_a_failure(rng)
         return times
-
-    def shape(self, rewards: Array, errors: Errors) -> Array:
-        settings = self._settings
-        balanced = rewards * (1 - settings.balance_weight * (1 - errors.balance()))
-        return balanced / (1 + settings.balance_weight * settings.limb_weight * errors.limb**2)
 
     def terminate(self, failed: Array, errors: Errors) -> Array:
         """(envs,) the `failed` and those that have strayed. Takes note of where they did."""

@@ -24,8 +24,7 @@ def measure(setup: Setup) -> None:
     if world.rank == 0:
         has_gpu = job.usable_gpus(setup.run.model_copy(update={"inference": "server"}))
         local = LocalInference(setup.model.to("cuda" if has_gpu else "cpu"))
-        largest = max(_BATCH_SIZES)
-        server = InferenceServer(world, [1], local, PhaseTimer(), largest, largest, 0.0)
+        server = InferenceServer(world, [1], local, PhaseTimer(), max(_BATCH_SIZES), 0.0)
         server.collect(Directive(Order.ITERATE, Stage.TRAIN, Exploration(1, 1, 1)))
         return
     world.receive(0)

@@ -48,6 +48,11 @@ def run(config: Config) -> Outcome:
         )
         if value is not None
     ]
+    if errors := result.reward_errors:
+        lines.append(
+            f"{'reward_errors':23}five steps ahead: the model's {errors['model']:.4f}, "
+            f"assuming no change {errors['no_change']:.4f}"
+        )
     if result.departures:
         lines.append(f"{'departures':23}{' '.join(result.departures)}: not the score's own rules")
     if own := result.own_rules:

@@ -64,7 +64,8 @@ def _export_policy(config: Config, out: Path) -> Outcome:
     from env.formats.files import write_file
     from kinemimic.config.policies import fit_policy
     from kinemimic.policy.onnx_metadata import write_metadata
-    from learning.models.onnx_writer import to_onnx
+    from learning.models.onnx_writer import to_onnx, world_model_to_onnx
+    from learning.networks.world_model import WorldModel
 
     policy = fit_policy(config)
     if policy.model is None:
@@ -72,7 +73,15 @@ def _export_policy(config: Config, out: Path) -> Outcome:
     write_file(out, to_onnx(policy.model, write_metadata(policy.scene, policy.action_size)))
     sizes = {"observation_size": policy.observation_size, "action_size": policy.action_size}
     text = f"Wrote {out}: {policy.observation_size} observations, {policy.action_size} actions"
-    return Outcome(text, {"out": str(out), **sizes})
+    parts = world_model_to_onnx(WorldModel(policy.model)) if policy.has_dynamics else {}
+    paths = {name: out.with_stem(f"{out.stem}_{name}") for name in parts}
+    for name, path in paths.items():
+        write_file(path, parts[name])
+        text += f"\nWrote {path}: its {name} network"
+    if config.values.get("planning"):
+        log.warning("%s acts without planning; plan with the three networks beside it", out)
+    networks = {"networks": {name: str(path) for name, path in paths.items()}} if paths else {}
+    return Outcome(text, {"out": str(out), **sizes, **networks})
 
 
 def _export_simulation(config: Config, out: Path, settings: ExportSettings) -> Outcome:

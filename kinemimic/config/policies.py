@@ -8,6 +8,7 @@ from env import clip_checks
 from env.scene import Scene
 from env.spec import InputError, log
 from kinemimic.config import keys, scenes
+from kinemimic.config.settings import PlanningSettings
 from kinemimic.config.values import Config
 from kinemimic.policy.loader import Kind, open_policy
 from kinemimic.policy.policy import Policy, compare_characters, find_misfits
@@ -45,6 +46,8 @@ def fit_policy(config: Config, path: Path | None = None) -> Policy:
         for problem in clip_checks.check_clip(scene.character, clip):
             if problem.fatal:  # it may still be watched
                 log.warning("%s: %s", clip.name, problem.message)
+    if config.build(PlanningSettings).planning:
+        policy = policy.planning()
     return replace(policy, scene=scene, given_keys=frozenset(config.values))
 
 

@@ -17,7 +17,13 @@ from env.tasks.base import choose
 from kinemimic.config import keys, policies, scenes
 from kinemimic.config.agent_file import is_deepmimics, load_agent
 from kinemimic.config.resources import PRESETS
-from kinemimic.config.settings import BUDGET_KEYS, AgentFileSettings, FileSettings, SeedSettings
+from kinemimic.config.settings import (
+    BUDGET_KEYS,
+    AgentFileSettings,
+    FileSettings,
+    PlanningSettings,
+    SeedSettings,
+)
 from kinemimic.config.values import Config
 from kinemimic.logs.writer import require_tensorboard
 from kinemimic.policy.policy import Policy, find_misfits
@@ -92,6 +98,11 @@ def make_setup(
         model.inherit(start.model)
     elif options.weight_init == "xavier":
         initialize_as_deepmimic(model, agent.critic_loss_scale, seed)
+    planning = config.build(PlanningSettings, defaults)
+    if planning.planning and not model.architecture.has_dynamics:
+        raise InputError(
+            "--planning needs a learned model: --agent_files data/agents/world_model.yaml"
+        )
     teacher = None
     if options.teacher_file:
         path = config.find("teacher_file", options.teacher_file)
@@ -103,7 +114,7 @@ def make_setup(
     )
 
     files = config.build(FileSettings, defaults), config.build(AgentFileSettings, defaults)
-    groups = *files, options, run, agent, scene.physics, scene.episode, scene.task
+    groups = *files, planning, options, run, agent, scene.physics, scene.episode, scene.task
     record: dict[str, Any] = {"rand_seed": seed}
     for group in groups:
         record |= group.model_dump(mode="json")
@@ -117,7 +128,18 @@ def make_setup(
         fixed = {key: record[key] for key, field in fields if "fixed" in field.metadata}
         _refuse_changes(fixed, scene, stored, known)
     return Setup(
-        scene, spec, model, bool(start), pretrain_engine, agent, run, options, seed, record, teacher
+        scene,
+        spec,
+        model,
+        bool(start),
+        pretrain_engine,
+        agent,
+        run,
+        options,
+        seed,
+        record,
+        teacher,
+        planning.planning,
     )
 
 

@@ -41,7 +41,7 @@ class AgentFileSettings(Settings):
     """Agent file (for training; a policy brings its own layouts)"""
 
     agent_files: str = "data/agents/ppo.yaml"
-    """The agent's settings: our YAML, or DeepMimic's JSON. In AMP's scenes the default is
+    """The agent's settings: our YAML, or DeepMimic's JSON. In AMP's tasks the default is
     data/agents/amp.yaml."""
 
 
@@ -58,6 +58,14 @@ class DeepMimicSettings(Settings):
     """The only kind of controller: actions are PD targets."""
     kin_ctrl: str = "motion"
     """motion or clips. Either way, --motion_file is read as what it holds."""
+
+
+class PlanningSettings(Settings):
+    """Planning"""
+
+    planning: bool = False
+    """Look ahead through the policy's learned model before each action. Only
+    data/agents/world_model.yaml learns one. In train, the tests plan."""
 
 
 class SeedSettings(Settings):
@@ -80,6 +88,7 @@ SCENE_GROUPS: tuple[type[Settings], ...] = (
     AgentFileSettings,
     DeepMimicSettings,
     SeedSettings,
+    PlanningSettings,
     PhysicsSettings,
     EpisodeSettings,
     TaskSettings,

@@ -11,11 +11,12 @@ from env.scene import Scene
 from env.spec import Array
 from env.tasks import make_task
 from kinemimic.evaluation import score_rules
+from kinemimic.evaluation.foresight import reward_errors
 from kinemimic.policy.policy import Policy
 from learning.inference import Inference, ModelName, Reply
 from learning.score import Score, play_episodes
 
-_EPISODES_AT_ONCE = 64
+_EPISODES_AT_ONCE, _FORESIGHT_EPISODES = 64, 8
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Evaluation:
     joint_error_cm: float  # mean over joints and steps played, relative to the root
     reward_terms: dict[str, float]  # each in [0, 1]; means over the steps played
     engine: str
-    # AMP's scenes give these in place of the joint error and the reward's terms.
+    # AMP's tasks give these in place of the joint error and the reward's terms.
     time_warped_error_cm: float | None = None  # mean over joints and steps played
     heading_error_degrees: float | None = None  # of the centre of mass's travel; mean over steps
     targets_reached: float | None = None  # share of those whose time ran out, or that saw a fall
@@ -34,6 +35,8 @@ class Evaluation:
     departures: list[str] = field(default_factory=list)  # of this score, by the keys given
     # Where the policy stores other rules: their `departures`, and its two scores under them.
     own_rules: dict[str, Any] | None = None
+    # Of a policy with learned dynamics: its `model`'s error five steps ahead, and `no_change`'s.
+    reward_errors: dict[str, float] | None = None
 
 
 class _Untrained(Inference):
@@ -81,4 +84,7 @@ def evaluate(policy: Policy, episodes: int, seed: int) -> Evaluation:
         play(scene, _Untrained(scene)).normalized_return,
         departures,
         own_rules,
+        reward_errors(replace(policy, scene=scene), min(episodes, _FORESIGHT_EPISODES), seed)
+        if policy.has_dynamics
+        else None,
     )

@@ -1,6 +1,8 @@
 """A policy, and whether it fits a scene."""
 
-from dataclasses import dataclass, field
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from env.spec import Array, InputError
 from env.tasks import make_task
 from learning.inference import Inference, LocalInference
 from learning.networks.model import Model
+from learning.planning import Planner
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,19 @@ class Policy:
     def new_hidden(self, count: int = 1) -> Array:
         """(count, recurrent size) zeros. Zero an environment's row again when you reset it."""
         return self.inference.blank(count)
+
+    @property
+    def has_dynamics(self) -> bool:
+        return self.model is not None and self.model.architecture.has_dynamics
+
+    def planning(self) -> Policy:
+        """The same, but looking ahead before it acts."""
+        if not (self.model and self.has_dynamics):
+            raise InputError(
+                f"--planning: {self.path} has no learned model; train with --agent_files "
+                "data/agents/world_model.yaml, and give the .pt policy that it makes"
+            )
+        return replace(self, inference=Planner(self.inference, self.model.architecture))
 
 
 def from_model(path: Path, scene: Scene, model: Model, /, **training: Any) -> Policy:

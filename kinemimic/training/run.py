@@ -90,7 +90,8 @@ def _announce(
 ) -> None:
     run, engine = setup.run, setup.scene.physics.engine
     log.info(
-        "Training %s on %s: %d rank%s, %s inference, %s parameter server, device %s%s, seed %d",
+        "Training %s, judged on %s: %d rank%s, %s inference, %s parameter server, "
+        "device %s%s, seed %d",
         ", ".join(clip.name for clip in setup.scene.clips[:5]),
         engine,
         ranks,

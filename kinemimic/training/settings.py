@@ -11,8 +11,8 @@ class TrainSettings(Settings):
     """Training"""
 
     pretrain_engine: Literal["auto", "none", "simd", "mujoco", "pybullet"] = "auto"
-    """The engine of the run's first part. auto: simd or, for a character that it cannot represent,
-    mujoco where that is installed."""
+    """The engine that trains, until the judge's score lags. auto: simd or, for a character that it
+    cannot represent, mujoco where that is installed. none: the judge."""
     teacher_file: str | None = None
     """AMP: a tracking policy, whose actions the new policy copies in the PRETRAIN stage."""
     teacher_iterations: int = Field(40, ge=1)

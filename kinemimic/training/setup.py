@@ -40,6 +40,7 @@ class Setup:
     seed: int
     config: dict[str, Any]  # every resolved setting
     teacher: Policy | None = None
+    plans: bool = False
 
     def make_env(self, purpose: Purpose, num_envs: int) -> CharacterEnv:
         scene = self.scene
@@ -74,4 +75,5 @@ class Setup:
             self.engines,
             keeps_offset_scale=self.is_warm_start,
             has_teacher=self.teacher is not None,
+            plans=self.plans,
         )

@@ -23,7 +23,7 @@ _TURN_RATE = 0.6  # rad/s, at which the reference turns toward a goal
 def load_teacher(path: Path, scene: Scene) -> Policy:
     """Refuses a teacher whose actions a policy in `scene` could not copy."""
     if not issubclass(TASKS[scene.task.name], Style):
-        raise InputError("--teacher_file is for AMP's scenes; here, start from --model_files")
+        raise InputError("--teacher_file is for AMP's tasks; here, start from --model_files")
     if scene.task.action_layout not in ("absolute", "deepmimic"):
         raise InputError("--teacher_file needs --action_layout absolute or deepmimic")
     teacher = open_policy(path)

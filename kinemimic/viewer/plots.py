@@ -1,4 +1,4 @@
-"""Live plots of the reward, its terms and the critic's value."""
+"""Live plots of the reward, its terms, and what the policy expects."""
 
 from collections import deque
 from itertools import cycle
@@ -14,11 +14,11 @@ _COLORS = ("#222222", "#4285d6", "#e8892b", "#2f9e6b", "#c9463d", "#8d62c9", "#8
 
 
 class Plots:
-    """Built from the first readings, so that they show whatever terms the task has."""
+    """Built from the readings, so that they show whatever the task and the policy give."""
 
     def __init__(self, gui: viser.GuiApi) -> None:
         self._gui, self._folder = gui, gui.add_folder("Plots")
-        self._plots: list[tuple[list[str], viser.GuiUplotHandle]] = []
+        self._plots: dict[str, tuple[list[str], viser.GuiUplotHandle]] = {}  # by title
         self._history: deque[tuple[float, dict[str, float]]] = deque()
         self._clock, self._is_stale = 0.0, False
 
@@ -37,13 +37,19 @@ class Plots:
             return
         self._is_stale = False
         now, latest = self._history[-1]
-        if not self._plots:
-            self._add_plot("Reward and its terms", [name for name in latest if name != "value"])
-            if "value" in latest:
-                self._add_plot("Critic's value", ["value"])
+        terms = [name for name in latest if name not in ("value", "real", "predicted")]
+        for title, names in (
+            ("Reward and its terms", terms),
+            ("Critic's value", ["value"]),
+            ("Training's reward, five steps ahead", ["real", "predicted"]),
+        ):
+            if title not in self._plots and names[-1] in latest:
+                self._add_plot(title, names)
         times = np.array([time - now for time, _ in self._history])
-        for names, plot in self._plots:
-            columns = (np.array([row[name] for _, row in self._history]) for name in names)
+        for names, plot in self._plots.values():
+            columns = (
+                np.array([row.get(name, np.nan) for _, row in self._history]) for name in names
+            )
             plot.data = (times, *columns)
 
     def _add_plot(self, title: str, names: list[str]) -> None:
@@ -64,4 +70,4 @@ class Plots:
                 legend=uplot.Legend(show=len(names) > 1, live=False),
                 height=200,
             )
-        self._plots.append((names, plot))
+        self._plots[title] = names, plot

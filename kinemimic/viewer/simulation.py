@@ -10,6 +10,7 @@ from env.character_env import CharacterEnv
 from env.spec import Array, Done, InputError
 from env.tasks.imitate import Imitate
 from env.tasks.steering import Steering
+from kinemimic.evaluation.foresight import Foresight, training_rewards
 from kinemimic.policy.policy import Policy
 from kinemimic.viewer.playback import Frame, Playback
 from learning.agent import Agent
@@ -41,7 +42,7 @@ class Simulation(Playback):
     def reset(self) -> None:
         self.env.engine.remove_box()
         self._observations = self.env.reset(start_time=0.0)
-        self._hidden = self.policy.new_hidden()
+        self._hidden, self._foresight = self.policy.new_hidden(), Foresight()
         self._steps, self._episodes = 0, self._episodes + 1
         self._last_step = np.inf  # of this episode
         self._push, self._push_seconds = (0, np.zeros(3)), -np.inf  # body and force; time left
@@ -70,7 +71,11 @@ class Simulation(Playback):
             self._hidden = self.policy.new_hidden()
         reply = inference.infer("policy", self._observations, self._hidden)
         agent = Agent(self._rng, temperature=self.temperature)
-        step = self.env.step(reply.means if self.deterministic else agent.decide(reply).actions)
+        actions = reply.means if self.deterministic else agent.decide(reply).actions
+        expected = None
+        if self.policy.has_dynamics:
+            expected = self._foresight.expect(inference, self._observations, actions)
+        step = self.env.step(actions)
         self._observations, self._hidden = step.observations, reply.hidden
         self._steps += 1
 
@@ -91,6 +96,9 @@ class Simulation(Playback):
         with suppress(InputError):  # another trainer's ONNX file has no critic
             critic = inference.infer("critic", self._observations, self._hidden)
             readings["value"] = float(critic.means[0, 0])
+        if expected is not None:
+            readings["real"] = float(training_rewards(self.env, step)[0])
+            readings["predicted"] = float(expected[0])
         self._earlier, self._latest, self._lead = self._latest, self._snapshot(readings), 0.0
 
     def push(self, body: int, bearing: float, newtons: float) -> None:

@@ -6,6 +6,7 @@ from learning.algorithms.base import Algorithm
 from learning.algorithms.cacla import Cacla
 from learning.algorithms.ppo import Ppo
 from learning.algorithms.reinforce import Reinforce
+from learning.algorithms.world_model import WorldModelAgent
 
 ALGORITHMS: dict[str, type[Algorithm]] = {
     "ppo": Ppo,
@@ -13,4 +14,5 @@ ALGORITHMS: dict[str, type[Algorithm]] = {
     "awr": Awr,
     "cacla": Cacla,
     "reinforce": Reinforce,
+    "world_model": WorldModelAgent,
 }

@@ -7,7 +7,7 @@ states take most of each step, and a take-off or a flight, which decides the ski
 import torch
 from torch import Tensor
 
-from learning.algorithms.base import Optimize, mean_and_deviation
+from learning.algorithms.base import Optimize, moments
 
 _MAX_FEATURES = 128  # bounds the cost of the fit, and of its message, for wide critics
 _RIDGE = 0.01  # per sample
@@ -25,15 +25,14 @@ def scale_by_state(
     inputs = features[:, :_MAX_FEATURES]
     rows = torch.column_stack([inputs, torch.ones_like(advantages), advantages.abs()])
     rows *= counted[:, None]
-    products = torch.as_tensor(optimize.total((rows.T @ rows).cpu().numpy()))
-    gram, moments = products[:-1, :-1], products[:-1, -1]
-    count, total_size = gram[-1, -1].item(), moments[-1].item()  # the last input is 1
-    if not total_size > 0:  # nothing to scale, or NaN, which the server will refuse
-        return advantages
+    products = optimize.total(rows.T @ rows).double()
+    gram, sums = products[:-1, :-1], products[:-1, -1]
+    count, total_size = gram[-1, -1], sums[-1]  # the last input is 1
     mean = total_size / count
-    ridge = _RIDGE * count * torch.eye(len(gram))
-    slopes = torch.linalg.solve(gram + ridge, moments - mean * gram[-1])
-    slopes = slopes.to(inputs)
-    sizes = (mean + slopes[-1] + inputs @ slopes[:-1]).clamp(min=_MIN_SIZE * mean)
-    scaled: Tensor = advantages / sizes
-    return scaled / (mean_and_deviation(scaled[counted], optimize)[1] + 1e-8)
+    ridge = _RIDGE * count * torch.eye(len(gram), device=gram.device)
+    slopes = torch.linalg.solve_ex(gram + ridge, sums - mean * gram[-1]).result.float()
+    sizes = (mean + slopes[-1] + inputs @ slopes[:-1]).clamp(min=_MIN_SIZE * mean.float())
+    scaled = advantages / sizes
+    scaled /= moments(scaled, optimize, counted)[1] + 1e-8
+    # Else there is nothing to scale, or NaN, which the server will refuse.
+    return torch.where(total_size > 0, scaled, advantages)

@@ -1,11 +1,13 @@
 """Adversarial motion priors (Peng, Ma, Abbeel, Levine and Kanazawa, 2021)."""
 
+from typing import cast
+
 import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor
 
-from env.spec import EnvSpec, InputError
+from env.spec import Array, EnvSpec, InputError
 from learning.algorithms.base import Metrics, Optimize
 from learning.algorithms.ppo import Ppo, PpoSettings
 from learning.episodes import Episodes
@@ -38,7 +40,7 @@ class AmpSettings(PpoSettings):
     style_reward_scale: float = Field(1.0, gt=0)
     """The largest style reward."""
     task_reward_share: float = Field(0.5, ge=0, le=1)
-    """The task's share of the reward in a scene that has one; the rest is style."""
+    """The task's share of the reward where there is a goal; the rest is style."""
 
 
 class Amp(Ppo):
@@ -62,10 +64,10 @@ class Amp(Ppo):
         return {"discriminator": Network(widths, settings.discriminator_output_scale)}
 
     def pretrain(self, episodes: Episodes, optimize: Optimize) -> Metrics:
-        return self._reward_style(episodes, optimize) | super().pretrain(episodes, optimize)
+        return {**self._reward_style(episodes, optimize), **super().pretrain(episodes, optimize)}
 
     def update(self, episodes: Episodes, optimize: Optimize) -> Metrics:
-        return self._reward_style(episodes, optimize) | super().update(episodes, optimize)
+        return {**self._reward_style(episodes, optimize), **super().update(episodes, optimize)}
 
     def discriminator_terms(self, expert: Tensor, agent: Tensor) -> Tensor:
         """(4,) sums over (n, style) pairs: the loss, its gradient penalty, and the two hits."""
@@ -104,12 +106,14 @@ class Amp(Ppo):
                 terms = self.discriminator_terms(expert[rows], agent[rows])
                 optimize({"discriminator": terms[0]}, len(rows))
                 sums += terms.detach()
-        metrics = dict(zip(_LOSS_COLUMNS, (sums / max(len(agent), 1)).tolist(), strict=True))
+        metrics = dict(zip(_LOSS_COLUMNS, sums / max(len(agent), 1), strict=True))
 
-        rewards = self.style_rewards(self.tensor(episodes.next_group("style"))).cpu().numpy()
+        rewards = self.style_rewards(self.tensor(episodes.next_group("style")))
         share = self.settings.task_reward_share if self.spec.has_task_reward else 0.0
-        episodes.rewards = share * episodes.rewards + (1 - share) * rewards
+        episodes.rewards = cast(Array, rewards.lerp(self.tensor(episodes.rewards), share))
         if len(rewards):
-            metrics |= {"Disc_Reward_Mean": float(rewards.mean())}
-            metrics |= {"Disc_Reward_Std": float(rewards.std())}
+            metrics |= {
+                "Disc_Reward_Mean": rewards.mean(),
+                "Disc_Reward_Std": rewards.std(correction=0),
+            }
         return metrics

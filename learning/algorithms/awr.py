@@ -3,7 +3,7 @@
 from pydantic import Field
 from torch import Tensor
 
-from learning.algorithms.base import Optimize, mean_and_deviation
+from learning.algorithms.base import Optimize, moments
 from learning.algorithms.off_policy import OffPolicy, OffPolicySettings
 
 _MAX_WEIGHT = 20.0
@@ -22,6 +22,6 @@ class Awr(OffPolicy):
 
     def weights(self, errors: Tensor, optimize: Optimize) -> Tensor:
         advantages = errors.mean(dim=0)
-        mean, deviation = mean_and_deviation(advantages, optimize)
+        mean, deviation = moments(advantages, optimize)
         standardized = (advantages - mean) / (deviation + 1e-8)
         return (standardized / self.settings.awr_temperature).exp().clamp(max=_MAX_WEIGHT)

@@ -1,8 +1,7 @@
 """The interface of an algorithm, and the critic's fitting, which algorithms share."""
 
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
@@ -12,10 +11,11 @@ from torch import Tensor
 from env.spec import Array, EnvSpec, InputError
 from learning.episodes import Episodes
 from learning.memory import PlaybackMemory
+from learning.networks.device import upload
 from learning.networks.model import Model, Network
 from learning.settings import AgentSettings
 
-Metrics = dict[str, float]  # by log column
+Metrics = Mapping[str, float | Tensor]  # by log column; a tensor is read once the update is over
 
 
 class Optimize(Protocol):
@@ -27,14 +27,16 @@ class Optimize(Protocol):
     def __call__(self, losses: dict[str, Tensor], samples: int) -> None:
         """Take one step on `losses`, by parameter group: sums, not means, over `samples`."""
 
-    def total(self, values: Array) -> Array:
-        """`values` summed over the learners that step together."""
+    def total(self, values: Any) -> Any:
+        """An array or a tensor, summed over the learners that step together."""
 
 
 class Algorithm(ABC):
     """Losses only: it owns no optimizer, buffer or loop over the environment."""
 
     Settings: ClassVar[type[AgentSettings]] = AgentSettings  # its keys; subclass it for more
+    # It reads every feature of its episodes through `tensor`, so the memory can live on a GPU.
+    reads_tensors: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -71,7 +73,8 @@ class Algorithm(ABC):
         """Fit the critic. The policy stays still, unless it has a teacher's actions to copy."""
         observations = self.tensor(episodes.observations)
         is_taught = optimize.total(np.array([episodes.taught.any()]))[0] > 0
-        total, metrics = self.tensor(np.zeros(())), {}
+        total = self.tensor(np.zeros(()))
+        metrics: Metrics = {}
         for _ in range(self.settings.epochs):
             returns, _ = self.returns_and_values(episodes, observations)
             for rows in self.minibatches(len(episodes)):
@@ -81,17 +84,15 @@ class Algorithm(ABC):
             if is_taught:
                 metrics = self._copy_teacher(self.memory.sample(len(episodes), self.rng), optimize)
         steps = max(self.settings.epochs * len(episodes), 1)
-        return metrics | {"Critic_Loss": total.item() / steps}
+        return {**metrics, "Critic_Loss": total / steps}
 
-    def tensor(self, values: Array) -> Tensor:
-        """A float32 copy on the model's device."""
-        host = torch.as_tensor(values, dtype=torch.float32)
-        device = self.model.noise.device
-        return host.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else host
+    def tensor(self, values: Array | Tensor) -> Tensor:
+        """In float32, on the model's device."""
+        return upload(values, self.model.noise.device)
 
     def minibatches(self, count: int) -> Iterator[Tensor]:
         """One epoch of shuffled row numbers, in as many parts on every learner."""
-        order = torch.as_tensor(self.rng.permutation(count), device=self.model.noise.device)
+        order = upload(self.rng.permutation(count), self.model.noise.device, torch.int64)
         yield from order.tensor_split(self._minibatches)
 
     def policy_minibatches(
@@ -105,9 +106,10 @@ class Algorithm(ABC):
             for rows in self.minibatches(len(episodes)):
                 yield rows, self.model.mean_actions(take(observations, rows))
             return
-        for segments in self.minibatches(len(episodes.lengths)):
-            packed, sizes = episodes.pack(segments.cpu().numpy())
-            rows = torch.as_tensor(packed, device=observations.device)
+        order = self.rng.permutation(len(episodes.lengths))
+        for segments in np.array_split(order, self._minibatches):
+            packed, sizes = episodes.pack(segments)
+            rows = upload(packed, observations.device, torch.int64)
             batch_sizes = torch.as_tensor(sizes) if len(sizes) else None
             yield rows, self.model.act(observations[rows], batch_sizes)[0]
 
@@ -118,13 +120,9 @@ class Algorithm(ABC):
         values = self.model.values(observations).clamp(0, 1)
         final_values = self.model.values(self.tensor(episodes.final_observations)).clamp(0, 1)
         returns = episodes.returns(
-            values.cpu().numpy(),
-            final_values.cpu().numpy(),
-            settings.discount,
-            settings.td_lambda,
-            settings.success_value,
+            values, final_values, settings.discount, settings.td_lambda, settings.success_value
         )
-        return self.tensor(returns), values
+        return returns, values
 
     def critic_loss(self, observations: Tensor, returns: Tensor) -> Tensor:
         if self.settings.is_discounted:
@@ -148,7 +146,7 @@ class Algorithm(ABC):
             loss = 0.5 * ((means - actions[rows]) * self.model.action_norm.scale).square().sum()
             optimize({"actor": loss}, len(rows))
             total += loss.detach()
-        return {"Actor_Loss": total.item() / max(len(replay), 1)}
+        return {"Actor_Loss": total / max(len(replay), 1)}
 
 
 def take(matrix: Tensor, rows: Tensor) -> Tensor:
@@ -156,10 +154,18 @@ def take(matrix: Tensor, rows: Tensor) -> Tensor:
     return matrix.index_select(0, rows)
 
 
+def moments(values: Tensor, optimize: Optimize, counted: Tensor | None = None) -> Tensor:
+    """(2,) the mean and deviation of `values`, or of those that are `counted` (1, not 0), on all
+    the learners that step together."""
+    weights = torch.ones_like(values) if counted is None else counted
+    powers = torch.stack([torch.ones_like(values), values, values]).double()
+    powers[2] *= powers[1]
+    count, total, squares = optimize.total(powers @ weights.double())
+    mean, square = total / count.clamp(min=1), squares / count.clamp(min=1)
+    return torch.stack([mean, (square - mean**2).clamp(min=0).sqrt()]).float()
+
+
 def mean_and_deviation(values: Tensor, optimize: Optimize) -> tuple[float, float]:
-    """Of `values` on all the learners that step together."""
-    wide = values.double()
-    own = np.array([len(wide), wide.sum().item(), wide.square().sum().item()])
-    count, total, squares = optimize.total(own)
-    mean = total / max(count, 1)
-    return float(mean), math.sqrt(max(squares / max(count, 1) - mean**2, 0.0))
+    """Their `moments` as plain numbers, for which a GPU must be waited for."""
+    mean, deviation = moments(values, optimize).tolist()
+    return mean, deviation

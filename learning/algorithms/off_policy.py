@@ -3,7 +3,7 @@
 import copy
 from abc import abstractmethod
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ from pydantic import Field
 from torch import Tensor
 
 from env.spec import Fixed
-from learning.algorithms.base import Algorithm, Metrics, Optimize, mean_and_deviation
+from learning.algorithms.base import Algorithm, Metrics, Optimize, moments
 from learning.episodes import Episodes
 from learning.networks.model import Model
 from learning.settings import AgentSettings
@@ -38,8 +38,9 @@ class OffPolicy(Algorithm):
 
     Settings = OffPolicySettings
     settings: OffPolicySettings
+    reads_tensors = True
     _iterations = 0
-    _average_reward: float | None = None
+    _average_reward: Any = None
 
     @abstractmethod
     def weights(self, errors: Tensor, optimize: Optimize) -> Tensor:
@@ -66,21 +67,21 @@ class OffPolicy(Algorithm):
         if not is_average:
             values, final_values = values.clamp(0, 1), final_values.clamp(0, 1)
         returns = episodes.returns(
-            values.mean(dim=0).cpu().numpy(),
-            final_values.cpu().numpy(),
+            values.mean(dim=0),
+            final_values,
             settings.discount,
             settings.td_lambda,
             settings.success_value,
             self._follow_average(episodes) if is_average else None,
         )
-        return self.tensor(returns), values
+        return returns, values
 
     def _learn(self, replay: Episodes, optimize: Optimize) -> Metrics:
         observations, actions = self.tensor(replay.observations), self.tensor(replay.actions)
         temperatures = self.tensor(replay.temperatures)
         returns, values = self.returns_and_values(replay, observations)
         weights = self.weights(returns - values, optimize) * self.tensor(replay.exploring)
-        weights /= max(mean_and_deviation(weights, optimize)[0], 1e-6)
+        weights /= moments(weights, optimize)[0].clamp(min=1e-6)
         sums = self.tensor(np.zeros(2))
         for rows, means in self.policy_minibatches(replay, observations):
             likelihoods = self.model.log_probabilities(means, actions[rows], temperatures[rows])
@@ -88,8 +89,8 @@ class OffPolicy(Algorithm):
             critic_loss = self.critic_loss(observations[rows], returns[rows])
             optimize({"actor": actor_loss, "critic": critic_loss}, len(rows))
             sums += torch.stack([actor_loss, critic_loss]).detach()
-        losses = (sums / max(len(replay), 1)).tolist()
-        mean, deviation = mean_and_deviation(returns - values.mean(dim=0), optimize)
+        losses = sums / max(len(replay), 1)
+        mean, deviation = moments(returns - values.mean(dim=0), optimize)
         names = "Actor_Loss", "Critic_Loss", "Adv_Mean", "Adv_Std"
         return dict(zip(names, (*losses, mean, deviation), strict=True))
 
@@ -100,9 +101,9 @@ class OffPolicy(Algorithm):
     def _refresh(self) -> None:
         self._frozen.load_state_dict(self.model.state_dict())
 
-    def _follow_average(self, episodes: Episodes) -> float:
+    def _follow_average(self, episodes: Episodes) -> Any:
         if len(episodes):
             mean = episodes.average_reward(self.settings.discount, self.settings.success_value)
             before = mean if self._average_reward is None else self._average_reward
             self._average_reward = before + _AVERAGE_REWARD_STEP * (mean - before)
-        return self._average_reward or 0.0
+        return 0.0 if self._average_reward is None else self._average_reward

@@ -1,12 +1,14 @@
 """Proximal policy optimization."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor
 
 from learning.algorithms.advantage_scaling import scale_by_state
-from learning.algorithms.base import Algorithm, Metrics, Optimize, mean_and_deviation, take
+from learning.algorithms.base import Algorithm, Metrics, Optimize, moments, take
 from learning.episodes import Episodes
 from learning.settings import AgentSettings
 
@@ -19,7 +21,7 @@ class PpoSettings(AgentSettings):
     advantage_clip: float = Field(4.0, gt=0)
     """Bound on standardized advantages."""
     level_advantages: bool = True
-    """Divide each advantage by the size that is usual in its state."""
+    """Advantage scaling: divide each by the size that is usual in its state."""
 
 
 class Ppo(Algorithm):
@@ -27,6 +29,7 @@ class Ppo(Algorithm):
 
     Settings = PpoSettings
     settings: PpoSettings
+    reads_tensors = True
 
     def update(self, episodes: Episodes, optimize: Optimize) -> Metrics:
         settings, model = self.settings, self.model
@@ -37,13 +40,11 @@ class Ppo(Algorithm):
         with model.critic_features() as features:
             returns, values = self.returns_and_values(episodes, observations)
         errors = returns - values
-        mean, deviation = mean_and_deviation(errors[exploring > 0], optimize)
+        mean, deviation = moments(errors, optimize, exploring)
         bounds = -settings.advantage_clip, settings.advantage_clip
         advantages = ((errors - mean) / (deviation + 1e-8)).clamp(*bounds)
         if settings.level_advantages:
-            advantages = scale_by_state(advantages, features[0], exploring > 0, optimize).clamp(
-                *bounds
-            )
+            advantages = scale_by_state(advantages, features[0], exploring, optimize).clamp(*bounds)
         # Losses are averaged over all steps; this makes the actor's a mean over exploring ones.
         weights = exploring / exploring.mean().clamp(min=1e-6)
 
@@ -57,8 +58,10 @@ class Ppo(Algorithm):
                 ratios = log_ratios.exp()
                 losses = clipped_surrogate(ratios, advantages[rows], settings.ratio_clip)
                 shares = weights[rows]
-                actor_loss = shares @ (losses + self.action_penalties(means))
-                critic_loss = self.critic_loss(take(observations, rows), returns[rows])
+                seen = take(observations, rows)
+                more = self.auxiliary_losses(seen, deviation)
+                actor_loss = shares @ (losses + self.action_penalties(means)) + more[0]
+                critic_loss = self.critic_loss(seen, returns[rows]) + more[1]
                 optimize({"actor": actor_loss, "critic": critic_loss}, len(rows))
                 with torch.no_grad():
                     clipped = (shares * ((ratios - 1).abs() > settings.ratio_clip)).sum()
@@ -66,12 +69,16 @@ class Ppo(Algorithm):
                     sums += torch.stack([actor_loss, critic_loss, clipped, kl])
 
         names = "Actor_Loss", "Critic_Loss", "Clip_Frac", "KL"
-        spread = mean_and_deviation(returns, optimize)[1]
-        return dict(zip(names, (sums / max(len(episodes), 1)).tolist(), strict=True)) | {
+        spread = moments(returns, optimize)[1]
+        return dict(zip(names, sums / max(len(episodes), 1), strict=True)) | {
             "Adv_Mean": mean,
             "Adv_Std": deviation,
             "Explained_Variance": 1 - (deviation / (spread + 1e-8)) ** 2,
         }
+
+    def auxiliary_losses(self, observations: Tensor, spread: Tensor) -> Sequence[Tensor | float]:
+        """A subclass's, for the actor and the critic. Advantages are in units of `spread`."""
+        return 0.0, 0.0
 
 
 def clipped_surrogate(ratios: Tensor, advantages: Tensor, clip: float) -> Tensor:

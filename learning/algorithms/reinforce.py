@@ -1,17 +1,19 @@
 """REINFORCE with a baseline: the shortest algorithm, and the one to copy."""
 
-from learning.algorithms.base import Algorithm, Metrics, Optimize, mean_and_deviation
+from learning.algorithms.base import Algorithm, Metrics, Optimize, moments
 from learning.episodes import Episodes
 
 
 class Reinforce(Algorithm):
     """Makes each action more likely by how much its return beat the critic's value."""
 
+    reads_tensors = True
+
     def update(self, episodes: Episodes, optimize: Optimize) -> Metrics:
         observations, actions = self.tensor(episodes.observations), self.tensor(episodes.actions)
         temperatures = self.tensor(episodes.temperatures)
         returns, values = self.returns_and_values(episodes, observations)
-        mean, deviation = mean_and_deviation(returns - values, optimize)
+        mean, deviation = moments(returns - values, optimize)
         advantages = (returns - values - mean) / (deviation + 1e-8)
         advantages *= self.tensor(episodes.exploring)  # a mean action says nothing of its rivals
 

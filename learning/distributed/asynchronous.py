@@ -3,9 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-import torch
-
 from env.spec import Array
 from learning.distributed.transport import MpiGroup, Tag, wait_until
 from learning.learner import Link
@@ -57,6 +54,8 @@ def serve(
     """Answer each message in turn, until all `learners` have unregistered."""
     sending: dict[int, tuple[Any, Array]] = {}  # by learner; a slow one must not hold up the loop
 
+    inbox = trainer.server.gradient
+
     def send_weights(learner: int) -> None:
         if learner in sending:
             world.wait(sending[learner][0])  # done, since the learner has spoken again
@@ -65,12 +64,12 @@ def serve(
 
     while learners:
         with timer("wait"):
-            learner, tag, size = wait_until(world.poll)
+            learner, tag, _ = wait_until(world.poll)
         if tag is Tag.GRADIENT:
             with timer("update"):
-                gradient = np.empty(size // 4, np.float32)
-                world.wait(world.irecv(gradient, learner, tag))
-                trainer.server.push(learner, torch.from_numpy(gradient))
+                world.wait(world.irecv(inbox.host, learner, tag))
+                inbox.upload()
+                trainer.server.push(learner, inbox)
                 send_weights(learner)
             continue
         message = world.receive(learner)

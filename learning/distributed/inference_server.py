@@ -1,11 +1,12 @@
-"""Batched inference for actors on other ranks.
+"""Batched inference for actors on other ranks. Each network has a batch of its own.
 
-A request is float32: the model's number, then a row per observation, which ends with its recurrent
-state. A reply is the weights' version (an int64 in two slots), the deviations, then a row per
-observation: its means and its next state.
+A request is float32: the network's number, then its rows, each ending with any recurrent state. A
+reply is the weights' version (an int64 in two slots), the deviations, then its rows likewise. Its
+tag tells the network, since the answers of two networks may overtake one another.
 """
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, get_args
@@ -16,7 +17,7 @@ import torch
 from env.spec import Array, log
 from learning.actor import Actor
 from learning.distributed.transport import MpiGroup, Tag, wait_until
-from learning.inference import Inference, LocalInference, ModelName, Reply
+from learning.inference import WITH_ACTIONS, Inference, LocalInference, ModelName, Reply, row_widths
 from learning.memory import Segments
 from learning.messages import Directive, Order, Tally
 from learning.networks.model import Architecture
@@ -32,7 +33,7 @@ class RemoteInference(Inference):
     """An actor's end of the server."""
 
     def __init__(self, world: MpiGroup, server: int, architecture: Architecture) -> None:
-        self._world, self._server, self._actions = world, server, architecture.action_size
+        self._world, self._server, self._shape = world, server, architecture
         self.recurrent_size = architecture.recurrent_size
 
     def infer(self, model: ModelName, observations: Array, hidden: Array | None = None) -> Reply:
@@ -41,17 +42,19 @@ class RemoteInference(Inference):
     def submit(
         self, model: ModelName, observations: Array, hidden: Array | None = None
     ) -> Callable[[], Reply]:
-        world, outputs = self._world, self._actions if model == "policy" else 1
+        world, number = self._world, _MODELS.index(model)
+        outputs = row_widths(self._shape, model)[1]
+        head = 2 + (self._shape.action_size if model in WITH_ACTIONS else 1)
         inputs = self._inputs(observations, hidden).astype(np.float32)
-        request = np.append(np.float32(_MODELS.index(model)), inputs)
-        answer = np.empty(2 + outputs + len(inputs) * (outputs + self.recurrent_size), np.float32)
-        receiving = world.irecv(answer, self._server, Tag.INFERRED)
+        request = np.append(np.float32(number), inputs)
+        answer = np.empty(head + len(inputs) * (outputs + self.recurrent_size), np.float32)
+        receiving = world.irecv(answer, self._server, Tag.INFERRED + number)
         sending = world.isend(request, self._server, Tag.INFER)
 
         def collect() -> Reply:
             world.wait(sending)
             world.wait(receiving)
-            version, deviations, rows = np.split(answer, [2, 2 + outputs])
+            version, deviations, rows = np.split(answer, [2, head])
             means, states = np.hsplit(rows.reshape(len(inputs), -1), [outputs])
             return Reply(means, deviations, int(version.view(np.int64)[0]), states)
 
@@ -81,10 +84,32 @@ class _Request:
     arrived: float
 
 
+class _Batch:
+    """The requests that wait for one network."""
+
+    def __init__(self, width: int, is_pinned: bool) -> None:
+        self.waiting: list[_Request] = []
+        self._rows, self._is_pinned = np.empty((0, width), np.float32), is_pinned
+
+    @property
+    def rows(self) -> Array:
+        return self._rows[: self.waiting[-1].rows.stop if self.waiting else 0]
+
+    def add(self, actor: int, numbers: Array, arrived: float) -> None:
+        kept, width = self.rows, self._rows.shape[1]
+        place = slice(len(kept), len(kept) + len(numbers) // width)
+        if place.stop > len(self._rows):
+            self._rows = torch.empty((2 * place.stop, width), pin_memory=self._is_pinned).numpy()
+            self._rows[: len(kept)] = kept
+        self._rows[place] = numbers.reshape(-1, width)
+        self.waiting.append(_Request(actor, place, arrived))
+
+
 class InferenceServer:
     """A learner's `Actors`: sets its actor ranks to work, and answers them until they deliver.
 
-    The learner changes the weights from the same thread, so never within a batch.
+    The learner changes all the networks' weights at once and from the same thread, so never within
+    a batch.
     """
 
     def __init__(
@@ -94,30 +119,23 @@ class InferenceServer:
         inference: LocalInference,
         timer: PhaseTimer,
         full_rows: int,
-        largest_request: int,
         deadline: float,
     ) -> None:
         self._world, self._actors, self._inference, self._timer = world, actors, inference, timer
         self._full_rows, self._deadline = full_rows, deadline
-        self._width = inference.model.architecture.observation_size + inference.recurrent_size
-        self._on_gpu = inference.model.noise.is_cuda
-        rows = full_rows + largest_request  # the last request may overfill it
-        self._batch = torch.empty((rows, self._width), pin_memory=self._on_gpu).numpy()
-        self._inbox = np.empty(1 + largest_request * self._width, np.float32)
-        self._model: ModelName = "policy"
-        self._waiting: list[_Request] = []
+        self._on_gpu, shape = inference.model.noise.is_cuda, inference.model.architecture
+        self._batches = {
+            model: _Batch(row_widths(shape, model)[0] + shape.recurrent_size, self._on_gpu)
+            for model in _MODELS
+        }
         self._replies: list[tuple[Any, Array]] = []  # still being sent
-        self._sums = dict.fromkeys(("batches", "fill", "requests", "latency", "busy"), 0.0)
+        self._sums: dict[str, float] = defaultdict(float)
         self._warned_at = time.perf_counter()
 
     def collect(self, directive: Directive) -> tuple[list[Segments], Tally]:
-        self._sums = dict.fromkeys(self._sums, 0.0)
-        started = time.perf_counter()
         results, tally = self._serve(directive)
-        self._sums["serving"] = time.perf_counter() - started
         self._warn_if_underused()
-        served = Tally({f"inference_{name}": total for name, total in self._sums.items()})
-        return [segments for result in results for segments in result], tally + served
+        return [segments for result in results for segments in result], tally
 
     def test(self, directive: Directive) -> tuple[Score, Tally]:
         results, tally = self._serve(directive)
@@ -128,13 +146,14 @@ class InferenceServer:
             self._world.send(None, actor)
 
     def _serve(self, directive: Directive) -> tuple[list[Any], Tally]:
-        world = self._world
+        world, started = self._world, time.perf_counter()
+        self._sums.clear()
         for actor in self._actors:
             world.send(directive, actor)
         delivered: dict[int, tuple[Any, Tally]] = {}
         while len(delivered) < len(self._actors):
             with self._timer("wait"):
-                message = wait_until(lambda: world.poll() or self._is_due(len(delivered)) or None)
+                message = wait_until(lambda: world.poll() or self._due(len(delivered)) or None)
             if isinstance(message, tuple):
                 actor, tag, size = message
                 if tag is Tag.INFER:
@@ -142,53 +161,52 @@ class InferenceServer:
                 else:
                     with self._timer("batch"):
                         delivered[actor] = world.receive(actor)
-            if self._is_due(len(delivered)):
-                self._run_batch()
+            for model in self._due(len(delivered)):
+                self._run_batch(model)
         while self._replies:
             world.wait(self._replies.pop()[0])
         results, tallies = zip(*(delivered[actor] for actor in self._actors), strict=True)
-        return list(results), sum(tallies, Tally())
+        self._sums["serving"] = time.perf_counter() - started
+        served = Tally({f"inference_{name}": total for name, total in self._sums.items()})
+        return list(results), sum(tallies, served)
 
-    def _is_due(self, finished_actors: int) -> bool:
-        """Whether the batch is full, every live actor waits, or the deadline has passed."""
-        waiting = self._waiting
-        return bool(waiting) and (
-            waiting[-1].rows.stop >= self._full_rows
-            or len({request.actor for request in waiting}) >= len(self._actors) - finished_actors
-            or time.perf_counter() - waiting[0].arrived >= self._deadline
-        )
+    def _due(self, finished_actors: int) -> list[ModelName]:
+        """Each batch that is full or past its deadline; all, once every live actor waits."""
+        batches = {model: batch for model, batch in self._batches.items() if batch.waiting}
+        actors = {request.actor for batch in batches.values() for request in batch.waiting}
+        return [
+            model
+            for model, batch in batches.items()
+            if len(actors) >= len(self._actors) - finished_actors
+            or len(batch.rows) >= self._full_rows
+            or time.perf_counter() - batch.waiting[0].arrived >= self._deadline
+        ]
 
     def _accept(self, actor: int, size: int) -> None:
-        arrived, request = time.perf_counter(), self._inbox[:size]
+        arrived, request = time.perf_counter(), np.empty(size, np.float32)
         with self._timer("wait"):
             self._world.wait(self._world.irecv(request, actor, Tag.INFER))
-        model, observations = _MODELS[int(request[0])], request[1:].reshape(-1, self._width)
-        if model != self._model and self._waiting:
-            self._run_batch()
-        self._model = model
-        start = self._waiting[-1].rows.stop if self._waiting else 0
-        rows = slice(start, start + len(observations))
-        self._batch[rows] = observations
-        self._waiting.append(_Request(actor, rows, arrived))
+        self._batches[_MODELS[int(request[0])]].add(actor, request[1:], arrived)
 
-    def _run_batch(self) -> None:
+    def _run_batch(self, model: ModelName) -> None:
+        batch, tag = self._batches[model], Tag.INFERRED + _MODELS.index(model)
         with self._timer("infer"):
-            started, rows = time.perf_counter(), self._waiting[-1].rows.stop
-            reply = self._inference.answer(self._model, self._batch[:rows])
+            started = time.perf_counter()
+            reply = self._inference.answer(model, batch.rows)
             finished = time.perf_counter()
             version = np.array([reply.version], np.int64).view(np.float32)
             self._replies = [each for each in self._replies if not each[0].Test()]
             outputs = np.hstack([reply.means, reply.hidden])
-            for request in self._waiting:
+            for request in batch.waiting:
                 answer = np.hstack([version, reply.deviations, outputs[request.rows].ravel()])
-                sending = self._world.isend(answer, request.actor, Tag.INFERRED)
-                self._replies.append((sending, answer))
+                self._replies.append((self._world.isend(answer, request.actor, tag), answer))
                 self._sums["latency"] += finished - request.arrived
-            self._sums["requests"] += len(self._waiting)
-            self._sums["batches"] += 1
-            self._sums["fill"] += min(rows / self._full_rows, 1.0)
-            self._sums["busy"] += finished - started
-            self._waiting.clear()
+            self._sums["requests"] += len(batch.waiting)
+            fill = min(len(batch.rows) / self._full_rows, 1.0)
+            for name, amount in ("batches", 1), ("fill", fill), ("busy", finished - started):
+                self._sums[name] += amount
+                self._sums[f"{name}_{model}"] += amount
+            batch.waiting.clear()
 
     def _warn_if_underused(self) -> None:
         use, now = self._sums["busy"] / self._sums["serving"], time.perf_counter()

@@ -1,13 +1,14 @@
 """Learners that step together, through collectives. The first of them hosts the trainer."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
+from torch import Tensor
 
-from env.spec import Array
 from learning.distributed.transport import Group
 from learning.learner import Link
 from learning.messages import Directive, Report
+from learning.networks.device import download, upload
 from learning.networks.flat import FlatModel
 from learning.param_server import OptimizerStates, ParameterServer
 from learning.timing import PhaseTimer
@@ -67,19 +68,21 @@ class SyncLink(Link):
             with self._timer("wait"):
                 learners.sum(gradient.download())
             gradient.upload()
-        self._server.push(learners.rank, gradient.values)
+        self._server.push(learners.rank, gradient)
         if learners.size > 1:
             with self._timer("wait"):
                 learners.allgather_parts(weights.download(), self._bounds)
             weights.upload()
         self._pull()
 
-    def total(self, values: Array) -> Array:
-        summed = np.array(values, np.float64, order="C")
-        if self._learners.size > 1:
-            with self._timer("wait"):
-                self._learners.sum(summed)
-        return summed
+    def total(self, values: Any) -> Any:
+        is_tensor = isinstance(values, Tensor)
+        if is_tensor and self._learners.size == 1:
+            return values
+        summed = np.array(download(values), np.float64, order="C")
+        with self._timer("wait"):
+            self._learners.sum(summed)
+        return upload(summed, values.device, values.dtype) if is_tensor else summed
 
     def _next_directive(self) -> Directive:
         server, directive = self._server, self._trainer.direct() if self._trainer else None
@@ -105,4 +108,4 @@ class SyncLink(Link):
         return self._learners.gather(OptimizerStates()) or []
 
     def _pull(self) -> None:
-        self.flat.weights.values.copy_(self._server.pull(self._learners.rank).values)
+        self.flat.weights.copy_from(self._server.pull(self._learners.rank))

@@ -31,7 +31,7 @@ class Tag(IntEnum):
     GRADIENT = 2
     WEIGHTS = 3
     INFER = 4
-    INFERRED = 5
+    INFERRED = 5  # and those above it: one for each network
 
 
 class LauncherMismatchError(InputError):
@@ -178,11 +178,11 @@ class MpiGroup(Group):
     def receive(self, source: int) -> Any:
         return wait_until(lambda: self._comm.improbe(source, Tag.CONTROL)).recv()
 
-    def isend(self, values: Array, to: int, tag: Tag) -> Any:
+    def isend(self, values: Array, to: int, tag: int) -> Any:
         """Start a send. `values` must not change until `wait` has returned for it."""
         return self._comm.Isend(values, to, tag)
 
-    def irecv(self, into: Array, source: int, tag: Tag) -> Any:
+    def irecv(self, into: Array, source: int, tag: int) -> Any:
         """Start a receive, which `wait` completes."""
         return self._comm.Irecv(into, source, tag)
 

@@ -5,18 +5,27 @@ from typing import Any
 
 import numpy as np
 import onnx
+import torch
 from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
-from learning.models.contract import RECURRENT_IN, RECURRENT_OUT
+from learning.models.contract import MEANS, RECURRENT_IN, RECURRENT_OUT
 from learning.models.onnx_file import CHECKSUM_KEY, UNSEALED, checksum
 from learning.networks.layers import GatedMlp, linear_layers
 from learning.networks.model import Model
+from learning.networks.value_support import ValueSupport
+from learning.networks.world_model import LATENT_BOUND, WorldModel
+from learning.normalizer import OffsetScale
 
 OPSET, IR_VERSION = 9, 6  # as in ML-Agents' own models
 # Beyond the contract; Unity ignores outputs that it does not know.
 DEVIATIONS, VALUE = "action_deviations", "critic_value"
 _ACTIVATIONS: dict[type, str] = {nn.ELU: "Elu", nn.ReLU: "Relu"}
+_WORLD_MODEL_PORTS = {  # each file's inputs and outputs
+    "representation": (("observation",), ("latent",)),
+    "dynamics": (("latent", "action"), ("next_latent", "reward", "survival")),
+    "prediction": (("latent",), ("action", "value")),
+}
 
 
 class _Graph:
@@ -72,11 +81,33 @@ class _Graph:
         new = self.node("Tanh", self.node("Add", seen[2], self.node("Mul", reset, kept[2])))
         return self.node("Add", new, self.node("Mul", keep, self.node("Sub", state, new)))
 
+    def normalized(self, norm: OffsetScale, flow: str) -> str:
+        shifted = self.node("Add", flow, self.constant(norm.offset))
+        return self.node("Mul", shifted, self.constant(norm.scale))
+
+    def latents(self, model: Model, observations: str) -> str:
+        flow = self.normalized(model.observation_norm, observations)
+        if "representation" not in model.architecture.networks:
+            return flow
+        features = self.node("Tanh", self.network(model.network("representation"), flow))
+        return self.node("Concat", features, flow, axis=1)
+
+    def mean_actions(self, model: Model, flow: str, name: str) -> str:
+        norm = model.action_norm
+        scaled = self.node("Div", self.network(model.actor, flow), self.constant(norm.scale))
+        return self.node("Sub", scaled, self.constant(norm.offset), name=name)
+
+    def expectation(self, support: ValueSupport, outputs: str) -> str:
+        bias = support.logits(torch.zeros_like(support.centres))
+        weight = support.logits(torch.eye(len(bias))) - bias
+        logits = self.affine(outputs, weight.T, bias)
+        centres = self.constant(support.centres[:, None])
+        return self.node("MatMul", self.node("Softmax", logits), centres)
+
     def value(self, model: Model, flow: str) -> str:
         values = [self.network(critic, flow) for critic in model.critics]
         if model.support:
-            centres = self.constant(model.support.centres[:, None])
-            values = [self.node("MatMul", self.node("Softmax", each), centres) for each in values]
+            values = [self.expectation(model.support, each) for each in values]
         return self.node("Mean", *values) if len(values) > 1 else values[0]
 
     def _gated(self, network: GatedMlp, flow: str) -> str:
@@ -96,9 +127,7 @@ def to_onnx(model: Model, metadata: Mapping[str, str]) -> bytes:
     """The whole file. The graph takes raw observations and gives raw actions."""
     graph, shape = _Graph(), model.architecture
     actions, memory = shape.action_size, shape.recurrent_size
-    inner, outer = model.observation_norm, model.action_norm
-    shifted = graph.node("Add", "obs_0", graph.constant(inner.offset))
-    for_actor = for_critic = graph.node("Mul", shifted, graph.constant(inner.scale))
+    for_actor = for_critic = graph.latents(model, "obs_0")
     if model.recurrence is not None:
         before = graph.node("Squeeze", RECURRENT_IN, axes=[1])
         after = graph.gru(model.recurrence, for_actor, before)
@@ -107,10 +136,7 @@ def to_onnx(model: Model, metadata: Mapping[str, str]) -> bytes:
         for_critic = graph.node("Concat", before, for_critic, axis=1)
     if size := shape.groups.get("critic"):  # zeros stand for its mean
         for_critic = graph.node("Pad", for_critic, pads=[0, size, 0, 0])
-    scaled = graph.node("Div", graph.network(model.actor, for_actor), graph.constant(outer.scale))
-    means = graph.node(
-        "Sub", scaled, graph.constant(outer.offset), name="deterministic_continuous_actions"
-    )
+    means = graph.mean_actions(model, for_actor, MEANS)
     deviations = graph.constant(model.deviations())
     noise = graph.node("Mul", graph.node("RandomNormalLike", means), deviations)
     graph.node("Add", means, noise, name="continuous_actions")
@@ -136,8 +162,46 @@ def to_onnx(model: Model, metadata: Mapping[str, str]) -> bytes:
     if memory:
         inputs.append(_floats(RECURRENT_IN, "batch", 1, memory))
         outputs.append(_floats(RECURRENT_OUT, "batch", 1, memory))
+    return _sealed(graph, "policy", inputs, outputs, metadata)
+
+
+def world_model_to_onnx(world: WorldModel) -> dict[str, bytes]:
+    """A file for each network, by name. ML-Agents' contract has no room for them."""
+    model, shape = world.model, world.model.architecture
+    latent, graphs = shape.latent_size, {name: _Graph() for name in _WORLD_MODEL_PORTS}
+    graph = graphs["representation"]
+    graph.node("Identity", graph.latents(model, "observation"), name="latent")
+
+    graph = graphs["dynamics"]
+    both = graph.node("Concat", "latent", graph.normalized(model.action_norm, "action"), axis=1)
+    flow, end = graph.network(world.dynamics, both), shape.networks["dynamics"][-1]
+    moved = graph.node("Add", "latent", graph.columns(flow, 0, latent))
+    graph.node("Clip", moved, min=-LATENT_BOUND, max=LATENT_BOUND, name="next_latent")
+    graph.node(
+        "Sigmoid", graph.node("Neg", graph.columns(flow, latent, latent + 1)), name="survival"
+    )
+    flow, support = graph.columns(flow, latent + 1, end), world.reward_support
+    flow = graph.expectation(support, flow) if support else graph.node("Sigmoid", flow)
+    graph.node("Identity", flow, name="reward")
+
+    graph = graphs["prediction"]
+    graph.mean_actions(model, "latent", "action")
+    graph.node("Identity", graph.value(model, "latent"), name="value")
+
+    sizes = {"observation": shape.observation_size, "action": shape.action_size}
+    sizes |= {"latent": latent, "next_latent": latent}
+    files = {}
+    for name, sides in _WORLD_MODEL_PORTS.items():
+        inputs, outputs = ([_floats(n, "batch", sizes.get(n, 1)) for n in side] for side in sides)
+        files[name] = _sealed(graphs[name], name, inputs, outputs, {})
+    return files
+
+
+def _sealed(
+    graph: _Graph, name: str, inputs: list[Any], outputs: list[Any], metadata: Mapping[str, str]
+) -> bytes:
     file = helper.make_model(
-        helper.make_graph(graph.nodes, "policy", inputs, outputs, graph.constants),
+        helper.make_graph(graph.nodes, name, inputs, outputs, graph.constants),
         producer_name="Kinemimic",
         ir_version=IR_VERSION,
         opset_imports=[helper.make_opsetid("", OPSET)],

@@ -10,23 +10,30 @@ _EXACT = 2**24  # float32 holds whole numbers exactly up to here
 
 
 class Vector:
-    """A float32 vector on a device, with a pinned twin on the host if that device is a GPU."""
+    """Float32 `values` on a device, and a `tail` of counts that the host keeps for itself.
 
-    def __init__(self, size: int, device: torch.device) -> None:
-        self.values = torch.zeros(size, device=device)
-        self._host = self.values if device.type == "cpu" else torch.zeros(size).pin_memory()
-        self.host: Array = self._host.numpy()
+    `host` holds both. Beside a GPU it is pinned memory; on a CPU it is the values themselves.
+    """
+
+    def __init__(self, size: int, tail: int, device: torch.device) -> None:
+        host = torch.zeros(size + tail, pin_memory=device.type == "cuda")
+        self._twin, self.host = host[:size], host.numpy()
+        self.values, self.tail = self._twin.to(device), self.host[size:]
 
     def download(self) -> Array:
         """Bring `host` up to date, and return it."""
-        if self._host is not self.values:
-            self._host.copy_(self.values)
+        if self._twin is not self.values:
+            self._twin.copy_(self.values)
         return self.host
 
     def upload(self) -> None:
         """Make a change to `host` take effect."""
-        if self._host is not self.values:
-            self.values.copy_(self._host)
+        if self._twin is not self.values:
+            self.values.copy_(self._twin)
+
+    def copy_from(self, other: "Vector") -> None:
+        self.values.copy_(other.values)
+        self.tail[:] = other.tail
 
 
 class FlatModel:
@@ -43,14 +50,14 @@ class FlatModel:
         tensors: list[Tensor] = [*parameters, *model.buffers()]
         device = model.noise.device
 
-        self.weights = Vector(sum(tensor.numel() for tensor in tensors) + 2, device)
-        *views, self._version = self.weights.values.split([*(t.numel() for t in tensors), 2])
+        self.weights = Vector(sum(tensor.numel() for tensor in tensors), 2, device)
+        views = self.weights.values.split([tensor.numel() for tensor in tensors])
         for tensor, view in zip(tensors, views, strict=True):
             tensor.data = view.view_as(tensor).copy_(tensor.detach())
 
         sizes = [sum(parameter.numel() for parameter in group) for group in groups.values()]
-        self.gradient = Vector(sum(sizes) + len(sizes), device)
-        *parts, self.sample_counts = self.gradient.values.split([*sizes, len(sizes)])
+        self.gradient = Vector(sum(sizes), len(sizes), device)
+        parts, self.sample_counts = self.gradient.values.split(sizes), self.gradient.tail
         self.group_gradients = dict(zip(groups, parts, strict=True))
         for group, part in zip(groups.values(), parts, strict=True):
             for parameter, view in zip(group, part.split([p.numel() for p in group]), strict=True):
@@ -58,9 +65,9 @@ class FlatModel:
 
     @property
     def version(self) -> int:
-        high, low = self._version.tolist()
+        high, low = self.weights.tail
         return int(high) * _EXACT + int(low)
 
     @version.setter
     def version(self, version: int) -> None:
-        self._version.copy_(torch.tensor(divmod(version, _EXACT)))
+        self.weights.tail[:] = divmod(version, _EXACT)

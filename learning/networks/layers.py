@@ -44,10 +44,10 @@ class GatedMlp(nn.Module):
         self.plain = Mlp(widths, activation)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        context = self.context(inputs[:, -self.goal_size :])
+        context = self.context(inputs[..., -self.goal_size :])
         *hidden, last = self.plain
         for gate, linear, activation in zip(self.gates, hidden[::2], hidden[1::2], strict=True):
-            scale, shift = gate(context).chunk(2, dim=1)
+            scale, shift = gate(context).chunk(2, dim=-1)
             inputs = activation(2 * scale.sigmoid() * linear(inputs) + shift)
         outputs: Tensor = last(inputs)
         return outputs

@@ -47,14 +47,24 @@ class Architecture(Settings):
     value_bins: int = 0
     gated: bool = False
     goal_size: int = 0
+    discount: float | None = None  # of its values
     groups: dict[str, int] = Field(default_factory=dict)  # of observations: each one's size
     fitted_groups: tuple[str, ...] = ()  # those whose offset-scale comes from experience
     networks: dict[str, tuple[int, ...]] = Field(default_factory=dict)  # the algorithm's: widths
 
+    @property
+    def latent_size(self) -> int:
+        """Of what the actor and the critic read of an observation."""
+        return self.observation_size + self.networks.get("representation", (0,))[-1]
+
+    @property
+    def has_dynamics(self) -> bool:
+        return {"representation", "dynamics"} <= self.networks.keys()
+
     def as_keys(self) -> dict[str, Any]:
         """The agent's settings that it stands for."""
         own = {f"{name}_layers": widths[1:-1] for name, widths in self.networks.items()}
-        return self.model_dump(include=set(AgentSettings.model_fields)) | own
+        return self.model_dump(include=set(AgentSettings.model_fields) - {"discount"}) | own
 
 
 class Model(nn.Module):
@@ -151,6 +161,14 @@ class Model(nn.Module):
             self.norm(name).set(offset[:size], scale[:size])
             offset, scale = offset[size:], scale[size:]
 
+    def represent(self, observations: Tensor) -> Tensor:
+        """(n, latent) the features of a network `representation`, if there is one, and then the
+        normalized observation. With that kept whole, a latent state cannot collapse."""
+        normalized: Tensor = self.observation_norm(observations)
+        if "representation" not in self.architecture.networks:
+            return normalized
+        return torch.cat([self.network("representation")(normalized).tanh(), normalized], dim=-1)
+
     def act(self, inputs: Tensor, batch_sizes: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """(n, actions) the mean actions, and (n, recurrent size) the states that follow.
 
@@ -160,7 +178,9 @@ class Model(nn.Module):
         if self.recurrence is not None:
             sizes = torch.tensor([len(inputs)]) if batch_sizes is None else batch_sizes
             first = state[None, : int(sizes[0])].contiguous()
-            state = self.recurrence(PackedSequence(features, sizes), first)[0].data
+            # cuDNN would repack the weights at each call, since they are views of a flat vector.
+            with torch.backends.cudnn.flags(enabled=False):
+                state = self.recurrence(PackedSequence(features, sizes), first)[0].data
             features = torch.cat([state, features], dim=1)
         return self.action_norm.invert(self.actor(features)), state
 
@@ -187,7 +207,11 @@ class Model(nn.Module):
 
     def values_by_critic(self, inputs: Tensor) -> Tensor:
         """(critics, n)"""
-        outputs = self._critic_outputs(inputs)
+        return self.latent_values(self._critic_inputs(inputs))
+
+    def latent_values(self, latents: Tensor) -> Tensor:
+        """(critics, ...) from what they read: (..., latent)."""
+        outputs = torch.stack([critic(latents) for critic in self.critics])
         return self.support.values(outputs) if self.support else outputs.squeeze(-1)
 
     @contextmanager
@@ -200,7 +224,10 @@ class Model(nn.Module):
 
     def value_loss(self, inputs: Tensor, returns: Tensor) -> Tensor:
         """Summed over the rows, and averaged over the critics."""
-        outputs = self._critic_outputs(inputs)
+        return self.latent_value_loss(self._critic_inputs(inputs), returns)
+
+    def latent_value_loss(self, latents: Tensor, returns: Tensor) -> Tensor:
+        outputs = torch.stack([critic(latents) for critic in self.critics])
         if self.support:
             return self.support.cross_entropies(outputs, returns).sum() / len(outputs)
         return (outputs.squeeze(-1) - returns).square().sum() * (0.5 / len(outputs))
@@ -222,18 +249,18 @@ class Model(nn.Module):
 
     def _stack(self, more_inputs: int, hidden: Widths, outputs: int) -> nn.Module:
         shape = self.architecture
-        widths = more_inputs + shape.recurrent_size + shape.observation_size, *hidden, outputs
+        widths = more_inputs + shape.recurrent_size + shape.latent_size, *hidden, outputs
         if shape.gated and shape.goal_size:
             return GatedMlp(widths, shape.activation, shape.goal_size)
         return Mlp(widths, shape.activation)
 
     def _split(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        """The recurrent states, and the normalized observations."""
+        """The recurrent states, and the latent states."""
         size, recurrent = self.architecture.observation_size, self.architecture.recurrent_size
-        return inputs[:, size : size + recurrent], self.observation_norm(inputs[:, :size])
+        return inputs[:, size : size + recurrent], self.represent(inputs[:, :size])
 
-    def _critic_outputs(self, inputs: Tensor) -> Tensor:
-        """(critics, n, outputs). Critics read the actor's recurrent state, and do not shape it."""
+    def _critic_inputs(self, inputs: Tensor) -> Tensor:
+        """Critics read the actor's recurrent state, and do not shape it."""
         state, features = self._split(inputs)
         if self.recurrence is not None:
             features = torch.cat([state, features], dim=1)
@@ -241,4 +268,4 @@ class Model(nn.Module):
             seen = inputs[:, features.shape[1] :]
             own = self.norm("critic")(seen) if seen.shape[1] else seen.new_zeros(len(seen), size)
             features = torch.cat([own, features], dim=1)
-        return torch.stack([critic(features) for critic in self.critics])
+        return features

@@ -1,4 +1,4 @@
-"""AMP's scenes."""
+"""AMP's tasks."""
 
 import numpy as np
 import pytest

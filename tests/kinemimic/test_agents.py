@@ -1,4 +1,4 @@
-"""The shipped agents and AMP's scenes on the real humanoid, as a user runs them."""
+"""The shipped agents and AMP's tasks on the real humanoid, as a user runs them."""
 
 import json
 import shutil
@@ -68,7 +68,7 @@ def test_amp_can_refine_a_tracking_policy_in_its_own_layouts(tmp_path, capsys):
         ([*WALK, "--agent_files", "data/agents/amp.yaml"], "needs --scene imitate_amp"),
         ([*WALK, "--scene", "imitate_amp", "--algorithm", "ppo"], "rewards style alone"),
         ([*HEADING, "--discriminator_layers"], "needs --discriminator_layers"),
-        ([*WALK, "--teacher_file", "data/policies/humanoid3d_walk.pt"], "is for AMP's scenes"),
+        ([*WALK, "--teacher_file", "data/policies/humanoid3d_walk.pt"], "is for AMP's tasks"),
         ([*HEADING, "--teacher_file", "data/policies/amp_humanoid3d_walk.pt"], "not imitate"),
         ([*HEADING, "--control_rate", "60"], "its --control_rate is 30"),
         ([*HEADING, "--model_files", "data/policies/humanoid3d_walk.pt"], "as --teacher_file"),

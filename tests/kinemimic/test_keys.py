@@ -33,7 +33,7 @@ def read(monkeypatch):
     return names
 
 
-@pytest.mark.parametrize("name", ["ppo", "amp", "awr", "cacla", "reinforce"])
+@pytest.mark.parametrize("name", ["ppo", "amp", "awr", "cacla", "reinforce", "world_model"])
 def test_an_algorithm_reads_every_key_that_it_owns(name, read):
     own = (
         ALGORITHMS[name].Settings.model_fields.keys()
@@ -41,7 +41,7 @@ def test_an_algorithm_reads_every_key_that_it_owns(name, read):
     )
     agent = read_agent_file(ROOT / f"data/agents/{name}.yaml") | toy.AGENT
     kind = type("Tasked", (toy.Forgery,), {"spec": replace(toy.Forgery.spec, has_task_reward=True)})
-    toy.train(agent, {"max_samples": 1536, "test_episodes": 1}, kind=kind)
+    toy.train(agent, {"max_samples": 2048, "test_episodes": 1}, kind=kind)
     assert own | {"discount", "td_lambda", "action_weight"} <= read
 
 
@@ -62,7 +62,7 @@ def test_every_key_is_read_somewhere():
     read = {"arg_file", *deepmimic_keys._SUPPORTED}
     read |= {
         f"{network}_{key}"
-        for network in ("actor", "critic", "discriminator")
+        for network in ("actor", "critic", "discriminator", "dynamics", "representation")
         for key in ("momentum", "weight_decay", "stepsize")
     }
     for path in (p for top in ("env", "learning", "kinemimic") for p in (ROOT / top).rglob("*.py")):

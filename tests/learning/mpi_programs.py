@@ -7,12 +7,14 @@ import numpy as np
 import torch
 
 from env.spec import EnvSpec
+from learning import log_row
 from learning.agent import Exploration
 from learning.algorithms.ppo import Ppo
+from learning.algorithms.world_model import WorldModelAgent
 from learning.distributed import transport
 from learning.distributed.inference_server import InferenceServer, RemoteInference
 from learning.distributed.sync import SyncLink
-from learning.inference import LocalInference
+from learning.inference import LocalInference, row_widths
 from learning.memory import PlaybackMemory, Segments
 from learning.messages import Directive, Order, Stage, Tally
 from learning.networks.flat import FlatModel
@@ -58,7 +60,7 @@ def after_an_update(group, parts, optimizer, checkpoint=None):
         memory.episodes(), link
     )
     link.unregister()
-    return (flat.weights.values - before)[:-2], trainer and notebook.checkpoints[-1]
+    return (flat.weights.values - before), trainer and notebook.checkpoints[-1]
 
 
 def sync_update_equals_one_ranks(world):
@@ -83,7 +85,21 @@ def a_checkpoint_holds_every_shard_of_soap(world):
 
 def server_replies_equal_local_inference(world):
     agent = AgentSettings(actor_output_scale=0.3, recurrent_size=16)
-    models = [Model.untrained(SPEC, agent, seed) for seed in (0, 1)]
+    replies_equal(
+        world, [Model.untrained(SPEC, agent, n) for n in (0, 1)], ["policy"] * 2 + ["critic"]
+    )
+
+
+def each_of_a_world_models_networks_is_served(world):
+    agent = WorldModelAgent.Settings(actor_output_scale=0.3)
+    networks = WorldModelAgent.networks(SPEC, agent)
+    models = [Model.untrained(SPEC, agent, seed, **networks) for seed in (0, 1)]
+    replies_equal(world, models, ["representation", "dynamics", "prediction"])
+
+
+def replies_equal(world, models, names):
+    """The weights are swapped after every batch, so a reply that mixed two would equal neither."""
+    shape = models[0].architecture
     for model, mean in zip(models, (5.0, 4.0), strict=True):
         model.observation_norm.set(np.full(139, -mean), np.full(139, 10.0))
     if world.rank == 0:
@@ -97,10 +113,13 @@ def server_replies_equal_local_inference(world):
                 return reply
 
         inference = SwapsAfterEachBatch(flat.model, lambda: flat.version)
-        server = InferenceServer(world, range(1, world.size), inference, PhaseTimer(), 80, 64, 0.01)
+        server = InferenceServer(world, range(1, world.size), inference, PhaseTimer(), 80, 0.01)
         directive = Directive(Order.ITERATE, Stage.TRAIN, Exploration(1, 1, 1))
         _, tally = server.collect(directive)
         assert tally["inference_batches"] < tally["inference_requests"] == 80 * (world.size - 1)
+        columns = log_row.experience_columns(tally)
+        uses = [columns[f"Use_{name.title()}"] for name in set(names)]
+        assert min(uses) > 0 and np.isclose(sum(uses), columns["Device_Use"])
         return
     world.receive(0)
     remote, rng, parities = (
@@ -109,10 +128,13 @@ def server_replies_equal_local_inference(world):
         set(),
     )
     for _ in range(40):
-        names = rng.choice(["policy", "policy", "critic"], 2)
         asked = [
-            (name, rng.normal(5, 0.1, (rows, 139)), rng.uniform(-1, 1, (rows, 16)))
-            for name, rows in zip(names, rng.integers(1, 65, 2), strict=True)
+            (
+                name,
+                rng.normal(5, 0.1, (rows, row_widths(shape, name)[0])),
+                rng.uniform(-1, 1, (rows, shape.recurrent_size)),
+            )
+            for name, rows in zip(rng.choice(names, 2), rng.integers(1, 65, 2), strict=True)
         ]
         in_flight = [remote.submit(*request) for request in asked]
         for request, collect in zip(asked, in_flight, strict=True):

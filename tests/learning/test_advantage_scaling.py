@@ -1,4 +1,4 @@
-"""Leveling, on advantages whose size in each state is known."""
+"""Scaling, on advantages whose size in each state is known."""
 
 import numpy as np
 import pytest
@@ -17,7 +17,7 @@ class Alone:
 def leveled(advantages, features, counted=None):
     counted = np.ones(len(advantages), bool) if counted is None else counted
     tensors = (torch.tensor(each, dtype=torch.float32) for each in (advantages, features))
-    return scale_by_state(*tensors, torch.tensor(counted), Alone()).numpy()
+    return scale_by_state(*tensors, torch.tensor(counted).float(), Alone()).numpy()
 
 
 def two_states(sizes, count=4000):

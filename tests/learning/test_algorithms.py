@@ -38,6 +38,7 @@ CASES = {
         "agent": shipped("amp", discriminator_layers=[32], discriminator_stepsize=5e-3),
         "env": "Forgery",
     },
+    "world model": {"agent": shipped("world_model", pretrain_iterations=1, **toy.SMALL_MODEL)},
     "recurrent": {"agent": shipped("ppo_recurrent", recurrent_size=8), "env": "Recall"},
 }
 
@@ -61,12 +62,19 @@ def test_each_solves_it_on_two_ranks():
         return case | {"run": case.get("run", {}) | budget}
 
     served = CASES["recurrent"] | {"run": {"inference": "server"}}
-    cases = CASES | {"recurrent, served": served}
+    planned = CASES["world model"] | {
+        "run": {"inference": "server", "test_share": 1},
+        "plans": True,
+    }
+    cases = CASES | {"recurrent, served": served, "planned, served": planned}
     work = json.dumps([budgeted(case) for case in cases.values()])
     done = program("tests.toy", work, ranks=2)
     assert done.returncode == 0, done.stderr
-    scores = dict(zip(cases, (each["score"] for each in json.loads(done.stdout)), strict=True))
-    assert min(scores.values()) > 0.9, scores
+    results = json.loads(done.stdout)
+    uses = {column for row in results[-1]["rows"] for column in row if column.startswith("Use_")}
+    assert uses == {"Use_Policy", "Use_Representation", "Use_Dynamics", "Use_Prediction"}
+    scores = dict(zip(cases, (each["score"] for each in results), strict=True))
+    assert min(scores.values()) > 0.9, str(scores)
 
 
 def test_without_a_memory_the_cue_is_lost():
@@ -196,6 +204,8 @@ def test_a_categorical_critic_that_fits_its_target_gives_that_value(value):
     shares = norm.pdf(np.linspace(-0.3, 1.3, 17), value, 0.075)
     shares /= shares.sum()
     logits = torch.tensor(np.log(shares + 1e-30), dtype=torch.float32)[None]
+    logits -= support.logits(0 * logits)
+    logits -= logits.mean()  # at location 0, these outputs give those logits
     assert support.values(logits).item() == pytest.approx(value, abs=1e-4)
     entropy = -shares @ np.log(shares + 1e-30)
     loss = support.cross_entropies(logits, torch.tensor([value]))

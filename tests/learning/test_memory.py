@@ -149,3 +149,20 @@ def test_the_collector_cuts_at_endings_and_keeps_the_real_last_observation():
     noisy, end = Flag.EXPLORING, Flag.END
     assert taken.flags.tolist() == [noisy, noisy | Flag.FAILED, end, noisy, end, 0, 0, 0, end]
     assert taken.version == 7
+
+
+def test_an_unroll_follows_its_segment_round_the_ring_and_no_further():
+    memory = PlaybackMemory(LAYOUT, 11)
+    for first in (10, 20, 30):  # four steps and an end each, so the first is mostly overwritten
+        memory.add(segments((range(first, first + 4), Flag.FAILED * (first == 30))))
+    unrolls = memory.unrolls(200, 3, np.random.default_rng(0))
+    starts = unrolls.rewards[0].numpy()
+    assert set(starts) == {20, 21, 22, 23, 30, 31, 32, 33}
+    wanted = starts + np.arange(3)[:, None]
+    is_real = wanted % 10 < 4
+    assert (unrolls.is_real.numpy() == is_real).all()
+    assert (unrolls.rewards.numpy() == wanted)[is_real].all()
+    assert (unrolls.failed.numpy() == (wanted == 33))[is_real].all()
+    after = np.where(wanted % 10 == 3, 3 - wanted, wanted + 1)  # an end holds minus the first
+    assert (unrolls.observations[1:, :, 0].numpy() == after)[is_real].all()
+    assert not PlaybackMemory(LAYOUT, 5).unrolls(4, 2, np.random.default_rng(0)).is_real.any()

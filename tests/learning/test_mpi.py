@@ -24,6 +24,7 @@ CHECKS = {
     3: [
         "sync_update_equals_one_ranks",
         "server_replies_equal_local_inference",
+        "each_of_a_world_models_networks_is_served",
         "a_checkpoint_holds_every_shard_of_soap",
     ],
 }

@@ -31,7 +31,7 @@ def server_and_gradient(max_staleness=None, **agent):
 
 def test_a_push_steps_on_the_mean_gradient_with_decay_and_only_its_own_group():
     server, flat = server_and_gradient(actor_weight_decay=0.5, critic_weight_decay=0.5)
-    server.push(1, flat.gradient.values)
+    server.push(1, flat.gradient)
     before, after = flat.model, server.model
     torch.testing.assert_close(after.actor[0].weight, 0.95 * before.actor[0].weight - 0.2)
     torch.testing.assert_close(after.actor[0].bias, before.actor[0].bias - 0.2)
@@ -40,20 +40,20 @@ def test_a_push_steps_on_the_mean_gradient_with_decay_and_only_its_own_group():
 
 def test_gradients_are_clipped_by_norm():
     server, flat = server_and_gradient(max_gradient_norm=0.5)
-    server.push(1, flat.gradient.values)
-    assert (server.pull(1).values - flat.weights.values)[:-2].norm() == pytest.approx(0.05)
+    server.push(1, flat.gradient)
+    assert (server.pull(1).values - flat.weights.values).norm() == pytest.approx(0.05)
 
 
 def test_a_gradient_past_the_staleness_limit_is_refused_and_counted():
     server, flat = server_and_gradient(max_staleness=1)
-    server.push(1, flat.gradient.values)
-    server.push(2, flat.gradient.values)  # one update old
+    server.push(1, flat.gradient)
+    server.push(2, flat.gradient)  # one update old
     weights = server.pull(1).values.clone()
-    server.push(2, flat.gradient.values)  # two
+    server.push(2, flat.gradient)  # two
     assert (server.updates, server.stale) == (2, 1)
     assert torch.equal(server.pull(2).values, weights)
     server.unregister(1)
-    server.push(2, flat.gradient.values)
+    server.push(2, flat.gradient)
     assert server.updates == 3
 
 
@@ -62,7 +62,7 @@ def test_nan_gradients_change_nothing_and_a_long_run_of_them_stops_the_job():
     flat.gradient.values[3] = np.nan
     with pytest.raises(RunError, match="actor_stepsize"):
         for _ in range(100):
-            server.push(1, flat.gradient.values)
+            server.push(1, flat.gradient)
     assert server.refused == 64
     assert torch.equal(server.pull(1).values, flat.weights.values)
 
@@ -71,7 +71,7 @@ def test_weights_and_offset_scale_travel_together_under_one_version():
     server, flat = server_and_gradient()
     server.load_state_dict(server.state_dict() | {"counts": [2**33, 0, 0, 0]})
     server.set_offset_scale(np.array([1.0, 2.0]), np.array([3.0, 4.0]))
-    flat.weights.values.copy_(server.pull(1).values)
+    flat.weights.copy_from(server.pull(1))
     assert flat.version == 2**33 + 1
     assert flat.model.observation_norm(torch.ones(2)).tolist() == [6, 12]
 
