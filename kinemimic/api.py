@@ -147,8 +147,10 @@ def _checked(name: str, given: Any, base: type, group: type[Settings]) -> Any:
     own, others = given.Settings, choices(group)  # type: ignore[attr-defined]
     if not (isinstance(own, type) and issubclass(own, group)):
         raise TypeError(f"{given.__name__}.Settings must be a subclass of {base.__name__}.Settings")
-    built_in = [each for key, each in others.items() if key in _BUILT_IN]
-    if own is group or own in built_in:  # with none of its own, it may read any built-in one's
+    # With no keys of its own it may read any built-in one's, but for the world model's, whose
+    # checks would refuse what it may well do.
+    built_in = [each for key, each in others.items() if key in _BUILT_IN - {"world_model"}]
+    if own is group or own in built_in:
         parents = [
             a for a in dict.fromkeys(built_in) if not any(a in b.mro()[1:] for b in built_in)
         ]
