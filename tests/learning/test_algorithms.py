@@ -38,7 +38,10 @@ CASES = {
         "agent": shipped("amp", discriminator_layers=[32], discriminator_stepsize=5e-3),
         "env": "Forgery",
     },
-    "world model": {"agent": shipped("world_model", pretrain_iterations=1, **toy.SMALL_MODEL)},
+    # The shipped KL is shared among 28 actions. On two, it drives the step size too high.
+    "world model": {
+        "agent": shipped("world_model", pretrain_iterations=1, target_kl=0.1, **toy.SMALL_MODEL)
+    },
     "recurrent": {"agent": shipped("ppo_recurrent", recurrent_size=8), "env": "Recall"},
 }
 

@@ -256,7 +256,7 @@ def test_names_from_a_file_cannot_steer_the_terminal(run, capsys):
         ("inspect nothing.pt", "no such file"),
         ("inspect junk.onnx", "not an ONNX model"),
         ("inspect junk.pt", "not a Kinemimic policy"),
-        ("inspect junk.bvh", "kinemimic import"),
+        ("inspect junk.bvh", "this is not a BVH file"),
         ("eval --model_files .", "agent0_model.pt"),
     ],
 )
