@@ -52,7 +52,8 @@ class RigFile(ABC):
         for start in range(0, len(times), _BATCH):
             some = slice(start, start + _BATCH)
             base = captured.rotations(retargeter, times[some]) if captured else None
-            pose = retargeter.pose(motion.poses[some], base, speeds[some])
+            details = captured.trunk_details(retargeter, times[some]) if captured else None
+            pose = retargeter.pose(motion.poses[some], base, speeds[some], details)
             turns.append(pose.local_rotations)
             places.append(pose.positions[:, mover])
         origin = self._origin + motion.poses[0, :3] * g.HORIZONTAL

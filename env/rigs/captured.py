@@ -1,12 +1,12 @@
 """The captured motion of the joints that are not simulated, in step with a clip of the take."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from env import kinematics, rotation
 from env.formats.bvh import Take
-from env.motion import Clip
+from env.motion import Clip, Motions
 from env.retarget import geometry as g
 from env.retarget.joint_names import LIMBS
 from env.rigs import quaternions as q
@@ -15,6 +15,7 @@ from env.rigs.skeleton import local_rotations
 from env.spec import Array
 
 _MOST_SHIFT_M = 0.05
+_DETAIL_ANGLES = np.radians((25, 50))  # a wider gap is a fault of the take, which import repaired
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,21 @@ class Captured:
                 twist = np.column_stack([change[:, 0], np.outer(change[:, 1:] @ bone, bone)])
                 turns[:, node] = q.product(skeleton.neutral[node], g.unit(twist))
         return turns
+
+    def trunk_details(self, retargeter: Retargeter, times: Array) -> dict[int, Array]:
+        """(frames, 4) by node: how the take's spine curves beyond what three joints can show."""
+        if self.clip.loops:  # its cycle was turned and blended, so it is not the take's
+            return {}
+        times, character = self._within(times), retargeter.character
+        motions = Motions(character, [replace(self.clip, weight=1.0)])
+        poses, _ = motions.sample(np.zeros(len(times), int), times)
+        taken = retargeter.skeleton.forward(self._rotations_at(times), {}).rotations
+        details = {}
+        for node, turns in retargeter.trunk_rotations(kinematics.forward(character, poses)).items():
+            gaps = q.to_vectors(q.relative(turns, taken[:, node]))
+            trust = np.interp(g.length(gaps), _DETAIL_ANGLES, (1, 0))
+            details[node] = q.from_vectors(trust[:, None] * gaps)
+        return details
 
     def translations(self, retargeter: Retargeter, times: Array) -> dict[int, Array]:
         """(frames, 3) by joint, for those that slide, as a face's do, and carry no limb."""

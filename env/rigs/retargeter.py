@@ -97,21 +97,33 @@ class Retargeter:
         speeds = np.pad(steps / motion.durations[:-1, None], ((1, 1), (0, 0)), mode="edge")
         return np.minimum(speeds[1:], speeds[:-1])
 
-    def pose(self, poses: Array, base: Array | None = None, speeds: Array | None = None) -> Pose:
-        """The rig at (frames, pose). `base` (frames, nodes, 4) replaces the neutral rotations.
-
-        `speeds` are those of `sole_speeds`. With them, a swinging foot does not graze the floor.
-        """
-        skeleton, state = self.skeleton, kinematics.forward(self.character, poses)
-        if base is None:
-            base = np.tile(skeleton.neutral, (len(poses), 1, 1))
+    def trunk_rotations(self, state: Kinematics) -> dict[int, Array]:
+        """(frames, 4) in the world, by node."""
         turns = dict(zip(self._joint, state.joint_rotations.swapaxes(0, 1), strict=True))
-        driven = {
+        return {
             link.node: q.product(
                 q.blend(turns[link.start], turns[link.end], link.shares), link.fixed
             )
             for link in self.calibration.links
         }
+
+    def pose(
+        self,
+        poses: Array,
+        base: Array | None = None,
+        speeds: Array | None = None,
+        details: dict[int, Array] | None = None,
+    ) -> Pose:
+        """The rig at (frames, pose). `base` (frames, nodes, 4) replaces the neutral rotations.
+
+        `speeds` are those of `sole_speeds`. With them, a swinging foot does not graze the floor.
+        `details` are (frames, 4) further turns of the trunk's nodes, each in its own axes.
+        """
+        skeleton, state = self.skeleton, kinematics.forward(self.character, poses)
+        if base is None:
+            base = np.tile(skeleton.neutral, (len(poses), 1, 1))
+        driven = self.trunk_rotations(state)
+        driven |= {node: q.product(driven[node], turn) for node, turn in (details or {}).items()}
         trunk = skeleton.forward(base, driven)
         limbs = self.calibration.limbs
         tops = trunk.positions[:, [limb.nodes[0] for limb in limbs]].swapaxes(0, 1)

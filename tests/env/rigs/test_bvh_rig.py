@@ -154,3 +154,15 @@ def test_euler_angles_go_through_a_somersault_without_a_jump(order):
 
 def test_a_real_take_comes_back_within_3_cm(tmp_path, corpus):
     assert independent.round_trip(corpus / "bvh" / "mass_hik_kick.bvh", tmp_path)["all"] < 3
+
+
+def test_a_spine_keeps_the_curve_that_the_humanoid_cannot_show(tmp_path, humanoid, walk):
+    """The lower spine turns with the head here, which no share of the chest's turn could give."""
+    rig = [(*each[:3], "neck" if each[0] == "Spine" else each[3]) for each in RIG]
+    poses, nods = walk.copy(), 0.3 * np.sin(np.arange(len(walk)) / 6)
+    poses[:, 11:15] = Rotation.from_euler("z", nods[:, None]).as_quat(scalar_first=True)
+    write_take(take := tmp_path / "take.bvh", humanoid, poses, Style(rate=30, rig=rig))
+    clip = import_take(take, humanoid, Options(loop="none")).clip
+    before, after = independent.play(take), export(take, humanoid, even(clip.poses[::2]), clip)
+    gaps = Rotation.from_matrix(after.matrices["Spine"].mT @ before.matrices["Spine"]).magnitude()
+    assert np.degrees(gaps).max() < 1
