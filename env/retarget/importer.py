@@ -16,6 +16,7 @@ from env.formats.gltf_take import read_gltf_take
 from env.formats.motion_file import MAX_FRAMES, SOURCE_VERSION
 from env.motion import Clip, Source
 from env.retarget import cleaning, flight, ground, loops
+from env.retarget.balance import missing_reach
 from env.retarget.capture import Capture, clean_capture
 from env.retarget.geometry import HORIZONTAL, RATE, length, rotations
 from env.retarget.landmarks import Landmarks, landmarks_of, resized
@@ -278,6 +279,10 @@ def _make_physical(rig: Rig, draft: _Draft, repairs: list[Repair]) -> Array:
     if depths.any():
         what = "turned limbs away from shapes that they entered by up to"
         repairs.append(_largest("overlap", what, depths, draft.times))
+    leans = length(missing_reach(rig, separated, ground.find_stances(rig, separated)))
+    if leans.any():
+        what = "the body leans off its feet for longer than any could; moved them under it by up to"
+        repairs.append(_largest("balance", what, leans, draft.times))
     planted = plant(rig, separated, draft.excess)
     before, after = (
         rig.forward(each).joint_positions[:, rig.feet] for each in (separated, planted)

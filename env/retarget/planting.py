@@ -14,6 +14,7 @@ from scipy.spatial.transform import Rotation
 from env import kinematics, rotation
 from env.kinematics import Kinematics
 from env.retarget import geometry as g
+from env.retarget.balance import missing_reach
 from env.retarget.ground import contact_shares, find_stances, find_supports
 from env.retarget.least_squares import TrackProblem
 from env.retarget.rig import Rig
@@ -21,12 +22,14 @@ from env.spec import Array
 
 # Tolerances: each is the error that costs as much as any other.
 _ROOT_M = 0.025
-_DEGREES = {"root": 2, "neck": 10, "hip": 3, "knee": 4, "ankle": 8, "shoulder": 8, "elbow": 8}
+_DEGREES = {"root": 2, "neck": 10, "hip": 3, "knee": 3.5, "ankle": 8, "shoulder": 8, "elbow": 8}
 _STANCE_M, _SUPPORT_M, _SUNK_M, _SCUFF_M = 0.003, 0.008, 0.002, 0.012
+_BALANCE_M = 0.01
 _FOOT_SLIP, _HAND_SLIP = 0.025, 0.06  # m/s
 _PAST_LIMIT = 0.003  # rad
 # Seconds: the changes are about this smooth. A flight keeps its parabola.
 _JOINT_EASE, _ROOT_EASE, _FLIGHT_EASE = 0.03, 0.07, 0.2
+_SWAY_EASE = 0.25  # along the floor: else a hop takes up all that the feet skate, in one lurch
 
 _SWING_CLEARANCE_M = 0.03  # a foot that scuffs the floor in the take would trip the character
 _FLATTEN_DEGREES = ((0, 10, 35, 180), (0, 0, 35, 180))  # a stance foot's tilt, before and after
@@ -45,6 +48,14 @@ class _Goals:
     grip: Array  # s/m, how firmly the floor stops its body from sliding
 
 
+@dataclass(frozen=True, eq=False)
+class _Stands:
+    """Where the feet must be to bear the body."""
+
+    places: Array  # (frames, 2, 3) from the centre of mass
+    hold: Array  # (frames, 2) 1/m; 0 where the take is balanced already
+
+
 def plant(rig: Rig, poses: Array, excess: Array) -> Array:
     """`excess` is (frames, joints): how much higher each joint is in the take than in `poses`."""
     planted = np.empty_like(poses)
@@ -61,9 +72,14 @@ def _plant_window(rig: Rig, poses: Array, excess: Array) -> Array:
     poses = _flatten_feet(rig, poses, stances)
     state = rig.forward(poses)
     goals = _goals(rig, state, stances, find_supports(rig, state, excess))
+    reach = missing_reach(rig, poses, stances)
     is_near = (rig.probe_points(state)[..., 1] < _NEAR_M).any(axis=0) | goals.hold.any(axis=0)
     solver = _Solver(rig, np.flatnonzero(is_near | np.isin(rig.probe_joints, rig.feet)))
-    return solver.run(poses, goals, is_flying=state.clearances.min(axis=1) > _NEAR_M)
+    stands = _Stands(
+        state.body_positions[:, rig.feet] - state.com[:, None, :3] + reach[:, None],
+        stances * np.minimum(g.length(reach) / 0.05, 1)[:, None] / _BALANCE_M,
+    )
+    return solver.run(poses, goals, stands, is_flying=state.clearances.min(axis=1) > _NEAR_M)
 
 
 def _flatten_feet(rig: Rig, poses: Array, stances: Array) -> Array:
@@ -117,15 +133,18 @@ class _Solver:
         self.stiffness = 1 / np.append([_ROOT_M] * 3, radians)
         self.moves = rig.carries[self.joints][:, rig.probe_joints[probes]].T  # (probes, turns)
 
-    def run(self, poses: Array, goals: _Goals, is_flying: Array) -> Array:
+    def run(self, poses: Array, goals: _Goals, stands: _Stands, is_flying: Array) -> Array:
         character, moved = self.rig.character, poses
         ease = np.full((len(poses), len(self.dofs)), _JOINT_EASE)
         ease[:, :3] = np.where(is_flying, _FLIGHT_EASE, _ROOT_EASE)[:, None]
+        ease[:, :3:2] = _SWAY_EASE
         change = np.zeros((len(poses), character.dof_count))
         for _ in range(_STEPS):
             problem, state = TrackProblem(change[:, self.dofs]), self.rig.forward(moved)
             problem.keep_small(self.stiffness, self.stiffness * (ease * g.RATE) ** 2)
             self._add_floor(problem, state, goals)
+            if stands.hold.any():
+                self._add_balance(problem, state, stands)
             self._add_limits(problem, moved)
             change[:, self.dofs] = problem.solve()
             moved = kinematics.displace(character, poses, change)
@@ -133,12 +152,28 @@ class _Solver:
             self.rig.set_angle(moved, name, moved[:, self.rig.columns(name).start])
         return moved
 
-    def _add_floor(self, problem: TrackProblem, state: Kinematics, goals: _Goals) -> None:
+    def _turns(self, state: Kinematics) -> tuple[Array, Array]:
+        """(frames, turns, 3) axes and drifts: a turn moves the point p by axis x p + drift."""
         axes = np.tile(np.eye(3)[self.axes], (len(state.pose), 1, 1))  # the root's are the world's
         own = self.joints > 0
         axes[:, own] = rotation.rotate(state.joint_rotations[:, self.joints[own]], axes[:, own])
-        # A turn moves the point p by axis x p + drift.
-        drifts = rotation.cross(state.joint_positions[:, self.joints], axes)
+        return axes, rotation.cross(state.joint_positions[:, self.joints], axes)
+
+    def _add_balance(self, problem: TrackProblem, state: Kinematics, stands: _Stands) -> None:
+        (axes, drifts), masses = self._turns(state), self.rig.character.links["mass"]
+        for foot, place, hold in zip(
+            self.rig.feet, stands.places.swapaxes(0, 1), stands.hold.T, strict=True
+        ):
+            shares = np.eye(len(masses))[foot] - masses / masses.sum()  # the foot, from the centre
+            moved = shares * self.rig.carries[self.joints]  # (turns, bodies)
+            moves = rotation.cross(axes, moved @ state.body_positions)
+            moves += drifts * moved.sum(axis=1)[:, None]
+            slopes = np.pad(moves.swapaxes(1, 2)[:, ::2], ((0, 0), (0, 0), (3, 0)))
+            gaps = (shares @ state.body_positions - place)[:, ::2]
+            problem.add(hold[:, None] * gaps, hold[:, None, None] * slopes)
+
+    def _add_floor(self, problem: TrackProblem, state: Kinematics, goals: _Goals) -> None:
+        axes, drifts = self._turns(state)
         points = self.rig.probe_points(state)[:, self.probes]
         heights = points[..., 1]
         rises = np.zeros((*heights.shape, len(self.dofs)))

@@ -187,3 +187,15 @@ def test_takes_that_went_wrong(corpus, humanoid, name, loops, seconds, travel):
         pytest.approx(seconds, abs=0.05),
     )
     assert np.hypot(*clip.poses[-1, [0, 2]]) == pytest.approx(travel, abs=0.05)
+
+
+@pytest.mark.parametrize(("degrees", "is_repaired"), [(4, False), (20, True)])
+def test_a_lean_that_no_body_could_hold_is_taken_out(humanoid, fit, degrees, is_repaired):
+    poses = standing(humanoid, 120)
+    poses[:, 15:19] = poses[:, 29:33] = about("z", -degrees)  # the feet are behind the hips
+    poses[:, ANKLE] = poses[:, 34:38] = about("z", degrees)
+    imported = fit(poses, Options(loop="none", up_axis="y"))
+    state = kinematics.forward(humanoid, imported.clip.poses)
+    assert bool(repair(imported, "balance")) == is_repaired
+    half_a_foot = humanoid.joints[5].body.size[0] / 2
+    assert np.abs(state.com[:, 0] - state.body_positions[:, 5, 0]).max() < half_a_foot

@@ -1,0 +1,50 @@
+"""Where a take leans on nothing: its zero-moment point lies off the feet that stand."""
+
+import numpy as np
+
+from env import kinematics
+from env.retarget import geometry as g
+from env.retarget.rig import Rig
+from env.spec import Array
+
+_G = 9.8
+_EASE_SECONDS = 0.4  # a shorter lean can be caught, or is the noise of differentiating
+_GROSS_M = (0.06, 0.1)  # a lean is left alone up to the first, and wholly taken out from the second
+_INSIDE_M, _MOST_M = 0.03, 0.3
+_HELPING_M = 0.06  # any body this near the floor may bear weight
+_KNEE_M = 0.1  # a shin is always near the floor, so it is judged by its knee, less this
+_SQUAT = 0.7  # leg lengths: hips lower than this may well rest on something
+_ANGLES = np.linspace(0, 2 * np.pi, 24, endpoint=False)
+_DIRECTIONS = np.column_stack([np.cos(_ANGLES), 0 * _ANGLES, np.sin(_ANGLES)])
+
+
+def missing_reach(rig: Rig, poses: Array, stances: Array) -> Array:
+    """(frames, 3) by how much the standing feet must move under the body to bear it."""
+    rates = g.RATE * kinematics.difference(rig.character, poses[:-1], poses[1:])
+    state = kinematics.forward(rig.character, poses, np.vstack([rates, rates[-1:]]))
+    centre = state.com[:, :3]
+    force, torque = (g.smooth(g.velocity(each), 0.05) for each in (state.com[:, 3:], state.spin))
+    load = force[:, 1:2] + _G  # per kilogram, as the other two
+    # The point on the floor about which these have no horizontal moment.
+    point = centre + (np.cross(g.UP, torque) - centre[:, 1:2] * force) / np.maximum(load, 1.0)
+
+    may_bear = stances | (state.clearances[:, rig.feet] < _HELPING_M)
+    corners = np.where(
+        may_bear[..., None], (rig.sole_corners(state) @ _DIRECTIONS.T).max(axis=2), -9e9
+    )
+    beyond = point @ _DIRECTIONS.T - corners.max(
+        axis=1
+    )  # (frames, directions) past the soles' hull
+    others = np.delete(state.clearances, [*rig.feet, *rig.knees], axis=1).min(axis=1)
+    others = np.minimum(others, state.joint_positions[:, rig.knees, 1].min(axis=1) - _KNEE_M)
+    is_on_feet = stances.any(axis=1) & (others > _HELPING_M)
+    is_on_feet &= poses[:, 1] > _SQUAT * rig.leg_length
+    weights = is_on_feet[:, None] * load.clip(0) / _G
+    weights[[0, -1]] = 0.0  # else smoothing would repeat the ends for ever
+    gaps = _DIRECTIONS[beyond.argmax(axis=1)] * beyond.max(axis=1, keepdims=True).clip(
+        0, 2 * _MOST_M
+    )
+    lean = g.smooth(weights * gaps, _EASE_SECONDS) / g.smooth(weights, _EASE_SECONDS).clip(0.4)
+    size = g.length(lean)
+    size = np.minimum(size + _INSIDE_M, _MOST_M) * np.interp(size, _GROSS_M, (0, 1))
+    return g.unit(lean) * size[:, None]
