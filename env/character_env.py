@@ -34,10 +34,20 @@ class CharacterEnv(VecEnv):
         is_pushed = scene.episode.enable_rand_perturbs and mode != "test"
         self._pushes = RandomPushes(scene.episode, self.engine) if is_pushed else None
 
-    def reset(self, ids: Array | None = None, start_time: float | None = None) -> Array:
-        """As `VecEnv.reset`; `start_time` is seconds into the clip, and random if unset."""
+    def reset(
+        self, ids: Array | None = None, start_time: float | None = None, spread: float = 0.0
+    ) -> Array:
+        """As `VecEnv.reset`; `start_time` is seconds into the clip, and random if unset.
+
+        `spread` is the deviation of noise on each angle, in radians, and on each velocity.
+        """
         ids = self._everyone if ids is None else np.asarray(ids)
         pose, velocity = self.task.start(ids, self.rng, start_time)
+        if spread:
+            turns, speeds = self.rng.normal(0.0, spread, (2, *velocity.shape))
+            turns[:, :3] = 0.0
+            pose = kinematics.displace(self.scene.character, pose, turns)
+            velocity = velocity + speeds
         lowest = kinematics.forward(self.scene.character, pose).clearances.min(axis=1)
         pose[:, 1] += np.maximum(_START_CLEARANCE - lowest, 0.0)
         self.engine.write(ids, pose, velocity)
@@ -88,6 +98,9 @@ class CharacterEnv(VecEnv):
 
     def observe_groups(self, ids: Array) -> dict[str, Array]:
         return self.task.observe_groups(self.state[ids], ids) if self.spec.groups else {}
+
+    def moments(self) -> Array | None:
+        return self.task.moments()
 
     def anneal(self, samples: int, progress: float = 1.0) -> None:
         self.task.anneal(progress)

@@ -56,13 +56,18 @@ def ground_contacts(character: Character, clip: Clip) -> list[int]:
     """
     heights = _least_heights(character, clip)
     ends = np.isin(np.arange(len(heights)), character.end_effectors)
-    at_rest = kinematics.forward(character, character.rest_pose()[None]).clearances[0]
-    feet = ends & (at_rest <= at_rest.min() + 0.15 * np.ptp(at_rest))
-    allowed = feet | (ends & (heights < _REACHING_M))
+    allowed = np.isin(np.arange(len(heights)), feet(character)) | (ends & (heights < _REACHING_M))
     if ((heights < _TOUCHING_M) & ~allowed).any():
         allowed[1:] |= heights[1:] < _LYING_M
         allowed |= heights[0] < _REACHING_M
     return np.flatnonzero(allowed).tolist()
+
+
+def feet(character: Character) -> Array:
+    """The end effectors that the character stands on at rest."""
+    at_rest = kinematics.forward(character, character.rest_pose()[None]).clearances[0]
+    ends = character.end_effectors
+    return ends[at_rest[ends] <= at_rest.min() + 0.15 * np.ptp(at_rest)]
 
 
 def _least_heights(character: Character, clip: Clip) -> Array:

@@ -34,6 +34,9 @@ class PhysicsSettings(Settings):
     """Whether a spherical joint's limit bounds its torque's norm or each axis."""
     self_collision: Fixed[Literal["all", "no_ancestors"]] = "all"
     """Bodies collide with all but their parent, or with all but their ancestors."""
+    foot_damping: Fixed[float | None] = Field(None, gt=0)
+    """The feet's Kd is at most their Kp times this many seconds. Unset: the character's own. A
+    new tracking run takes 0.01."""
 
 
 class EpisodeSettings(Settings):

@@ -132,6 +132,10 @@ class VecEnv(ABC):
         """(ids, size) of each of the spec's groups, as things stand."""
         return {}
 
+    def moments(self) -> Array | None:
+        """(envs, 2) the clip that each follows, and the seconds into it, if they follow any."""
+        return None
+
     def anneal(self, samples: int, progress: float = 1.0) -> None:  # noqa: B027
         """Hear the run's samples and the share of its budget spent, for schedules of its own."""
 

@@ -37,6 +37,14 @@ class Episodes:
         return np.bincount(self.lengths)[:0:-1].cumsum()[::-1]
 
     @cached_property
+    def successors(self) -> Array:
+        """(steps,) the row of each one's next step; its own at a segment's end."""
+        sizes = self.batch_sizes
+        rows, now = np.arange(sizes.sum()), sizes.repeat(sizes)
+        places = rows - (sizes.cumsum() - sizes).repeat(sizes)
+        return np.where(places < np.append(sizes[1:], 0).repeat(sizes), rows + now, rows)
+
+    @cached_property
     def observations(self) -> Array:
         """(steps, inputs) each followed by any recurrent state, and any group `critic`."""
         return self._gather(self._slots, self._layout.inputs)

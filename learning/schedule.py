@@ -14,15 +14,14 @@ from learning.settings import AgentSettings, RunSettings
 _MIN_ITERATIONS_BETWEEN_SCORES = 10
 _PROBE_COST = 0.75  # of a probe's step, in training samples
 
-# Without a budget, the schedules span this many samples until the skill is found. What is left
+# Without a budget, the schedules span `search_samples` until the skill is found. What is left
 # of them then takes `_REFINING` times as long as the search did, and at least `_MIN_REFINING`.
-_SEARCH_SAMPLES = 8_000_000
 _REFINING, _MIN_REFINING = 2.0, 1_000_000
 _FOUND_SURVIVAL, _FOUND_RETURN = 0.8, 0.6  # where nothing is a fall, the return must tell
 _HELD_SURVIVAL, _STURDY_SURVIVAL = 0.95, 0.99
 # A skill that is found but still falls gets the schedules once more, as a drill of its failures.
 # That leaves the last of the noise: without it, such a skill relies on its engine's exact contacts.
-_DRILL_SAMPLES, _DRILL_EXPLORATION = 6_000_000, 0.8
+_DRILL_SHARE, _DRILL_EXPLORATION = 0.75, 0.8  # of the search's samples; of the noise's schedule
 # A score has levelled off when the last share of the run has gained less than `_MIN_GAIN`. A
 # policy that still falls now and then is given the longer window, unless a drill has been its turn.
 _SHORT_WINDOW, _LONG_WINDOW, _MIN_GAIN = 0.15, 0.25, 0.005
@@ -87,7 +86,8 @@ class Schedule:
 
     def advance(self, samples: float) -> None:
         state = self.state
-        state.progress = min(state.progress + samples / (state.span or _SEARCH_SAMPLES), 1.0)
+        span = state.span or self._run.search_samples
+        state.progress = min(state.progress + samples / span, 1.0)
 
     def exploration_progress(self, progress: float) -> float:
         return progress * (_DRILL_EXPLORATION if self.state.is_drilling else 1.0)
@@ -124,7 +124,8 @@ class Schedule:
         is_just_found = self._note_if_found(score, samples)  # and so worth saving, to be watched
         starts_drill = self._needs_drill()  # what is there so far is worth saving too
         if starts_drill:
-            state.is_drilling, state.progress, state.span = True, 0.0, _DRILL_SAMPLES
+            state.is_drilling, state.progress = True, 0.0
+            state.span = _DRILL_SHARE * self._run.search_samples
         state.wants_test = (
             samples >= state.next_test
             or is_just_found
@@ -179,7 +180,7 @@ class Schedule:
         if self.has_budget or state.span or not is_found:
             return False
         left = max(1 - state.progress, 1e-9)
-        state.span = min(max(_REFINING * samples, _MIN_REFINING) / left, _SEARCH_SAMPLES)
+        state.span = min(max(_REFINING * samples, _MIN_REFINING) / left, self._run.search_samples)
         return True
 
     def _needs_drill(self) -> bool:

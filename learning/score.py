@@ -5,11 +5,21 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from env.spec import Array, Done, VecEnv
 from learning.inference import Inference
+
+
+class Passage(NamedTuple):
+    """The part of a clip that one episode played. Time counts on past the clip's end."""
+
+    clip: int
+    start: float  # s
+    end: float
+    fell: bool
 
 
 @dataclass(frozen=True)
@@ -24,6 +34,7 @@ class Score:
     metric_sums: dict[str, float] = field(default_factory=dict)  # over the steps played
     steps_lost: int = 0  # to falls
     full_seconds: float = field(default=0.0, compare=False)  # that it would take without falls
+    passages: tuple[Passage, ...] = ()  # of episodes that follow a clip
 
     @property
     def normalized_return(self) -> float:
@@ -57,6 +68,7 @@ class Score:
             add_by_key(self.metric_sums, other.metric_sums),
             self.steps_lost + other.steps_lost,
             max(self.full_seconds, other.full_seconds),
+            self.passages + other.passages,
         )
 
 
@@ -76,6 +88,7 @@ def play_episodes(
     survived = np.zeros(env.num_envs, bool)
     rewards, steps, steps_lost = np.zeros((3, env.num_envs))
     metric_sums: dict[str, Array] = {}
+    firsts, passages = env.moments(), list[Passage]()
     started = time.perf_counter()
     while playing.any():
         if should_stop():
@@ -93,6 +106,10 @@ def play_episodes(
             counted = ended & playing
             survived[counted] = step.done[counted] != Done.FAILED
             steps_lost[counted] = step.steps_left[counted]
+            if firsts is not None and (lasts := env.moments()) is not None:
+                for n in np.flatnonzero(counted):
+                    (_, start), (clip, end) = firsts[n].tolist(), lasts[n].tolist()
+                    passages.append(Passage(int(clip), start, end, not survived[n]))
             playing &= ~ended
             observations[ended] = env.reset(np.flatnonzero(ended))  # on their feet they cost less
             hidden[ended] = 0.0
@@ -105,4 +122,5 @@ def play_episodes(
         {name: float(sums.sum()) for name, sums in metric_sums.items()},
         int(steps_lost.sum()),
         (time.perf_counter() - started) * float((steps + steps_lost).max() / steps.max()),
+        tuple(passages),
     )

@@ -129,6 +129,9 @@ class RunSettings(Settings):
     max_minutes: float | None = Field(None, gt=0)
     """Budget in minutes of wall time, over all resumed parts. With no budget at all, the run
     stops once the skill holds and its score has levelled off."""
+    search_samples: int = Field(8_000_000, ge=1)
+    """With no budget, the samples that the schedules span until the skill is found. A new tracking
+    run takes 400,000 for each second of its clips, if that is more."""
     target_return: float | None = Field(None, gt=0, le=1)
     """Stop at the first test with this normalized return and --target_survival."""
     target_survival: float = Field(0.9, ge=0, le=1)

@@ -15,7 +15,7 @@ from learning.messages import Directive, Order, Report, Stage, Tally
 from learning.normalizer import Moments
 from learning.param_server import ParameterServer
 from learning.schedule import Engines, Schedule, ScheduleState
-from learning.score import Score
+from learning.score import Passage, Score
 from learning.settings import AgentSettings, RunSettings
 
 _MAX_EMPTY_ITERATIONS = 3
@@ -35,6 +35,9 @@ class Output(Protocol):
         probed: float | None,
     ) -> None:
         """Keep these weights if no others have scored as well. `probed` is their probe's return."""
+
+    def note_passages(self, passages: Sequence[Passage], samples: int) -> None:
+        """Those of a probe or a test."""
 
     def save_numbered(self, weights: Mapping[str, Any], iteration: int, samples: int) -> None: ...
 
@@ -291,6 +294,8 @@ class Trainer:
     def _record_score(self, reports: Sequence[Report]) -> None:
         directive, self._is_scoring = reports[0].directive, False
         score = sum((report.score for report in reports if report.score), Score())
+        if score.passages:
+            self._output.note_passages(score.passages, directive.samples)
         if directive.order is Order.TEST:
             self._record_test(score, reports)
         elif not self.ending:  # else a signal may have cut it short

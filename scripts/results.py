@@ -44,7 +44,7 @@ PAPER = {
     "spinkick": (67, 0.748),
     "walk": (61, 0.985),
 }
-BUDGETS = (("walk", 520_000), ("walk", 3_800_000), ("backflip", 3_500_000))
+BUDGETS = (("walk", 520_000),)
 SEEDS = (1, 2, 3)
 
 
@@ -78,7 +78,7 @@ def train(run: Run, folder: Path, *more: object) -> dict[str, Any]:
 
 
 def score(run: Run, folder: Path) -> dict[str, Any]:
-    episodes = 32 if run.budget else 128
+    episodes = 32 if run.budget else 64
     return kinemimic("eval", "--model_files", folder / run.name, "--episodes", episodes)
 
 
@@ -109,12 +109,14 @@ def measure(folder: Path) -> dict[str, Any]:
 
 def table(results: dict[str, Any]) -> str:
     def cell(runs: list[Run], part: str, key: str, style: str, scale: float = 1.0) -> str:
-        return ", ".join(format(scale * results[f"{part} {r.name}"][key], style) for r in runs)
+        values = (results[f"{part} {run.name}"][key] for run in runs)
+        return ", ".join(format(scale * value, style) for value in values if value is not None)
 
     lines = [
         "| Skill | Seconds | Samples, millions | Return | Untrained | Survival "
-        "| Joint error, cm | Paper's samples, millions | Paper's return |",
-        "|---" * 9 + "|",
+        "| Joint error, cm | Jerk ratio | Slide, cm/s | The clip's | Standing "
+        "| Paper's samples, millions | Paper's return |",
+        "|---" * 13 + "|",
     ]
     for runs in (*([run] for run in SHIPPED), *TIMED):
         skill, budget = runs[0].skill, runs[0].budget
@@ -126,6 +128,10 @@ def table(results: dict[str, Any]) -> str:
             cell(runs[:1], "eval", "untrained_return", ".2f"),
             cell(runs, "eval", "survival_rate", ".0%"),
             cell(runs, "eval", "joint_error_cm", ".1f"),
+            cell(runs[:1], "eval", "jerk_ratio", ".1f"),
+            cell(runs[:1], "eval", "foot_slide_cm_per_s", ".1f"),
+            cell(runs[:1], "eval", "clip_foot_slide_cm_per_s", ".1f"),
+            cell(runs[:1], "eval", "standing_rate", ".0%"),
             *(("", "") if budget else map(str, PAPER[skill])),
         ]
         lines.append(f"| {' | '.join(cells)} |")
@@ -143,7 +149,7 @@ def draw(results: dict[str, Any], folder: Path) -> None:
             colour = "C0" if label == "return" else "0.7"
             axes.plot(3600 * hours, values, color=colour, label=f"{label} in probes, on simd")
         final = results[f"eval {run.name}"]["normalized_return"]
-        axes.plot(seconds, final, "o", color="C3", label="return on PyBullet, 128 episodes")
+        axes.plot(seconds, final, "o", color="C3", label="return on PyBullet, 64 episodes")
         axes.set(title=run.skill, xlim=(0, 1.06 * seconds), ylim=(0, 1.04))
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)

@@ -133,6 +133,9 @@ class Notebook:
     def write_row(self, row, progress):
         self.rows.append(row)
 
+    def note_passages(self, passages, samples):
+        raise AssertionError("the toy follows no clip")
+
     def offer_policy(self, weights, score, samples, seconds, probed):
         self.scores.append(score.normalized_return)
 

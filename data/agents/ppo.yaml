@@ -57,6 +57,9 @@ ratio_clip: 0.6
 advantage_clip: 4.0
 # Advantage scaling: divide each by the size that is usual in its state.
 level_advantages: true
+# Weight of the loss on the change of mean actions from step to step. With no agent file, a new
+# tracking run takes 0.2, and layers of 256 for over 30 s of clips.
+smoothness: 0.0
 # Weight of the loss on the size of mean actions, which keeps idle joints from drifting.
 action_weight: 0.05
 # Weight of the loss on mean actions outside their bounds.

@@ -4,12 +4,12 @@ import json
 import re
 import struct
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from env import kinematics, rotation
-from env.character import Character
+from env.character import Body, Character
 from env.formats.files import write_file
 from env.formats.gltf_file import GltfFile
 from env.formats.joint_tracks import local_rotations, plain_names
@@ -33,7 +33,16 @@ _HARMLESS = re.compile(
     r"KHR_materials_\w+|(KHR|EXT)_(texture|lights)_\w+|EXT_mesh_gpu_instancing"
     r"|KHR_(mesh_quantization|animation_pointer|node_visibility|xmp_json_ld)"
 )
-Track = tuple[int, str, Array]  # a node, "translation" or "rotation", and (frames, 3) or wxyz
+Track = tuple[int, str, Array]  # a node, its property, and (frames, 3) or wxyz
+
+
+class Prop(NamedTuple):
+    """A loose body, such as a thrown box."""
+
+    name: str
+    body: Body
+    times: Array  # (frames,) its own
+    poses: Array  # (frames, 7); NaN until it appears, which it must
 
 
 class _Document:
@@ -86,7 +95,11 @@ class _Document:
         return struct.pack("<4sII", b"glTF", 2, 12 + len(body)) + body
 
 
-def write_glb(path: Path, character: Character, clip: Clip) -> None:
+def write_glb(path: Path, character: Character, clip: Clip, prop: Prop | None = None) -> None:
+    write_file(path, glb_bytes(character, clip, prop))
+
+
+def glb_bytes(character: Character, clip: Clip, prop: Prop | None = None) -> bytes:
     """Node `j` is joint `j`. Metres, Y up, one key per frame of the clip."""
     standing = character.rest_pose()[None]
     standing[0, 1] = -kinematics.forward(character, standing).clearances.min()
@@ -96,8 +109,10 @@ def write_glb(path: Path, character: Character, clip: Clip) -> None:
     _add_shapes(document, character, rest)
     turns = local_rotations(character, clip.poses).swapaxes(0, 1)
     tracks = [(index, "rotation", track) for index, track in enumerate(turns)]
+    if prop:
+        tracks += _add_prop(document, prop, clip.times)
     document.animate(clip.name, clip.times, [(0, "translation", clip.poses[:, :3]), *tracks])
-    write_file(path, document.to_bytes())
+    return document.to_bytes()
 
 
 def check_extensions(file: GltfFile) -> None:
@@ -153,6 +168,26 @@ def _pack_image(document: _Document, image: dict[str, Any], file: GltfFile) -> N
         )
     image["bufferView"] = document.add("bufferViews", **document.append(data))
     image["mimeType"] = f"image/{kinds[0]}"
+
+
+def _add_prop(document: _Document, prop: Prop, times: Array) -> list[Track]:
+    """glTF's core cannot hide a node, so the prop has no size until it appears."""
+    vertices, triangles, normals = body_mesh(prop.body)
+    attributes = {"POSITION": vertices, "NORMAL": normals}
+    primitive = {
+        "attributes": {key: document.store(each, _VERTICES) for key, each in attributes.items()},
+        "indices": document.store(triangles.ravel(), _INDICES),
+    }
+    mesh = document.add("meshes", name=prop.name, primitives=[primitive])
+    node = document.add("nodes", name=prop.name, mesh=mesh)
+    document.top["scenes"][0]["nodes"].append(node)
+    is_there = np.isfinite(prop.poses[:, 0])
+    known, poses = prop.times[is_there], prop.poses[is_there]
+    places = np.column_stack([np.interp(times, known, track) for track in poses[:, :3].T])
+    turns = poses[np.minimum(known.searchsorted(times - 1e-9), len(known) - 1), 3:]
+    turns /= np.linalg.norm(turns, axis=1, keepdims=True)
+    scales = np.outer(times >= known[0] - 1e-9, np.ones(3))
+    return [(node, "translation", places), (node, "rotation", turns), (node, "scale", scales)]
 
 
 def _add_skeleton(document: _Document, character: Character, rest: kinematics.Kinematics) -> None:

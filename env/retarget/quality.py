@@ -33,14 +33,21 @@ def measure(rig: Rig, clip: Clip, source: Array) -> Quality:
     names = [role for limb in LIMBS for role in limb[:2]]
 
     corners = rig.sole_corners(state)
-    touching = np.maximum(corners[1:, ..., 1], corners[:-1, ..., 1]) < _TOUCHING_M
-    velocities = np.diff(corners, axis=0) * HORIZONTAL / clip.durations[:-1, None, None, None]
-    stands = touching.any(axis=2)
-    slides = length((velocities * touching[..., None]).sum(axis=2))[stands]
-    slides /= touching.sum(axis=2)[stands]
+    slides = slips(corners[:-1], corners[1:]) / clip.durations[:-1, None]
+    slides = slides[np.isfinite(slides)]
     return Quality(
         limb_error_degrees=float(errors.mean()),
         bone_errors_degrees=dict(zip(names, errors.tolist(), strict=True)),
         foot_slide_cm_per_s=100 * float(slides.mean()) if slides.size else 0.0,
         floor_penetration_cm=100 * max(0.0, -float(state.clearances.min())),
     )
+
+
+def slips(before: Array, after: Array) -> Array:
+    """(...) metres by which the middle of a foot's touching corners moves; NaN if none touches.
+
+    Both are (..., corners, 3). So rolling and pivoting do not count.
+    """
+    touching = np.maximum(before[..., 1], after[..., 1]) < _TOUCHING_M
+    ways = length(((after - before) * HORIZONTAL * touching[..., None]).sum(axis=-2))
+    return ways / np.where(touching.any(axis=-1), touching.sum(axis=-1), np.nan)

@@ -28,13 +28,13 @@ _MAX_FORCE, _MAX_TORQUE = 4.0, 2.0  # on each axis
 class AssistiveForce:
     """Starts at nothing, grows only where episodes fail, and shrinks again as they stop."""
 
-    def __init__(self, reference: Reference) -> None:
+    def __init__(self, reference: Reference, strength: float = 0.0) -> None:
         self._reference, motions = reference, reference.motions
         self._mass = reference.character.links["mass"].sum()
         counts = np.ceil(motions.seconds / _SLOT_SECONDS).astype(int)
         self._starts = np.append(0, counts.cumsum())  # of each clip's slots, then their end
-        self._strengths = np.zeros(counts.sum())
-        self.ceiling = 0.0  # on every strength, in [0, 1]
+        self._strengths = np.full(counts.sum(), strength)
+        self.ceiling = strength  # on every strength, in [0, 1]
 
     def wrenches(self, state: Kinematics) -> Array:
         """(envs, 6) the force, then the torque, for the coming step; world axes."""

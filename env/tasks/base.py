@@ -61,6 +61,10 @@ class Task(ABC):
         """As `observe`, by name, what networks other than the policy may read."""
         return {}
 
+    def moments(self) -> Array | None:
+        """As `VecEnv.moments`."""
+        return None
+
     def fall_bodies(self) -> Array:
         """(joints,) or (envs, joints): whether the body's contact with the ground is a fall."""
         return self.scene.fall_bodies

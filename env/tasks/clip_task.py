@@ -14,7 +14,7 @@ from env.tasks.reference import Reference
 class ClipTask(Task):
     """Keeps a reference for each character, and observes and acts in the scene's layouts."""
 
-    _hold_seconds = 0.0  # of the last frame of a clip that ends
+    hold_seconds = 0.0  # of the last frame of a clip that ends
 
     def __init__(self, scene: Scene, num_envs: int, mode: Mode) -> None:
         super().__init__(scene, num_envs, mode)
@@ -44,7 +44,7 @@ class ClipTask(Task):
 
     def steps_to_finish(self, ids: Array) -> Array:
         motions, clip_ids = self.scene.motions, self.reference.clip_ids[ids]
-        seconds = motions.seconds[clip_ids] + self._hold_seconds - self.reference.times[ids]
+        seconds = motions.seconds[clip_ids] + self.hold_seconds - self.reference.times[ids]
         steps = np.maximum(np.ceil(seconds / self.reference.step_seconds - 1e-6), 1)
         return np.where(motions.loops[clip_ids], np.inf, steps)
 

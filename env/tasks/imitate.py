@@ -11,14 +11,22 @@ from env.spec import Array, Fixed
 from env.tasks import reward
 from env.tasks.base import StepOutcome, choose
 from env.tasks.clip_task import ClipTask
+from env.tasks.sequencer import Sequencer, skill_graph
 from env.tasks.training_aids import AidSettings, TrainingAids, shape
+
+_KNOCKED_SHARE = 0.15  # of training's episodes, where there is a get-up
+_KNOCK_SPEED, _KNOCK_SPIN = 1.2, 1.5  # m/s and rad/s: deviations on each axis
 
 
 class ImitateSettings(AidSettings):
     enable_root_rot_fail: Fixed[bool] = False
     """A root more than 90 degrees from the reference's counts as a fall."""
     hold_end_frame: float = Field(0.0, ge=0)
-    """Seconds for which training holds the last frame of a clip that does not loop."""
+    """Seconds for which training and playback hold the last pose of a clip that does not loop. A
+    new run takes 2, if that pose can be held."""
+    change_seconds: float | None = Field(None, gt=0)
+    """Mean seconds until training asks for another of a dataset's clips. Unset: it learns no
+    changes, and no getting up after a fall. A new run on 2 to 12 clips takes 2."""
     extra_rewards: tuple[str, ...] = ()
     """Training only: names of reward terms that you registered."""
 
@@ -30,27 +38,52 @@ class Imitate(ClipTask):
     settings: ImitateSettings
 
     def __init__(self, scene: Scene, num_envs: int, mode: Mode) -> None:
-        super().__init__(scene, num_envs, mode)
-        settings, is_training = self.settings, mode == "train"
+        is_training, graph = mode == "train", None
+        if getattr(scene.task, "change_seconds", None) and mode != "test":
+            graph = skill_graph(scene, is_training)
+        super().__init__(graph.scene if graph else scene, num_envs, mode)
+        settings = self.settings
+        self.sequencer = Sequencer(graph, self.reference) if graph else None
         self.aids = TrainingAids(settings, self.reference) if is_training else None
-        self._hold_seconds = settings.hold_end_frame if is_training else 0.0
+        self.hold_seconds = settings.hold_end_frame if mode != "test" else 0.0
+        if graph:  # there is always something to do next
+            self.hold_seconds = np.inf
         self._reward = reward.ImitationReward(scene.character)
         self._extra_terms = {
             name: choose(reward.EXTRA_TERMS, name, "extra_rewards")
             for name in (settings.extra_rewards if is_training else ())
         }
         self._weights = reward.WEIGHTS | {name: term[0] for name, term in self._extra_terms.items()}
+        self._rng = np.random.default_rng(0)  # until `start` is given the environment's
         size = self.observe(self.reference.state, self.reference.everyone).shape[1]
         self.spec = replace(self.spec, observation_size=size)  # a subclass may observe more
 
     def start(
         self, ids: Array, rng: np.random.Generator, time: float | None = None
     ) -> tuple[Array, Array]:
-        if self.aids is None or time is not None:
-            return super().start(ids, rng, time)
-        clip_ids = self.scene.motions.draw(len(ids), rng)
-        times = self.aids.move_starts(clip_ids, rng.random(len(ids)), rng)
-        return self._start_at(ids, clip_ids, times, rng)
+        sequencer, self._rng = self.sequencer, rng
+        if sequencer and self.aids is None:
+            first = np.full(len(ids), sequencer.acts[0].clip if sequencer.acts else 0)
+            pose, velocity = self._start_at(ids, first, np.full(len(ids), time or 0.0), rng)
+        elif self.aids is None or time is not None:
+            pose, velocity = super().start(ids, rng, time)
+        else:
+            clip_ids = self.scene.motions.draw(len(ids), rng)
+            times = self.aids.move_starts(clip_ids, rng.random(len(ids)), rng)
+            pose, velocity = self._start_at(ids, clip_ids, times, rng)
+        if self.aids:
+            self.aids.restart(ids, pose, velocity, rng)
+        if sequencer:
+            sequencer.restart(ids)
+            if self.aids and sequencer.gets_up and time is None:
+                knocked = np.flatnonzero(rng.random(len(ids)) < _KNOCKED_SHARE)
+                spreads = np.repeat([_KNOCK_SPEED, _KNOCK_SPIN], 3) * (1, 0, 1, 1, 1, 1)
+                velocity[knocked, :6] += rng.normal(0, spreads, (len(knocked), 6))
+                sequencer.knock_down(ids[knocked], pose[knocked])
+        return pose, velocity
+
+    def moments(self) -> Array:
+        return np.column_stack([self.reference.clip_ids, self.reference.times])
 
     def anneal(self, progress: float) -> None:
         if self.aids:
@@ -70,6 +103,20 @@ class Imitate(ClipTask):
         metrics = {f"reward_{name}": values for name, values in terms.items()}
         metrics["joint_error_cm"] = 100 * errors.joints
         if self.aids:
-            rewards = shape(self.settings, rewards, errors)
-            failed = self.aids.terminate(failed, errors)
+            rewards = self.aids.planted(shape(self.settings, rewards, errors), state)
+            is_down = self.sequencer.is_down if self.sequencer else False
+            failed = self.aids.terminate(failed, errors, is_down)
+        if self.sequencer:
+            if self.aids:
+                self._ask_at_random(self.sequencer)
+            self.sequencer.advance(state, errors, failed & (self.aids is None))
         return StepOutcome(rewards, failed, metrics)
+
+    def _ask_at_random(self, sequencer: Sequencer) -> None:
+        graph, rng = sequencer.graph, self._rng
+        is_due = rng.random(self.num_envs) < self.reference.step_seconds / (
+            self.settings.change_seconds or np.inf
+        )
+        ids = np.flatnonzero((is_due & ~sequencer.is_down) | graph.is_get_up[sequencer.wanted])
+        if ids.size and (skills := np.flatnonzero(~graph.is_get_up[: graph.count])).size:
+            sequencer.ask(ids, rng.choice(skills, len(ids)))

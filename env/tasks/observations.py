@@ -19,6 +19,7 @@ from env.tasks.reference import Cursors, Reference, sample_at
 Observation = Callable[[Reference, Kinematics, Array], Array]
 
 _LOOK_AHEAD = 0.2  # s
+_PREVIEWS = (0.1, 0.45)  # s
 _HARMONICS = 4
 
 
@@ -96,6 +97,48 @@ def _tracking(
         _nearness_to_floor(wanted_rows, ends, 10.0, out, at)
 
 
+def preview(reference: Reference, state: Kinematics, ids: Array) -> Array:
+    """`tracking`, then where the reference's feet are going, and how the character's lie and move.
+
+    A long take has too many moments to be known by its phase.
+    """
+    tracked, ids, feet = tracking(reference, state, ids), reference.everyone[ids], reference.feet
+    more = np.empty((len(ids), len(_PREVIEWS) * (3 + 4 * len(feet)) + 6 * len(feet)))
+    states = state.arrays, reference.state.arrays, Kinematics.empty(reference.character, 1).arrays
+    _preview(*reference.arrays, ids, feet, *states, more)
+    return np.hstack([tracked, more])
+
+
+@kernel
+def _preview(
+    frames: Frames,
+    cursors: Cursors,
+    ids: Array,
+    feet: Array,
+    state: States,
+    now: States,
+    soon: States,  # scratch for one
+    observations: Array,
+) -> None:
+    soon_rows, heights = soon.rows[0], len(_PREVIEWS) * len(feet)
+    for n in range(len(ids)):
+        env, out, at, nearness_at = ids[n], observations[n], heights, 0
+        for ahead in _PREVIEWS:
+            sample_at(frames, cursors, env, ahead, soon.pose[0], soon.velocity[0])
+            k.place_links(frames.links, soon.pose[0], soon.velocity[0], soon_rows)
+            nearness_at = _nearness_to_floor(soon_rows, feet, 15.0, out, nearness_at)
+            speed = k.centre_of_mass(frames.links, soon_rows)[1]
+            at = v.append(out, at, v.subtract(speed, v.vector_at(now.com[env], 3)))
+            for foot in feet:
+                way = v.apart(soon_rows[foot], now.rows[env, foot], k.BODY_POSITION)
+                at = v.append(out, at, way)
+        for foot in feet:
+            row = state.rows[n, foot]
+            at = v.append(out, at, v.rotate(v.quaternion_at(row, k.BODY_ROTATION), (0.0, 1.0, 0.0)))
+            at = v.append(out, at, v.vector_at(row, k.BODY_VELOCITY))
+        _turn_vectors(out[heights:], v.conjugate(v.quaternion_at(now.pose[env], 3)))
+
+
 def body(reference: Reference, state: Kinematics, ids: Array) -> Array:
     """The character alone, with no clock or reference. Vectors are in its heading frame."""
     character, ends = reference.character, reference.character.end_effectors
@@ -154,4 +197,9 @@ def _nearness_to_floor(rows: Array, ends: Array, slope: float, out: Array, at: i
     return at + len(ends)
 
 
-OBSERVATIONS: dict[str, Observation] = {"tracking": tracking, "body": body, **BODY_OBSERVATIONS}
+OBSERVATIONS: dict[str, Observation] = {
+    "tracking": tracking,
+    "preview": preview,
+    "body": body,
+    **BODY_OBSERVATIONS,
+}

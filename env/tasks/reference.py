@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from env import kinematics, motion
+from env import clip_checks, kinematics, motion, rotation
 from env import vectors as v
 from env.compiling import kernel, stage
 from env.kinematics import Kinematics, States
@@ -24,9 +24,12 @@ class Cursors(NamedTuple):
 class Reference:
     def __init__(self, motions: Motions, num_envs: int, step_seconds: float) -> None:
         self.motions, self.character, self.step_seconds = motions, motions.character, step_seconds
+        self.feet = clip_checks.feet(self.character)
         self.everyone = np.arange(num_envs)
         self.clip_ids = np.zeros(num_envs, int)
         self.times, self.start_times = np.zeros(num_envs), np.zeros(num_envs)
+        # The clip that each last switched from, and its time then; -1 if it has not switched.
+        self.earlier_ids, self.earlier_times = np.full(num_envs, -1), np.zeros(num_envs)
         self._turns = np.tile([1.0, 0.0, 0.0, 0.0], (num_envs, 1))
         self._shifts = np.zeros((num_envs, 3))
         self.state = self.at(self.everyone)  # now
@@ -50,8 +53,17 @@ class Reference:
         """Begin at `times`, turned about Y by `headings`, with the root at x = z = 0."""
         ids = self.everyone[ids]
         self.clip_ids[ids], self.times[ids], self.start_times[ids] = clip_ids, times, times
-        self._turns[ids] = 1.0, 0.0, 0.0, 0.0
+        self._turns[ids], self.earlier_ids[ids] = (1.0, 0.0, 0.0, 0.0), -1
         _turn(*self.arrays, ids, headings, np.zeros((len(ids), 3)), self.state.arrays)
+
+    def switch(self, ids: Array, clip_ids: Array, times: Array, onto: Array) -> None:
+        """Go on in other clips, turned about Y and moved to fit the (ids, pose) `onto`."""
+        left = self.clip_ids[ids], self.times[ids]
+        self.restart(ids, clip_ids, times, np.zeros(len(ids)))
+        self.earlier_ids[ids], self.earlier_times[ids] = left
+        turns = rotation.multiply(onto[:, 3:7], rotation.conjugate(self.state.pose[ids, 3:7]))
+        angles = 2 * np.arctan2(turns[:, 2], turns[:, 0])  # unlike a heading, sound when lying
+        _turn(*self.arrays, self.everyone[ids], angles, onto[:, :3].copy(), self.state.arrays)
 
     def advance(self, followers: Array, sync_position: bool, sync_heading: bool) -> None:
         """Take one step. A reference whose cycle ends moves onto its (envs, pose) follower."""

@@ -13,10 +13,15 @@ from env.kinematics import Kinematics
 from env.settings import TaskSettings
 from env.spec import Array
 from env.tasks.assistive_force import AssistiveForce
+from env.tasks.footwork import Footwork
 from env.tasks.reference import Reference
 from env.tasks.reward import Errors
 
 _REMEMBERED_FAILURES = 256
+# Shares of the budget over which planting sets in. Any sooner, it teaches the feet not to step.
+_PLANTING = (0.2, 0.5)
+_WRONG_CONTACT = 0.2  # m/s of slide that a foot down, where it should be up, counts as
+_LEAD_IN = 0.5  # s; a clip's first frame is drawn as often as so much of it
 _RUN_UP = (0.2, 1.0)  # seconds before a failure at which a hard start begins
 # A failure this soon is blamed on the start too: a clip's state can be hard to be dropped into.
 _EARLY_SECONDS = 2.5
@@ -35,6 +40,14 @@ class AidSettings(TaskSettings):
     limb_weight: float = Field(7.0, ge=0)
     """Training only: the reward is divided by 1 + this * --balance_weight * the square of the
     farthest that any joint is from its place on the root, in metres."""
+    planting_weight: float = Field(0.0, ge=0)
+    """Training only: the reward is divided by 1 + this * the m/s at which the feet slide, beyond
+    the clip's own. A foot that is down where the clip's is up counts as 0.2. A new PPO run
+    takes 2."""
+    start_offset: float = Field(0.0, ge=0, le=1)
+    """Training only: episodes start off the reference, along the floor, with a deviation of this
+    many metres and metres a second. Above 0, a take's first frame is also drawn more often. A new
+    run takes 0.1."""
     helping_share: float = Field(0.6, ge=0, le=1)
     """Training only: share of the budget in which an assistive force may act where episodes
     keep failing."""
@@ -54,8 +67,30 @@ class TrainingAids:
         # Each is a clip, and the times at which its episode started and failed.
         self.failures: deque[tuple[int, float, float]] = deque(maxlen=_REMEMBERED_FAILURES)
         self.force = AssistiveForce(reference)
+        self._ends = np.where(self._motions.loops, np.inf, self._motions.seconds)
+        self._footwork, self._planting = None, 1.0
+        if settings.planting_weight:
+            count = len(reference.everyone)
+            self._footwork = Footwork(reference.character, count, reference.step_seconds)
+
+    def restart(self, ids: Array, pose: Array, velocity: Array, rng: np.random.Generator) -> None:
+        """Moves the first states off the reference. Over a long take a character drifts from it,
+        and a policy that has only known short episodes then falls."""
+        if deviation := self._settings.start_offset:
+            pose[:, :3:2] += rng.normal(0.0, deviation, (len(ids), 2))
+            velocity[:, :3:2] += rng.normal(0.0, deviation, (len(ids), 2))
+        if self._footwork:
+            self._footwork.restart(ids)
+
+    def planted(self, rewards: Array, state: Kinematics) -> Array:
+        if self._footwork is None:
+            return rewards
+        slip, contact = self._footwork.blemishes(state, self._reference.state)
+        weight = self._planting * self._settings.planting_weight
+        return rewards / (1 + weight * (slip + _WRONG_CONTACT * contact))
 
     def anneal(self, progress: float) -> None:
+        self._planting = float(np.interp(progress, _PLANTING, (0, 1)))
         if share := self._settings.helping_share:
             self.force.ceiling = min(max(2 * (1 - progress / share), 0.0), 1.0)
 
@@ -65,22 +100,36 @@ class TrainingAids:
     def move_starts(self, clip_ids: Array, phases: Array, rng: np.random.Generator) -> Array:
         """The start times for evenly drawn `phases`. Hard starts also change their `clip_ids`."""
         motions, share = self._motions, self._settings.hard_start_share
-        if share:  # without a loop, every episode plays the end but only early ones the start
-            phases = np.where(motions.loops[clip_ids], phases, phases**2)
-        times = phases * motions.seconds[clip_ids]
+        seconds, loops = motions.seconds[clip_ids], motions.loops[clip_ids]
+        # Without a loop, every episode plays the end but only early ones the start.
+        if self._settings.start_offset:
+            phases = np.where(loops, phases, (phases + (phases - 1) * _LEAD_IN / seconds).clip(0))
+        elif share:
+            phases = np.where(loops, phases, phases**2)
+        times = phases * seconds
         for index in np.flatnonzero(rng.random(len(times)) < share) if self.failures else ():
             clip_ids[index], times[index] = self._before_a_failure(rng)
         return times
 
-    def terminate(self, failed: Array, errors: Errors) -> Array:
-        """(envs,) the `failed` and those that have strayed. Takes note of where they did."""
+    def terminate(self, failed: Array, errors: Errors, is_down: Array | bool = False) -> Array:
+        """(envs,) the `failed` and those that have strayed. Takes note of where they did.
+
+        One that `is_down` cannot stray, since it is not yet on its reference.
+        """
         settings, reference = self._settings, self._reference
         spreads = self._motions.com_velocity_spreads[reference.clip_ids]
-        failed = failed | (errors.angle > (settings.stray_angle or np.inf))
-        failed |= errors.height > (settings.stray_distance or np.inf)
-        failed |= errors.speed > (settings.stray_speed or np.inf) + spreads
+        strays = errors.angle > (settings.stray_angle or np.inf)
+        strays |= errors.height > (settings.stray_distance or np.inf)
+        # A reference stops dead at its clip's end, which no body can.
+        is_held = reference.times >= self._ends[reference.clip_ids]
+        strays |= (errors.speed > (settings.stray_speed or np.inf) + spreads) & ~is_held
+        failed = failed | np.greater(strays, is_down)
         columns = reference.clip_ids, reference.start_times, reference.times
         self.failures.extend(zip(*(column[failed] for column in columns), strict=True))
+        for env in np.flatnonzero(failed & (reference.earlier_ids >= 0)):
+            if reference.times[env] - reference.start_times[env] < _RUN_UP[1]:  # so it began there
+                left = reference.earlier_ids[env], -np.inf, reference.earlier_times[env]
+                self.failures.append(left)
         if self.force.ceiling:
             self.force.learn(failed)
         return failed

@@ -1,13 +1,19 @@
 """Score a policy."""
 
+from collections import Counter
 from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
 from env.spec import Settings
 from kinemimic.commands import Outcome
+from kinemimic.config.direction import SequenceSettings, load_direction
 from kinemimic.config.settings import SCENE_GROUPS, SeedSettings
 from kinemimic.config.values import Config
+
+if TYPE_CHECKING:
+    from kinemimic.evaluation.scoring import FromStart
 
 
 class EvalSettings(Settings):
@@ -19,7 +25,7 @@ class EvalSettings(Settings):
     """Also find the largest forward and sideways push survived, as the DeepMimic paper does."""
 
 
-SETTINGS = (EvalSettings, *SCENE_GROUPS)
+SETTINGS = (EvalSettings, SequenceSettings, *SCENE_GROUPS)
 
 
 def run(config: Config) -> Outcome:
@@ -27,11 +33,16 @@ def run(config: Config) -> Outcome:
     from kinemimic.config.policies import load_policy
     from kinemimic.evaluation.push_sweep import sweep
     from kinemimic.evaluation.scoring import evaluate, under_the_rules
+    from kinemimic.evaluation.sequences import score_sequence
 
     policy = load_policy(config)
+    direction, more = load_direction(config, policy.scene), dict[str, Any]()
     pushes = sweep(under_the_rules(policy)) if settings.push_sweep else {}
     result = evaluate(policy, settings.episodes, seed)
     terms = ", ".join(f"{name} {value:.3f}" for name, value in result.reward_terms.items())
+    slide = None
+    if (own_slide := result.foot_slide_cm_per_s) is not None:
+        slide = f"{own_slide:.1f} (the clip's: {result.clip_foot_slide_cm_per_s:.1f})"
     lines = [
         f"{name:23}{value:{style}}"
         for name, value, style in (
@@ -40,6 +51,10 @@ def run(config: Config) -> Outcome:
             ("untrained_return", result.untrained_return, ".3f"),
             ("episodes", result.episodes, "d"),
             ("joint_error_cm", result.joint_error_cm if terms else None, ".1f"),
+            ("foot_slide_cm_per_s", slide, "s"),
+            ("jerk_ratio", result.jerk_ratio, ".2f"),
+            ("from_start", result.from_start and _performances(result.from_start), "s"),
+            ("standing_rate", result.standing_rate, ".3f"),
             ("reward_terms", terms or None, "s"),
             ("time_warped_error_cm", result.time_warped_error_cm, ".1f"),
             ("heading_error_degrees", result.heading_error_degrees, ".1f"),
@@ -48,6 +63,10 @@ def run(config: Config) -> Outcome:
         )
         if value is not None
     ]
+    if direction.acts:
+        performed = score_sequence(under_the_rules(policy), direction, settings.episodes, seed)
+        lines.append(f"{'sequence':23}{_performances(performed)}")
+        more["sequence"] = asdict(performed)
     if errors := result.reward_errors:
         lines.append(
             f"{'reward_errors':23}five steps ahead: the model's {errors['model']:.4f}, "
@@ -61,7 +80,16 @@ def run(config: Config) -> Outcome:
             f"sets aside; by those rules it gives {own['normalized_return']:.3f}, survival "
             f"{own['survival_rate']:.3f}"
         )
-    for direction, newtons in pushes.items():
+    for side, newtons in pushes.items():
         verdict = "none: it falls without a push" if newtons is None else f"{newtons} N"
-        lines.append(f"{f'{direction} push':23}{verdict}")
-    return Outcome("\n".join(lines), asdict(result) | ({"push_sweep": pushes} if pushes else {}))
+        lines.append(f"{f'{side} push':23}{verdict}")
+    return Outcome(
+        "\n".join(lines), asdict(result) | more | ({"push_sweep": pushes} if pushes else {})
+    )
+
+
+def _performances(whole: "FromStart") -> str:
+    text = f"return {whole.normalized_return:.3f}, survival {whole.survival_rate:.3f}"
+    commonest = sorted(Counter(round(2 * time) / 2 for time in whole.falls_at).most_common(6))
+    falls = ", ".join(f"{count} near {time:g} s" for time, count in commonest)
+    return text + f"; falls: {falls}" * bool(falls)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,12 +11,19 @@ from pydantic import Field
 from env.formats.files import user_path
 from env.spec import InputError, Settings, log
 from kinemimic.commands import Outcome
+from kinemimic.config.direction import (
+    CueSettings,
+    SequenceSettings,
+    load_direction,
+    refuse_without_a_policy,
+)
 from kinemimic.config.rigs import RigSettings, load_rig
 from kinemimic.config.settings import SCENE_GROUPS, FileSettings, SeedSettings
 from kinemimic.config.values import Config
 
 if TYPE_CHECKING:
     from env.character import Character
+    from env.formats.gltf import Prop
     from env.motion import Clip
     from env.rigs.base import RigFile
 
@@ -29,9 +37,12 @@ class ExportSettings(Settings):
     """Length of the motion. Unset: the clip's, but at least 10 for a policy whose clip loops."""
     fps: float | None = Field(None, ge=1, le=1000)
     """Frames per second of the motion. Unset: its own, or the take's if --rig is that take."""
+    assist: bool = False
+    """Where the character would fall, carry it through with a force of at most its weight, and
+    say when and how much."""
 
 
-SETTINGS = (ExportSettings, RigSettings, *SCENE_GROUPS)
+SETTINGS = (ExportSettings, SequenceSettings, CueSettings, RigSettings, *SCENE_GROUPS)
 
 
 def run(config: Config) -> Outcome:
@@ -52,11 +63,13 @@ def run(config: Config) -> Outcome:
     if out.suffix.lower() == ".onnx":
         if settings.fps:
             raise InputError("--fps is for motion; a policy runs at its own control rate")
+        refuse_without_a_policy(config)
         return _export_policy(config, out)
     if config.build(FileSettings).model_files:
         return _export_simulation(config, out, settings)
     if "motion_file" not in config:
         raise InputError("there is nothing to export: give --model_files or --motion_file")
+    refuse_without_a_policy(config)
     return _export_clip(config, out, settings)
 
 
@@ -85,25 +98,43 @@ def _export_policy(config: Config, out: Path) -> Outcome:
 
 
 def _export_simulation(config: Config, out: Path, settings: ExportSettings) -> Outcome:
+    from env.tasks import TASKS, Imitate
     from kinemimic.config.policies import load_policy
     from kinemimic.evaluation.rollout import resample, simulate
 
     policy = load_policy(config)
     character, episode = policy.scene.character, policy.scene.episode
-    rig = load_rig(config, character, policy.scene.clips[0])
+    direction = load_direction(config, policy.scene)
+    rig = load_rig(config, character, None if direction.acts else policy.scene.clips[0])
+    if settings.assist and not issubclass(TASKS[policy.scene.task.name], Imitate):
+        raise InputError("--assist pulls toward a clip, so it needs a policy that tracks one")
     if episode.enable_rand_perturbs and episode.perturb_time_min is not None:
         log.info("The motion has random pushes; --enable_rand_perturbs false leaves them out")
-    rollout = simulate(policy, settings.seconds, config.build(SeedSettings).rand_seed or 0)
+    seed = config.build(SeedSettings).rand_seed or 0
+    rollout = simulate(policy, settings.seconds, seed, direction, settings.assist)
+    if late := [cue.time for cue in direction.cues if cue.time >= rollout.clip.seconds]:
+        log.warning("The motion ends before the cue at %g s; give more --seconds", min(late))
+    if rollout.box and (rig or out.suffix.lower() != ".glb"):
+        log.info("The motion shows what the box does, but only a .glb with no --rig holds the box")
     rate = settings.fps or (rig and rig.rate)
     motion = resample(character, rollout.clip, rate) if rate else rollout.clip
-    outcome = _write_motion(out, character, motion, rig)
+    outcome = _write_motion(out, character, motion, rig, rollout.box)
+    lines = [outcome.text] + [
+        f"Assisted from {each.start:.2f} s to {each.end:.2f} s: {each.mean_newtons:.0f} N on "
+        f"average, and at most {each.peak_newtons:.0f} N and {each.peak_newton_metres:.0f} N m"
+        for each in rollout.assistance
+    ]
+    if settings.assist and not rollout.assistance:
+        lines.append("It needed no assistance")
     if rollout.fell_at is not None:
         log.warning(
             "The character fell after %.2f s, and the motion shows that. Train for longer, or "
-            "give fewer --seconds",
+            "give fewer --seconds%s",
             rollout.fell_at,
+            "" if settings.assist else " or --assist true",
         )
-    return Outcome(outcome.text, outcome.data | {"fell_at": rollout.fell_at})
+    more = {"fell_at": rollout.fell_at, "assistance": list(map(asdict, rollout.assistance))}
+    return Outcome("\n".join(lines), outcome.data | more)
 
 
 def _export_clip(config: Config, out: Path, settings: ExportSettings) -> Outcome:
@@ -122,7 +153,9 @@ def _export_clip(config: Config, out: Path, settings: ExportSettings) -> Outcome
     return _write_motion(out, character, clip, rig)
 
 
-def _write_motion(out: Path, character: Character, clip: Clip, rig: RigFile | None) -> Outcome:
+def _write_motion(
+    out: Path, character: Character, clip: Clip, rig: RigFile | None, box: Prop | None = None
+) -> Outcome:
     from env.formats.bvh_writer import write_bvh
     from env.formats.gltf import write_glb
     from env.formats.motion_file import write_clip
@@ -132,8 +165,10 @@ def _write_motion(out: Path, character: Character, clip: Clip, rig: RigFile | No
         named = rig.write(out, clip)
     elif out.suffix.lower() == ".txt":
         write_clip(out, clip)
+    elif out.suffix.lower() == ".bvh":
+        write_bvh(out, character, clip)
     else:
-        {".bvh": write_bvh, ".glb": write_glb}[out.suffix.lower()](out, character, clip)
+        write_glb(out, character, clip, box)
     data = {"out": str(out), "frames": len(clip.poses), "seconds": round(clip.seconds, 6)}
     text = f"Wrote {out}: {len(clip.poses)} frames, {clip.seconds:.2f} s"
     text += "".join(f", as the {kind} {name!r}" for kind, name in named.items())

@@ -14,6 +14,12 @@ from env.formats.files import user_path
 from env.settings import PhysicsSettings, TaskSettings
 from env.spec import InputError, Settings, log
 from kinemimic.commands import Outcome
+from kinemimic.config.direction import (
+    CueSettings,
+    SequenceSettings,
+    load_direction,
+    refuse_without_a_policy,
+)
 from kinemimic.config.rigs import RigSettings, load_rig
 from kinemimic.config.settings import SCENE_GROUPS, SeedSettings
 from kinemimic.config.values import Config
@@ -38,7 +44,7 @@ class PlaySettings(Settings):
     """Write a .gif, .mp4 or .html file, in place of opening the viewer."""
     seconds: float | None = Field(None, gt=0, le=86_400)
     """How long to play. Unset: the viewer runs until Ctrl-C; a recording holds the whole clip,
-    repeated for at least 4 s if it loops."""
+    repeated for at least 4 s if it loops, or the whole --sequence."""
     record_size: tuple[Pixels, Pixels] = (480, 360)
     """Width and height of a GIF or MP4."""
     record_fps: float = Field(30.0, ge=1, le=240)
@@ -55,7 +61,7 @@ class PlaySettings(Settings):
     """Load and check everything, step once, and write nothing."""
 
 
-SETTINGS = (PlaySettings, RigSettings, *SCENE_GROUPS)
+SETTINGS = (PlaySettings, SequenceSettings, CueSettings, RigSettings, *SCENE_GROUPS)
 
 
 def run(config: Config) -> Outcome:
@@ -88,6 +94,7 @@ def _load_clip(config: Config) -> ClipPlayback:
     from kinemimic.config.scenes import load_character, load_clips
     from kinemimic.viewer.playback import ClipPlayback
 
+    refuse_without_a_policy(config)
     character = load_character(config)
     clips = list(load_clips(config, character))
     return ClipPlayback(character, clips, 1 / config.build(PhysicsSettings).control_rate)
@@ -105,7 +112,8 @@ def _simulate(config: Config, options: tuple[bool, float, int]) -> Playback:
     from kinemimic.config.policies import load_policy
     from kinemimic.viewer.simulation import Simulation
 
-    return Simulation(load_policy(config), *options)
+    policy = load_policy(config)
+    return Simulation(policy, *options, load_direction(config, policy.scene))
 
 
 def _plan_recording(settings: PlaySettings, playback: Playback) -> Recording | None:
@@ -115,7 +123,8 @@ def _plan_recording(settings: PlaySettings, playback: Playback) -> Recording | N
 
     clip = playback.clips[0]
     cycles = math.ceil(_LOOP_SECONDS / clip.seconds) if clip.loops else 1
-    frames = max(round((settings.seconds or cycles * clip.seconds) * settings.record_fps), 1)
+    seconds = settings.seconds or playback.sequence_seconds() or cycles * clip.seconds
+    frames = max(round(seconds * settings.record_fps), 1)
     path = user_path(settings.record)
     return Recording(path, frames, settings.record_fps, settings.record_size)
 
@@ -150,10 +159,12 @@ def _view(
 
     policy, watcher = (None, None) if clip else open_source(config)
     figure_for = cache(partial(_load_figure, config))
+    direction_for = cache(partial(load_direction, config))
     if clip:
         clip.figure = figure_for(clip.character)
     elif policy:
         figure_for(policy.scene.character)  # a bad rig is refused before there is a page
+        direction_for(policy.scene)
     with serving(settings.host, settings.port) as server, suppress(KeyboardInterrupt):
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         url = f"http://{host}:{server.get_port()}"
@@ -162,5 +173,7 @@ def _view(
         if clip:
             live.show_clip(server, clip, deadline)
         else:
-            live.show_policies(server, policy, watcher, options, deadline, figure_for)
+            live.show_policies(
+                server, policy, watcher, options, deadline, figure_for, direction_for
+            )
     return Outcome(data={"url": url})

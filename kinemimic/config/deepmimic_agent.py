@@ -28,6 +28,7 @@ _ALWAYS = {
     "pretrain_iterations": 0,
     "learn_noise_shape": False,
     "level_advantages": False,
+    "smoothness": 0.0,
     "temperature_start": 1.0,
     "temperature_end": 1.0,
     "pretrain_engine": "none",

@@ -14,7 +14,7 @@ from env.settings import FALL_KEYS, EngineName, TaskSettings
 from env.spec import InputError, log
 from env.tasks import make_task
 from env.tasks.base import choose
-from kinemimic.config import keys, policies, scenes
+from kinemimic.config import keys, policies, recipe, scenes
 from kinemimic.config.agent_file import is_deepmimics, load_agent
 from kinemimic.config.resources import PRESETS
 from kinemimic.config.settings import (
@@ -71,6 +71,10 @@ def make_setup(
         _advise_on_agent(config, in_agent_file, defaults)
 
     scene = scenes.on_an_installed_engine(scenes.build_scene(config, known, defaults), config)
+    name = config.build(AgentSettings, defaults).algorithm
+    if known is None and scene.task.name == "imitate" and not is_deepmimics(in_agent_file):
+        scene, for_these_clips = recipe.applied(scene, config, name)
+        defaults |= for_these_clips
     engines.check(scene.character, scene.physics)
     options = config.build(TrainSettings, defaults)
     pretrain_engine = _pretrain_engine(options, scene)
@@ -86,7 +90,7 @@ def make_setup(
     seed = config.build(SeedSettings, defaults).rand_seed
     seed = drawn_seed if seed is None else seed
 
-    algorithm = choose(ALGORITHMS, config.build(AgentSettings, defaults).algorithm, "algorithm")
+    algorithm = choose(ALGORITHMS, name, "algorithm")
     agent = config.build(algorithm.Settings, defaults)
     if start:  # its networks keep their shapes, whatever is given
         agent = Config(_trainable(start, scene).architecture.as_keys()).build(
@@ -107,6 +111,9 @@ def make_setup(
     if options.teacher_file:
         path = config.find("teacher_file", options.teacher_file)
         teacher = load_teacher(path, scene)
+        if known is None:  # its actions suit its own feet
+            feet = {"foot_damping": teacher.scene.physics.foot_damping}
+            scene = recipe.with_defaults(scene, config, feet)
         options = options.model_copy(update={"teacher_file": str(path.resolve())})  # for a resume
     keys.announce_unread(config, scene.task)
     keys.announce_unread(

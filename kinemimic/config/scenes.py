@@ -45,8 +45,20 @@ def build_scene(
     task = choose(TASKS, config.build(TaskSettings, base).name, "scene")
     base = task.defaults | base
     physics, episode = config.build(PhysicsSettings, base), config.build(EpisodeSettings, base)
+    character = with_nimble_feet(character, physics.foot_damping)
     scene = Scene(character, clips, physics, episode, config.build(task.Settings, base))
     return _settle_falls(scene, config, stored)
+
+
+def with_nimble_feet(character: Character, seconds: float | None) -> Character:
+    """A foot weighs so little that a leg's usual damping slows it past balancing with."""
+    if seconds is None:
+        return character
+    joints = list(character.joints)
+    for foot in clip_checks.feet(character):
+        joint = joints[foot]
+        joints[foot] = joint.model_copy(update={"kd": min(joint.kd, joint.kp * seconds)})
+    return Character(joints=tuple(joints))
 
 
 def on_an_installed_engine(scene: Scene, config: Config) -> Scene:

@@ -6,12 +6,13 @@ from contextlib import closing
 import numpy as np
 
 from env.character_env import CharacterEnv
+from env.disturbances import PUSH_SECONDS
 from env.spec import Array, Done, InputError, log
 from kinemimic.evaluation.rollout import in_clip_axes
 from kinemimic.policy.policy import Policy
 
 DIRECTIONS = {"forward": (1.0, 0.0, 0.0), "sideways": (0.0, 0.0, 1.0)}  # in the clip's axes
-PUSH_SECONDS, STEP_NEWTONS, MAX_NEWTONS = 0.2, 10, 3000
+STEP_NEWTONS, MAX_NEWTONS = 10, 3000
 # Our own choices: time to settle into the policy's own gait, and time to fall.
 _LEAD_IN_SECONDS, _WATCH_SECONDS = 1.0, 5.0
 _PUSHES_AT_ONCE = 16

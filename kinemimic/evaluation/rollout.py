@@ -2,62 +2,148 @@
 
 from __future__ import annotations
 
+import copy
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from env.character import Character
 from env.character_env import CharacterEnv
+from env.disturbances import Disturbances
+from env.engines.base import THROWN_BOX
+from env.formats.gltf import Prop
 from env.formats.motion_file import MAX_FRAMES
 from env.motion import Clip, Motions
 from env.scene import Scene
 from env.spec import Array, Done, InputError, RunError
+from kinemimic.evaluation.assist import Assist, Assistance
+from kinemimic.evaluation.direction import Direction, sequencer_of
 
 if TYPE_CHECKING:
     from kinemimic.policy.policy import Policy
 
 _LOOP_SECONDS = 10.0
+_MARK_STEPS = 15  # between the states that an assisted run can go back to
 
 
 @dataclass(frozen=True)
 class Rollout:
     clip: Clip
-    fell_at: float | None  # s
+    fell_at: float | None  # s, of the first fall
+    box: Prop | None  # if one was thrown
+    assistance: list[Assistance]
 
 
-def in_clip_axes(scene: Scene) -> Scene:
-    """The scene with its first clip only, and no random turn at the start."""
-    clips = (replace(scene.clips[0], weight=1.0),)
+def in_clip_axes(scene: Scene, has_every_clip: bool = False) -> Scene:
+    """The scene that starts on its first clip, with no random turn."""
+    first, *others = scene.clips
+    clips = replace(first, weight=1.0), *(replace(c, weight=0.0) for c in others if has_every_clip)
     return replace(scene, clips=clips).with_task(enable_rand_rot_reset=False)
 
 
-def simulate(policy: Policy, seconds: float | None, seed: int = 0) -> Rollout:
+def simulate(
+    policy: Policy,
+    seconds: float | None,
+    seed: int = 0,
+    direction: Direction | None = None,
+    is_assisted: bool = False,
+) -> Rollout:
     """Mean actions from the clip's start: the first pose, then one per control step.
 
-    The simulation goes on through a fall, so the length is always the one asked for.
+    The simulation goes on through a fall, so the length is always the one asked for. With no
+    length, a sequence lasts until it is finished.
     """
-    scene = in_clip_axes(policy.scene)
+    direction = direction or Direction()
+    changes = direction.acts or getattr(policy.scene.task, "change_seconds", None)
+    scene = in_clip_axes(policy.scene, has_every_clip=bool(changes))
     source, step_seconds = scene.clips[0], 1 / scene.physics.control_rate
-    if seconds is None:
-        seconds = max(_LOOP_SECONDS, source.seconds) if source.loops else source.seconds
-    steps, fell_at = _count_steps(seconds, step_seconds), None
-    with closing(CharacterEnv(scene, 1, "play", seed)) as env:
-        observations, hidden = env.reset(start_time=0.0), policy.new_hidden()
-        poses = [env.state.pose[0].copy()]
-        for count in range(1, steps + 1):
-            step = env.step(policy.act(observations, hidden))
-            if env.engine.blown[0]:
-                raise RunError(
-                    f"the simulation blew up after {count * step_seconds:.2f} s; give fewer "
-                    "--seconds, or more --num_update_substeps"
-                )
-            if fell_at is None and step.done[0] == Done.FAILED:
-                fell_at = count * step_seconds
-            observations = step.observations
-            poses.append(env.state.pose[0].copy())
-    return Rollout(_even_clip(source.name, np.array(poses), step_seconds), fell_at)
+    usual = max(_LOOP_SECONDS, source.seconds) if source.loops else source.seconds
+    steps = _count_steps(seconds or direction.most_seconds(scene) or usual, step_seconds)
+    with closing(direction.open(scene, 1, seed)) as env:
+        run, assist = _Run(env, policy, direction), Assist(env, steps)
+        marks, fell = [run.mark()] if is_assisted else [], None
+        while (step := len(run.poses) - 1) < steps:
+            assist.apply(step)
+            has_fallen = run.step()
+            needs_help = is_assisted and fell is None and (has_fallen or assist.has_strayed())
+            if needs_help and (back := assist.reinforce(step)) is not None:
+                marks = [mark for mark in marks if mark.step <= back]
+                run.rewind(marks[-1])
+                continue
+            if has_fallen and fell is None:
+                fell = step + 1
+            if is_assisted and step % _MARK_STEPS == 0 and not run.has_flying_box:
+                marks.append(run.mark())
+            if seconds is None and (sequencer := sequencer_of(env)) and sequencer.is_finished[0]:
+                break
+    name = "sequence" if direction.acts else source.name
+    clip = _even_clip(name, np.array(run.poses), step_seconds)
+    return Rollout(clip, fell and fell * step_seconds, thrown_box(clip, run.boxes), assist.report())
+
+
+def thrown_box(clip: Clip, poses: Sequence[Array]) -> Prop | None:
+    """`poses` are (7,) at each of the clip's frames, and NaN until the first throw."""
+    is_thrown = np.isfinite(poses[-1][0])
+    return Prop("box", THROWN_BOX, clip.times, np.array(poses)) if is_thrown else None
+
+
+class _Mark(NamedTuple):
+    """All that is needed to go on from a step."""
+
+    step: int
+    saved: dict[str, Any]
+
+
+class _Run:
+    """One character's frames, as they are simulated."""
+
+    def __init__(self, env: CharacterEnv, policy: Policy, direction: Direction) -> None:
+        self._env, self._policy = env, policy
+        self._observations, self._hidden = env.reset(start_time=0.0), policy.new_hidden()
+        self._disturbances = Disturbances(env, direction.cues)
+        self.poses, self.boxes = [env.state.pose[0].copy()], [np.full(7, np.nan)]
+
+    @property
+    def has_flying_box(self) -> bool:
+        return len(self.boxes) > 1 and np.abs(self.boxes[-1] - self.boxes[-2]).max() > 1e-4
+
+    def step(self) -> bool:
+        """Whether the character has fallen."""
+        env = self._env
+        self._disturbances.apply(len(self.poses) - 1)
+        step = env.step(self._policy.act(self._observations, self._hidden))
+        if env.engine.blown[0]:
+            seconds = len(self.poses) / env.scene.physics.control_rate
+            raise RunError(
+                f"the simulation blew up after {seconds:.2f} s; give fewer --seconds, or more "
+                "--num_update_substeps"
+            )
+        self._observations, box = step.observations, env.engine.box_pose()
+        self.poses.append(env.state.pose[0].copy())
+        self.boxes.append(self.boxes[-1] if box is None else box)
+        return bool(step.done[0] == Done.FAILED)
+
+    def mark(self) -> _Mark:
+        own = {key: vars(self)[key] for key in ("_observations", "_hidden", "_disturbances")}
+        return _Mark(len(self.poses) - 1, self._copy({"run": own, "env": vars(self._env)}))
+
+    def rewind(self, mark: _Mark) -> None:
+        """A box that had come to rest stays in the frames, but is no longer simulated."""
+        env, saved = self._env, self._copy(mark.saved)
+        vars(self).update(saved["run"])
+        vars(env).update(saved["env"])
+        env.engine.remove_box()
+        env.engine.write(np.arange(1), env.state.pose, env.state.velocity)
+        del self.poses[mark.step + 1 :], self.boxes[mark.step + 1 :]
+
+    def _copy(self, parts: dict[str, Any]) -> dict[str, Any]:
+        """Deeply, but for the simulator and what never changes."""
+        env, scene, sequencer = self._env, self._env.task.scene, sequencer_of(self._env)
+        shared = env, env.engine, env.scene, scene, scene.motions, scene.character
+        return copy.deepcopy(parts, {id(x): x for x in (*shared, sequencer and sequencer.graph)})
 
 
 def replay(character: Character, clip: Clip, seconds: float) -> Clip:

@@ -1,22 +1,35 @@
 """The score, by rules that do not depend on how a policy was trained."""
 
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from env.character_env import CharacterEnv
-from env.scene import Scene
+from env.scene import Mode, Scene
 from env.spec import Array
-from env.tasks import make_task
+from env.tasks import TASKS, Imitate, make_task
 from kinemimic.evaluation import score_rules
 from kinemimic.evaluation.foresight import reward_errors
+from kinemimic.evaluation.performance import FromStartEnv, HeldEnv, Watch, WatchedEnv
 from kinemimic.policy.policy import Policy
 from learning.inference import Inference, ModelName, Reply
 from learning.score import Score, play_episodes
 
-_EPISODES_AT_ONCE, _FORESIGHT_EPISODES = 64, 8
+EPISODES_AT_ONCE, _FORESIGHT_EPISODES = 64, 8
+MakeEnv = Callable[[Scene, int, Mode, int], CharacterEnv]  # also takes a count and a seed
+
+
+@dataclass(frozen=True)
+class FromStart:
+    """Whole performances of a clip that does not loop, or of a sequence."""
+
+    normalized_return: float
+    survival_rate: float
+    falls_at: list[float]  # seconds from the start, in order
 
 
 @dataclass(frozen=True)
@@ -37,6 +50,13 @@ class Evaluation:
     own_rules: dict[str, Any] | None = None
     # Of a policy with learned dynamics: its `model`'s error five steps ahead, and `no_change`'s.
     reward_errors: dict[str, float] | None = None
+    # The rest are of tracking. Slide and jerk are over the steps that the score played.
+    from_start: FromStart | None = None
+    # For clips that end: the share of episodes with no fall until 3 s after that.
+    standing_rate: float | None = None
+    foot_slide_cm_per_s: float | None = None
+    clip_foot_slide_cm_per_s: float | None = None
+    jerk_ratio: float | None = None  # the joints' root-mean-square jerk over the reference's
 
 
 class _Untrained(Inference):
@@ -53,16 +73,23 @@ def under_the_rules(policy: Policy) -> Policy:
 
 
 def evaluate(policy: Policy, episodes: int, seed: int) -> Evaluation:
-    def play(scene: Scene, inference: Inference) -> Score:
+    def play(scene: Scene, inference: Inference, make: MakeEnv = CharacterEnv) -> Score:
         total = Score()
-        for first in range(0, episodes, _EPISODES_AT_ONCE):
-            count = min(episodes - first, _EPISODES_AT_ONCE)
-            with closing(CharacterEnv(scene, count, "test", seed + first)) as env:
+        for first in range(0, episodes, EPISODES_AT_ONCE):
+            count = min(episodes - first, EPISODES_AT_ONCE)
+            with closing(make(scene, count, "test", seed + first)) as env:
                 total += play_episodes(env, inference)
         return total
 
-    scene, own_rules = under_the_rules(policy).scene, None
-    total, departures = play(scene, policy.inference), score_rules.departures(scene)
+    scene, own_rules, from_start, standing = under_the_rules(policy).scene, None, None, None
+    watch = Watch(scene) if issubclass(TASKS[scene.task.name], Imitate) else None
+    total = play(scene, policy.inference, partial(WatchedEnv, watch) if watch else CharacterEnv)
+    if watch and not any(clip.loops for clip in scene.clips):
+        standing = play(scene, policy.inference, HeldEnv).survival_rate
+        whole = play(scene, policy.inference, FromStartEnv)
+        falls = sorted(round(each.end, 2) for each in whole.passages if each.fell)
+        from_start = FromStart(whole.normalized_return, whole.survival_rate, falls)
+    departures = score_rules.departures(scene)
     if (stored := score_rules.departures(policy.scene)) != departures:
         own = play(policy.scene, policy.inference)
         own_rules = {
@@ -87,4 +114,9 @@ def evaluate(policy: Policy, episodes: int, seed: int) -> Evaluation:
         reward_errors(replace(policy, scene=scene), min(episodes, _FORESIGHT_EPISODES), seed)
         if policy.has_dynamics
         else None,
+        from_start,
+        standing,
+        watch.own.slide_cm_per_s if watch else None,
+        watch.reference.slide_cm_per_s if watch else None,
+        watch.jerk_ratio if watch else None,
     )

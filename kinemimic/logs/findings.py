@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from kinemimic.logs.falls import read_falls
 from kinemimic.logs.run_log import Column, RunLog, block_means
 
 _TRAIN_STAGE = 2
@@ -31,6 +32,7 @@ def find_problems(log: RunLog) -> list[str]:
             _nan(log),
             _refused_updates(log),
             _collapse(current) or _plateau(current),
+            _blocked_passage(log),
             _excessive_kl(current),
             _weak_critic(current),
             _winning_discriminator(current),
@@ -191,6 +193,27 @@ def _plateau(log: RunLog) -> str | None:
     return (
         f"Plateau: {name} has stayed near {late[name][1].mean():.3g} since {halfway:,.0f} "
         f"samples. {remedy}"
+    )
+
+
+def _blocked_passage(log: RunLog) -> str | None:
+    falls = read_falls(log.path) if _has_run_long_enough(log) else None
+    if not (blocks := falls.blocks() if falls else []):
+        return None
+    (clip, time, arrivals, fallen), *others = blocks
+    place, cut = f"{time:.1f} s of {clip.name}", "the clip"
+    if clip.take:
+        in_take = clip.take_time(time)
+        place += f" ({in_take:.1f} s in {clip.take})"
+        cut = f"the take with import --end {max(in_take - 1, 0):.1f} or --start {in_take + 1:.1f}"
+    more = ", ".join(
+        f"{each.time:.1f} s" + f" of {each.clip.name}" * (each.clip != clip) for each in others[:5]
+    )
+    return (
+        f"Blocked passage: of {arrivals} recent episodes that came to {place}, {fallen} fell "
+        f"there{f'; also at {more}' * bool(more)}. Watch the second before it with play. If the "
+        "clip is sound there, train for longer. If no body could do it, as on a stair or with a "
+        f"prop, cut {cut}, or have a force carry the character through: export --assist true."
     )
 
 

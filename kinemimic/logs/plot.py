@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Final, Literal
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -16,6 +17,7 @@ from matplotlib.ticker import EngFormatter
 from env.formats.files import write_file
 from env.spec import InputError
 from kinemimic.logs import LOG_NAME, PLOT_NAME
+from kinemimic.logs.falls import Falls, read_falls
 from kinemimic.logs.groups import Group, group_seeds
 from kinemimic.logs.lettering import as_text
 from kinemimic.logs.reader import read_log
@@ -61,8 +63,10 @@ def draw(groups: Sequence[Group], axis: str = "Samples") -> Figure:
     x_label = "samples" if axis == "Samples" else "minutes" if in_minutes else "hours"
     scale = 60 if in_minutes else 1
 
-    across = min(len(panels), 4 if len(panels) > 9 else 3)
-    down = math.ceil(len(panels) / across)
+    falls = read_falls(logs[0].path) if len(logs) == 1 else None
+    count = len(panels) + bool(falls)
+    across = min(count, 4 if count > 9 else 3)
+    down = math.ceil(count / across)
     heading = 0.6 + 0.25 * len(groups)  # inches
     width, height = max(4 * across, 8), 2.8 * down + heading
     figure = Figure((width, height))
@@ -83,6 +87,10 @@ def draw(groups: Sequence[Group], axis: str = "Samples") -> Figure:
                 axes.axvline(logs[0][axis][row] * scale, color="0.4", linestyle=":", linewidth=1)
         _format_axes(axes, panel, axis)
         axes.set_xlim(0, max(log.best(axis) for log in logs) * scale * 1.02 or 1)
+    if falls:
+        axes = figure.add_subplot(down, across, count, xlabel=x_label)
+        along = np.interp(falls.samples, logs[0]["Samples"], logs[0][axis]) * scale
+        _draw_falls(axes, falls, along, axis)
     if is_comparison:
         handles = [_handle(index, group.label) for index, group in enumerate(groups)]
         labels = [str(handle.get_label()) for handle in handles]
@@ -162,6 +170,20 @@ def _draw_seeds(axes: Axes, curves: Sequence[Curve], index: int, name: str) -> N
             for part in (np.append(x[x < start], start), np.append(end, x[x > end])):
                 part = part.clip(x[0], x[-1])
                 axes.plot(part, np.interp(part, x, y), color=color, linewidth=0.7, alpha=0.6)
+
+
+def _draw_falls(axes: Axes, falls: Falls, along: Column, axis: str) -> None:
+    """`along` is each probe's or test's place on the horizontal axis."""
+    edges, shares = falls.shares()
+    colors = colormaps["Reds"].with_extremes(bad="0.85")  # grey where no episode came
+    axes.pcolormesh(np.append(0, along), edges, shares.T, cmap=colors, vmin=0, vmax=1)
+    _format_axes(axes, _Panel("Falls, by seconds into the clip", ()), axis)
+    axes.set_ylim(0, edges[-1])
+    axes.grid(False)
+    if 1 < len(falls.clips) <= _MAX_TERM_PANELS:  # they lie end to end
+        axes.set_yticks(falls.offsets[:-1], ["0"] * len(falls.clips))
+        for clip, start in zip(falls.clips, falls.offsets, strict=False):
+            axes.text(0, start, f" {as_text(clip.name)}", fontsize=7, va="bottom")
 
 
 def _format_axes(axes: Axes, panel: _Panel, axis: str) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ import yaml
 from env.formats.files import user_path, write_file
 from env.spec import InputError, log
 from kinemimic.logs import LOG_NAME, PLOT_NAME
+from kinemimic.logs.falls import FallsWriter
 from kinemimic.logs.writer import LogWriter
 from kinemimic.policy.loader import POLICY_NAME
 from kinemimic.training.progress import Progress
@@ -20,7 +21,7 @@ from kinemimic.training.setup import Setup
 from learning.models import storage
 from learning.models.checkpoint import Checkpoints
 from learning.models.policy_file import PolicyFile, read_policy, write_policy
-from learning.score import Score
+from learning.score import Passage, Score
 from learning.settings import RunSettings
 
 CONFIG_VERSION = 1
@@ -95,8 +96,9 @@ class Recorder:
         self._progress = Progress(setup.run.max_minutes, setup.run.max_samples)
         self._log: LogWriter | None = None
         self._held: list[Callable[[LogWriter], None]] = []  # writes that wait for the log
+        self._falls = FallsWriter(folder, setup.scene.clips)
         if not setup.run.overwrite:
-            self._begin(checkpoint["counters"]["iteration"] - 1 if checkpoint else None)
+            self._begin(checkpoint and checkpoint["counters"])
         self.best: dict[str, Any] = {}  # the saved policy's record
         if checkpoint and self.policy_path.exists():
             try:  # it may be newer, and so better, than the checkpoint knows
@@ -130,6 +132,9 @@ class Recorder:
             self._write(self.policy_path, weights, record)
             self.best = record
 
+    def note_passages(self, passages: Sequence[Passage], samples: int) -> None:
+        self._once_begun(lambda _: self._falls.write(passages, samples))
+
     def save_numbered(self, weights: Mapping[str, Any], iteration: int, samples: int) -> None:
         folder = user_path(self._setup.run.int_output_path or "") / "agent0_models"
         self._write(folder / f"agent0_int_model_{iteration:010d}.pt", weights, {"samples": samples})
@@ -146,7 +151,8 @@ class Recorder:
         if self._log:
             self._log.close()
 
-    def _begin(self, last_row: int | None) -> None:
+    def _begin(self, resumed: Mapping[str, Any] | None) -> None:
+        """`resumed` is a checkpoint's counters."""
         folder, config = self.policy_path.parent, {"config_version": CONFIG_VERSION}
         text = yaml.safe_dump(
             config | self._setup.config,
@@ -155,7 +161,9 @@ class Recorder:
             allow_unicode=True,
         )
         write_file(folder / "config.yaml", text.encode())
+        last_row = resumed["iteration"] - 1 if resumed else None
         self._log = LogWriter(folder, last_row, self._setup.options.tensorboard)
+        self._falls.begin(resumed["samples"] if resumed else -1)
         while self._held:
             self._held.pop(0)(self._log)
 

@@ -7,6 +7,7 @@ from env.character_env import CharacterEnv
 from env.scene import Scene
 from env.settings import EngineName
 from env.spec import EnvSpec
+from env.tasks import Imitate
 from kinemimic.policy.policy import Policy
 from kinemimic.training import drill
 from kinemimic.training.settings import TrainSettings
@@ -53,6 +54,9 @@ class Setup:
         env = CharacterEnv(scene, num_envs, "test" if purpose in ("test", "probe") else "train")
         if purpose == "probe":
             env.test_seconds = _PROBE_SECONDS
+            # Else a short skill would stop before its last pose holds. A take is not kept waiting.
+            if isinstance(env.task, Imitate) and scene.motions.seconds.max() < _PROBE_SECONDS:
+                env.task.hold_seconds = env.task.settings.hold_end_frame
         return env
 
     @property

@@ -51,9 +51,11 @@ class TaughtEnv(CharacterEnv):
         self._tracking.reference = self.task.reference
         self._noises = np.linspace(_NOISE, 0.0, num_envs, endpoint=False)[:, None]
 
-    def reset(self, ids: Array | None = None, start_time: float | None = None) -> Array:
+    def reset(
+        self, ids: Array | None = None, start_time: float | None = None, spread: float = 0.0
+    ) -> Array:
         self._hidden[slice(None) if ids is None else ids] = 0.0
-        return super().reset(ids, start_time)
+        return super().reset(ids, start_time, spread)
 
     def step(self, actions: Array) -> Step:
         reference = self.task.reference

@@ -18,7 +18,7 @@ class Figure:
     """It is scaled so that its legs are as long as the character's."""
 
     def __init__(self, rig: RigFile) -> None:
-        self._retargeter = rig.retargeter
+        self.rig, self._retargeter = rig, rig.retargeter
         self._skin, colors = rig.appearance()
         self.height = float(np.ptp(self._skin.vertices[:, 1]))
         plain = np.tile(np.array(appearance.BODY, np.uint8), (len(self._skin.triangles), 1))

@@ -16,6 +16,8 @@ from kinemimic.viewer.playback import ClipPlayback
 
 if TYPE_CHECKING:
     from env.character import Character
+    from env.scene import Scene
+    from kinemimic.evaluation.direction import Direction
     from kinemimic.policy.policy import Policy
     from kinemimic.viewer.figure import Figure
     from kinemimic.viewer.run_watcher import RunWatcher
@@ -51,6 +53,7 @@ def show_policies(
     options: tuple[bool, float, int],
     deadline: float,
     figure_for: Callable[[Character], Figure | None] = lambda _: None,
+    direction_for: Callable[[Scene], Direction | None] = lambda _: None,
 ) -> None:
     """Play `policy`, then each that `watcher` finds. `options` are those of `Simulation`."""
     from kinemimic.viewer.run_watcher import same_scene
@@ -67,7 +70,7 @@ def show_policies(
             status.content = panel.lines(watcher.notice or waiting)
             policy = watcher.poll()
     while policy:
-        with closing(Simulation(policy, *options)) as simulation:
+        with closing(Simulation(policy, *options, direction_for(policy.scene))) as simulation:
             simulation.figure = figure_for(simulation.character)
             page, policy = PolicyPage(server, simulation, watcher), None
             for count, seconds in enumerate(ticks(server, deadline)):

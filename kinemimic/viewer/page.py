@@ -5,17 +5,20 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import viser
 
+from env.motion import Clip
 from kinemimic.viewer import appearance, panel
 from kinemimic.viewer.goal_controls import GoalControls
 from kinemimic.viewer.live_slider import LiveSlider
 from kinemimic.viewer.playback import ClipPlayback, Frame, Playback
 from kinemimic.viewer.plots import Plots
+from kinemimic.viewer.saving import animation_file
 from kinemimic.viewer.viewport import Viewport
 
 if TYPE_CHECKING:  # a bare clip plays without torch
@@ -122,7 +125,7 @@ class ClipPage(Page):
 
 
 class PolicyPage(Page):
-    """Adds the ghost, goals, action noise, pushes, the box and plots."""
+    """Adds the ghost, goals or skills, action noise, pushes, the box, saving and plots."""
 
     def __init__(
         self, server: viser.ViserServer, simulation: Simulation, watcher: RunWatcher | None = None
@@ -136,6 +139,8 @@ class PolicyPage(Page):
             self._goal = GoalControls(
                 server, self._viewport, simulation.steering, self._requests.append
             )
+        if simulation.sequencer:
+            self._add_skills(simulation.clips)
         self._ghost.visible = simulation.advance(0.0).reference_pose is not None
         colors = {
             "simulated": appearance.BODY,
@@ -164,7 +169,19 @@ class PolicyPage(Page):
                 "Push": lambda: simulation.push(*aim(), force.value),
                 "Throw box": lambda: simulation.throw_box(*aim(), max(speed.value, speed.min)),
             })  # fmt: skip
+        save = gui.add_button("Save animation", icon=viser.Icon.DOWNLOAD)
+        save.on_click(lambda event: self._requests.append(lambda: self._save(event.client)))
         self._plots = Plots(gui)
+
+    def _add_skills(self, clips: Sequence[Clip]) -> None:
+        with self._gui.add_folder("Skills"):
+            for index, clip in enumerate(clips):
+                button = self._gui.add_button(clip.name)
+                button.on_click(self._later(partial(self._simulation.perform, index)))
+
+    def _save(self, client: viser.ClientHandle | None) -> None:
+        if client and (file := animation_file(self._simulation)):
+            client.send_file_download(*file, save_immediately=True)
 
     def _step(self) -> None:
         super()._step()
@@ -187,6 +204,8 @@ class PolicyPage(Page):
         if isinstance(samples := policy.training.get("samples"), int):
             about.append(f"{samples:,} samples")
         now = f"time {frame.time:.2f} s, falls {simulation.falls}"
+        if simulation.sequencer:
+            now += f", {simulation.sequencer.doing(0)}"
         self._set_status(", ".join(about), now, self._watcher.notice if self._watcher else "")
         self._plots.draw()
         if self._goal:

@@ -47,6 +47,10 @@ class Playback(ABC):
         """Move on by one control step."""
         self.advance(self.step_seconds)
 
+    def sequence_seconds(self) -> float | None:
+        """How long its sequence of skills takes, if it has one."""
+        return None
+
     def close(self) -> None:  # noqa: B027
         """Free the simulator, if there is one."""
 

@@ -1,24 +1,29 @@
 """The playback of a policy: a live simulation that can be disturbed."""
 
+from collections import deque
 from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from env import kinematics, rotation
-from env.character_env import CharacterEnv
+from env import kinematics
+from env.disturbances import Disturbances
+from env.formats.gltf import Prop
+from env.motion import Clip
 from env.spec import Array, Done, InputError
 from env.tasks.imitate import Imitate
 from env.tasks.steering import Steering
+from kinemimic.evaluation.direction import Direction, sequencer_of
 from kinemimic.evaluation.foresight import Foresight, training_rewards
+from kinemimic.evaluation.rollout import simulate, thrown_box
 from kinemimic.policy.policy import Policy
 from kinemimic.viewer.playback import Frame, Playback
 from learning.agent import Agent
 
-PUSH_SECONDS = 0.2
 FALL_SECONDS = 1.0  # for which a fall is shown before the next episode
 _PUSH_SHOWN_SECONDS = 0.8  # longer than it lasts, for the eye to find it
-_THROW_DISTANCE = 2.5  # m
+_REACTION_SECONDS = 2.0  # that someone takes to reach for the button
+_SAVED_SECONDS = 60.0  # the most of an episode that is kept to be saved
 
 
 class Simulation(Playback):
@@ -28,15 +33,25 @@ class Simulation(Playback):
     motion and any frame rate are smooth.
     """
 
-    def __init__(self, policy: Policy, deterministic: bool, temperature: float, seed: int) -> None:
+    def __init__(
+        self,
+        policy: Policy,
+        deterministic: bool,
+        temperature: float,
+        seed: int,
+        direction: Direction | None = None,
+    ) -> None:
         self.policy, self.deterministic, self.temperature = policy, deterministic, temperature
         scene = policy.scene
         self.character, self.clips = scene.character, scene.clips
         self.step_seconds = 1 / scene.physics.control_rate
-        self.env = CharacterEnv(scene, 1, "play", seed)
+        self.direction = direction or Direction()
+        self.env = self.direction.open(scene, 1, seed)
+        self.sequencer = sequencer_of(self.env)
+        self._frames: deque[Frame] = deque()
         self.steering = self.env.task if isinstance(self.env.task, Steering) else None
         self.falls = self._episodes = 0
-        self._rng = np.random.default_rng([seed, 1])
+        self._seed, self._rng = seed, np.random.default_rng([seed, 1])
         self.reset()
 
     def reset(self) -> None:
@@ -45,8 +60,10 @@ class Simulation(Playback):
         self._hidden, self._foresight = self.policy.new_hidden(), Foresight()
         self._steps, self._episodes = 0, self._episodes + 1
         self._last_step = np.inf  # of this episode
-        self._push, self._push_seconds = (0, np.zeros(3)), -np.inf  # body and force; time left
+        self._disturbances = Disturbances(self.env, self.direction.cues)
         self._earlier = self._latest = self._snapshot({})
+        self._frames_before = self._frames
+        self._frames = deque([self._latest], round(_SAVED_SECONDS / self.step_seconds) + 1)
         self._lead = 0.0  # seconds by which `_latest` is ahead of what is shown
 
     def advance(self, seconds: float) -> Frame:
@@ -61,11 +78,7 @@ class Simulation(Playback):
         if self._steps >= self._last_step:
             self.reset()
             return
-        if self._push_seconds > 1e-9:
-            body, force = self._push
-            share = min(self._push_seconds / self.step_seconds, 1.0)
-            self.env.engine.apply_force(0, body, share * force)
-        self._push_seconds -= self.step_seconds
+        self._disturbances.apply(self._steps)
         inference = self.policy.inference
         if self._hidden.shape[1] != inference.recurrent_size:  # another policy has taken over
             self._hidden = self.policy.new_hidden()
@@ -79,11 +92,13 @@ class Simulation(Playback):
         self._observations, self._hidden = step.observations, reply.hidden
         self._steps += 1
 
-        has_ended = self._last_step < np.inf
+        has_ended, sequencer = self._last_step < np.inf, self.sequencer
+        is_finished = sequencer and sequencer.is_finished[0]
         if step.done[0] == Done.FAILED and not has_ended:
             self.falls += 1
-            self._last_step = self._steps + round(FALL_SECONDS / self.step_seconds)
-        elif step.done[0] != Done.RUNNING and not has_ended:
+            if not (sequencer and sequencer.gets_up):
+                self._last_step = self._steps + round(FALL_SECONDS / self.step_seconds)
+        elif (step.done[0] != Done.RUNNING or is_finished) and not has_ended:
             self._last_step = self._steps
         if self.env.engine.blown[0]:
             self.reset()
@@ -100,29 +115,40 @@ class Simulation(Playback):
             readings["real"] = float(training_rewards(self.env, step)[0])
             readings["predicted"] = float(expected[0])
         self._earlier, self._latest, self._lead = self._latest, self._snapshot(readings), 0.0
+        self._frames.append(self._latest)
 
     def push(self, body: int, bearing: float, newtons: float) -> None:
-        """Push for `PUSH_SECONDS` from `bearing`: radians to the left of the character's front."""
-        self._push, self._push_seconds = (body, -newtons * self._toward(bearing)), PUSH_SECONDS
+        self._disturbances.push(body, bearing, newtons)
 
     def throw_box(self, body: int, bearing: float, speed: float) -> None:
-        """Throw from `bearing` at where a body is going to be, closing in at `speed` m/s."""
-        state, outward = self.env.state, self._toward(bearing)
-        start = state.body_positions[0, body] + _THROW_DISTANCE * outward
-        start[1] = max(start[1], 0.2)  # clear of the floor
-        flight = _THROW_DISTANCE / speed
-        travel = state.com[0, 3:] * (1.0, 0.0, 1.0)
-        lob = -0.5 * flight * np.array(self.policy.scene.physics.gravity)
-        self.env.engine.throw_box(start, travel - speed * outward + lob)
+        self._disturbances.throw_box(body, bearing, speed)
         self._latest = replace(self._latest, box_pose=self.env.engine.box_pose())
         self._earlier = replace(self._earlier, box_pose=None)
 
+    def perform(self, clip: int) -> None:
+        """Go over to one of the dataset's skills, and leave any sequence."""
+        if self.sequencer:
+            self.sequencer.acts = ()
+            self.sequencer.ask(np.arange(1), clip)
+
+    def sequence_seconds(self) -> float | None:
+        if not self.direction.acts:
+            return None
+        return simulate(self.policy, None, self._seed, self.direction).clip.seconds
+
+    def motion(self) -> tuple[Clip, Prop | None] | None:
+        """What just happened: this episode, or the last if this one has hardly begun."""
+        is_new = len(self._frames) * self.step_seconds < _REACTION_SECONDS
+        frames = self._frames_before if is_new and self._frames_before else self._frames
+        if len(frames) < 2:
+            return None
+        durations, poses = np.full(len(frames), self.step_seconds), [each.pose for each in frames]
+        clip = Clip(self.clips[0].name, durations, np.array(poses), loops=False)
+        boxes = [np.full(7, np.nan) if f.box_pose is None else f.box_pose for f in frames]
+        return clip, thrown_box(clip, boxes)
+
     def close(self) -> None:
         self.env.close()
-
-    def _toward(self, bearing: float) -> Array:
-        angle = rotation.heading(self.env.state.pose[0, 3:7]) + bearing
-        return np.array([np.cos(angle), 0.0, -np.sin(angle)])
 
     def _snapshot(self, readings: dict[str, float]) -> Frame:
         env = self.env
@@ -155,6 +181,7 @@ class Simulation(Playback):
         marker = b.marker
         if marker is not None and a.marker is not None:
             marker = a.marker + share * (marker - a.marker)
-        push = self._push if PUSH_SECONDS - self._push_seconds < _PUSH_SHOWN_SECONDS else None
+        is_pushed = self._disturbances.since_push < _PUSH_SHOWN_SECONDS
+        push = self._disturbances.last_push if is_pushed else None
         pose = between(a.pose, b.pose)
         return Frame(time, pose, reference, box, b.readings, marker, push, self._episodes)

@@ -10,9 +10,11 @@ from torch import Tensor
 from learning.algorithms.advantage_scaling import scale_by_state
 from learning.algorithms.base import Algorithm, Metrics, Optimize, moments, take
 from learning.episodes import Episodes
+from learning.networks.device import upload
 from learning.settings import AgentSettings
 
 _MAX_RATIO = 4.0  # else one bad action whose probability has soared outweighs its whole minibatch
+_SMOOTHED_SHARE = 4  # one in so many steps is compared with its next, which costs a second pass
 
 
 class PpoSettings(AgentSettings):
@@ -22,6 +24,10 @@ class PpoSettings(AgentSettings):
     """Bound on standardized advantages."""
     level_advantages: bool = True
     """Advantage scaling: divide each by the size that is usual in its state."""
+    smoothness: float = Field(0.0, ge=0)
+    """Weight of the loss on the change of mean actions from step to step. More gives smoother
+    joints and looser tracking. It has no effect on a recurrent policy. A new tracking run takes
+    0.2."""
 
 
 class Ppo(Algorithm):
@@ -48,6 +54,9 @@ class Ppo(Algorithm):
         # Losses are averaged over all steps; this makes the actor's a mean over exploring ones.
         weights = exploring / exploring.mean().clamp(min=1e-6)
 
+        is_smoothed = settings.smoothness and model.recurrence is None
+        nexts = upload(episodes.successors, actions.device, torch.int64) if is_smoothed else None
+
         for _ in range(settings.epochs):
             sums = self.tensor(np.zeros(4))  # of the last epoch
             for rows, means in self.policy_minibatches(episodes, observations):
@@ -61,6 +70,11 @@ class Ppo(Algorithm):
                 seen = take(observations, rows)
                 more = self.auxiliary_losses(seen, deviation)
                 actor_loss = shares @ (losses + self.action_penalties(means)) + more[0]
+                if nexts is not None:
+                    some = nexts[rows[: len(rows) // _SMOOTHED_SHARE]]
+                    changes = model.mean_actions(take(observations, some)) - means[: len(some)]
+                    squares = (changes * model.action_norm.scale).square().sum()
+                    actor_loss = actor_loss + settings.smoothness * _SMOOTHED_SHARE * squares
                 critic_loss = self.critic_loss(seen, returns[rows]) + more[1]
                 optimize({"actor": actor_loss, "critic": critic_loss}, len(rows))
                 with torch.no_grad():

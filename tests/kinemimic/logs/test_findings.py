@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -6,7 +8,9 @@ from kinemimic.logs.run_log import RunLog
 
 
 def findings(columns):
-    log = RunLog(None, {name: np.asarray(values, float) for name, values in columns.items()})
+    log = RunLog(
+        Path("log.txt"), {name: np.asarray(values, float) for name, values in columns.items()}
+    )
     return dict(finding.split(": ", 1) for finding in find_problems(log))
 
 

@@ -349,3 +349,17 @@ def test_a_push_is_drawn_and_a_reset_brings_the_character_back_into_view(connect
         look_until(tab, lambda picture: page.tick(1.0) or not blue(picture).any())
         press("Reset")
         look_until(tab, lambda picture: page.tick(0.0) or blue(picture).sum() > 500)
+
+
+def test_a_skills_button_changes_the_skill_and_the_episode_can_be_saved(connected):
+    server, tab = connected
+    policy = kinemimic.load_policy("data/policies/humanoid3d_skills.pt")
+    with closing(Simulation(policy, True, 1, 0)) as simulation:
+        page, downloads = PolicyPage(server, simulation), []
+        tab.once("download", lambda download: downloads.append(download))
+        tab.get_by_role("button", name="humanoid3d_run", exact=True).dispatch_event("click")
+        until(tab, page, tab.get_by_text("falls 0, humanoid3d_walk to humanoid3d_run").count)
+        tab.get_by_role("button", name="Save animation").dispatch_event("click")
+        until(tab, page, lambda: downloads)
+    assert downloads[0].suggested_filename == "kinemimic.glb"
+    assert downloads[0].path().read_bytes()[:4] == b"glTF"

@@ -1,0 +1,71 @@
+"""What a new tracking run takes where the user gives no key. Much of it follows from the clips.
+
+These are not the settings' own defaults, which a stored policy, a resumed run, `make_env` and
+DeepMimic's agents keep.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from env import kinematics
+from env.motion import Clip
+from env.scene import Scene
+from kinemimic.config.scenes import with_nimble_feet
+from kinemimic.config.values import Config
+from learning.settings import RunSettings
+
+_ALWAYS = {"foot_damping": 0.01, "start_offset": 0.1}
+_PLANTING_WEIGHT, _SMOOTHNESS = 2.0, 0.2
+_LONG_SECONDS = 5.0  # past which a phase says too little of what comes next
+_WIDE_SECONDS = 30.0
+_SAMPLES_PER_SECOND = 400_000  # of the clips, for the search
+_HOLD_SECONDS, _CHANGE_SECONDS, _MOST_SKILLS = 2.0, 2.0, 12
+_TRANSITION_SECONDS = 1.25  # a typical one's
+# A last pose can be held if the body is this slow, and this near to being over what it rests on.
+_HELD_SPEED, _HELD_LEAN, _RESTING_M = 1.5, 0.25, 0.05  # m/s, m
+
+
+def applied(scene: Scene, config: Config, algorithm: str) -> tuple[Scene, dict[str, Any]]:
+    """The scene with the recipe, and the defaults of the run's other keys."""
+    keys: dict[str, Any] = dict(_ALWAYS)
+    if algorithm == "ppo":  # it sets in as the run goes on, which would outdate replayed rewards
+        keys["planting_weight"] = _PLANTING_WEIGHT
+    count, seconds = len(scene.clips), float(scene.motions.seconds.sum())
+    if 1 < count <= _MOST_SKILLS:
+        keys["change_seconds"] = _CHANGE_SECONDS
+    if config.values.get("change_seconds", keys.get("change_seconds")):
+        seconds += _TRANSITION_SECONDS * count * (count - 1)
+    if (ending := [c for c in scene.clips if not c.loops]) and all(
+        _holds(scene, c) for c in ending
+    ):
+        keys["hold_end_frame"] = _HOLD_SECONDS
+    if seconds > _LONG_SECONDS:
+        keys["observation_layout"] = "preview"
+    if "agent_files" not in config:  # else that says all there is to say of the agent
+        keys["smoothness"] = _SMOOTHNESS
+        if seconds > _WIDE_SECONDS:
+            keys["actor_layers"] = keys["critic_layers"] = (256, 256)
+    keys["search_samples"] = max(RunSettings().search_samples, round(_SAMPLES_PER_SECOND * seconds))
+    return with_defaults(scene, config, keys), keys
+
+
+def with_defaults(scene: Scene, config: Config, keys: dict[str, Any]) -> Scene:
+    """With those of `keys` that the user has not given."""
+    physics = config.build(type(scene.physics), dict(scene.physics) | keys)
+    task = config.build(type(scene.task), dict(scene.task) | keys)
+    character = with_nimble_feet(scene.character, physics.foot_damping)
+    return replace(scene, character=character, physics=physics, task=task)
+
+
+def _holds(scene: Scene, clip: Clip) -> bool:
+    first = max(int(clip.times.searchsorted(clip.seconds - 0.1)) - 1, 0)
+    state = kinematics.forward(scene.character, clip.poses[[first, -1]])
+    before, centre = state.com[:, :3]
+    resting = state.body_positions[1, state.clearances[1] < _RESTING_M]
+    if not len(resting):
+        return False
+    lean = (centre - centre.clip(resting.min(axis=0), resting.max(axis=0)))[::2]
+    speed = np.linalg.norm(centre - before) / (clip.seconds - clip.times[first])
+    return bool(speed < _HELD_SPEED and np.linalg.norm(lean) < _HELD_LEAN)

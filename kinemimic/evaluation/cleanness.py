@@ -1,0 +1,58 @@
+"""How clean a simulated motion is, beside its reference: the feet's slide and the joints' jerk."""
+
+import itertools
+import math
+from collections import deque
+
+import numpy as np
+
+from env import clip_checks, kinematics, rotation
+from env.character import Character
+from env.kinematics import Kinematics
+from env.retarget.quality import slips
+from env.spec import Array
+
+_CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
+
+
+class Cleanness:
+    """Sums over a batch's control steps. It keeps only the last few, so a long take costs no more
+    memory than a short one."""
+
+    def __init__(self, character: Character, step_seconds: float) -> None:
+        self._character, self._step_seconds = character, step_seconds
+        self._feet = clip_checks.feet(character)
+        self._boxes = character.links["half_size"][self._feet, None] * _CORNERS
+        self._slip = self._stands = self._squares = self._steps = 0.0
+        self.restart()
+
+    def restart(self) -> None:
+        """The next states are not a continuation of the last."""
+        self._last: tuple[Array, Array] | None = None  # poses, and the feet's corners
+        self._turns: deque[Array] = deque(maxlen=3)  # (envs, joint dofs) rad, in the last steps
+
+    def add(self, state: Kinematics, counted: Array, is_joined: Array | bool = True) -> None:
+        """Only the (envs,) `counted` count, and their feet only if this state `is_joined` to the
+        last: a reference is moved at each cycle's end."""
+        turned = rotation.rotate(state.body_rotations[:, self._feet, None], self._boxes)
+        corners = turned + state.body_positions[:, self._feet, None]
+        if self._last:
+            ways = slips(self._last[1], corners)[counted & is_joined]
+            self._slip += np.nansum(ways)
+            self._stands += np.isfinite(ways).sum()
+            change = kinematics.difference(self._character, self._last[0], state.pose)
+            self._turns.append(change[:, 6:])
+        if len(self._turns) == 3:
+            self._squares += np.square(np.diff(self._turns, 2, axis=0)[0, counted]).sum()
+            self._steps += counted.sum()
+        self._last = state.pose.copy(), corners
+
+    @property
+    def slide_cm_per_s(self) -> float:
+        return float(100 * self._slip / self._step_seconds / max(self._stands, 1))
+
+    @property
+    def jerk(self) -> float:
+        """rad/s^3: the root mean square over the joints' degrees of freedom."""
+        count = max(self._steps * (self._character.dof_count - 6), 1)
+        return math.sqrt(self._squares / count) / self._step_seconds**3

@@ -1,0 +1,66 @@
+"""Episodes of a tracked clip, watched for more than their reward."""
+
+import numpy as np
+
+from env.character_env import CharacterEnv
+from env.scene import Mode, Scene
+from env.spec import Array, Done, Step
+from env.tasks.imitate import Imitate
+from kinemimic.evaluation.cleanness import Cleanness
+
+FIRST_STATE_SPREAD = 0.01  # rad, and per second
+_STANDING_SECONDS = 3.0
+
+
+class Watch:
+    """The cleanness of a policy's motion, and of its reference over the same steps."""
+
+    def __init__(self, scene: Scene) -> None:
+        step_seconds = 1 / scene.physics.control_rate
+        self.own, self.reference = (Cleanness(scene.character, step_seconds) for _ in range(2))
+
+    @property
+    def jerk_ratio(self) -> float | None:
+        """None for a reference that has no jerk, such as a still pose."""
+        return self.own.jerk / self.reference.jerk if self.reference.jerk > 1e-3 else None
+
+
+class WatchedEnv(CharacterEnv):
+    """Shows each character's first episode to a `Watch`, up to the step that ends it."""
+
+    task: Imitate
+
+    def __init__(self, watch: Watch, scene: Scene, num_envs: int, mode: Mode, seed: int) -> None:
+        super().__init__(scene, num_envs, mode, seed)
+        self._watch, self._playing = watch, np.ones(num_envs, bool)
+        watch.own.restart()
+        watch.reference.restart()
+
+    def step(self, actions: Array) -> Step:
+        reference = self.task.reference
+        phases = reference.phases(reference.everyone)
+        step = super().step(actions)
+        self._playing &= step.done == Done.RUNNING
+        is_joined = reference.phases(reference.everyone) >= phases
+        self._watch.own.add(self.state, self._playing)
+        self._watch.reference.add(reference.state, self._playing, is_joined)
+        return step
+
+
+class HeldEnv(CharacterEnv):
+    """Episodes go on past their clip's end, on its last pose."""
+
+    task: Imitate
+
+    def __init__(self, scene: Scene, num_envs: int, mode: Mode, seed: int) -> None:
+        super().__init__(scene, num_envs, mode, seed)
+        self.task.hold_seconds = _STANDING_SECONDS
+
+
+class FromStartEnv(CharacterEnv):
+    """Whole performances, from first states that differ slightly."""
+
+    def reset(
+        self, ids: Array | None = None, start_time: float | None = None, spread: float = 0.0
+    ) -> Array:
+        return super().reset(ids, start_time or 0.0, spread or FIRST_STATE_SPREAD)
