@@ -1,4 +1,4 @@
-"""A character: a tree of joints, each carrying one rigid body.
+"""A character: a tree of joints, each carrying one rigid body. A robot is one with more detail.
 
 A *pose* is the root's position (3) and rotation (4), then each joint's quaternion (spherical) or
 angle (revolute), as in DeepMimic's frames. A *velocity* has one number per degree of freedom: the
@@ -7,10 +7,11 @@ root's linear (3) and angular (3) velocity in world axes, then each joint's in i
 
 import math
 from functools import cached_property
+from itertools import product
 from typing import Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from env.spec import Array, Settings
 
@@ -19,7 +20,8 @@ Shape = Literal["sphere", "capsule", "box", "cylinder"]
 
 # Codes in `Character.links`, for compiled kernels.
 ROOT, SPHERICAL, REVOLUTE, FIXED = range(4)
-SPHERE, CAPSULE, BOX, CYLINDER = range(4)
+SPHERE, CAPSULE, BOX, CYLINDER, BALLS = range(5)
+MAX_BALLS = 8
 _KINDS = {"root": ROOT, "spherical": SPHERICAL, "revolute": REVOLUTE, "fixed": FIXED}
 _SHAPES = {"sphere": SPHERE, "capsule": CAPSULE, "box": BOX, "cylinder": CYLINDER}
 _POSE_SIZES = {"root": 7, "spherical": 4, "revolute": 1, "fixed": 0}
@@ -29,25 +31,25 @@ _LINK = np.dtype(
     [
         *((name, "i8") for name in ("parent", "kind", "geometry", "pose_start", "dof_start")),
         *((name, "f8") for name in ("mass", "kp", "kd", "torque_limit")),
-        *((name, "f8", 3) for name in ("offset", "body_offset", "half_size", "inertia")),
+        *((name, "f8", 3) for name in ("offset", "body_offset", "half_size", "inertia", "axis")),
         *((name, "f8", 4) for name in ("rotation", "body_rotation")),
+        ("ball_count", "i8"),
+        ("balls", "f8", (MAX_BALLS, 4)),  # as `Body.balls`; spare rows repeat the first
     ]
 )
 
 
-class Body(Settings):
-    """A solid shape, placed in its joint's frame. Its origin is its centre of mass."""
+Ball = tuple[float, float, float, float]  # a centre, then a radius
+
+
+class Solid(Settings):
+    """A shape, placed in its joint's frame."""
 
     shape: Shape
     size: tuple[float, float, float]
     """Box: extents. Sphere: diameter. Capsule, cylinder: diameter, then straight part along Y."""
-    mass: float = Field(gt=0)
     offset: tuple[float, float, float] = (0.0, 0.0, 0.0)
     rotation: tuple[float, float, float, float] = (1.0, 0.0, 0.0, 0.0)
-    collision_group: int = -1
-    """0 meets nothing, -1 everything, any other the ground and its own group."""
-    falls_on_contact: bool = False
-    color: tuple[float, float, float, float] = (0.0, 0.0, 0.0, 1.0)
 
     @property
     def half_size(self) -> tuple[float, float, float]:
@@ -60,9 +62,43 @@ class Body(Settings):
             "box": (x, y, z),
         }[self.shape]
 
+
+class Parts(Settings):
+    """What a robot's link has in place of one shape."""
+
+    inertia: tuple[float, float, float]
+    balls: tuple[Ball, ...] = Field(min_length=1, max_length=MAX_BALLS)
+    """With which it meets the ground, in the body's frame."""
+    solids: tuple[Solid, ...] = ()
+    """With which it meets other links."""
+    mesh: str = ""
+    """How it looks, in the body's frame, as `env.shapes.pack_mesh` gives it."""
+
+
+class Body(Solid):
+    """A solid with mass. Its origin is its centre of mass, and its axes are the principal ones."""
+
+    mass: float = Field(gt=0)
+    collision_group: int = -1
+    """0 meets nothing, -1 everything, any other the ground and its own group."""
+    falls_on_contact: bool = False
+    color: tuple[float, float, float, float] = (0.0, 0.0, 0.0, 1.0)
+    parts: Parts | None = None
+    """Where set, the shape only bounds them."""
+
+    @property
+    def balls(self) -> tuple[Ball, ...]:
+        """Those that may touch the ground: a plain shape's are its bounding box's corners."""
+        if self.parts:
+            return self.parts.balls
+        x, y, z = self.half_size
+        return tuple((i * x, j * y, k * z, 0.0) for k, j, i in product((-1, 1), repeat=3))
+
     @property
     def inertia(self) -> tuple[float, float, float]:
         """Principal moments, kg m^2. A capsule has its bounding box's, as in DeepMimic."""
+        if self.parts:
+            return self.parts.inertia
         x, y, z = (self.mass * half**2 for half in self.half_size)
         if self.shape == "sphere":
             return 0.4 * x, 0.4 * x, 0.4 * x
@@ -72,7 +108,7 @@ class Body(Settings):
 
 
 class Joint(Settings):
-    """A joint, placed in its parent's frame. A revolute joint turns about its own Z."""
+    """A joint, placed in its parent's frame."""
 
     name: str
     kind: JointKind
@@ -88,6 +124,12 @@ class Joint(Settings):
     kd: float = 0.0
     is_end_effector: bool = False
     reward_weight: float = 1.0
+    # Only a robot's joints differ from these.
+    axis: tuple[float, float, float] = (0.0, 0.0, 1.0)
+    """A revolute joint's, in its own frame."""
+    armature: float = 0.0  # kg m^2
+    damping: float = 0.0  # N m s, beside the motor's
+    friction: float = 0.0  # N m
 
     @property
     def pose_size(self) -> int:
@@ -98,10 +140,58 @@ class Joint(Settings):
         return _DOF_COUNTS[self.kind]
 
 
+class Robot(Settings):
+    """What a character that was read from MJCF or URDF has beside its joints.
+
+    Its joints are all revolute or fixed, in the model's order, and named for the bodies that they
+    carry. Every frame is the model's own, turned to have Y up.
+    """
+
+    mjcf: str
+    """The user's model, whole in one text: with a floor and servos, and without its looks."""
+    hinge_names: tuple[str, ...]
+    default_angles: tuple[float, ...]
+    bodies: tuple[int, ...]
+    """The joint that carries each of the model's bodies. One with several hinges is a chain."""
+    origins: tuple[tuple[float, float, float], ...]
+    """By joint: the origin of the model's body, which need not lie on its hinge."""
+    torso: int
+    feet: tuple[int, ...]
+    pairs: tuple[tuple[int, int], ...]
+    """The joints whose solids can meet."""
+    friction: float
+    """Between the feet and the floor."""
+    beyond_simd: str = ""
+    """A part that only MuJoCo can simulate."""
+    assumptions: tuple[str, ...] = ()
+
+
 class Character(Settings):
     """Joints in an order that puts parents first; joint 0 is the free root."""
 
     joints: tuple[Joint, ...]
+    robot: Robot | None = None
+
+    @model_validator(mode="after")
+    def _robot_fits_the_joints(self) -> "Character":
+        """Compiled kernels trust these indices."""
+        if robot := self.robot:
+            indices = {robot.torso, *robot.feet, *robot.bodies}.union(*robot.pairs)
+            hinges = sum(joint.kind == "revolute" for joint in self.joints)
+            sizes = {len(robot.hinge_names), len(robot.default_angles), self.dof_count - 6, hinges}
+            is_inside = indices <= set(range(len(self.joints)))
+            if len(sizes) > 1 or len(robot.origins) != len(self.joints) or not is_inside:
+                raise ValueError("the robot does not fit its joints")
+        return self
+
+    @cached_property
+    def hinges(self) -> list[Joint]:
+        return [joint for joint in self.joints if joint.kind == "revolute"]
+
+    @cached_property
+    def hinge_limits(self) -> Array:
+        """(2, hinges) the lowest and the highest angles."""
+        return np.array([joint.limits or (-np.inf, np.inf) for joint in self.hinges]).T
 
     @cached_property
     def names(self) -> list[str]:
@@ -132,11 +222,13 @@ class Character(Settings):
         for joint in self.joints:
             body = joint.body
             limit = math.inf if joint.torque_limit is None else joint.torque_limit
+            geometry, balls = BALLS if body.parts else _SHAPES[body.shape], body.balls
             rows.append((
-                joint.parent, _KINDS[joint.kind], _SHAPES[body.shape], pose_start, dof_start,
+                joint.parent, _KINDS[joint.kind], geometry, pose_start, dof_start,
                 body.mass, joint.kp, joint.kd, limit,
-                joint.offset, body.offset, body.half_size, body.inertia,
+                joint.offset, body.offset, body.half_size, body.inertia, joint.axis,
                 joint.rotation, body.rotation,
+                len(balls), [*balls, *[balls[0]] * (MAX_BALLS - len(balls))],
             ))  # fmt: skip
             pose_start += joint.pose_size
             dof_start += joint.dof_count
@@ -162,7 +254,8 @@ class Character(Settings):
 
     def __eq__(self, other: object) -> bool:
         # Pydantic's own comparison would also look at the cached arrays.
-        return isinstance(other, Character) and self.joints == other.joints
+        is_alike = isinstance(other, Character) and self.joints == other.joints
+        return is_alike and self.robot == getattr(other, "robot", None)
 
     def __hash__(self) -> int:
         return hash(self.joints)

@@ -50,6 +50,8 @@ class CharacterEnv(VecEnv):
             velocity = velocity + speeds
         lowest = kinematics.forward(self.scene.character, pose).clearances.min(axis=1)
         pose[:, 1] += np.maximum(_START_CLEARANCE - lowest, 0.0)
+        if variation := self.task.variation(ids, self.rng):
+            self.engine.vary(ids, variation)
         self.engine.write(ids, pose, velocity)
         self.state[ids] = state = kinematics.forward(self.scene.character, pose, velocity)
 

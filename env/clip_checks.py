@@ -65,6 +65,8 @@ def ground_contacts(character: Character, clip: Clip) -> list[int]:
 
 def feet(character: Character) -> Array:
     """The end effectors that the character stands on at rest."""
+    if character.robot:
+        return np.array(character.robot.feet)
     at_rest = kinematics.forward(character, character.rest_pose()[None]).clearances[0]
     ends = character.end_effectors
     return ends[at_rest[ends] <= at_rest.min() + 0.15 * np.ptp(at_rest)]

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from env import rotation
 from env import vectors as v
-from env.character import BOX, CAPSULE, REVOLUTE, ROOT, SPHERE, SPHERICAL, Character
+from env.character import BALLS, BOX, CAPSULE, REVOLUTE, ROOT, SPHERE, SPHERICAL, Character
 from env.compiling import inline, kernel, stage
 from env.spec import Array
 
@@ -95,6 +96,13 @@ def forward(character: Character, pose: Array, velocity: Array | None = None) ->
     return state
 
 
+def ball_bottoms(character: Character, state: Kinematics, joints: Array) -> Array:
+    """(n, joints, MAX_BALLS, 3) the lowest point of each of those bodies' balls."""
+    balls = character.links["balls"][joints]
+    turned = rotation.rotate(state.body_rotations[:, joints, None], balls[..., :3])
+    return turned + state.body_positions[:, joints, None] - balls[..., 3:] * (0, 1, 0)
+
+
 def difference(character: Character, start: Array, end: Array) -> Array:
     """(n, dofs) the velocity that takes (n, pose) `start` to `end` in unit time."""
     shape = len(start), character.pose_size
@@ -119,11 +127,17 @@ def checked(values: Array, rows: int, columns: int) -> Array:
 
 
 @inline
-def _depth(geometry: int, half: v.Vector, rotation: v.Quaternion) -> float:
+def _depth(link: Array, rotation: v.Quaternion) -> float:
     """How far a shape reaches below its centre."""
+    geometry, half = link["geometry"], v.vector_at(link["half_size"], 0)
     if geometry == SPHERE:
         return half[0]
     up = v.rotate(v.conjugate(rotation), (0.0, 1.0, 0.0))
+    if geometry == BALLS:
+        depth, balls = -math.inf, link["balls"]
+        for i in range(link["ball_count"]):
+            depth = max(depth, balls[i, 3] - v.dot(up, v.vector_at(balls[i], 0)))
+        return depth
     if geometry == CAPSULE:
         return half[0] + abs(up[1]) * (half[1] - half[0])
     if geometry == BOX:
@@ -152,8 +166,10 @@ def place_links(links: Array, pose: Array, velocity: Array, rows: Array) -> None
                 rotation = v.multiply(rotation, v.quaternion_at(pose, link.pose_start))
                 angular = v.add(angular, v.rotate(rotation, v.vector_at(velocity, link.dof_start)))
             elif link.kind == REVOLUTE:
-                rotation = v.multiply(rotation, v.from_rotvec((0.0, 0.0, pose[link.pose_start])))
-                angular = v.add(angular, v.rotate(rotation, (0.0, 0.0, velocity[link.dof_start])))
+                axis = v.vector_at(link.axis, 0)
+                rotation = v.multiply(rotation, v.from_rotvec(v.scale(axis, pose[link.pose_start])))
+                spin = v.scale(axis, velocity[link.dof_start])
+                angular = v.add(angular, v.rotate(rotation, spin))
         arm = v.rotate(rotation, v.vector_at(link.body_offset, 0))
         centre = v.add(position, arm)
         body_rotation = rotation
@@ -166,8 +182,7 @@ def place_links(links: Array, pose: Array, velocity: Array, rows: Array) -> None
         v.put(row, BODY_ROTATION, body_rotation)
         v.put(row, BODY_VELOCITY, v.add(linear, v.cross(angular, arm)))
         v.put(row, ANGULAR_VELOCITY, angular)
-        depth = _depth(link.geometry, v.vector_at(link.half_size, 0), body_rotation)
-        row[CLEARANCE] = centre[1] - depth
+        row[CLEARANCE] = centre[1] - _depth(link, body_rotation)
 
 
 @inline

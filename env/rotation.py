@@ -5,6 +5,7 @@ from typing import cast
 
 import numba
 import numpy as np
+from numpy.typing import ArrayLike
 
 from env import vectors as v
 from env.compiling import CAN_CACHE
@@ -62,3 +63,15 @@ def bearing(vectors: Array) -> Array:
 def wrap_angle(angles: Array) -> Array:
     """Into [-pi, pi)."""
     return (angles + np.pi) % (2 * np.pi) - np.pi
+
+
+def to_y_up(values: ArrayLike) -> Array:
+    """Vectors or quaternions of a world with Z up, as seen with Y up. Every frame is turned."""
+    *w, x, y, z = np.moveaxis(np.asarray(values, float), -1, 0)
+    return np.stack([*w, x, z, -y], axis=-1)
+
+
+def to_z_up(values: ArrayLike) -> Array:
+    """The inverse of `to_y_up`."""
+    *w, x, y, z = np.moveaxis(np.asarray(values, float), -1, 0)
+    return np.stack([*w, x, -z, y], axis=-1)

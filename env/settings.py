@@ -34,6 +34,9 @@ class PhysicsSettings(Settings):
     """Whether a spherical joint's limit bounds its torque's norm or each axis."""
     self_collision: Fixed[Literal["all", "no_ancestors"]] = "all"
     """Bodies collide with all but their parent, or with all but their ancestors."""
+    late_contacts: Fixed[bool] = False
+    """On simd a box meets the ground only once it has sunk in, as on PyBullet. A new run on over
+    5 s of clips takes true, but for a robot."""
     foot_damping: Fixed[float | None] = Field(None, gt=0)
     """The feet's Kd is at most their Kp times this many seconds. Unset: the character's own. A
     new tracking run takes 0.01."""
@@ -97,8 +100,8 @@ class TaskSettings(Settings):
     """Task"""
 
     scene: Fixed[str] = "imitate"
-    """The task: imitate, imitate_amp, heading_amp, target_amp, kin_char (only plays the clip), or
-    one that you registered."""
+    """The task: imitate, imitate_robot (a robot's default), imitate_amp, heading_amp, target_amp,
+    kin_char (only plays the clip), or one that you registered."""
     observation_layout: Fixed[str] = "tracking"
     """What the policy observes. In AMP's tasks the default is body."""
     action_layout: Fixed[str] = "reference_offset"

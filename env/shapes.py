@@ -1,19 +1,23 @@
 """Triangle meshes of a character's shapes, for drawing and export."""
 
-import numpy as np
-from trimesh import creation
+import base64
 
-from env.character import Body
+import numpy as np
+from trimesh import Trimesh, creation
+
+from env.character import Body, Solid
 from env.spec import Array
 
 _SEGMENTS = 24
 
 
-def body_mesh(body: Body) -> tuple[Array, Array, Array]:
+def body_mesh(body: Solid) -> tuple[Array, Array, Array]:
     """(v, 3) vertices, (t, 3) outward-wound triangles and (v, 3) unit normals, in the body's frame.
 
     That frame is the one `Kinematics.body_positions` and `body_rotations` place in the world.
     """
+    if isinstance(body, Body) and body.parts:
+        return _unpack_mesh(body.parts.mesh)
     radius, length = body.size[0] / 2, body.size[1]
     if body.shape == "sphere":
         mesh = creation.icosphere(subdivisions=2)
@@ -37,6 +41,24 @@ def body_mesh(body: Body) -> tuple[Array, Array, Array]:
         side = np.abs(normals[:, 1]) < 0.5
         normals[side] = vertices[side] * (1, 0, 1) / radius
     return vertices, np.arange(len(vertices)).reshape(-1, 3), normals
+
+
+def pack_mesh(vertices: Array, triangles: Array) -> str:
+    """As text, for `Parts.mesh`. There are under 65,536 vertices."""
+    parts = vertices.astype("<f4"), triangles.astype("<u2")
+    return " ".join(base64.b64encode(each.tobytes()).decode() for each in parts)
+
+
+def _unpack_mesh(text: str) -> tuple[Array, Array, Array]:
+    if not text:  # a speck, since no format takes an empty mesh
+        return body_mesh(Solid(shape="box", size=(1e-4, 1e-4, 1e-4)))
+    vertices, triangles = (
+        np.frombuffer(base64.b64decode(part), kind).reshape(-1, 3)
+        for part, kind in zip(text.split(), ("<f4", "<u2"), strict=True)
+    )
+    normals = np.array(Trimesh(vertices, triangles, process=False).vertex_normals)
+    normals[np.linalg.norm(normals, axis=1) < 0.5] = 0.0, 1.0, 0.0  # where opposite faces cancel
+    return vertices.astype(float), triangles.astype(int), normals
 
 
 def _z_to_y(vectors: Array) -> Array:

@@ -31,6 +31,8 @@ def require(name: EngineName) -> None:
 
 def obstacle(character: Character, physics: PhysicsSettings) -> str | None:
     """Why the engine cannot simulate this character, if it cannot."""
+    if character.robot and physics.engine == "pybullet":
+        return "the pybullet engine does not run robots"
     if physics.engine != "simd":
         return None
     from env.engines.base import colliding_pairs
@@ -43,7 +45,8 @@ def obstacle(character: Character, physics: PhysicsSettings) -> str | None:
 def check(character: Character, physics: PhysicsSettings) -> None:
     require(physics.engine)
     if reason := obstacle(character, physics):
-        raise InputError(f"{reason}; make it a capsule, or use pybullet or mujoco")
+        remedy = "use mujoco" if character.robot else "make it a capsule, or use pybullet or mujoco"
+        raise InputError(f"{reason}; {remedy}")
 
 
 def make_engine(character: Character, physics: PhysicsSettings, num_envs: int) -> Engine:
@@ -52,6 +55,10 @@ def make_engine(character: Character, physics: PhysicsSettings, num_envs: int) -
         from env.engines.simd.engine import SimdEngine
 
         return SimdEngine(character, physics, num_envs)
+    if character.robot:
+        from env.engines.mujoco_robot import MujocoRobotEngine
+
+        return MujocoRobotEngine(character, physics, num_envs)
     if physics.engine == "mujoco":
         from env.engines.mujoco import MujocoEngine
 

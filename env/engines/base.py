@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,15 @@ from env.spec import Array, InputError
 MAX_PD_HORIZON = 1 / 240
 
 THROWN_BOX = Body(shape="box", size=(0.22, 0.22, 0.22), mass=3.0)
+
+
+class Variation(NamedTuple):
+    """How some characters' physics differs from the scene's."""
+
+    mass: Array  # (n, joints) factors, as are the next two
+    kp: Array
+    kd: Array
+    friction: Array  # (n,) the coefficient itself
 
 
 class Engine(ABC):
@@ -46,6 +56,10 @@ class Engine(ABC):
     def apply_root_wrenches(self, wrenches: Array) -> None:
         """Likewise, (envs, 6): a force on each root's body, then a torque."""
         self._wrenches[:, 0] += wrenches
+
+    def vary(self, ids: Array, variation: Variation) -> None:
+        """Change the physics of `ids` from now on. Only an engine that runs robots needs to."""
+        raise NotImplementedError
 
     def throw_box(self, position: Array, velocity: Array) -> None:
         """Launch a `THROWN_BOX`, in place of any earlier one. Until then none is simulated."""
@@ -138,12 +152,6 @@ class LibrarySimulator(Simulator):
             self._advance()
         self.blown |= ~np.isfinite(self._pose.sum(axis=1) + self._velocity.sum(axis=1))
 
-    def _excluded_pairs(self) -> list[tuple[int, int]]:
-        """The bodies that never collide, but for parent and child, which the libraries exclude."""
-        joints = self.character.joints
-        every = {(a, b) for a, b in combinations(range(len(joints)), 2) if joints[b].parent != a}
-        return sorted(every - set(colliding_pairs(self.character, self.physics)))
-
     @abstractmethod
     def _advance(self) -> None:
         """Simulate one PD period under `torques` and `_wrenches`; refresh `_pose`, `_velocity`."""
@@ -151,6 +159,8 @@ class LibrarySimulator(Simulator):
 
 def colliding_pairs(character: Character, physics: PhysicsSettings) -> list[tuple[int, int]]:
     """The bodies that can meet, the lower index first."""
+    if character.robot:
+        return list(character.robot.pairs)
     ancestors: list[set[int]] = [set()]
     for joint in character.joints[1:]:
         ancestors.append(ancestors[joint.parent] | {joint.parent})
@@ -160,3 +170,10 @@ def colliding_pairs(character: Character, physics: PhysicsSettings) -> list[tupl
         for a, b in combinations(range(len(ancestors)), 2)
         if character.can_collide(a, b) and not (spare_ancestors and a in ancestors[b])
     ]
+
+
+def excluded_pairs(character: Character, physics: PhysicsSettings) -> list[tuple[int, int]]:
+    """The bodies that never collide, but for parent and child, which the libraries exclude."""
+    joints = character.joints
+    every = {(a, b) for a, b in combinations(range(len(joints)), 2) if joints[b].parent != a}
+    return sorted(every - set(colliding_pairs(character, physics)))

@@ -13,7 +13,7 @@ from scipy.linalg import block_diag
 from env import rotation
 from env.character import Character
 from env.engines import urdf
-from env.engines.base import THROWN_BOX, LibrarySimulator
+from env.engines.base import THROWN_BOX, LibrarySimulator, excluded_pairs
 from env.settings import PhysicsSettings
 from env.spec import Array
 
@@ -157,7 +157,7 @@ class BulletEngine(LibrarySimulator):
                 pybullet.loadURDF(str(path), (0, y + 5, 0), flags=flags, physicsClientId=client)
                 for y in self._storeys
             ]
-        excluded = self._excluded_pairs()
+        excluded = excluded_pairs(self.character, self.physics)
         for body in bodies:
             # Alone in its call: damping is the whole body's, and sends the rest to the base too.
             pybullet.changeDynamics(

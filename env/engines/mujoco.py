@@ -8,7 +8,7 @@ from mujoco.batch import Batch, SimulationError
 
 from env import rotation
 from env.character import Body, Character
-from env.engines.base import THROWN_BOX, LibrarySimulator
+from env.engines.base import THROWN_BOX, LibrarySimulator, excluded_pairs
 from env.settings import PhysicsSettings
 from env.spec import Array
 
@@ -100,22 +100,35 @@ class MujocoEngine(LibrarySimulator):
         floor = mujoco.mjtGeom.mjGEOM_PLANE  # which faces Z
         spec.worldbody.add_geom(type=floor, size=(0, 0, 1), quat=rotation.Z_TO_Y)
 
-        bodies: list[Any] = []
-        for index, joint in enumerate(self.character.joints):
-            parent = bodies[joint.parent] if index else spec.worldbody
-            body = parent.add_body(name=str(index), pos=joint.offset, quat=joint.rotation)
-            if joint.kind != "fixed":
-                body.add_joint(type=_JOINT_TYPES[joint.kind], range=joint.limits or (0, 0))
-            _add_solid(body, joint.body)
-            bodies.append(body)
-        for a, b in self._excluded_pairs():
-            spec.add_exclude(bodyname1=str(a), bodyname2=str(b))
+        names = [str(index) for index in range(len(self.character.joints))]
+        bodies = add_character(spec, self.character, self.physics, names)
         if self._has_box:
-            box = spec.worldbody.add_body()
-            box.add_freejoint()
-            _add_solid(box, THROWN_BOX)
+            add_box(spec)
         model = spec.compile()
         return model, [body.id for body in bodies]
+
+
+def add_character(
+    spec: Any, character: Character, physics: PhysicsSettings, names: list[str]
+) -> list[Any]:
+    """Returns a body for each joint. Both are given its name."""
+    bodies: list[Any] = []
+    for name, joint in zip(names, character.joints, strict=True):
+        parent = bodies[joint.parent] if bodies else spec.worldbody
+        body = parent.add_body(name=name, pos=joint.offset, quat=joint.rotation)
+        if joint.kind != "fixed":
+            body.add_joint(name=name, type=_JOINT_TYPES[joint.kind], range=joint.limits or (0, 0))
+        _add_solid(body, joint.body)
+        bodies.append(body)
+    for a, b in excluded_pairs(character, physics):
+        spec.add_exclude(bodyname1=names[a], bodyname2=names[b])
+    return bodies
+
+
+def add_box(spec: Any) -> None:
+    box = spec.worldbody.add_body()
+    box.add_freejoint()
+    _add_solid(box, THROWN_BOX)
 
 
 def _add_solid(body: Any, solid: Body) -> None:

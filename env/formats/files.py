@@ -11,16 +11,18 @@ from pydantic import ValidationError
 from env.spec import InputError
 
 MAX_FILE_BYTES, MAX_SETTINGS_BYTES = 512 * 2**20, 2**20
-_OTHER_FORMATS = {
+ROBOT_MODELS = {
     ".xml": "an MJCF or other XML file",
     ".mjcf": "an MJCF file",
     ".urdf": "a URDF file",
+}
+ROBOT_MOTIONS = {
     ".csv": "a CSV file",
     ".npz": "an NPZ file",
-    ".npy": "a NumPy file",
     ".pkl": "a pickle file",
     ".pickle": "a pickle file",
 }
+_OTHER_FORMATS = ROBOT_MODELS | ROBOT_MOTIONS | {".npy": "a NumPy file"}
 
 
 def user_path(name: str | Path) -> Path:
@@ -32,8 +34,8 @@ def refuse_other_formats(path: Path) -> None:
     """Name a format that users bring from other trainers, rather than fail to parse it."""
     if kind := _OTHER_FORMATS.get(path.suffix.lower()):
         raise InputError(
-            f"{path}: {kind}, which Kinemimic does not read. It reads DeepMimic's JSON characters "
-            "and clips, and `import` makes a clip of a BVH or glTF take"
+            f"{path}: {kind}, which is not read here. A robot is given as --character_files "
+            "ROBOT.xml or .urdf, with its motion as --motion_file CLIP.csv, .npz or .pkl"
         )
 
 
@@ -50,6 +52,15 @@ def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
     if not text.strip():
         raise InputError(f"{path}: the file is empty")
     return text
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"{path}: larger than the limit of {MAX_FILE_BYTES // 2**20} MB")
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
 
 
 def read_json(path: Path, text: str | None = None) -> dict[str, Any]:

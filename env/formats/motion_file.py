@@ -1,7 +1,7 @@
 """DeepMimic's motion and dataset files."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, cast
@@ -75,6 +75,7 @@ def read_clips(
     find: Callable[[str, Path], Path],
     warn: Warn = log.warning,
     import_take: Callable[[Path], Clip] | None = None,
+    take_suffixes: Collection[str] = TAKE_SUFFIXES,
 ) -> list[Clip]:
     """One clip, a dataset's or a folder's. `find(name, dataset_path)` locates a dataset's files.
 
@@ -82,7 +83,7 @@ def read_clips(
     """
 
     def is_take(file: Path) -> bool:
-        return file.suffix.lower() in TAKE_SUFFIXES
+        return file.suffix.lower() in take_suffixes
 
     def read(file: Path) -> Clip:
         if import_take and is_take(file):

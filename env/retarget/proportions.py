@@ -168,8 +168,10 @@ def _weighed(model: Rig, shaped: Character, mass: float | None) -> Character:
                 )
         strength = reach * masses.sum() / before["mass"].sum()
         limit = joint.torque_limit
+        # With no marks, the clip decides what a fall is, as it does for the stock humanoid.
+        body = {"mass": _rounded(masses[index]), "falls_on_contact": False}
         figures = {
-            "body": joint.body.model_copy(update={"mass": _rounded(masses[index])}),
+            "body": joint.body.model_copy(update=body),
             "torque_limit": limit and _rounded(limit * strength),
             "kp": _rounded(joint.kp * strength),
             "kd": _rounded(joint.kd * strength * size**0.5),

@@ -9,11 +9,13 @@ from env.scene import Mode, Scene
 from env.spec import ObservationGroup
 from env.tasks.base import Task, choose
 from env.tasks.imitate import Imitate
+from env.tasks.imitate_robot import ImitateRobot
 from env.tasks.steering import Heading, Target
 from env.tasks.style import Style
 
 TASKS: dict[str, type[Task]] = {
     "imitate": Imitate,
+    "imitate_robot": ImitateRobot,
     "imitate_amp": Style,
     "heading_amp": Heading,
     "target_amp": Target,

@@ -8,9 +8,11 @@ from env import kinematics, motion
 from env.character import Character
 from env.compiling import kernel
 from env.motion import Frames
-from env.spec import Array
-from env.tasks import deepmimic_layouts
+from env.spec import Array, InputError
+from env.tasks import deepmimic_layouts, robot_layouts
 from env.tasks.reference import Cursors, Reference
+
+_ROBOT_SCALES = 4.0  # so that a unit asks for about the whole torque
 
 
 class ActionLayout(ABC):
@@ -70,6 +72,24 @@ def _offset_targets(
         kinematics.move_pose(frames.links, targets[env], offsets, 1.0, targets[env])
 
 
+class RobotOffset(ActionLayout):
+    """An angle per hinge on top of the reference, which leads by its velocity as above. That is
+    linear in what a robot's controller is given."""
+
+    def __init__(self, character: Character) -> None:
+        super().__init__(character)
+        if character.robot is None:
+            raise InputError("--action_layout robot_offset is for a robot, from MJCF or URDF")
+        self.std = _ROBOT_SCALES * robot_layouts.action_scales(character)
+        self.mean, self.low, self.high = np.outer((0, -np.pi, np.pi), np.ones(len(self.std)))
+        self._lags = robot_layouts.lags(character)
+
+    def targets(self, reference: Reference, actions: Array) -> Array:
+        targets, leads = reference.state.pose.copy(), self._lags + reference.step_seconds / 2
+        targets[:, 7:] += leads * reference.state.velocity[:, 6:] + actions
+        return targets
+
+
 class DeepMimicTargets(ActionLayout):
     """The targets themselves, whatever the reference does: a rotation vector or an angle each."""
 
@@ -100,6 +120,7 @@ class LegacyDeepMimicTargets(DeepMimicTargets):
 
 ACTIONS: dict[str, type[ActionLayout]] = {
     "reference_offset": ReferenceOffset,
+    "robot_offset": RobotOffset,
     "absolute": AbsoluteTargets,
     "deepmimic": DeepMimicTargets,
     "deepmimic_legacy": LegacyDeepMimicTargets,

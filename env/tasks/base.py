@@ -7,6 +7,7 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
+from env.engines.base import Variation
 from env.kinematics import Kinematics
 from env.scene import Mode, Scene
 from env.settings import TaskSettings
@@ -68,6 +69,10 @@ class Task(ABC):
     def fall_bodies(self) -> Array:
         """(joints,) or (envs, joints): whether the body's contact with the ground is a fall."""
         return self.scene.fall_bodies
+
+    def variation(self, ids: Array, rng: np.random.Generator) -> Variation | None:
+        """The physics of episodes just begun, if it is not the scene's."""
+        return None
 
     def anneal(self, progress: float) -> None:  # noqa: B027
         """Hear the share of the training budget spent. Only a trainer calls this."""

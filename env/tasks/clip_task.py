@@ -7,7 +7,7 @@ from env.scene import Mode, Scene
 from env.spec import Array, EnvSpec
 from env.tasks.actions import ACTIONS
 from env.tasks.base import Task, choose
-from env.tasks.observations import OBSERVATIONS
+from env.tasks.observations import OBSERVATIONS, Observation
 from env.tasks.reference import Reference
 
 
@@ -20,7 +20,7 @@ class ClipTask(Task):
         super().__init__(scene, num_envs, mode)
         settings = self.settings
         self.reference = Reference(scene.motions, num_envs, 1 / scene.physics.control_rate)
-        self._observe = choose(OBSERVATIONS, settings.observation_layout, "observation_layout")
+        self._observe = self._choose_observation(settings.observation_layout)
         self._actions = choose(ACTIONS, settings.action_layout, "action_layout")(scene.character)
         self.spec = EnvSpec(
             settings.observation_layout,
@@ -56,6 +56,9 @@ class ClipTask(Task):
 
     def targets(self, actions: Array) -> Array:
         return self._actions.targets(self.reference, actions)
+
+    def _choose_observation(self, layout: str) -> Observation:
+        return choose(OBSERVATIONS, layout, "observation_layout")
 
     def _advance_reference(self, state: Kinematics) -> Kinematics:
         syncs = self.settings.sync_char_root_pos, self.settings.sync_char_root_rot

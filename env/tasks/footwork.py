@@ -8,7 +8,7 @@ import numpy as np
 from env import clip_checks
 from env import kinematics as k
 from env import vectors as v
-from env.character import Character
+from env.character import MAX_BALLS, Character
 from env.compiling import inline, kernel
 from env.kinematics import Kinematics, States
 from env.spec import Array
@@ -30,8 +30,8 @@ class Footwork:
     def __init__(self, character: Character, num_envs: int, step_seconds: float) -> None:
         self._links, self._step_seconds = character.links, step_seconds
         self._feet = clip_checks.feet(character)
-        # The character's and the reference's feet: the 8 corners of each one's bounding box.
-        self._corners = np.empty((num_envs, 2, len(self._feet), 8, 3))
+        # The character's and the reference's feet: the bottoms of each one's balls.
+        self._corners = np.empty((num_envs, 2, len(self._feet), MAX_BALLS, 3))
         self.restart(np.arange(num_envs))
 
     def restart(self, ids: Array) -> None:
@@ -47,17 +47,17 @@ class Footwork:
 
 
 @inline
-def _slip(half: Array, row: Array, corners: Array) -> float:
+def _slip(link: Array, row: Array, corners: Array) -> float:
     """Metres by which the middle of the touching corners has moved. Updates `corners`."""
     if row[k.CLEARANCE] >= _TOUCHING_M:
         corners[:, 1] = np.inf
         return 0.0
     centre, turn = v.vector_at(row, k.BODY_POSITION), v.quaternion_at(row, k.BODY_ROTATION)
     x = z = count = 0.0
-    for i in range(8):
-        signs = (i & 1) * 2 - 1, (i & 2) - 1, (i & 4) / 2 - 1
-        arm = signs[0] * half[0], signs[1] * half[1], signs[2] * half[2]
-        corner = v.add(centre, v.rotate(turn, arm))
+    for i in range(link["ball_count"]):
+        ball = link["balls"][i]
+        corner = v.add(centre, v.rotate(turn, v.vector_at(ball, 0)))
+        corner = v.subtract(corner, (0.0, ball[3], 0.0))
         if max(corner[1], corners[i, 1]) < _TOUCHING_M:
             x, z, count = x + corner[0] - corners[i, 0], z + corner[2] - corners[i, 2], count + 1
         v.put(corners[i], 0, corner)
@@ -81,8 +81,8 @@ def _blemishes(
 ) -> None:
     for n in range(len(state.pose)):
         for f in range(len(feet)):
-            half, own, other = links[feet[f]].half_size, state.rows[n], wanted.rows[n]
-            slip = _slip(half, own[feet[f]], corners[n, 0, f])
-            slip -= _slip(half, other[feet[f]], corners[n, 1, f])
+            link, own, other = links[feet[f]], state.rows[n], wanted.rows[n]
+            slip = _slip(link, own[feet[f]], corners[n, 0, f])
+            slip -= _slip(link, other[feet[f]], corners[n, 1, f])
             found.slip[n] += max(slip, 0.0) / seconds
             found.contact[n] += (_lift(own[feet[f]]) - _lift(other[feet[f]])) ** 2

@@ -55,6 +55,8 @@ def run(config: Config) -> Outcome:
     rates = {}
     names: list[EngineName] = [trained_on, "mujoco", "pybullet"]
     for name in dict.fromkeys(filter(engines.is_installed, names)):
+        if engines.obstacle(setup.scene.character, setup.scene.on_engine(name).physics):
+            continue
         envs = job.envs_per_actor(setup.agent, setup.run, 1, is_vectorized=name == "simd")
         scene, noise = setup.scene.on_engine(name), setup.agent.noise_start
         rates[name] = simulation.measure(scene, envs, noise, settings.bench_seconds)

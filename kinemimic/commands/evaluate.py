@@ -51,6 +51,8 @@ def run(config: Config) -> Outcome:
             ("untrained_return", result.untrained_return, ".3f"),
             ("episodes", result.episodes, "d"),
             ("joint_error_cm", result.joint_error_cm if terms else None, ".1f"),
+            ("joint_error_rad", result.joint_error_rad, ".3f"),
+            ("speed_ratio", result.speed_ratio, ".3f"),
             ("foot_slide_cm_per_s", slide, "s"),
             ("jerk_ratio", result.jerk_ratio, ".2f"),
             ("from_start", result.from_start and _performances(result.from_start), "s"),

@@ -1,4 +1,4 @@
-"""Write a policy as ONNX, or its motion or a clip as BVH, glTF or a DeepMimic clip."""
+"""Write a policy as ONNX, its motion or a clip as animation, or its character as MJCF."""
 
 from __future__ import annotations
 
@@ -32,7 +32,8 @@ class ExportSettings(Settings):
     """Export"""
 
     out: str | None = None
-    """The file to write: .onnx for the policy; .bvh, .glb or .txt for motion."""
+    """The file to write: .onnx for the policy; .bvh, .glb or .txt for motion, or a robot's .csv or
+    .npz; .xml for the character."""
     seconds: float | None = Field(None, gt=0)
     """Length of the motion. Unset: the clip's, but at least 10 for a policy whose clip loops."""
     fps: float | None = Field(None, ge=1, le=1000)
@@ -48,8 +49,8 @@ SETTINGS = (ExportSettings, SequenceSettings, CueSettings, RigSettings, *SCENE_G
 def run(config: Config) -> Outcome:
     settings = config.build(ExportSettings)
     out = user_path(settings.out or "")
-    if out.suffix.lower() not in (".onnx", ".bvh", ".glb", ".txt"):
-        raise InputError("--out must name a .onnx, .bvh, .glb or .txt file")
+    if out.suffix.lower() not in (".onnx", ".xml", ".csv", ".npz", ".bvh", ".glb", ".txt"):
+        raise InputError("--out must name a .onnx, .xml, .csv, .npz, .bvh, .glb or .txt file")
     named = ("motion_file", "character_files", "char_ctrl_files", "rig")
     inputs = {key: config.find(key) for key in named if key in config}
     for key, path in (inputs | {"arg_file": config.arg_file}).items():
@@ -60,6 +61,8 @@ def run(config: Config) -> Outcome:
 
         if out.suffix.lower() != (suffix := output_suffix(inputs["rig"])):
             raise InputError(f"--out {out}: with --rig {inputs['rig'].name}, name a {suffix} file")
+    if out.suffix.lower() == ".xml":
+        return _export_character(config, out)
     if out.suffix.lower() == ".onnx":
         if settings.fps:
             raise InputError("--fps is for motion; a policy runs at its own control rate")
@@ -73,9 +76,28 @@ def run(config: Config) -> Outcome:
     return _export_clip(config, out, settings)
 
 
+def _export_character(config: Config, out: Path) -> Outcome:
+    from env import engines
+    from env.formats.files import write_file
+    from env.settings import PhysicsSettings
+    from kinemimic.config.policies import fit_policy
+    from kinemimic.config.scenes import load_character
+
+    engines.require("mujoco")
+    from env.robots.mjcf import of_character
+
+    scene = fit_policy(config).scene if "model_files" in config else None
+    character = scene.character if scene else load_character(config)
+    text = of_character(character, scene.physics if scene else config.build(PhysicsSettings))
+    write_file(out, text.encode())
+    servos = character.dof_count - 6
+    return Outcome(f"Wrote {out}: {servos} position servos", {"out": str(out), "servos": servos})
+
+
 def _export_policy(config: Config, out: Path) -> Outcome:
     from env.formats.files import write_file
     from kinemimic.config.policies import fit_policy
+    from kinemimic.policy import robot_onnx
     from kinemimic.policy.onnx_metadata import write_metadata
     from learning.models.onnx_writer import to_onnx, world_model_to_onnx
     from learning.networks.world_model import WorldModel
@@ -83,6 +105,11 @@ def _export_policy(config: Config, out: Path) -> Outcome:
     policy = fit_policy(config)
     if policy.model is None:
         raise InputError(f"{policy.path} is ONNX already; export the policy that it came from")
+    if policy.scene.character.robot:
+        if robot_onnx.suits(policy.scene, policy.model):
+            write_file(out, robot_onnx.to_onnx(policy.scene, policy.model))
+            return Outcome(f"Wrote {out}, for BeyondMimic's controller", {"out": str(out)})
+        log.warning("BeyondMimic's controller cannot run this policy, so the file is ML-Agents'")
     write_file(out, to_onnx(policy.model, write_metadata(policy.scene, policy.action_size)))
     sizes = {"observation_size": policy.observation_size, "action_size": policy.action_size}
     text = f"Wrote {out}: {policy.observation_size} observations, {policy.action_size} actions"
@@ -148,7 +175,7 @@ def _export_clip(config: Config, out: Path, settings: ExportSettings) -> Outcome
     rig, seconds = load_rig(config, character, clip), settings.seconds
     if rate := settings.fps or (rig and rig.rate):
         clip = resample(character, clip, rate, seconds)
-    elif seconds or rig:  # a rig's frames are even
+    elif seconds or rig or out.suffix.lower() in (".csv", ".npz"):  # their frames are even
         clip = replay(character, clip, seconds or clip.seconds)
     return _write_motion(out, character, clip, rig)
 
@@ -159,10 +186,20 @@ def _write_motion(
     from env.formats.bvh_writer import write_bvh
     from env.formats.gltf import write_glb
     from env.formats.motion_file import write_clip
+    from env.robots.motion_writer import write_csv, write_npz
 
     named: dict[str, str] = {}
     if rig:
         named = rig.write(out, clip)
+    elif out.suffix.lower() in (".csv", ".npz"):
+        if not character.robot:
+            raise InputError(
+                f"--out {out}: only a robot's motion is CSV or NPZ; name a .bvh or .glb"
+            )
+        is_csv = out.suffix.lower() == ".csv"
+        write_csv(out, clip) if is_csv else write_npz(out, character, clip)
+        if is_csv:
+            log.info("A CSV has no frame rate; this one's is %.6g", 1 / clip.durations[0])
     elif out.suffix.lower() == ".txt":
         write_clip(out, clip)
     elif out.suffix.lower() == ".bvh":

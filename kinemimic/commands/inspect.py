@@ -1,14 +1,15 @@
-"""Describe a model or a clip, and list every check that it fails."""
+"""Describe a model, a clip or a robot, and list every check that it fails."""
 
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from env.formats.files import ROBOT_MODELS, ROBOT_MOTIONS
 from env.spec import InputError, Settings
 from kinemimic.commands import Outcome
 from kinemimic.config import resources
-from kinemimic.config.settings import SCENE_GROUPS
+from kinemimic.config.settings import SCENE_GROUPS, FileSettings
 from kinemimic.config.values import Config
 
 
@@ -26,7 +27,10 @@ OPERANDS = "FILE"
 def run(config: Config) -> Outcome:
     settings, path = config.build(InspectSettings), _find_file(config)
     holds_clips = path.is_dir() and not any(path.glob("agent0_*")) and not any(path.glob("*.pt"))
-    if holds_clips or path.suffix.lower() in (".txt", ".json", ".bvh", ".fbx", ".glb", ".gltf"):
+    if path.suffix.lower() in ROBOT_MODELS:
+        return _inspect_robot(path, config)
+    clip_suffixes = ".txt", ".json", ".bvh", ".fbx", ".glb", ".gltf", *ROBOT_MOTIONS
+    if holds_clips or path.suffix.lower() in clip_suffixes:
         return _inspect_clips(path, config)
     return _inspect_model(path, config, settings.deterministic)
 
@@ -34,7 +38,7 @@ def run(config: Config) -> Outcome:
 def _find_file(config: Config) -> Path:
     if len(config.operands) == 1:
         return resources.find(config.operands[0])
-    for key in ("model_files", "motion_file"):
+    for key in ("model_files", "motion_file", "character_files"):
         if key in config and not config.operands:
             return config.find(key)
     raise InputError("inspect takes one model or clip, before any --key: kinemimic inspect FILE")
@@ -58,6 +62,34 @@ def _inspect_model(path: Path, config: Config, deterministic: bool) -> Outcome:
     return _outcome(facts, [*info.errors, *misfits], info.warnings)
 
 
+def _inspect_robot(path: Path, config: Config) -> Outcome:
+    from kinemimic.config.scenes import load_robot
+
+    warnings: list[str] = []
+    character = load_robot(path, config, warnings.append)
+    robot, names = character.robot, character.names
+    assert robot
+    figures = {"kp", "kd", "torque_limit", "armature", "limits"}
+    joints = [
+        {"name": name} | joint.model_dump(mode="json", include=figures) | {"default": default}
+        for name, joint, default in zip(
+            robot.hinge_names, character.hinges, robot.default_angles, strict=True
+        )
+    ]
+    facts = {
+        "mass": round(float(character.links["mass"].sum()), 2),
+        "bodies": len(robot.bodies),
+        "feet": [names[foot] for foot in robot.feet],
+        "hands": [names[end] for end in character.end_effectors if end not in robot.feet],
+        "torso": names[robot.torso],
+        "friction": robot.friction,
+        "joints": joints,
+        "assumed": list(robot.assumptions),
+    }
+    warnings += [f"only MuJoCo can simulate it: {robot.beyond_simd}"] * bool(robot.beyond_simd)
+    return _outcome(facts, [], warnings)
+
+
 def _inspect_clips(path: Path, config: Config) -> Outcome:
     from env.clip_checks import check_clip, ground_contacts
     from kinemimic.config.scenes import load_character, read_motion
@@ -65,7 +97,7 @@ def _inspect_clips(path: Path, config: Config) -> Outcome:
     character = load_character(config)
     errors: list[str] = []
     warnings: list[str] = []
-    clips = read_motion(path, character, warnings.append)
+    clips = read_motion(path, character, warnings.append, config.build(FileSettings).motion_fps)
     for clip in clips:
         for problem in check_clip(character, clip):
             place = f"{clip.name}: " if len(clips) > 1 else ""
@@ -98,7 +130,14 @@ def _lines(value: Any) -> list[str]:
             f"{name}  {port['type']} [{', '.join(map(str, port['shape']))}]"
             for name, port in value.items()
         ]
-    return value if isinstance(value, list) else ["unknown" if value is None else str(value)]
+    if isinstance(value, list):
+        return [each if isinstance(each, str) else _joint_line(**each) for each in value]
+    return ["unknown" if value is None else str(value)]
+
+
+def _joint_line(name: str, limits: list[float] | None, **figures: float) -> str:
+    text = "  ".join(f"{key} {value:<6.3g}" for key, value in figures.items())
+    return f"{name:28} {text}" + (" range {:.2f} to {:.2f}".format(*limits) if limits else "")
 
 
 def _printable(text: str) -> str:

@@ -16,8 +16,10 @@ from kinemimic.config.scenes import with_nimble_feet
 from kinemimic.config.values import Config
 from learning.settings import RunSettings
 
+TASKS = ("imitate", "imitate_robot")
 _ALWAYS = {"foot_damping": 0.01, "start_offset": 0.1}
 _PLANTING_WEIGHT, _SMOOTHNESS = 2.0, 0.2
+_ROBOT_AGENT = {"discount": 0.97, "td_lambda": 0.93}  # the usual horizons, at 50 Hz
 _LONG_SECONDS = 5.0  # past which a phase says too little of what comes next
 _WIDE_SECONDS = 30.0
 _SAMPLES_PER_SECOND = 400_000  # of the clips, for the search
@@ -41,10 +43,12 @@ def applied(scene: Scene, config: Config, algorithm: str) -> tuple[Scene, dict[s
         _holds(scene, c) for c in ending
     ):
         keys["hold_end_frame"] = _HOLD_SECONDS
-    if seconds > _LONG_SECONDS:
-        keys["observation_layout"] = "preview"
+    if scene.character.robot:
+        del keys["foot_damping"]
+    elif seconds > _LONG_SECONDS:
+        keys |= {"observation_layout": "preview", "late_contacts": True}
     if "agent_files" not in config:  # else that says all there is to say of the agent
-        keys["smoothness"] = _SMOOTHNESS
+        keys |= {"smoothness": _SMOOTHNESS} | (_ROBOT_AGENT if scene.character.robot else {})
         if seconds > _WIDE_SECONDS:
             keys["actor_layers"] = keys["critic_layers"] = (256, 256)
     keys["search_samples"] = max(RunSettings().search_samples, round(_SAMPLES_PER_SECOND * seconds))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal
 
-from env.spec import Settings
+from env.spec import InputError, Settings
 from kinemimic.config.values import Config
 
 if TYPE_CHECKING:
@@ -28,6 +28,8 @@ def load_rig(config: Config, character: Character, clip: Clip | None = None) -> 
     """The one that `--rig` names. `clip` is what the motion imitates."""
     if "rig" not in config:
         return None
+    if character.robot:
+        raise InputError("--rig takes a DeepMimic humanoid's motion, and this character is a robot")
     from env.rigs.files import read_rig
     from env.rigs.fitting import Hints
 

@@ -72,7 +72,7 @@ def make_setup(
 
     scene = scenes.on_an_installed_engine(scenes.build_scene(config, known, defaults), config)
     name = config.build(AgentSettings, defaults).algorithm
-    if known is None and scene.task.name == "imitate" and not is_deepmimics(in_agent_file):
+    if known is None and scene.task.name in recipe.TASKS and not is_deepmimics(in_agent_file):
         scene, for_these_clips = recipe.applied(scene, config, name)
         defaults |= for_these_clips
     engines.check(scene.character, scene.physics)

@@ -9,7 +9,7 @@ from typing import Any
 from env import clip_checks, clip_repairs, engines
 from env.character import Character
 from env.formats.character_file import Controller, Warn, parse, read_character
-from env.formats.files import digest
+from env.formats.files import ROBOT_MODELS, ROBOT_MOTIONS, digest
 from env.formats.motion_file import TAKE_SUFFIXES, read_clips
 from env.motion import Clip, same_clips
 from env.scene import Scene
@@ -35,7 +35,9 @@ def build_scene(
     character = load_character(config, stored)
     clips = _load_clips(config, character, stored)
     base: dict[str, Any] = {}
-    if stored is None and "char_ctrl_files" in config:
+    if character.robot:
+        base |= {"scene": "imitate_robot", "friction": character.robot.friction}
+    elif stored is None and "char_ctrl_files" in config:
         base["control_rate"] = _load_controller(config).query_rate
     for group in (stored.physics, stored.episode, stored.task) if stored else ():
         base |= dict(group)
@@ -52,7 +54,7 @@ def build_scene(
 
 def with_nimble_feet(character: Character, seconds: float | None) -> Character:
     """A foot weighs so little that a leg's usual damping slows it past balancing with."""
-    if seconds is None:
+    if seconds is None or character.robot:
         return character
     joints = list(character.joints)
     for foot in clip_checks.feet(character):
@@ -84,6 +86,10 @@ def _announce_stand_in(name: str) -> None:
 def load_character(config: Config, stored: Scene | None = None) -> Character:
     files = FileSettings()
     has_controller = "char_ctrl_files" in config
+    if "character_files" in config and is_robot(path := config.find("character_files")):
+        return load_robot(path, config)
+    if stored and stored.character.robot and has_controller and "character_files" not in config:
+        raise InputError("--char_ctrl_files needs the robot's model too, as --character_files")
     # A typed character's own gains come before those that an arg file names for another.
     is_retyped = "char_ctrl_files" in config.from_file and "character_files" not in config.from_file
     if "character_files" in config and (is_retyped or not has_controller):
@@ -106,12 +112,40 @@ def load_character(config: Config, stored: Scene | None = None) -> Character:
     )
 
 
+def is_robot(path: Path) -> bool:
+    return path.suffix.lower() in ROBOT_MODELS
+
+
+def load_robot(path: Path, config: Config, warn: Warn = log.warning) -> Character:
+    if not engines.is_installed("mujoco"):
+        raise InputError(
+            f"{path}: a robot is read by MuJoCo, which is not installed; "
+            f"{engines.how_to_install('mujoco')}"
+        )
+    from env.robots.reader import read_robot
+
+    gains = config.find("char_ctrl_files") if "char_ctrl_files" in config else None
+    return read_robot(path, gains, warn)
+
+
 def load_clips(config: Config, character: Character) -> tuple[Clip, ...]:
-    return read_motion(config.find("motion_file"), character)
+    rate = config.build(FileSettings).motion_fps
+    return read_motion(config.find("motion_file"), character, rate=rate)
 
 
-def read_motion(path: Path, character: Character, warn: Warn = log.warning) -> tuple[Clip, ...]:
+def read_motion(
+    path: Path, character: Character, warn: Warn = log.warning, rate: float | None = None
+) -> tuple[Clip, ...]:
     """A clip, a dataset or a folder. Takes are imported, as `import` would with no keys."""
+    if character.robot:
+        from env.robots.clips import read_robot_clip
+
+        if path.suffix.lower() in TAKE_SUFFIXES:
+            raise InputError(
+                f"{path}: a person's take; retarget it to the robot first, as GMR does"
+            )
+        read = functools.partial(read_robot_clip, character=character, rate=rate, warn=warn)
+        return tuple(read_clips(path, character, resources.find, warn, read, ROBOT_MOTIONS))
 
     def imported(take: Path) -> Clip:
         from env.retarget.importer import Options, import_take

@@ -28,11 +28,14 @@ class FileSettings(Settings):
     """Files (looked for in the working folder, beside the file that names them, in the presets)"""
 
     motion_file: str | None = None
-    """A DeepMimic clip, a dataset of clips, or a folder of them. A policy file brings its own."""
+    """A DeepMimic clip, a take, a robot's CSV, NPZ or pickle, or a dataset or folder of them. A
+    policy file brings its own."""
+    motion_fps: float | None = Field(None, ge=1, le=2000)
+    """Frames per second of a robot's motion file that does not say. Unset: 30."""
     character_files: str = "data/characters/humanoid3d.txt"
-    """A DeepMimic character."""
+    """A DeepMimic character, or a robot as MJCF or URDF."""
     char_ctrl_files: str = "data/controllers/humanoid3d_ctrl.txt"
-    """Its controller, which gives the PD gains."""
+    """Its controller, which gives the PD gains. For a robot, a YAML gains file, if you have one."""
     model_files: str | None = None
     """A policy, a DeepMimic checkpoint, or a run's folder. For train, the policy to start from."""
 

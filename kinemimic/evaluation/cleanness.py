@@ -1,18 +1,15 @@
 """How clean a simulated motion is, beside its reference: the feet's slide and the joints' jerk."""
 
-import itertools
 import math
 from collections import deque
 
 import numpy as np
 
-from env import clip_checks, kinematics, rotation
+from env import clip_checks, kinematics
 from env.character import Character
 from env.kinematics import Kinematics
 from env.retarget.quality import slips
 from env.spec import Array
-
-_CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
 
 
 class Cleanness:
@@ -22,7 +19,6 @@ class Cleanness:
     def __init__(self, character: Character, step_seconds: float) -> None:
         self._character, self._step_seconds = character, step_seconds
         self._feet = clip_checks.feet(character)
-        self._boxes = character.links["half_size"][self._feet, None] * _CORNERS
         self._slip = self._stands = self._squares = self._steps = 0.0
         self.restart()
 
@@ -34,8 +30,7 @@ class Cleanness:
     def add(self, state: Kinematics, counted: Array, is_joined: Array | bool = True) -> None:
         """Only the (envs,) `counted` count, and their feet only if this state `is_joined` to the
         last: a reference is moved at each cycle's end."""
-        turned = rotation.rotate(state.body_rotations[:, self._feet, None], self._boxes)
-        corners = turned + state.body_positions[:, self._feet, None]
+        corners = kinematics.ball_bottoms(self._character, state, self._feet)
         if self._last:
             ways = slips(self._last[1], corners)[counted & is_joined]
             self._slip += np.nansum(ways)

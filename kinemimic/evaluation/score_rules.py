@@ -9,7 +9,8 @@ from env import clip_checks
 from env.scene import Scene
 from env.settings import FALL_KEYS
 
-_TASKS = ("imitate", "imitate_amp", "heading_amp", "target_amp")  # a user's has its own rules
+# A user's task has its own rules.
+_TASKS = ("imitate", "imitate_robot", "imitate_amp", "heading_amp", "target_amp")
 _RULES = {"sync_char_root_pos": True, "sync_char_root_rot": False, "enable_root_rot_fail": False}
 
 

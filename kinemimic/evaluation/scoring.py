@@ -57,6 +57,9 @@ class Evaluation:
     foot_slide_cm_per_s: float | None = None
     clip_foot_slide_cm_per_s: float | None = None
     jerk_ratio: float | None = None  # the joints' root-mean-square jerk over the reference's
+    # A robot's, over those steps too.
+    joint_error_rad: float | None = None  # the mean size of its angles' errors
+    speed_ratio: float | None = None  # of its travel along the reference's, over that one's
 
 
 class _Untrained(Inference):
@@ -119,4 +122,6 @@ def evaluate(policy: Policy, episodes: int, seed: int) -> Evaluation:
         watch.own.slide_cm_per_s if watch else None,
         watch.reference.slide_cm_per_s if watch else None,
         watch.jerk_ratio if watch else None,
+        metrics.get("joint_error_rad"),
+        metrics["speed_product"] / square if (square := metrics.get("speed_square")) else None,
     )

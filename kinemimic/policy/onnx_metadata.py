@@ -13,12 +13,17 @@ from learning.models.storage import NewerFormatError
 
 VERSION = 1
 VERSION_KEY, SCENE_KEY = "kinemimic.version", "kinemimic.scene"
+ROBOT_KEY = "kinemimic.robot_version"  # of a file for a robot's controller, which has no scene
 
 _CONVENTIONS = (
     "Metres, radians, seconds; right-handed, Y up. Quaternions are w, x, y, z. A pose is the "
     "root's position and rotation, then each joint's quaternion (spherical) or angle about its "
     "own Z (revolute), in the order of `joints`. A target is held for one control step, under "
     "stable PD with the joint's kp and kd, up to its torque_limit."
+)
+_ROBOTS = (
+    " This is a robot: its joints turn about their own axes, its PD is plain, and its reference "
+    "is carried half a step ahead by its velocity."
 )
 _OFFSET_TARGETS = (
     "Offsets from `reference`. Sample its pose q and velocity v half a control step ahead. For "
@@ -39,7 +44,7 @@ _ENCODINGS = {
 
 
 def write_metadata(scene: Scene, action_size: int) -> dict[str, str]:
-    is_offset = scene.task.action_layout == "reference_offset"
+    is_offset = scene.task.action_layout in ("reference_offset", "robot_offset")
     absolute = _ABSOLUTE_TARGETS + _ENCODINGS.get(scene.task.action_layout, "")
     entries = {
         VERSION_KEY: VERSION,
@@ -47,7 +52,7 @@ def write_metadata(scene: Scene, action_size: int) -> dict[str, str]:
         "observation_layout": scene.task.observation_layout,
         "action_layout": scene.task.action_layout,
         "control_rate": scene.physics.control_rate,
-        "conventions": _CONVENTIONS,
+        "conventions": _CONVENTIONS + _ROBOTS * bool(scene.character.robot),
         "joints": _joints(scene.character, action_size),
         "action_to_target": _OFFSET_TARGETS if is_offset else absolute,
     }
@@ -61,6 +66,11 @@ def write_metadata(scene: Scene, action_size: int) -> dict[str, str]:
 
 def read_scene(path: Path, metadata: Mapping[str, str]) -> Any:
     """What `Scene.to_dict` gave, or None for a file that another trainer wrote."""
+    if ROBOT_KEY in metadata:
+        raise InputError(
+            f"{path} is for a robot's controller, and holds no model of the robot; give the .pt "
+            "policy that it came from, or run it with examples/robot_in_mujoco.py"
+        )
     if VERSION_KEY not in metadata:
         return None
     try:

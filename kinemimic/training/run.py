@@ -102,6 +102,8 @@ def _announce(
         " (chosen by auto)" * (run.device == "auto"),
         setup.seed,
     )
+    if robot := setup.scene.character.robot:
+        log.info("Of the robot (`inspect` says more):\n  %s", "\n  ".join(robot.assumptions))
     if setup.pretrain_engine and run.pretrain_share is None:
         log.info(
             "Training runs on %s, and moves to %s if the score there lags; every score is %s's",

@@ -19,7 +19,10 @@ TO_CAMERA = np.array([0.48, 0.22, 0.85]) / np.linalg.norm([0.48, 0.22, 0.85])  #
 
 
 def body_colors(character: Character) -> list[tuple[int, int, int]]:
-    """Hands and feet are darker, so that the eye can follow them."""
+    """Hands and feet are darker, so that the eye can follow them. A robot has its own colours."""
+    if character.robot:
+        colors = np.clip([joint.body.color for joint in character.joints], 0, 1) * 255
+        return [(int(red), int(green), int(blue)) for red, green, blue, _ in colors]
     return [_END_EFFECTOR if joint.is_end_effector else BODY for joint in character.joints]
 
 

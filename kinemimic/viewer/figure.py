@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 import viser
-from PIL import Image, ImageDraw
+from PIL import Image
 
-from env.retarget.geometry import unit
 from env.rigs.base import RigFile
 from env.spec import Array
 from kinemimic.viewer import appearance
+from kinemimic.viewer.painter import Surface
 
 _PALETTE = 8  # colours in the browser, where a skinned mesh has only one
 
@@ -61,31 +61,6 @@ class Figure:
 
         return show
 
-    def paint(
-        self, picture: Image.Image, pose: Array, eye: Array, axes: Array, focal: float
-    ) -> None:
-        """Draw it and its shadow, far triangles first. `axes`: the eye's right, down and ahead."""
-        skin, sun = self._skin, appearance.TO_SUN
-        vertices = skin.deform(self._retargeter.pose(pose[None]))
-
-        def project(points: Array) -> Array:
-            seen = (points - eye) @ axes.T
-            pixels = focal * seen[:, :2] / np.maximum(seen[:, 2:], 0.1) + np.divide(picture.size, 2)
-            return pixels[skin.triangles].reshape(-1, 6)
-
-        shadow = Image.new("L", picture.size)
-        pen = ImageDraw.Draw(shadow)
-        for corners in project(vertices - vertices[:, 1:2] * sun / sun[1]).tolist():
-            pen.polygon(corners, 70)
-        picture.paste((0, 0, 0), mask=shadow)
-
-        a, b, c = vertices[skin.triangles].swapaxes(0, 1)
-        normals = unit(np.cross(b - a, c - a))
-        normals *= -np.sign(normals @ axes[2])[:, None]  # either side may face the eye
-        light = 0.6 + 0.1 * normals[:, 1] + 0.32 * np.maximum(normals @ sun, 0)
-        colors = (self._colors * light[:, None]).clip(0, 255).astype(int)
-        order, pen = np.argsort(-(a + b + c) @ axes[2]), ImageDraw.Draw(picture)
-        for corners, color in zip(
-            project(vertices)[order].tolist(), colors[order].tolist(), strict=True
-        ):
-            pen.polygon(corners, tuple(color))
+    def surface(self, pose: Array) -> Surface:
+        vertices = self._skin.deform(self._retargeter.pose(pose[None]))
+        return Surface(vertices, self._skin.triangles, self._colors)

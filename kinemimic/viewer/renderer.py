@@ -13,6 +13,7 @@ from env.character import BOX, CYLINDER, SPHERE, Character
 from env.compiling import CAN_CACHE, stage
 from env.spec import Array
 from kinemimic.viewer import appearance
+from kinemimic.viewer.painter import RobotMeshes, paint
 
 if TYPE_CHECKING:
     from kinemimic.viewer.figure import Figure
@@ -49,7 +50,7 @@ class Renderer:
         figure: "Figure | None" = None,
     ) -> None:
         """`figure` is drawn in place of the character's shapes."""
-        self._figure = figure
+        self._figure, self._robot = figure, RobotMeshes(character) if character.robot else None
         self.character, self.width, self.height = character, width, height
         self._stature = figure.height if figure else appearance.stature(character)
         self._solids = solids = np.zeros((2, len(character.joints)), _SOLID)  # character, ghost
@@ -73,7 +74,7 @@ class Renderer:
         state = kinematics.forward(self.character, poses)
         solids = self._solids[: len(poses)]
         solids["position"], solids["rotation"] = state.body_positions, state.body_rotations
-        solids = solids[1:] if self._figure else solids
+        solids = solids[:0] if self._robot else solids[1:] if self._figure else solids
         if marker is not None:
             radius = appearance.MARKER_RADIUS
             ball = SPHERE, False, radius, (radius,) * 3, marker, appearance.MARKER, (1, 0, 0, 0)
@@ -86,8 +87,12 @@ class Renderer:
         rays = np.empty((self.height * _OVERSAMPLING, self.width * _OVERSAMPLING, 3), np.uint8)
         _draw(solids.ravel(), eye, self._axes, self._focal, _DISTANCE * self._stature, rays)
         picture = Image.fromarray(rays)
-        if self._figure:
-            self._figure.paint(picture, poses[0], eye, self._axes, self._focal)
+        if self._robot and reference_pose is not None:
+            ghost, bare = self._robot.surface(poses[1], appearance.GHOST), picture.copy()
+            paint(picture, ghost, eye, self._axes, self._focal)
+            picture = Image.blend(bare, picture, _GHOST_OPACITY)
+        if meshes := self._figure or self._robot:
+            paint(picture, meshes.surface(poses[0]), eye, self._axes, self._focal)
         return np.array(picture.reduce(_OVERSAMPLING))
 
     def close(self) -> None:

@@ -1,26 +1,14 @@
 """A model as one ONNX graph that follows Unity ML-Agents' tensor contract."""
 
 from collections.abc import Mapping
-from typing import Any
-
-import numpy as np
-import onnx
-import torch
-from onnx import helper, numpy_helper
-from torch import Tensor, nn
 
 from learning.models.contract import MEANS, RECURRENT_IN, RECURRENT_OUT
-from learning.models.onnx_file import CHECKSUM_KEY, UNSEALED, checksum
-from learning.networks.layers import GatedMlp, linear_layers
+from learning.models.onnx_graph import Graph, floats
 from learning.networks.model import Model
-from learning.networks.value_support import ValueSupport
 from learning.networks.world_model import LATENT_BOUND, WorldModel
-from learning.normalizer import OffsetScale
 
-OPSET, IR_VERSION = 9, 6  # as in ML-Agents' own models
 # Beyond the contract; Unity ignores outputs that it does not know.
 DEVIATIONS, VALUE = "action_deviations", "critic_value"
-_ACTIVATIONS: dict[type, str] = {nn.ELU: "Elu", nn.ReLU: "Relu"}
 _WORLD_MODEL_PORTS = {  # each file's inputs and outputs
     "representation": (("observation",), ("latent",)),
     "dynamics": (("latent", "action"), ("next_latent", "reward", "survival")),
@@ -28,104 +16,9 @@ _WORLD_MODEL_PORTS = {  # each file's inputs and outputs
 }
 
 
-class _Graph:
-    """Nodes and constants, each known by the name of the tensor that it gives."""
-
-    def __init__(self) -> None:
-        self.nodes: list[onnx.NodeProto] = []
-        self.constants: list[onnx.TensorProto] = []
-
-    def constant(self, values: Tensor | list[int]) -> str:
-        numbers = values.detach().cpu().numpy() if isinstance(values, Tensor) else values
-        name = f"constant_{len(self.constants)}"
-        self.constants.append(numpy_helper.from_array(np.asarray(numbers, np.float32), name))
-        return name
-
-    def node(self, operator: str, *inputs: str, name: str = "", **attributes: Any) -> str:
-        name = name or f"{operator.lower()}_{len(self.nodes)}"
-        self.nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))
-        return name
-
-    def affine(self, flow: str, weight: Tensor, bias: Tensor) -> str:
-        return self.node("Gemm", flow, self.constant(weight.T), self.constant(bias))
-
-    def columns(self, flow: str, start: int, stop: int) -> str:
-        return self.node("Slice", flow, axes=[1], starts=[start], ends=[stop])
-
-    def network(self, network: nn.Module, flow: str) -> str:
-        if isinstance(network, GatedMlp):
-            return self._gated(network, flow)
-        if isinstance(network, nn.Linear):
-            return self.affine(flow, network.weight, network.bias)
-        if not isinstance(network, nn.Sequential):
-            return self.node(_ACTIVATIONS[type(network)], flow)
-        for layer in network:
-            flow = self.network(layer, flow)
-        return flow
-
-    def gru(self, gru: nn.GRU, flow: str, state: str) -> str:
-        """One step, spelt out in the operators that the rest of the graph uses."""
-        weights = dict(gru.named_parameters())
-        seen, kept = (
-            [
-                self.affine(source, weight, bias)
-                for weight, bias in zip(
-                    weights[f"weight_{kind}_l0"].chunk(3),
-                    weights[f"bias_{kind}_l0"].chunk(3),
-                    strict=True,
-                )
-            ]
-            for source, kind in ((flow, "ih"), (state, "hh"))
-        )
-        reset, keep = (self.node("Sigmoid", self.node("Add", seen[i], kept[i])) for i in (0, 1))
-        new = self.node("Tanh", self.node("Add", seen[2], self.node("Mul", reset, kept[2])))
-        return self.node("Add", new, self.node("Mul", keep, self.node("Sub", state, new)))
-
-    def normalized(self, norm: OffsetScale, flow: str) -> str:
-        shifted = self.node("Add", flow, self.constant(norm.offset))
-        return self.node("Mul", shifted, self.constant(norm.scale))
-
-    def latents(self, model: Model, observations: str) -> str:
-        flow = self.normalized(model.observation_norm, observations)
-        if "representation" not in model.architecture.networks:
-            return flow
-        features = self.node("Tanh", self.network(model.network("representation"), flow))
-        return self.node("Concat", features, flow, axis=1)
-
-    def mean_actions(self, model: Model, flow: str, name: str) -> str:
-        norm = model.action_norm
-        scaled = self.node("Div", self.network(model.actor, flow), self.constant(norm.scale))
-        return self.node("Sub", scaled, self.constant(norm.offset), name=name)
-
-    def expectation(self, support: ValueSupport, outputs: str) -> str:
-        bias = support.logits(torch.zeros_like(support.centres))
-        weight = support.logits(torch.eye(len(bias))) - bias
-        logits = self.affine(outputs, weight.T, bias)
-        centres = self.constant(support.centres[:, None])
-        return self.node("MatMul", self.node("Softmax", logits), centres)
-
-    def value(self, model: Model, flow: str) -> str:
-        values = [self.network(critic, flow) for critic in model.critics]
-        if model.support:
-            values = [self.expectation(model.support, each) for each in values]
-        return self.node("Mean", *values) if len(values) > 1 else values[0]
-
-    def _gated(self, network: GatedMlp, flow: str) -> str:
-        *hidden, last = network.plain
-        end = linear_layers(network)[0].in_features
-        context = self.network(network.context, self.columns(flow, end - network.goal_size, end))
-        for gate, linear, activation in zip(network.gates, hidden[::2], hidden[1::2], strict=True):
-            gates, width = self.network(gate, context), linear_layers(gate)[-1].out_features // 2
-            half_scale = self.node("Sigmoid", self.columns(gates, 0, width))
-            flow = self.node("Mul", self.network(linear, flow), half_scale)
-            flow = self.node("Sum", flow, flow, self.columns(gates, width, 2 * width))
-            flow = self.network(activation, flow)
-        return self.network(last, flow)
-
-
 def to_onnx(model: Model, metadata: Mapping[str, str]) -> bytes:
     """The whole file. The graph takes raw observations and gives raw actions."""
-    graph, shape = _Graph(), model.architecture
+    graph, shape = Graph(), model.architecture
     actions, memory = shape.action_size, shape.recurrent_size
     for_actor = for_critic = graph.latents(model, "obs_0")
     if model.recurrence is not None:
@@ -149,26 +42,26 @@ def to_onnx(model: Model, metadata: Mapping[str, str]) -> bytes:
     ):
         graph.node("Identity", source, name=name)
 
-    inputs = [_floats("obs_0", "batch", shape.observation_size)]
+    inputs = [floats("obs_0", "batch", shape.observation_size)]
     outputs = [
-        _floats("version_number", 1),
-        _floats("memory_size", 1),
-        _floats("continuous_actions", "batch", actions),
-        _floats("continuous_action_output_shape", 1),
-        _floats(means, "batch", actions),
-        _floats(DEVIATIONS, actions),
-        _floats(VALUE, "batch", 1),
+        floats("version_number", 1),
+        floats("memory_size", 1),
+        floats("continuous_actions", "batch", actions),
+        floats("continuous_action_output_shape", 1),
+        floats(means, "batch", actions),
+        floats(DEVIATIONS, actions),
+        floats(VALUE, "batch", 1),
     ]
     if memory:
-        inputs.append(_floats(RECURRENT_IN, "batch", 1, memory))
-        outputs.append(_floats(RECURRENT_OUT, "batch", 1, memory))
-    return _sealed(graph, "policy", inputs, outputs, metadata)
+        inputs.append(floats(RECURRENT_IN, "batch", 1, memory))
+        outputs.append(floats(RECURRENT_OUT, "batch", 1, memory))
+    return graph.sealed("policy", inputs, outputs, metadata)
 
 
 def world_model_to_onnx(world: WorldModel) -> dict[str, bytes]:
     """A file for each network, by name. ML-Agents' contract has no room for them."""
     model, shape = world.model, world.model.architecture
-    latent, graphs = shape.latent_size, {name: _Graph() for name in _WORLD_MODEL_PORTS}
+    latent, graphs = shape.latent_size, {name: Graph() for name in _WORLD_MODEL_PORTS}
     graph = graphs["representation"]
     graph.node("Identity", graph.latents(model, "observation"), name="latent")
 
@@ -192,24 +85,6 @@ def world_model_to_onnx(world: WorldModel) -> dict[str, bytes]:
     sizes |= {"latent": latent, "next_latent": latent}
     files = {}
     for name, sides in _WORLD_MODEL_PORTS.items():
-        inputs, outputs = ([_floats(n, "batch", sizes.get(n, 1)) for n in side] for side in sides)
-        files[name] = _sealed(graphs[name], name, inputs, outputs, {})
+        inputs, outputs = ([floats(n, "batch", sizes.get(n, 1)) for n in side] for side in sides)
+        files[name] = graphs[name].sealed(name, inputs, outputs, {})
     return files
-
-
-def _sealed(
-    graph: _Graph, name: str, inputs: list[Any], outputs: list[Any], metadata: Mapping[str, str]
-) -> bytes:
-    file = helper.make_model(
-        helper.make_graph(graph.nodes, name, inputs, outputs, graph.constants),
-        producer_name="Kinemimic",
-        ir_version=IR_VERSION,
-        opset_imports=[helper.make_opsetid("", OPSET)],
-    )
-    helper.set_model_props(file, {**metadata, CHECKSUM_KEY: UNSEALED})
-    head, _, tail = file.SerializeToString().rpartition(UNSEALED.encode())
-    return bytes(head + checksum(head, tail).encode() + tail)
-
-
-def _floats(name: str, *shape: int | str) -> onnx.ValueInfoProto:
-    return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)

@@ -103,17 +103,19 @@ def test_odd_names_and_contents_are_named(folder, walk, capsys, words, named):
         ("a.pkl", "pickle"),
     ],
 )
-def test_other_trainers_formats_are_named(folder, capsys, name, kind):
+def test_a_robots_file_in_the_wrong_place_is_named(folder, capsys, name, kind):
     (folder / name).write_bytes(b"\x80\x04")
     for words in (
         ["--motion_file", name],
-        ["--motion_file", WALK, "--character_files", name],
+        ["eval", "--model_files", name],
         ["import", name, "--out", "a.txt"],
-        ["inspect", name],
     ):
         assert main(words) == 2
         said = capsys.readouterr().err
-        assert kind in said and "does not read. It reads DeepMimic's" in said
+        assert kind in said and "not read here. A robot is given as" in said
+    for words in ["--motion_file", WALK, "--character_files", name], ["inspect", name]:
+        assert main(words) == 2
+        assert name in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("more", ["", " 0.5 nan"])

@@ -16,6 +16,7 @@ _GROUND_MARGIN = 0.02  # m
 _PAIR_MARGIN = 0.015  # m
 _LIMIT_MARGIN = 0.1  # rad
 _NEAR = 0.05  # m, beyond what a pair's speed covers in a control step
+_SLIDING = 0.2  # m/s; PyBullet forgets a contact point that has slid by about 2 mm
 _BOX_REFINEMENTS = 3
 _FAR = 1e9
 
@@ -45,10 +46,19 @@ def _on_rim(point: Record, matrix: a.Matrix, normal: a.Vector) -> a.Vector:
 
 @stage
 def touch_ground(
-    model: Model, block: Block, contacts: Contacts, count: int, seconds: float, fall: v.Vector
+    model: Model,
+    block: Block,
+    contacts: Contacts,
+    count: int,
+    seconds: float,
+    fall: v.Vector,
+    kept: Array,  # the last step's impulses
+    is_late: bool,  # a box's corner is held back early only while it bears load and does not slide
 ) -> int:
     """Add to the first `count` contacts, and return their new number. So do the other two."""
     for shape in model.shapes:
+        if shape.first_point == shape.end_point:
+            continue
         link, frame = model.links[shape.link], block.frames[shape.link]
         centre = _position(link, block, frame, v.vector_at(shape.centre, 0))
         height, normal = _ground(block, centre)
@@ -63,9 +73,14 @@ def touch_ground(
             gap = (place[1] - height) * normal[1] - point.radius
             least = load(block.clearance, shape.link)
             store(block.clearance, shape.link, where_less(gap, least, gap, least))
-            if shape.is_solid and any_less(gap, _GROUND_MARGIN):
+            margin = broadcast(_GROUND_MARGIN)
+            if is_late and shape.is_box and any_less(gap, margin):
+                x, _, z = solver.point_velocity(model, block, shape.link, place)
+                margin = where_less(x * x + z * z, _SLIDING**2, margin, 0.0)
+                margin = where_less(0.0, load(kept, 3 * index), margin, 0.0)
+            if shape.is_solid and any_less(gap, margin):
                 place = a.add_scaled(place, normal, -point.radius)
-                acts = where_less(gap, _GROUND_MARGIN, 1.0, 0.0)
+                acts = where_less(gap, margin, 1.0, 0.0)
                 touch = place, normal, gap, acts
                 solver.add_contact(
                     model, block, contacts, count, shape.link, -1, touch, seconds, fall

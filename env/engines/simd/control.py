@@ -9,6 +9,8 @@ from env.engines.simd.block import Block
 from env.engines.simd.lanes import absolute, broadcast, load, sqrt, store, where_less
 from env.spec import Array
 
+_SLIDING = 0.5  # rad/s at which a hinge's friction is whole; any lower, a light one would chatter
+
 
 @stage
 def explicit_torques(links: Array, block: Block, horizon: float) -> None:
@@ -47,3 +49,18 @@ def limit_torques(links: Array, block: Block, horizon: float, each_axis: bool) -
             torque = load(block.torque, dof)
             size = absolute(torque) if each_axis else norm
             store(block.torque, dof, torque * where_less(limit, size, limit / size, 1.0))
+
+
+@stage
+def servo_torques(links: Array, block: Block) -> None:
+    """A robot's: plain PD held to each hinge's limit, less the hinge's damping and friction."""
+    for j in range(len(links)):
+        link = links[j]
+        if link.kind == REVOLUTE:
+            kp = link.kp * load(block.factors, b.FACTORS * j + b.KP_FACTOR)
+            kd = link.kd * load(block.factors, b.FACTORS * j + b.KD_FACTOR)
+            angle = load(block.target, link.pose_start) - load(block.pose, link.pose_start)
+            rate = load(block.velocity, link.dof_start)
+            loss = link.damping * rate + link.friction * a.within(rate * (1 / _SLIDING), 1.0)
+            torque = a.within(kp * angle - kd * rate, link.torque_limit) - loss
+            store(block.torque, link.dof_start, torque)

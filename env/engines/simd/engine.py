@@ -3,7 +3,7 @@
 import numpy as np
 
 from env.character import Character, Joint
-from env.engines.base import THROWN_BOX, Simulator, colliding_pairs
+from env.engines.base import THROWN_BOX, Simulator, Variation, colliding_pairs
 from env.engines.simd import block, lanes, model, step
 from env.settings import PhysicsSettings
 from env.spec import Array
@@ -23,6 +23,10 @@ class SimdEngine(Simulator):
         self.surfaces = np.tile([*_FLAT_FLOOR, physics.friction], (num_envs, 1))  # as `Block`'s
         self._box: tuple[Array, Array] | None = None  # its (1, 7) pose and (1, 6) velocity
         self._build()
+
+    def vary(self, ids: Array, variation: Variation) -> None:
+        self.factors[ids] = np.stack([variation.mass, variation.kp, variation.kd], axis=2)
+        self.surfaces[ids, 4] = variation.friction
 
     def remove_box(self) -> None:
         if self._box:
@@ -75,7 +79,7 @@ class SimdEngine(Simulator):
         self._box = whole.pose[:, -7:], whole.velocity[:, -6:]
 
     def _run(self, batch: step.Batch) -> None:
-        physics = self.physics
+        physics, is_robot = self.physics, self.character.robot is not None
         options = step.Options(
             self.pd_steps,
             physics.num_sim_substeps,
@@ -83,5 +87,7 @@ class SimdEngine(Simulator):
             self.pd_horizon,
             physics.torque_limit_mode == "axis",
             physics.gravity,
+            physics.late_contacts,
+            is_robot,
         )
         step.step(self.model, options, batch, self.impulses, *self._scratch)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from env import rotation
-from env.character import Body, Character
+from env.character import Body, Character, Solid
 from env.spec import Array
 
 Record = Any  # one row of a table below
@@ -19,7 +19,8 @@ _LINK = np.dtype(
         # `last_dof` is the last one that moves the link: an ancestor's, if its own joint is fixed.
         *((name, "i8") for name in ("parent", "kind", "pose_start", "dof_start", "dof_count")),
         *((name, "i8") for name in ("last_dof", "last_child", "root_pose", "root_dof")),
-        *((name, "f4") for name in ("mass", "kp", "kd", "torque_limit", "armature")),
+        *((name, "f4") for name in ("mass", "kp", "kd", "torque_limit")),
+        *((name, "f4") for name in ("armature", "damping", "friction")),
         *((name, "f4") for name in ("lowest", "highest")),  # a hinge's angles
         *((name, "f4", 3) for name in ("offset", "axis", "centre", "moments")),
         ("principal_axes", "f4", 9),
@@ -57,6 +58,8 @@ class Model(NamedTuple):
 
 def obstacle(character: Character, pairs: Sequence[tuple[int, int]]) -> str | None:
     """The part that cannot be represented, if any, given the `pairs` of bodies that collide."""
+    if character.robot:
+        return character.robot.beyond_simd or None
     for pair in pairs:
         for one, other in pair, pair[::-1]:
             if character.joints[one].body.shape == "cylinder":
@@ -81,7 +84,8 @@ def build(character: Character, pairs: Sequence[tuple[int, int]]) -> Model:
         for _ in range(joint.dof_count):
             dof_parents.append(int(link["last_dof"]))
             link["last_dof"] = len(dof_parents) - 1
-        link["axis"] = 0.0, 0.0, 1.0
+        link["armature"], link["damping"] = joint.armature, joint.damping
+        link["friction"] = joint.friction
         link["lowest"], link["highest"] = joint.limits or (-math.inf, math.inf)
         link["centre"], link["moments"] = body.offset, body.inertia
         link["principal_axes"] = _axes(body).ravel()
@@ -90,12 +94,21 @@ def build(character: Character, pairs: Sequence[tuple[int, int]]) -> Model:
         if joint.kind != "root":
             links["last_child"][joint.parent] = index
 
-    shapes, points = [], list[tuple[object, ...]]()
+    shapes, points, solids = [], list[tuple[object, ...]](), list[Sequence[int]]()
     for index, joint in enumerate(character.joints):
-        first = len(points)
-        points += _points(joint.body)
-        shapes.append((index, first, len(points), *_solid(joint.body)))
-    moving = [(a, b) for a, b in pairs if links["last_dof"][a] != links["last_dof"][b]]
+        body, first = joint.body, len(points)
+        points += _points(body)
+        shapes.append((index, first, len(points), body.collision_group != 0, *_solid(body)))
+        solids.append([len(shapes) - 1])
+        if body.parts:  # the shape above then meets only the ground
+            solids[-1] = range(len(shapes), len(shapes) + len(body.parts.solids))
+            shapes += [(index, 0, 0, True, *_solid(each)) for each in body.parts.solids]
+    moving = [
+        pair
+        for a, b in pairs
+        if links["last_dof"][a] != links["last_dof"][b]
+        for pair in product(solids[a], solids[b])
+    ]
     return Model(
         links,
         np.array(dof_parents),
@@ -105,24 +118,26 @@ def build(character: Character, pairs: Sequence[tuple[int, int]]) -> Model:
     )
 
 
-def _axes(body: Body) -> Array:
+def _axes(body: Solid) -> Array:
     """(3, 3) a row for each of the body's own axes."""
     return rotation.rotate(np.array(body.rotation), np.eye(3))
 
 
-def _solid(body: Body) -> tuple[object, ...]:
+def _solid(body: Solid) -> tuple[object, ...]:
     half, is_box = np.array(body.half_size), body.shape == "box"
     radius = min(half.min(), _BOX_ROUNDING if is_box else math.inf)
     reach = half.max() if body.shape in ("sphere", "capsule") else np.linalg.norm(half)
     order = np.argsort(-half, kind="stable")
     core, axes = half[order] - radius, _axes(body)[order].ravel()
-    return body.collision_group != 0, is_box, radius, reach, body.offset, core, axes
+    return is_box, radius, reach, body.offset, core, axes
 
 
 def _points(body: Body) -> list[tuple[object, ...]]:
     """However the shape lies, its lowest point is one of theirs."""
     half, axes, centre = np.array(body.half_size), _axes(body), np.array(body.offset)
     radius, no_rim = half[0], (0.0, 0.0)
+    if body.parts:
+        return [(centre + ball[:3] @ axes, ball[3], no_rim, axes[1]) for ball in body.balls]
     if body.shape == "box":
         corners = product((-1, 1), repeat=3)
         return [(centre + (half * signs) @ axes, 0.0, no_rim, axes[1]) for signs in corners]

@@ -21,6 +21,8 @@ class Options(NamedTuple):
     horizon: float  # that stable PD looks ahead; 0 gives plain PD
     limit_each_axis: bool
     gravity: v.Vector
+    late_contacts: bool
+    has_servos: bool  # in place of stable PD: their damping is implicit, as in MuJoCo
 
 
 class Batch(NamedTuple):
@@ -47,21 +49,26 @@ def step(
     steps = options.pd_steps * options.substeps
     for first in range(0, len(batch.pose), WIDTH):
         _load(links, batch, first, block)
+        impulses = kept[first // WIDTH]
         for substep in range(steps):
             dynamics.place(links, block)
             if substep == 0:
                 near_count = collision.find_near_pairs(model, block, contacts, steps * seconds)
-            if substep % options.substeps == 0:
+            if options.has_servos:
+                control.servo_torques(links, block)
+            elif substep % options.substeps == 0:
                 control.explicit_torques(links, block, options.horizon)
                 if options.horizon:
                     dynamics.factor(links, block, options.horizon, False)
                     dynamics.back_substitute(links, block)
                 control.limit_torques(links, block, options.horizon, options.limit_each_axis)
-            dynamics.factor(links, block, 0.0, True)
+            dynamics.factor(links, block, seconds * options.has_servos, True)
             count = collision.touch_limits(model, block, contacts, 0, seconds)
             count = collision.touch_bodies(model, block, contacts, count, seconds, near_count)
-            count = collision.touch_ground(model, block, contacts, count, seconds, fall)
-            solver.solve(block, contacts, count, kept[first // WIDTH], seconds)
+            count = collision.touch_ground(
+                model, block, contacts, count, seconds, fall, impulses, options.late_contacts
+            )
+            solver.solve(block, contacts, count, impulses, seconds)
             dynamics.back_substitute(links, block)
             dynamics.integrate(links, block, seconds, fall)
         _unload(links, block, batch, first)

@@ -1,0 +1,104 @@
+"""A robot in MuJoCo, on the user's own model: its time step, its contacts and its Z up."""
+
+import mujoco
+import numpy as np
+from mujoco.batch import Batch, SimulationError
+
+from env import kinematics, rotation
+from env.character import Character
+from env.engines.base import Simulator, Variation
+from env.engines.mujoco import add_box
+from env.engines.stable_pd import CONTACT_DISTANCE, MAX_SPEED
+from env.rotation import to_y_up, to_z_up
+from env.settings import PhysicsSettings
+from env.spec import Array, InputError
+
+
+class MujocoRobotEngine(Simulator):
+    """The model's servos are the PD, so a whole control step is one call."""
+
+    default_update_substeps = 3  # not used: the model has its own time step
+
+    def __init__(self, character: Character, physics: PhysicsSettings, num_envs: int) -> None:
+        super().__init__(character, physics, num_envs)
+        assert character.robot
+        self._robot, self._hinges = character.robot, character.dof_joints[6:]
+        self._bodies = slice(1, 1 + len(self._robot.bodies))
+        self._build(with_box=False)
+
+    def _build(self, with_box: bool) -> None:
+        """A compiled model cannot gain a body, so a box comes and goes with a new model."""
+        try:
+            spec = mujoco.MjSpec.from_string(self._robot.mjcf)
+            if with_box:
+                add_box(spec)
+                spec.delete(spec.keys[0])
+            self.model = model = spec.compile()
+        except ValueError as error:
+            raise InputError(f"MuJoCo cannot read the stored robot: {error!s:.300}") from None
+        self._has_box, rate = with_box, self.physics.control_rate
+        self._steps = max(round(1 / (rate * model.opt.timestep)), 1)
+        model.opt.timestep = 1 / (rate * self._steps)
+        model.opt.gravity = to_z_up(np.array(self.physics.gravity))
+        model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_AUTORESET)  # it hides a blow-up
+        if self.physics.friction != self._robot.friction:
+            model.geom_friction[:, 0] = model.pair_friction[:, :2] = self.physics.friction
+        self.batch = Batch(model, self.num_envs, nthread=1)
+        self._qpos, self._qvel, self._targets, self._forces, self._torques, self._warm_start = map(
+            self.batch.bind,
+            ("qpos", "qvel", "ctrl", "xfrc_applied", "qfrc_actuator", "qacc_warmstart"),
+        )
+
+    def vary(self, ids: Array, variation: Variation) -> None:
+        model, expand, bodies = self.model, self.batch.expand, self._bodies
+        masses = variation.mass[:, self._robot.bodies]
+        expand("body_mass")[ids, bodies] = masses * model.body_mass[bodies]
+        expand("body_inertia")[ids, bodies] = masses[..., None] * model.body_inertia[bodies]
+        kp = variation.kp[:, self._hinges] * model.actuator_gainprm[:, 0]
+        kd = variation.kd[:, self._hinges] * -model.actuator_biasprm[:, 2]
+        expand("actuator_gainprm")[ids, :, 0] = kp
+        expand("actuator_biasprm")[ids, :, 1:3] = -np.stack([kp, kd], axis=2)
+        expand("geom_friction")[ids, :, 0] = variation.friction[:, None]
+        if model.npair:
+            expand("pair_friction")[ids, :, :2] = variation.friction[:, None, None]
+
+    def remove_box(self) -> None:
+        if self._has_box:
+            self._build(with_box=False)
+            self._store(np.arange(self.num_envs))
+
+    def box_pose(self) -> Array | None:
+        if not self._has_box:
+            return None
+        return np.append(to_y_up(self._qpos[0, -7:-4]), to_y_up(self._qpos[0, -4:]))
+
+    def _add_box(self, position: Array, velocity: Array) -> None:
+        self._build(with_box=True)
+        self._store(np.arange(self.num_envs))
+        self._qpos[0, -7:-4], self._qvel[0, -6:-3] = to_z_up(position), to_z_up(velocity)
+
+    def _store(self, ids: Array) -> None:
+        pose, velocity = self._pose[ids], self._velocity[ids]
+        spin = rotation.rotate(rotation.conjugate(pose[:, 3:7]), velocity[:, 3:6])
+        qpos = to_z_up(pose[:, :3]), to_z_up(pose[:, 3:7]), pose[:, 7:]
+        qvel = to_z_up(velocity[:, :3]), to_z_up(spin), velocity[:, 6:]
+        self._qpos[ids, : pose.shape[1]] = np.hstack(qpos)
+        self._qvel[ids, : velocity.shape[1]] = np.hstack(qvel)
+        self._warm_start[ids] = 0.0
+
+    def _simulate(self, targets: Array) -> None:
+        pose, velocity, qpos, qvel = self._pose, self._velocity, self._qpos, self._qvel
+        wrenches = to_z_up(self._wrenches[:, self._robot.bodies].reshape(self.num_envs, -1, 2, 3))
+        self._forces[:, self._bodies] = wrenches.reshape(self.num_envs, -1, 6)
+        self._targets[:], self.blown[:] = targets[:, 7:], False
+        try:
+            self.batch.step(nstep=self._steps)
+        except SimulationError as error:
+            self.blown[error.ids] = True
+        pose[:], velocity[:] = qpos[:, : pose.shape[1]], qvel[:, : velocity.shape[1]]
+        pose[:, :3], pose[:, 3:7] = to_y_up(pose[:, :3]), to_y_up(pose[:, 3:7])
+        velocity[:, :3] = to_y_up(velocity[:, :3])
+        velocity[:, 3:6] = rotation.rotate(pose[:, 3:7], to_y_up(velocity[:, 3:6]))
+        self.torques[:] = self._torques[:, : velocity.shape[1]]
+        self.blown |= ~(np.abs(velocity) < MAX_SPEED).all(axis=1)
+        self.touched[:] = kinematics.forward(self.character, pose).clearances <= CONTACT_DISTANCE

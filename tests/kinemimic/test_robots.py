@@ -1,0 +1,186 @@
+"""From a robot's files to its policy in plain MuJoCo, as a user goes."""
+
+import argparse
+import json
+import pickle
+import runpy
+import shutil
+from dataclasses import replace
+
+import mujoco
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import torch
+from PIL import Image
+
+import kinemimic
+from env.character_env import CharacterEnv
+from env.kinematics import forward
+from env.rotation import to_y_up
+from kinemimic.cli import main
+from kinemimic.policy import robot_onnx
+from learning.models.policy_file import read_policy, write_policy
+from tests.processes import ROOT, python
+from tests.robots import HINGES, as_csv_rows, bowing, write_biped
+
+TINY = ["--batch_size", "512", "--init_samples", "512", "--test_episodes", "2", "--rand_seed", "1"]
+EXAMPLE = ROOT / "examples/robot_in_mujoco.py"
+
+
+def run(*words):
+    return main(list(map(str, words)))
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("robot")
+    model = write_biped(folder)
+    np.savetxt(folder / "bow.csv", as_csv_rows(bowing(model)), delimiter=",")
+    return ["--character_files", model, "--motion_file", folder / "bow.csv"]
+
+
+@pytest.fixture(scope="module")
+def trained(files, tmp_path_factory):
+    """Its own files are gone: a policy is enough by itself."""
+    folder, source = tmp_path_factory.mktemp("run"), tmp_path_factory.mktemp("source")
+    shutil.copytree(files[1].parent, source, dirs_exist_ok=True)
+    words = ["--character_files", source / "biped.xml", "--motion_file", source / "bow.csv", *TINY]
+    assert run(*words, "--output_path", folder, "--max_samples", 2000) == 0
+    assert run(*words, "--output_path", folder, "--max_samples", 3000, "--resume", "true") == 0
+    shutil.rmtree(source)
+    return folder
+
+
+def test_mujoco_judges_at_50_hz(trained, capsys):
+    assert run("eval", "--model_files", trained, "--episodes", 4, "--json") == 0
+    result = json.loads(capsys.readouterr().out)
+    assert result["engine"] == "mujoco" and result["departures"] == []
+    assert 0 < result["joint_error_rad"] < 0.3 and result["from_start"]
+    assert kinemimic.load_policy(trained).scene.physics.control_rate == 50
+
+
+def test_only_training_has_noise_delay_and_pushes(trained):
+    scene = kinemimic.load_policy(trained).scene.on_engine("simd").with_task(start_offset=0)
+    spreads = {}
+    for mode, strength in ("train", 1), ("train", 0), ("test", 1):
+        env = CharacterEnv(scene.with_task(randomization=strength), 32, mode, seed=0)
+        first = env.reset(start_time=0.0)
+        for _ in range(10):
+            step = env.step(np.zeros((32, HINGES)))
+        spreads[mode, strength] = first.std(axis=0).max(), step.groups["critic"].std(axis=0).max()
+    assert min(spreads.pop(("train", 1))) > 0.1 and np.max(list(spreads.values())) < 1e-4
+
+
+def test_joints_near_their_limits_cost_reward(trained):
+    scene = kinemimic.load_policy(trained).scene.with_task(randomization=0, start_offset=0)
+    rewards = []
+    for weight in 0, 5:
+        env = CharacterEnv(scene.with_task(limit_weight=weight), 1, seed=0)
+        env.reset(start_time=0.0)
+        rewards.append([env.step(3 * np.eye(HINGES)[[10]]).rewards[0] for _ in range(12)])
+    assert rewards[0][0] == rewards[1][0] and rewards[1][-1] < 0.8 * rewards[0][-1]
+
+
+@pytest.mark.parametrize(("layout", "size"), [("robot", 80), ("robot_no_estimator", 74)])
+@pytest.mark.parametrize("loops", [False, True])
+def test_the_example_moves_the_robot_as_kinemimic_does(files, layout, size, loops, tmp_path):
+    words = [*files, *TINY, "--observation_layout", layout, "--max_samples", 512]
+    assert run(*words, "--output_path", tmp_path) == 0
+    file = read_policy(tmp_path / "agent0_model.pt")
+    with torch.no_grad():  # so that every input tells
+        file.model.actor[-1].weight.normal_(0, 0.004, generator=torch.Generator().manual_seed(0))
+    write_policy(tmp_path / "agent0_model.pt", file)
+    policy = kinemimic.load_policy(tmp_path)
+    scene = replace(policy.scene, clips=(replace(policy.scene.clips[0], loops=loops),))
+    content = robot_onnx.to_onnx(scene, policy.model)
+    onnx.checker.check_model(onnx.load_model_from_string(content), full_check=True)
+    session, calls = onnxruntime.InferenceSession(content), []
+    assert [each.shape for each in session.get_inputs()] == [[1, size], [1, 1]]
+
+    class Spy:
+        def __getattr__(self, name):
+            return getattr(session, name)
+
+        def run(self, names, inputs):
+            calls.append((data.qpos.copy(), data.qvel.copy(), session.run(names, inputs)))
+            return calls[-1][2]
+
+    model = mujoco.MjModel.from_xml_string(scene.character.robot.mjcf)
+    data, perform = mujoco.MjData(model), runpy.run_path(str(EXAMPLE))["perform"]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(mujoco, "MjData", lambda _: data)
+        perform(Spy(), model, argparse.Namespace(seconds=0.6, delay=0), 0)
+    meta = session.get_modelmeta().custom_metadata_map
+    default, scale = (
+        np.array(meta[k].split(","), float) for k in ("default_joint_pos", "action_scale")
+    )
+
+    env, ids = CharacterEnv(scene, 1, "test"), np.arange(1)
+    env.reset(start_time=0.0)
+    env.engine.batch.qpos[0], env.engine.batch.qvel[0] = calls[1][:2]
+    pose = np.hstack([*map(to_y_up, np.split(calls[1][0][:7], [3])), calls[1][0][7:]])
+    velocity = env.task.reference.state.velocity
+    observations = env.task.observe(forward(scene.character, pose[None], velocity), ids)
+    assert len(calls) == 31
+    for _, _, (actions, *_) in calls[1:]:
+        step = env.step(policy.act(observations))
+        assert default + scale * actions[0] == pytest.approx(env.engine.batch.ctrl[0], abs=5e-3)
+        observations = step.observations
+
+    def frame(step):
+        inputs = {"obs": np.zeros((1, size), np.float32), "time_step": np.float32([[step]])}
+        return session.run(["joint_pos"], inputs)[0]
+
+    assert frame(295 + 40) == pytest.approx(frame(40 if loops else 99), abs=1e-5)  # 3 cycles on
+
+
+def test_exports_and_the_example_as_commands(trained, tmp_path, capsys):
+    for name in "a.onnx", "a.xml", "a.csv", "a.npz", "a.glb":
+        keys = ["--fps", 25, "--seconds", 1] * (name[2:] in ("csv", "npz"))
+        assert run("export", "--model_files", trained, "--out", tmp_path / name, *keys) == 0
+    assert np.loadtxt(tmp_path / "a.csv", delimiter=",").shape == (26, 7 + HINGES)
+    assert np.load(tmp_path / "a.npz")["fps"] == [25]
+    result = python(
+        EXAMPLE, tmp_path / "a.onnx", tmp_path / "a.xml", "--friction", "0", "--mass", 9
+    )
+    assert "Stayed up in 0 of 1" in result.stdout
+    assert "import kinemimic" not in (text := EXAMPLE.read_text()) and text.count("\n") < 100
+    assert run("eval", "--model_files", tmp_path / "a.onnx") == 2
+    assert "give the .pt policy" in capsys.readouterr().err
+
+
+def test_a_recording_shows_the_robots_meshes(trained, tmp_path):
+    words = ["--model_files", trained, "--seconds", 0.1, "--record", tmp_path / "a.gif"]
+    assert run("play", *words) == 0
+    picture = np.array(Image.open(tmp_path / "a.gif").convert("RGB")).astype(int)
+    is_grey = (np.ptp(picture, axis=2) < 6) & (picture.max(axis=2) < 140)
+    assert 0.02 < is_grey.mean() < 0.3
+
+
+def test_inspect_says_what_was_assumed(files, capsys):
+    assert run("inspect", files[1], "--json") == 0
+    facts = json.loads(capsys.readouterr().out)
+    assert facts["feet"] == ["left_foot", "right_foot"] and len(facts["joints"]) == HINGES
+    assert any("no floor" in line for line in facts["assumed"])
+    assert run("inspect", files[3], *files[:2], "--motion_fps", 59, "--json") == 0
+    assert json.loads(capsys.readouterr().out)["seconds"] == 1
+
+
+def test_what_cannot_be_done_exits_2(files, tmp_path, capsys, monkeypatch):
+    (tmp_path / "a.pkl").write_bytes(pickle.dumps({"frames": argparse.Namespace()}))
+    walk = "data/motions/humanoid3d_walk.txt"
+    for words, cause in [
+        ([*files, "--engine", "pybullet"], "does not run robots"),
+        ([*files[:3], tmp_path / "a.pkl"], "argparse.Namespace"),
+        ([*files[:3], walk], "another character"),
+        (files[2:], "--character_files ROBOT.xml"),
+        (["--motion_file", walk, "--scene", "imitate_robot"], "needs MJCF or URDF"),
+        (["export", "--motion_file", walk, "--out", tmp_path / "a.csv"], "only a robot's"),
+    ]:
+        assert run(*words, *["--dry_run", "true"] * (words[0] != "export")) == 2
+        assert cause in capsys.readouterr().err
+    monkeypatch.setattr("env.engines.is_installed", lambda name: name != "mujoco")
+    assert run("inspect", files[1]) == 2
+    assert 'pip install ".[mujoco]"' in capsys.readouterr().err

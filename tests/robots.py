@@ -1,0 +1,71 @@
+"""A small biped of our own, as MJCF and as URDF, and a motion for it."""
+
+import mujoco
+import numpy as np
+import trimesh
+from scipy.spatial.transform import Rotation
+
+LEG = """
+<body name="{s}_thigh" pos="0 {y} -0.05" euler="0 0.05 0">
+  <joint name="{s}_hip_x" axis="1 0 0" range="-0.6 0.6"/>
+  <joint name="{s}_hip_y" axis="0 1 0" range="-2.4 1"/>
+  <joint name="{s}_hip_z" axis="0 0 1" range="-1 1"/>
+  <geom type="capsule" size="0.035" fromto="0 0 -0.06 0 0 -0.2"/>
+  <body name="{s}_shin" pos="0 0 -0.27" euler="0 -0.05 0">
+    <joint name="{s}_knee" pos="0.01 0 0.02" ref="0.1" range="0 2.3" frictionloss="0.1"/>
+    <geom type="cylinder" size="0.03" fromto="0 0 -0.02 0 0 -0.18"/>
+    <body name="{s}_foot" pos="0 0 -0.23">
+      <joint name="{s}_ankle" range="-0.9 0.7"/>
+      <geom type="box" size="0.11 0.05 0.015" pos="0.02 0 -0.025"/>
+      <body name="{s}_toe_marker" pos="0.1 0 -0.04"/>
+    </body>
+  </body>
+</body>"""
+ARM = """
+<body name="{s}_arm" pos="0 {y} 0.2">
+  <joint name="{s}_shoulder" range="-3 0.5"/>
+  <geom type="capsule" size="0.025" fromto="0 0 0 0 0 -0.22"/>
+</body>"""
+MJCF = f"""<mujoco model="biped">
+<compiler angle="radian" meshdir="meshes"/>
+<default><joint axis="0 1 0"/></default>
+<asset><mesh name="chest" file="chest.stl"/><mesh name="badge" file="badge.stl"/></asset>
+<worldbody><body name="pelvis" pos="0 0 0.6"><freejoint/>
+  <geom type="sphere" size="0.06"/>
+  {LEG.format(s="left", y=0.08)}{LEG.format(s="right", y=-0.08)}
+  <body name="chest" pos="0 0 0.08">
+    <joint name="waist" axis="0 0 1" range="-1 1"/>
+    <geom type="mesh" mesh="chest" pos="0 0 0.12"/>
+    <geom type="mesh" mesh="badge" pos="0.06 0 0.15" contype="0" conaffinity="0" density="0"/>
+    {ARM.format(s="left", y=0.14)}{ARM.format(s="right", y=-0.14)}
+  </body>
+</body></worldbody>
+</mujoco>"""
+HINGES = 13
+
+
+def write_biped(folder, more="", text=MJCF):
+    """`more` goes at the end of the model."""
+    (folder / "meshes").mkdir(exist_ok=True)
+    trimesh.creation.box((0.1, 0.16, 0.2)).export(folder / "meshes/chest.stl")
+    trimesh.creation.icosphere(4, 0.02).export(folder / "meshes/badge.stl")
+    (folder / "biped.xml").write_text(text.replace("</mujoco>", f"{more}</mujoco>"))
+    return folder / "biped.xml"
+
+
+def bowing(path, frames=60, heading=0.7):
+    """(frames, qpos) at 30 Hz, by MuJoCo's own kinematics: the left foot stays flat and still."""
+    model = mujoco.MjModel.from_xml_path(str(path))
+    data, rows = mujoco.MjData(model), []
+    for bend in 0.15 - 0.12 * np.cos(np.linspace(0, 2 * np.pi, frames)):
+        leg = [0, -2 * bend, 0, 0.1 + 2 * bend, -bend]
+        turn = Rotation.from_euler("ZY", [heading, bend]).as_quat(scalar_first=True)
+        data.qpos[:] = [0, 0, 0, *turn, *leg, *leg, bend, -6 * bend, -4 * bend]
+        mujoco.mj_kinematics(model, data)
+        data.qpos[:3] = (0, 0, 0.04) - data.body("left_foot").xpos
+        rows.append(data.qpos.copy())
+    return np.array(rows)
+
+
+def as_csv_rows(qpos):
+    return qpos[:, [0, 1, 2, 4, 5, 6, 3, *range(7, qpos.shape[1])]]
