@@ -12,8 +12,6 @@ from env.spec import Array, InputError
 from env.tasks import deepmimic_layouts, robot_layouts
 from env.tasks.reference import Cursors, Reference
 
-_ROBOT_SCALES = 4.0  # so that a unit asks for about the whole torque
-
 
 class ActionLayout(ABC):
     """How (envs, actions) become PD targets. The four arrays are those of `EnvSpec`."""
@@ -80,8 +78,8 @@ class RobotOffset(ActionLayout):
         super().__init__(character)
         if character.robot is None:
             raise InputError("--action_layout robot_offset is for a robot, from MJCF or URDF")
-        self.std = _ROBOT_SCALES * robot_layouts.action_scales(character)
-        self.mean, self.low, self.high = np.outer((0, -np.pi, np.pi), np.ones(len(self.std)))
+        figures = np.outer((0, 1, -np.pi, np.pi), np.ones(len(character.hinges)))
+        self.mean, self.std, self.low, self.high = figures
         self._lags = robot_layouts.lags(character)
 
     def targets(self, reference: Reference, actions: Array) -> Array:

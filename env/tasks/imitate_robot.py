@@ -13,8 +13,9 @@ from env.spec import Array, InputError
 from env.tasks import robot_layouts as layouts
 from env.tasks.base import StepOutcome
 from env.tasks.imitate import Imitate, ImitateSettings
-from env.tasks.observations import Observation, tracking
+from env.tasks.observations import Observation
 from env.tasks.randomization import Randomization
+from env.tasks.reference import Reference
 
 _RAMP = (0.05, 0.5)  # shares of the budget over which randomization sets in
 _FIRST_STRENGTH = 0.2
@@ -50,7 +51,7 @@ class ImitateRobot(Imitate):
             raise InputError("--scene imitate_robot needs MJCF or URDF as --character_files")
         self._last_targets = np.zeros((num_envs, len(character.hinges)))
         self._world = Randomization(character, scene.physics.friction, num_envs, step_seconds)
-        self._sensors: layouts.Sensors | None = None
+        self._is_varied = False
         super().__init__(scene, num_envs, mode)
         self._is_varied = mode == "train" and self.settings.randomization > 0
         self._world.strength = self.settings.randomization
@@ -76,19 +77,25 @@ class ImitateRobot(Imitate):
     def _choose_observation(self, layout: str) -> Observation:
         if layout not in (layouts.WITH_ESTIMATOR, layouts.WITHOUT_ESTIMATOR):
             return super()._choose_observation(layout)
-        self._sensors = sensors = layouts.Sensors(self.reference, layout)
-        return lambda _, state, ids: sensors.observe(state, ids, self._last_targets)
+        cues = layouts.Cues(self.reference.motions, self.reference.step_seconds)
+
+        def observe(reference: Reference, state: Kinematics, ids: Array) -> Array:
+            errors = layouts.errors(reference, state, ids, layout == layouts.WITH_ESTIMATOR)
+            return np.hstack([errors, cues.at(reference.clip_ids[ids], reference.times[ids])])
+
+        return observe
 
     def observe(self, state: Kinematics, ids: Array) -> Array:
-        observations = super().observe(state, ids)
-        if self._sensors and self.mode == "train":
-            self._sensors.add_noise(observations, self._world.strength, self._rng)
-        return observations
+        if self._is_varied:
+            state = layouts.blurred(self.scene.character, state, self._world.strength, self._rng)
+        return super().observe(state, ids)
 
     def observe_groups(self, state: Kinematics, ids: Array) -> dict[str, Array]:
-        if self._sensors is None:
-            return {}
-        return {"critic": np.hstack([tracking(self.reference, state, ids), self._world.drawn[ids]])}
+        """The true errors, but for the hinges' own, whose noise hardly matters."""
+        reference = self.reference
+        errors = layouts.errors(reference, state, ids, True)[:, 2 * self._last_targets.shape[1] :]
+        heights = np.tanh(20 * state.clearances[:, reference.feet])
+        return {"critic": np.hstack([errors, heights, self._world.drawn[ids]])}
 
     def targets(self, actions: Array) -> Array:
         targets, last = super().targets(actions), self._last_targets

@@ -1,11 +1,10 @@
-"""What a robot observes and does. A released layout never changes.
+"""What a robot observes. A released layout never changes.
 
-The observation is BeyondMimic's, recast to learn faster: some terms have the reference taken off,
-and cues about the reference follow. All of that can be worked out from BeyondMimic's observation
-and the frame's index, so an exported graph does it, and keeps that contract.
+It is errors from the reference, then cues about the reference. All of that can be worked out from
+BeyondMimic's observation and the frame's index, so an exported graph does it, and keeps that
+contract. Given only those raw terms, a policy must learn its own kinematics, and falls three times
+as often.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
@@ -20,42 +19,19 @@ from env.spec import Array
 from env.tasks.reference import Reference
 
 WITH_ESTIMATOR, WITHOUT_ESTIMATOR = "robot", "robot_no_estimator"
-MOST_DRIFT = 0.5  # m on each axis; the policy sees no more of the anchor's distance
+MOST_DRIFT = 0.5  # m on each axis; the policy sees no more of the torso's distance
+_ESTIMATED = 9  # of the errors, the last: those that need the robot's place or speed
 _FINE_STEPS = 4  # frames of a loop's cues in a control step, since its cycle is not whole steps
 _LOOK_AHEAD, _FOOTFALLS = (0.12, 0.35), (0.0, 0.1, 0.25, 0.5)  # s
-
-
-class Term(NamedTuple):
-    size: int
-    noise: float  # half the width of the uniform noise on it, in training
-
-
-def terms(character: Character, layout: str) -> dict[str, Term]:
-    """BeyondMimic's, in order."""
-    hinges = len(character.hinges)
-    every = {
-        "command": Term(2 * hinges, 0.0),
-        "motion_anchor_pos_b": Term(3, 0.25),
-        "motion_anchor_ori_b": Term(6, 0.05),
-        "base_lin_vel": Term(3, 0.5),
-        "base_ang_vel": Term(3, 0.2),
-        "joint_pos": Term(hinges, 0.01),
-        "joint_vel": Term(hinges, 0.5),
-        "actions": Term(hinges, 0.0),
-    }
-    estimated = ("motion_anchor_pos_b", "base_lin_vel") if layout == WITHOUT_ESTIMATOR else ()
-    return {name: term for name, term in every.items() if name not in estimated}
+_HARMONICS = np.arange(1, 5)
+# Half the width of the sensors' uniform noise: on the root's three numbers, its next three, and
+# each hinge's.
+_POSE_NOISE, _VELOCITY_NOISE = (0.03, 0.03, 0.01), (0.15, 0.2, 0.5)
 
 
 def lags(character: Character) -> Array:
     """(hinges,) seconds by which the PD follows its target."""
     return np.array([j.kd / j.kp if j.kp else 0.0 for j in character.hinges])
-
-
-def action_scales(character: Character) -> Array:
-    """(hinges,) radians: BeyondMimic's, which ask for a quarter of the torque, within bounds."""
-    spans = [(j.torque_limit or np.inf) / j.kp if j.kp else 0.0 for j in character.hinges]
-    return np.clip(0.25 * np.array(spans), 0.1, 0.3).round(3)  # as the metadata has them
 
 
 class Cues:
@@ -101,42 +77,39 @@ class Cues:
         stacked = np.hstack([each.reshape(count, -1, 3) for each in vectors])
         turned = rotation.rotate(rotation.conjugate(now.pose[:, None, 3:7]), stacked)
         heights = (self.frames(clip, ahead).clearances[:, robot.feet] for ahead in _FOOTFALLS)
+        phases = np.outer(np.linspace(0, 2 * np.pi, count), _HARMONICS)
         return np.hstack(
-            [turned.reshape(count, -1), now.pose[:, 1:2], *(np.tanh(15 * h) for h in heights)]
+            [
+                turned.reshape(count, -1),
+                now.pose[:, 1:2],
+                np.sin(phases),
+                np.cos(phases),
+                *(np.tanh(15 * h) for h in heights),
+            ]
         )
 
 
-class Sensors:
-    """The observation: `terms`, and then `Cues`."""
-
-    def __init__(self, reference: Reference, layout: str) -> None:
-        character, robot = reference.character, reference.character.robot
-        assert robot
-        self._reference, self._anchor = reference, (robot.torso, robot.origins[robot.torso])
-        self.terms, self._has_estimator = terms(character, layout), layout == WITH_ESTIMATOR
-        self.cues = Cues(reference.motions, reference.step_seconds)
-        sizes, noise = zip(*self.terms.values(), strict=True)
-        self._size, self._noisy = sum(sizes), slice(sizes[0], sum(sizes[:-1]))
-        self._noise = np.repeat(noise, sizes).astype(np.float32)[self._noisy]
-
-    def observe(self, state: Kinematics, ids: Array, targets: Array) -> Array:
-        """`targets` are the last step's, (envs, hinges)."""
-        reference, ids = self._reference, self._reference.everyone[ids]
-        k.checked(state.pose, len(ids), reference.character.pose_size)
-        out = np.empty((len(ids), self._size + self.cues.table.shape[1]), np.float32)
-        states = state.arrays, reference.state.arrays
-        _measure(*self._anchor, self._has_estimator, ids, *states, targets, out)
-        out[:, self._size :] = self.cues.at(reference.clip_ids[ids], reference.times[ids])
-        return out
-
-    def add_noise(self, observations: Array, strength: float, rng: np.random.Generator) -> None:
-        draws = rng.random((len(observations), len(self._noise)), np.float32)
-        observations[:, self._noisy] += (draws - 0.5) * (2 * strength * self._noise)
+def blurred(
+    character: Character, state: Kinematics, strength: float, rng: np.random.Generator
+) -> Kinematics:
+    """The state that noisy sensors would give."""
+    counts = 3, 3, character.dof_count - 6
+    widths = np.repeat([_POSE_NOISE, _VELOCITY_NOISE], counts, axis=1)[:, None]
+    moves, speeds = (2 * strength * widths) * (rng.random((2, *state.velocity.shape)) - 0.5)
+    return k.forward(character, k.displace(character, state.pose, moves), state.velocity + speeds)
 
 
-@inline
-def _z_up(vector: v.Vector) -> v.Vector:
-    return vector[0], -vector[2], vector[1]
+def errors(reference: Reference, state: Kinematics, ids: Array, has_estimator: bool) -> Array:
+    """(ids, n) each angle's error and each hinge's speed; then vectors, in the axes of the
+    reference's root. `_errors` lists those."""
+    character, robot, ids = reference.character, reference.character.robot, reference.everyone[ids]
+    assert robot
+    k.checked(state.pose, len(ids), character.pose_size)
+    ends, feet = character.end_effectors, reference.feet
+    size = 2 * len(character.hinges) + 9 + 3 * len(ends) + 6 * len(feet) + _ESTIMATED
+    out, anchor = np.empty((len(ids), size), np.float32), (robot.torso, robot.origins[robot.torso])
+    _errors(*anchor, ends, feet, ids, state.arrays, reference.state.arrays, out)
+    return out if has_estimator else out[:, :-_ESTIMATED]
 
 
 @inline
@@ -146,34 +119,47 @@ def _origin(row: Array, origin: v.Vector) -> v.Vector:
 
 
 @kernel
-def _measure(
+def _errors(
     torso: int,
     origin: v.Vector,
-    has_estimator: bool,
+    ends: Array,
+    feet: Array,
     ids: Array,
     state: States,
     now: States,
-    targets: Array,
     observations: Array,
 ) -> None:
-    hinges = targets.shape[1]
     for n in range(len(ids)):
         env, out, pose, velocity = ids[n], observations[n], state.pose[n], state.velocity[n]
-        wanted, own, other = now.pose[env], state.rows[n, torso], now.rows[env, torso]
-        at = v.copy(now.velocity[env, 6:], out, v.copy(wanted[7:], out, 0))
-        inverse = v.conjugate(v.quaternion_at(own, k.JOINT_ROTATION))
-        if has_estimator:
-            way = v.subtract(_origin(other, origin), _origin(own, origin))
-            for metres in _z_up(v.rotate(inverse, way)):
-                out[at], at = min(max(metres, -MOST_DRIFT), MOST_DRIFT), at + 1
-        turn = v.multiply(inverse, v.quaternion_at(other, k.JOINT_ROTATION))
-        x, y = _z_up(v.rotate(turn, (1.0, 0.0, 0.0))), _z_up(v.rotate(turn, (0.0, 0.0, -1.0)))
-        v.put(out, at, (x[0], y[0], x[1], y[1], x[2], y[2]))
-        inverse, at = v.conjugate(v.quaternion_at(pose, 3)), at + 6
-        if has_estimator:
-            at = v.append(out, at, _z_up(v.rotate(inverse, v.vector_at(velocity, 0))))
-        at = v.append(out, at, _z_up(v.rotate(inverse, v.vector_at(velocity, 3))))
-        for j in range(hinges):
-            out[at + j] = pose[7 + j] - wanted[7 + j]
-            out[at + hinges + j] = velocity[6 + j]
-            out[at + 2 * hinges + j] = targets[env, j] - wanted[7 + j]
+        rows, wanted, wanted_rows = state.rows[n], now.pose[env], now.rows[env]
+        for hinge in range(len(pose) - 7):
+            out[hinge] = pose[7 + hinge] - wanted[7 + hinge]
+        inverse = v.conjugate(v.quaternion_at(wanted, 3))
+        w, x, y, z = v.multiply(inverse, v.quaternion_at(pose, 3))
+        at = v.copy(velocity[6:], out, len(pose) - 7)
+        at = first = v.append(out, at, v.scale((x, y, z), 2 * w))  # its axis, times its sine
+        at = v.append(out, at, v.apart(velocity, now.velocity[env], 3))
+        at = v.append(out, at, v.apart(state.spin[n], now.spin[env], 0))
+        drift, hurry = (
+            v.apart(state.com[n], now.com[env], 0),
+            v.apart(state.com[n], now.com[env], 3),
+        )
+        for end in ends:
+            way = v.apart(rows[end], wanted_rows[end], k.BODY_POSITION)
+            at = v.append(out, at, v.subtract(way, drift))
+        for foot in feet:
+            way = v.apart(rows[foot], wanted_rows[foot], k.BODY_VELOCITY)
+            at = v.append(out, at, v.subtract(way, hurry))
+        for foot in feet:
+            at = v.append(
+                out, at, v.rotate(v.quaternion_at(rows[foot], k.JOINT_ROTATION), (0.0, 1.0, 0.0))
+            )
+        at = v.append(out, at, hurry)
+        at = v.append(out, at, v.apart(velocity, now.velocity[env], 0))
+        v.put(
+            out, at, v.subtract(_origin(rows[torso], origin), _origin(wanted_rows[torso], origin))
+        )
+        for start in range(first, len(out), 3):
+            v.put(out, start, v.rotate(inverse, v.vector_at(out, start)))
+        for axis in range(at, at + 3):
+            out[axis] = min(max(out[axis], -MOST_DRIFT), MOST_DRIFT)

@@ -8,14 +8,15 @@ from env.character import Character
 from env.robots.motion_writer import tracks
 from env.rotation import to_z_up
 from env.scene import Scene
-from env.spec import InputError
+from env.spec import Array, InputError
 from env.tasks import robot_layouts as layouts
+from kinemimic.policy import robot_graph
 from kinemimic.policy.onnx_metadata import ROBOT_KEY
-from learning.models import beyondmimic
+from learning.models.onnx_flow import OPSET, Flow, joined
+from learning.models.onnx_graph import Graph, floats
 from learning.networks.model import Model
 
 VERSION = 1
-_NO_BOUND = 1e9
 
 
 def suits(scene: Scene, model: Model) -> bool:
@@ -30,35 +31,36 @@ def to_onnx(scene: Scene, model: Model) -> bytes:
     assert robot
     if len(scene.clips) > 1:
         raise InputError("the file can hold one clip of this policy's; name it as --motion_file")
-    terms = layouts.terms(character, scene.task.observation_layout)
-    size, count = sum(term.size for term in terms.values()), len(character.hinges)
-    ends = np.cumsum([term.size for term in terms.values()])
-    at = dict(zip(terms, np.split(np.arange(size), ends), strict=False))
-    angles, speeds, hinges = *np.split(at["command"], 2), np.arange(count)
-    defaults, scales = np.round(robot.default_angles, 3), layouts.action_scales(character)
-
-    to_inputs, to_actions = np.eye(size + 1, size), np.zeros((size + 1, count))
-    to_inputs[at["actions"], at["actions"]] = scales
-    for name in ("joint_pos", "actions"):  # theirs are from the default pose, ours from the clip's
-        to_inputs[angles, at[name]], to_inputs[-1, at[name]] = -1.0, defaults
-    to_actions[angles, hinges], to_actions[-1] = 1.0, -defaults
-    to_actions[speeds, hinges] = layouts.lags(character) + step / 2
-    bounds = np.full(size, _NO_BOUND)
-    bounds[at.get("motion_anchor_pos_b", [])] = layouts.MOST_DRIFT
-
+    count, graph = len(character.hinges), Graph()
+    sizes = _terms(count, scene.task.observation_layout == layouts.WITH_ESTIMATOR)
+    *columns, _ = np.split(np.arange(size := sum(sizes.values())), np.cumsum([*sizes.values()]))
+    given, time = Flow(graph, "obs").reshape(-1), Flow(graph, "time_step").reshape()
+    terms = dict(zip(sizes, map(given.take, columns), strict=True))
+    defaults, scales = np.round(robot.default_angles, 3), _action_scales(character)
     cues, bodies = layouts.Cues(scene.motions, step), _tracked_bodies(character)
-    travel = to_z_up(scene.motions.frames.clips[0]["cycle_travel"])
-    wrapping = beyondmimic.Wrapping(
-        to_inputs,
-        bounds,
-        np.isin(np.arange(size), at["actions"]),
-        cues.table,
-        to_actions,
-        scales,
-        tracks(character, cues.frames(0), bodies),
-        step / cues.spacings[0],
-        travel if scene.clips[0].loops else None,
-    )
+    clip, last, loops = cues.frames(0), int(cues.counts[0]), scene.clips[0].loops
+
+    def frame_at(steps: Flow) -> tuple[Flow, Flow]:
+        """The clip's nearest frame, and the whole cycles before it."""
+        place = steps.op("Relu") * (step / cues.spacings[0])
+        cycles = (place * (loops / last)).op("Floor")
+        return (place - cycles * last).clip(0, last).op("Round"), cycles
+
+    # The controller builds `obs` from the outputs of its last call, so of the frame before.
+    frame, _ = frame_at(time - 1)
+    errors = robot_graph.errors(character, terms, terms["joint_pos"] + defaults, clip, frame)
+    inputs = joined([errors, frame.row_of(cues.table)]).reshape(1, -1)
+    offsets = Flow(graph, graph.mean_actions(model, graph.latents(model, inputs.name), ""))
+    leads = np.vstack([np.eye(count), np.diag(layouts.lags(character) + step / 2)])
+    results = {"actions": (offsets + terms["command"] @ leads - defaults) * (1 / scales)}
+    outputs = [floats("actions", 1, count)]
+    frame, cycles = frame_at(time)
+    for name, table in tracks(character, clip, bodies).items():
+        results[name] = frame.row_of(table[:, None])
+        outputs.append(floats(name, 1, *table.shape[1:]))
+    results["body_pos_w"] += cycles * to_z_up(scene.motions.frames.clips[0]["cycle_travel"])
+    for name, flow in results.items():
+        flow.op("Identity", name=name)
     metadata = {
         "joint_names": _names(robot.hinge_names),
         "joint_stiffness": _numbers(joint.kp for joint in character.hinges),
@@ -75,9 +77,31 @@ def to_onnx(scene: Scene, model: Model) -> bytes:
         ROBOT_KEY: str(VERSION),
         "control_rate": f"{1 / step:g}",
         "clip_seconds": f"{scene.clips[0].seconds:g}",
-        "clip_loops": str(scene.clips[0].loops).lower(),
+        "clip_loops": str(loops).lower(),
     }
-    return beyondmimic.to_onnx(model, wrapping, metadata)
+    ports = [floats("obs", 1, size), floats("time_step", 1, 1)], outputs
+    return graph.sealed("policy", *ports, metadata, OPSET)
+
+
+def _terms(hinges: int, has_estimator: bool) -> dict[str, int]:
+    """The parts of `obs`, in order, with their sizes."""
+    sizes = {
+        "command": 2 * hinges,
+        "motion_anchor_pos_b": 3 * has_estimator,
+        "motion_anchor_ori_b": 6,
+        "base_lin_vel": 3 * has_estimator,
+        "base_ang_vel": 3,
+        "joint_pos": hinges,
+        "joint_vel": hinges,
+        "actions": hinges,
+    }
+    return {name: size for name, size in sizes.items() if size}
+
+
+def _action_scales(character: Character) -> Array:
+    """(hinges,) radians that ask for a quarter of the torque, rounded as the metadata is."""
+    spans = [(joint.torque_limit or 1) / (joint.kp or np.inf) for joint in character.hinges]
+    return np.clip(0.25 * np.array(spans), 0.05, 1).round(3)
 
 
 def _tracked_bodies(character: Character) -> tuple[int, ...]:

@@ -14,13 +14,18 @@ import onnxruntime
 import pytest
 import torch
 from PIL import Image
+from scipy.spatial.transform import Rotation
 
 import kinemimic
 from env.character_env import CharacterEnv
-from env.kinematics import forward
+from env.kinematics import displace, forward
+from env.robots.motion_writer import tracks
 from env.rotation import to_y_up
+from env.tasks import robot_layouts
 from kinemimic.cli import main
-from kinemimic.policy import robot_onnx
+from kinemimic.policy import robot_graph, robot_onnx
+from learning.models.onnx_flow import OPSET, Flow
+from learning.models.onnx_graph import Graph, floats
 from learning.models.policy_file import read_policy, write_policy
 from tests.processes import ROOT, python
 from tests.robots import HINGES, as_csv_rows, bowing, write_biped
@@ -134,6 +139,34 @@ def test_the_example_moves_the_robot_as_kinemimic_does(files, layout, size, loop
         return session.run(["joint_pos"], inputs)[0]
 
     assert frame(295 + 40) == pytest.approx(frame(40 if loops else 99), abs=1e-5)  # 3 cycles on
+
+
+def test_the_graphs_kinematics_are_the_environments_in_any_state(trained):
+    scene, rng = kinemimic.load_policy(trained).scene, np.random.default_rng(0)
+    character, reference = scene.character, CharacterEnv(scene, 1, "test").task.reference
+    reference.restart(np.arange(1), np.zeros(1, int), np.array([0.5]), np.zeros(1))
+    wanted, torso, graph = reference.state, character.robot.torso, Graph()
+    pose = displace(character, wanted.pose, rng.normal(0, 0.3, (1, character.dof_count)))
+    state = forward(character, pose, rng.normal(size=(1, character.dof_count)))
+    own, other = (tracks(character, each, (0, torso)) for each in (state, wanted))
+    root, anchor = Rotation.from_quat(own["body_quat_w"][0], scalar_first=True).as_matrix()
+    goal = Rotation.from_quat(other["body_quat_w"][0, 1], scalar_first=True).as_matrix()
+    terms = {
+        "command": other["joint_pos"][0],
+        "motion_anchor_pos_b": anchor.T @ (other["body_pos_w"] - own["body_pos_w"])[0, 1],
+        "motion_anchor_ori_b": (anchor.T @ goal)[:, :2].ravel(),
+        "base_lin_vel": root.T @ own["body_lin_vel_w"][0, 0],
+        "base_ang_vel": root.T @ own["body_ang_vel_w"][0, 0],
+        "joint_vel": own["joint_vel"][0],
+    }
+    frame = Flow(graph, graph.constant(0))
+    flows = {name: frame.lift(values) for name, values in terms.items()}
+    found = robot_graph.errors(character, flows, frame.lift(pose[0, 7:]), wanted, frame)
+    content = graph.sealed("errors", [], [floats(found.name, "n")], {}, OPSET)
+    expected = robot_layouts.errors(reference, state, np.arange(1), has_estimator=True)[0]
+    assert onnxruntime.InferenceSession(content).run(None, {})[0] == pytest.approx(
+        expected, abs=1e-5
+    )
 
 
 def test_exports_and_the_example_as_commands(trained, tmp_path, capsys):
