@@ -260,7 +260,7 @@ class BulletEngine(LibrarySimulator):
                 numbers += part
             for part in pybullet.getBaseVelocity(body, client):
                 numbers += part
-            for position, speed, _, _ in pybullet.getJointStatesMultiDof(body, links, client):
+            for position, speed, _, _ in pybullet.getJointStatesMultiDof(body, links, client) or ():
                 numbers += position
                 numbers += speed
         packed = struct.pack(f"{len(numbers)}d", *numbers)  # three times as fast as np.array

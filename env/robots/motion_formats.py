@@ -18,8 +18,13 @@ from env.robots.pickles import read_pickle
 from env.spec import Array, InputError
 
 _MAX_NUMBER, _MAX_RATE, _MAX_WIDTH = 1e6, 2000, 2000
-_TITLE_ROWS = 20  # that may stand above the numbers
-_CLOCKS = ("time", "t", "frame", "index", "timestamp", "")  # names of a first column to pass over
+_TITLE_ROWS, _MOST_IN_A_TITLE = 20, 4  # rows above the frames; decimal numbers in one
+_CLOCKS = ("time", "t", "frame", "index", "timestamp", "")  # names of columns to pass over
+_ROOT = r"((root|base|pelvis)[\W_]?)?"
+_ROOT_COLUMNS = (
+    *(rf"{_ROOT}((p|pos|position|t|trans\w*)[\W_]?)?{axis}" for axis in "xyz"),
+    *(rf"{_ROOT}(q|quat\w*|rot\w*|ori\w*)[\W_]?{axis}" for axis in "wxyz"),
+)
 XYZW, WXYZ = (3, 0, 1, 2), (0, 1, 2, 3)  # where a file has w, x, y and z
 
 
@@ -142,41 +147,48 @@ def _read_npz(path: Path, content: bytes) -> dict[str, Array]:
 
 
 def _read_csv(path: Path) -> Table:
+    header, values = _read_cells(path)
+    kept = [n for n in range(values.shape[1]) if not header or header[n] not in _CLOCKS]
+    root = [
+        n for part in _ROOT_COLUMNS for n, name in enumerate(header) if re.fullmatch(part, name)
+    ]
+    is_named = len(root) == len(_ROOT_COLUMNS)
+    if is_named:
+        kept = root + [n for n in kept if n not in root]
+    if len(kept) < 8:
+        raise InputError(
+            f"{path}: a row has {len(kept)} numbers, but must have the root's position (3) and "
+            "quaternion (4), and then the joints' angles"
+        )
+    positions, turns, angles = np.split(values[:, kept], [3, 7], axis=1)
+    names = tuple(header[n] for n in kept[7:] if header)
+    return Table(positions, turns, angles, WXYZ if is_named else None, names=names)
+
+
+def _read_cells(path: Path) -> tuple[list[str], Array]:
+    """The columns' names, if there are any, and the numbers."""
     text = read_text(path)
     if text.count("\n") > 2 * MAX_FRAMES + _TITLE_ROWS:
         raise InputError(f"{path}: past the limit of {MAX_FRAMES:,} frames; cut the clip")
     lines = [(n, line) for n, line in enumerate(text.splitlines(), 1) if line.strip(" \t,;")]
     sample = lines[len(lines) // 2][1] if lines else ""
     separator = next((each for each in ";\t|," if each in sample), " ")
-    if separator != ",":  # such a locale's decimal mark
-        lines = [(n, line.replace(",", ".")) for n, line in lines]
-    header: list[str] = []
-    rows: list[Array] = []
+    titles, rows = list[list[str]](), list[Array]()
     for number, line in lines:
+        line = line.strip(" ").rstrip(separator)
+        line = line if separator == "," else line.replace(",", ".")  # such a locale's decimal mark
         try:
-            cells = next(
-                csv.reader(
-                    [line.strip(" ").rstrip(separator)], delimiter=separator, skipinitialspace=True
-                )
-            )
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
             rows.append(np.array(cells[:_MAX_WIDTH], float))
         except (ValueError, csv.Error) as error:
-            if rows or number > _TITLE_ROWS or isinstance(error, csv.Error):
+            is_frame = len(re.findall(r"\d\.\d", line)) > _MOST_IN_A_TITLE
+            if rows or is_frame or number > _TITLE_ROWS or isinstance(error, csv.Error):
                 raise InputError(f"{path}, line {number}: {error!s:.100}") from None
-            header = [cell.strip("# ").lower() for cell in cells]
+            titles.append([cell.strip("# ").lower() for cell in cells])
         if rows and len(rows[-1]) != len(rows[0]):
             raise InputError(
                 f"{path}, line {number}: {len(rows[-1])} numbers; the first row has {len(rows[0])}"
             )
     values = _checked(np.array(rows), str(path))
-    header = header if len(header) == values.shape[1] else []  # else it is a title
-    if header and header[0] in _CLOCKS:
-        header, values = header[1:], values[:, 1:]
-    if values.shape[1] < 8:
-        raise InputError(
-            f"{path}: a row has {values.shape[1]} numbers, but must have the root's position (3) "
-            "and quaternion (4), and then the joints' angles"
-        )
-    axes = "".join(re.sub(r"quat\w*?ion|quat|root|[^wxyz]", "", name)[-1:] for name in header[3:7])
-    order = tuple(map(axes.index, "wxyz")) if sorted(axes) == sorted("wxyz") else None
-    return Table(values[:, :3], values[:, 3:7], values[:, 7:], order, names=tuple(header[7:]))
+    headers = [each for each in titles if len(each) == values.shape[1]]
+    return max(headers, key=lambda each: len(set(each)), default=[]), values  # not a row of units

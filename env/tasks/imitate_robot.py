@@ -42,7 +42,6 @@ class ImitateRobot(Imitate):
         "num_update_substeps": 3,
         "observation_layout": layouts.WITH_ESTIMATOR,
         "action_layout": "robot_offset",
-        "stray_speed": 1.5,
     }
 
     def __init__(self, scene: Scene, num_envs: int, mode: Mode) -> None:

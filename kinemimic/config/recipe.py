@@ -19,7 +19,11 @@ from learning.settings import RunSettings
 TASKS = ("imitate", "imitate_robot")
 _ALWAYS = {"foot_damping": 0.01, "start_offset": 0.1}
 _PLANTING_WEIGHT, _SMOOTHNESS = 2.0, 0.2
-_ROBOT_AGENT = {"discount": 0.97, "td_lambda": 0.93}  # the usual horizons, at 50 Hz
+# A long take's falls are decided a second before they show, and a robot's too. So the horizon is
+# long, a step out of line costs little, and the critic, not the noisy rollout, carries the credit.
+_FORGIVING = {"balance_weight": 0.3, "stray_speed": 1.5}
+_FAR_SIGHTED = {"td_lambda": 0.5, "noise_start": 0.27, "noise_end": 0.05}
+_HORIZON_SECONDS = 5 / 3
 _LONG_SECONDS = 5.0  # past which a phase says too little of what comes next
 _WIDE_SECONDS = 30.0
 _SAMPLES_PER_SECOND = 400_000  # of the clips, for the search
@@ -43,12 +47,18 @@ def applied(scene: Scene, config: Config, algorithm: str) -> tuple[Scene, dict[s
         _holds(scene, c) for c in ending
     ):
         keys["hold_end_frame"] = _HOLD_SECONDS
-    if scene.character.robot:
+    robot, is_long = scene.character.robot, seconds > _LONG_SECONDS
+    if robot:
         del keys["foot_damping"]
-    elif seconds > _LONG_SECONDS:
+    elif is_long:
         keys |= {"observation_layout": "preview", "late_contacts": True}
+    if robot or is_long:
+        keys |= _FORGIVING
     if "agent_files" not in config:  # else that says all there is to say of the agent
-        keys |= {"smoothness": _SMOOTHNESS} | (_ROBOT_AGENT if scene.character.robot else {})
+        keys["smoothness"] = _SMOOTHNESS
+        if robot or is_long:
+            steps = max(_HORIZON_SECONDS * scene.physics.control_rate, 1)
+            keys |= _FAR_SIGHTED | {"discount": round(1 - 1 / steps, 4)}
         if seconds > _WIDE_SECONDS:
             keys["actor_layers"] = keys["critic_layers"] = (256, 256)
     keys["search_samples"] = max(RunSettings().search_samples, round(_SAMPLES_PER_SECOND * seconds))

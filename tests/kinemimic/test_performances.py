@@ -50,6 +50,10 @@ def untrained(take):
 def test_a_new_run_follows_its_clips_and_a_given_key_wins(take):
     short, long = setup_of("walk"), make_setup(from_keys({"motion_file": take}))
     assert [each.spec.observation_size for each in (short, long)] == [142, 176]
+    paces = [
+        (s.agent.discount, s.agent.td_lambda, s.scene.physics.late_contacts) for s in (short, long)
+    ]
+    assert paces == [(0.95, 0.9, False), (0.98, 0.5, True)]
     assert [short.scene.character.joints[body].kd for body in (4, 5, 11)] == [50, 4, 4]
     assert (short.scene.task.hold_end_frame, setup_of("punch").scene.task.hold_end_frame) == (0, 2)
     own = setup_of("punch", foot_damping="none", hold_end_frame=0).scene

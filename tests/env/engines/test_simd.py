@@ -178,6 +178,18 @@ def test_a_dropped_body_rests_on_the_floor_and_not_in_it(shape, mass):
     assert np.abs(state.clearances).max() < 5e-4
 
 
+def test_with_late_contacts_a_quick_box_sinks_as_deep_as_on_pybullet():
+    pose, depths = resting(solid(), 4), []
+    pose[:, 1] += [0.003, 0.006, 0.009, 0.016]
+    for keys in {"engine": "pybullet"}, {"late_contacts": True}, {}:
+        engine = started(
+            solid(), pose, np.tile([0, -3.0, 0, 0, 0, 0], (4, 1)), **keys, **ONE_SUBSTEP
+        )
+        depths.append(-np.min([run(engine, pose, 1).clearances[:, 0] for _ in range(4)], axis=0))
+    assert depths[1] == pytest.approx(depths[0], abs=5e-4) and depths[1].min() > 0.003
+    assert depths[2].max() < 5e-4
+
+
 def test_a_humanoid_sinks_less_than_two_millimetres_standing_or_fallen(humanoid):
     pose = resting(humanoid)
     engine = started(humanoid, pose)

@@ -73,6 +73,9 @@ def test_a_header_names_the_columns(tmp_path, biped, qpos, check):
     rows = np.column_stack([np.arange(60), qpos[:, :7], qpos[:, :6:-1]])
     (tmp_path / "a.csv").write_text(f"{header}\n{text_of(rows)}")
     check(tmp_path / "a.csv")
+    backward = ",".join(header.split(",")[::-1])
+    (tmp_path / "a.csv").write_text(f"{backward}\n{'rad,' * 20}s\n{text_of(rows[:, ::-1])}")
+    check(tmp_path / "a.csv")
     (tmp_path / "a.csv").write_text(f"{header.replace('WAIST', 'neck')}\n{text_of(rows)}")
     with pytest.raises(InputError, match="lacks the joints waist"):
         check(tmp_path / "a.csv")
@@ -144,6 +147,7 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, biped, qpos):
         ("csv", text_of(rows[:, :-1]), "12 joints, and this robot 13"),
         ("csv", text_of(rows) + "1,2", "line 61: 2 numbers"),
         ("csv", text_of(rows) + "end", "line 61"),
+        ("csv", "n/a" + text_of(rows)[9:], "line 1"),
         ("csv", text_of(rows[:1]), "has 1 frames"),
         ("csv", text_of(np.hstack([rows[:, :7], np.degrees(rows[:, 7:])])), "radians"),
     ]:
