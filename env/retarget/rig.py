@@ -24,6 +24,8 @@ class Rig:
     """
 
     def __init__(self, character: Character) -> None:
+        if character.robot:
+            raise InputError("import does not retarget to a robot; do that with a tool such as GMR")
         if misfit := _misfit(character):
             raise InputError(
                 "import makes clips only for characters with the humanoid's joints, but "

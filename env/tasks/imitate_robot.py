@@ -37,9 +37,6 @@ class ImitateRobot(Imitate):
     Settings = RobotSettings
     settings: RobotSettings
     defaults: ClassVar[dict[str, Any]] = {
-        "engine": "mujoco",
-        "control_rate": 50.0,
-        "num_update_substeps": 3,
         "observation_layout": layouts.WITH_ESTIMATOR,
         "action_layout": "robot_offset",
     }

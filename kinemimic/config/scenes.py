@@ -24,6 +24,12 @@ from kinemimic.config.values import Config
 from kinemimic.evaluation.score_rules import with_falls_of_clips
 
 _NAMED_CLIPS = 5
+_FOR_ROBOTS = {
+    "scene": "imitate_robot",
+    "engine": "mujoco",
+    "control_rate": 50.0,
+    "num_update_substeps": 3,  # simd's step is then 5 ms
+}
 _ROUTINE_REPAIRS = ("resample", "floor", "feet", "overlap", "flight", "copied")
 _IMPORT_KEYS = ("--joint_map", "--up_axis", "--start", "--animation")
 
@@ -36,7 +42,7 @@ def build_scene(
     clips = _load_clips(config, character, stored)
     base: dict[str, Any] = {}
     if character.robot:
-        base |= {"scene": "imitate_robot", "friction": character.robot.friction}
+        base |= _FOR_ROBOTS | {"friction": character.robot.friction}
     elif stored is None and "char_ctrl_files" in config:
         base["control_rate"] = _load_controller(config).query_rate
     for group in (stored.physics, stored.episode, stored.task) if stored else ():
