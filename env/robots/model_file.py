@@ -20,7 +20,8 @@ def open_model(path: Path, warn: Warn, notes: list[str]) -> Any:
     spec = _parse(path)
     tops = sorted(spec.worldbody.bodies, key=lambda body: len(body.find_all("joint")))
     if not tops or len(spec.bodies) > MAX_BODIES:
-        raise InputError(f"{path}: a robot has from 1 to {MAX_BODIES} bodies, not {len(tops)}")
+        count = len(spec.bodies) - 1
+        raise InputError(f"{path}: a robot has from 1 to {MAX_BODIES} bodies, not {count}")
     root = tops.pop()
     if not any(joint.type == mujoco.mjtJoint.mjJNT_FREE for joint in root.joints):
         if root.joints or len(root.find_all("joint")) == 0:
