@@ -85,7 +85,9 @@ if __name__ == "__main__":
     model.body_mass[:] *= keys.mass
     model.body_inertia[:] *= keys.mass
     mujoco.mj_setConst(model, mujoco.MjData(model))
-    policy = onnxruntime.InferenceSession(keys.policy)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # more would only spin, between such small calls
+    policy = onnxruntime.InferenceSession(keys.policy, options)
     falls = [perform(policy, model, keys, seed) for seed in range(keys.tries)]
     times = [round(time, 1) for time in falls if time is not None]
     print(f"Stayed up in {keys.tries - len(times)} of {keys.tries} tries; falls at {times} s")
