@@ -4,8 +4,9 @@ import time
 
 import numpy as np
 
-from env import kinematics
+from env import ground, kinematics
 from env.engines import make_engine
+from env.kinematics import Kinematics
 from env.pushes import RandomPushes
 from env.scene import Mode, Scene
 from env.spec import Array, Done, Step, VecEnv
@@ -27,8 +28,11 @@ class CharacterEnv(VecEnv):
         self.task = make_task(scene, num_envs, mode)
         self.spec = self.task.spec
         self.engine = make_engine(scene.character, scene.physics, num_envs)
-        self.state = kinematics.forward(scene.character, *self.engine.read())  # the latest
+        if self.task.prop:
+            self.engine.set_prop(self.task.prop)
         self._everyone = np.arange(num_envs)
+        self.state = self._place(self._everyone, *self.engine.read())  # the latest
+        self.levelled = self._level(self._everyone, self.state)  # the same, as the task sees it
         self._steps_to_limit, self._steps_to_finish = np.zeros(num_envs), np.zeros(num_envs)
         self._annealed = 0.0  # how far the time limits are toward their end values
         is_pushed = scene.episode.enable_rand_perturbs and mode != "test"
@@ -48,18 +52,25 @@ class CharacterEnv(VecEnv):
             turns[:, :3] = 0.0
             pose = kinematics.displace(self.scene.character, pose, turns)
             velocity = velocity + speeds
-        lowest = kinematics.forward(self.scene.character, pose).clearances.min(axis=1)
+        if self.scene.physics.is_uneven and self.mode != "play":  # which keeps to one ground
+            drawn = ground.draw(self.scene.physics, len(ids), self.rng, self.mode == "train")
+            self.engine.grounds[ids] = self.task.grounds[ids] = drawn
+        lowest = self._place(ids, pose, velocity).clearances.min(axis=1)
         pose[:, 1] += np.maximum(_START_CLEARANCE - lowest, 0.0)
         if variation := self.task.variation(ids, self.rng):
             self.engine.vary(ids, variation)
         self.engine.write(ids, pose, velocity)
-        self.state[ids] = state = kinematics.forward(self.scene.character, pose, velocity)
+        self.state[ids] = state = self._place(ids, pose, velocity)
+        if self.levelled is not self.state:
+            self.levelled[ids] = state = self._level(ids, state)
 
         self._steps_to_finish[ids] = finish = self.task.steps_to_finish(ids)
         limits = np.ceil(self._time_limits(len(ids)) * self.scene.physics.control_rate - 1e-6)
         if self.mode == "test":
             limits[np.isfinite(finish)] = np.inf  # a clip that ends is scored to its end
         self._steps_to_limit[ids] = limits
+        if self.task.prop:
+            self.engine.write_props(self.task.props)
         if self._pushes:
             self._pushes.restart(ids, self.rng)
         return self.task.observe(state, ids).astype(np.float32)
@@ -68,13 +79,18 @@ class CharacterEnv(VecEnv):
         targets = self.task.targets(actions)
         if self._pushes:
             self._pushes.apply(self.rng)
-        if (wrenches := self.task.root_wrenches(self.state)) is not None:
+        if (wrenches := self.task.root_wrenches(self.levelled)) is not None:
             self.engine.apply_root_wrenches(wrenches)
+        if self.task.prop:
+            self.engine.write_props(self.task.props)
         started = time.perf_counter()
         self.engine.step(targets)
         engine_seconds = time.perf_counter() - started
 
-        self.state = state = kinematics.forward(self.scene.character, *self.engine.read())
+        self.state = self._place(self._everyone, *self.engine.read())
+        self.levelled = state = self._level(self._everyone, self.state)
+        if self.task.prop:
+            self.task.props = self.engine.read_props()
         fallen = np.vecdot(self.engine.touched, self.task.fall_bodies())  # on booleans: any of them
         outcome = self.task.advance(state, fallen)
         rewards = np.where(outcome.failed, 0.0, outcome.rewards)
@@ -82,6 +98,7 @@ class CharacterEnv(VecEnv):
 
         self._steps_to_limit -= 1
         self._steps_to_finish -= 1
+        self._steps_to_finish[outcome.succeeded & ~outcome.failed] = 0
         done = np.full(self.num_envs, Done.RUNNING)
         done[self._steps_to_limit <= 0] = Done.TIMED_OUT
         done[self._steps_to_finish <= 0] = Done.SUCCEEDED
@@ -99,7 +116,7 @@ class CharacterEnv(VecEnv):
         )
 
     def observe_groups(self, ids: Array) -> dict[str, Array]:
-        return self.task.observe_groups(self.state[ids], ids) if self.spec.groups else {}
+        return self.task.observe_groups(self.levelled[ids], ids) if self.spec.groups else {}
 
     def moments(self) -> Array | None:
         return self.task.moments()
@@ -109,8 +126,22 @@ class CharacterEnv(VecEnv):
         span = self.scene.episode.anneal_samples
         self._annealed = min(samples / span, 1.0) ** 4 if span > 0 else 0.0
 
+    @property
+    def uneven_ground(self) -> Array | None:
+        """The first character's, as a row of `env.ground`; None if it is flat."""
+        return self.engine.grounds[0].copy() if self.scene.physics.is_uneven else None
+
     def close(self) -> None:
         self.engine.close()
+
+    def _place(self, ids: Array, pose: Array, velocity: Array) -> Kinematics:
+        if self.scene.physics.is_uneven:
+            return ground.place(self.scene.character, self.engine.grounds[ids], pose, velocity)
+        return kinematics.forward(self.scene.character, pose, velocity)
+
+    def _level(self, ids: Array, state: Kinematics) -> Kinematics:
+        is_uneven = self.scene.physics.is_uneven
+        return ground.levelled(self.engine.grounds[ids], state) if is_uneven else state
 
     def _time_limits(self, count: int) -> Array:
         """(count,) seconds."""

@@ -8,8 +8,8 @@ import numpy as np
 from env import rotation
 from env.character_env import CharacterEnv
 from env.spec import Array
+from env.tasks.shoves import PUSH_SECONDS
 
-PUSH_SECONDS = 0.2
 BEARINGS = {"front": 0.0, "left": np.pi / 2, "back": np.pi, "right": -np.pi / 2}
 _THROW_DISTANCE = 2.5  # m
 

@@ -96,6 +96,11 @@ def forward(character: Character, pose: Array, velocity: Array | None = None) ->
     return state
 
 
+def standing_height(character: Character) -> float:
+    """Metres: the root's, at rest. That is the length of its legs."""
+    return float(-forward(character, character.rest_pose()[None]).clearances.min())
+
+
 def ball_bottoms(character: Character, state: Kinematics, joints: Array) -> Array:
     """(n, joints, MAX_BALLS, 3) the lowest point of each of those bodies' balls."""
     balls = character.links["balls"][joints]
@@ -127,17 +132,17 @@ def checked(values: Array, rows: int, columns: int) -> Array:
 
 
 @inline
-def _depth(link: Array, rotation: v.Quaternion) -> float:
+def depth(link: Array, rotation: v.Quaternion) -> float:
     """How far a shape reaches below its centre."""
     geometry, half = link["geometry"], v.vector_at(link["half_size"], 0)
     if geometry == SPHERE:
         return half[0]
     up = v.rotate(v.conjugate(rotation), (0.0, 1.0, 0.0))
     if geometry == BALLS:
-        depth, balls = -math.inf, link["balls"]
+        deepest, balls = -math.inf, link["balls"]
         for i in range(link["ball_count"]):
-            depth = max(depth, balls[i, 3] - v.dot(up, v.vector_at(balls[i], 0)))
-        return depth
+            deepest = max(deepest, balls[i, 3] - v.dot(up, v.vector_at(balls[i], 0)))
+        return deepest
     if geometry == CAPSULE:
         return half[0] + abs(up[1]) * (half[1] - half[0])
     if geometry == BOX:
@@ -182,7 +187,7 @@ def place_links(links: Array, pose: Array, velocity: Array, rows: Array) -> None
         v.put(row, BODY_ROTATION, body_rotation)
         v.put(row, BODY_VELOCITY, v.add(linear, v.cross(angular, arm)))
         v.put(row, ANGULAR_VELOCITY, angular)
-        row[CLEARANCE] = centre[1] - _depth(link, body_rotation)
+        row[CLEARANCE] = centre[1] - depth(link, body_rotation)
 
 
 @inline

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
+from env import kinematics
 from env.character import Character
 from env.motion import Clip, Motions
 from env.settings import EngineName, EpisodeSettings, PhysicsSettings, TaskSettings
@@ -29,14 +31,23 @@ class Scene:
     def __post_init__(self) -> None:
         count = len(self.character.joints)
         for key in ("fall_contact_bodies", "perturb_part_ids"):
-            for body in getattr(self.episode, key) or ():
-                if body >= count:
-                    raise InputError(f"--{key} {body}: the character's bodies are 0 to {count - 1}")
+            self.check_bodies(key, getattr(self.episode, key) or ())
+        if self.physics.is_uneven and self.character.robot:
+            raise InputError("--ground_slope and --ground_steps are not supported for a robot")
+        steps = self.physics.ground_steps
+        if steps and steps > (legs := kinematics.standing_height(self.character)):
+            raise InputError(
+                f"--ground_steps {steps:g} is higher than the character's legs, of {legs:.2f} m"
+            )
         for clip in self.clips:
             if clip.poses.shape[1] != self.character.pose_size:
                 raise InputError(f"the clip {clip.name} is for another character")
             if not set(clip.fall_bodies or ()) <= set(range(count)):
                 raise InputError(f"the clip {clip.name} has fall bodies that the character lacks")
+
+    def check_bodies(self, key: str, bodies: Sequence[int]) -> None:
+        if (body := max(bodies, default=0)) > (last := len(self.character.joints) - 1):
+            raise InputError(f"--{key} {body}: the character's bodies are 0 to {last}")
 
     @cached_property
     def motions(self) -> Motions:

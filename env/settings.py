@@ -23,7 +23,7 @@ class PhysicsSettings(Settings):
     control_rate: Fixed[float] = Field(30.0, ge=MIN_CONTROL_RATE, le=1000)
     """Policy steps per second."""
     num_update_substeps: Fixed[int | None] = Field(None, ge=1, le=1000)
-    """PD updates per 1/60 s. Unset: 4 on PyBullet and simd, 3 on MuJoCo."""
+    """PD updates per 1/60 s. Unset: 4, but 3 on MuJoCo with no --foot_damping."""
     num_sim_substeps: Fixed[int] = Field(1, ge=1, le=100)
     """Physics steps per PD update."""
     gravity: Fixed[tuple[float, float, float]] = (0.0, -9.8, 0.0)
@@ -40,6 +40,15 @@ class PhysicsSettings(Settings):
     foot_damping: Fixed[float | None] = Field(None, gt=0)
     """The feet's Kd is at most their Kp times this many seconds. Unset: the character's own. A
     new tracking run takes 0.01."""
+    ground_slope: Fixed[float] = Field(0.0, ge=-45, le=45)
+    """Degrees at which the floor rises along +X, or falls if negative. Training also meets gentler
+    slopes, both ways."""
+    ground_steps: Fixed[float] = Field(0.0, ge=0)
+    """The floor is tiles 1 m wide, each up to this many metres above or below its neighbours."""
+
+    @property
+    def is_uneven(self) -> bool:
+        return bool(self.ground_slope or self.ground_steps)
 
 
 class EpisodeSettings(Settings):
@@ -101,11 +110,14 @@ class TaskSettings(Settings):
 
     scene: Fixed[str] = "imitate"
     """The task: imitate, imitate_robot (a robot's default), imitate_amp, heading_amp, target_amp,
-    kin_char (only plays the clip), or one that you registered."""
+    heading_amp_getup, strike_amp, dribble_amp, kin_char (only plays the clip), or one that you
+    registered."""
     observation_layout: Fixed[str] = "tracking"
     """What the policy observes. In AMP's tasks the default is body."""
     action_layout: Fixed[str] = "reference_offset"
     """How an action becomes PD targets. In AMP's tasks the default is absolute."""
+    observe_ground: Fixed[bool] = False
+    """The policy also sees the heights around it. A new run on uneven ground takes true."""
     sync_char_root_pos: Fixed[bool] = True
     """At each cycle's end, move the reference onto the character."""
     sync_char_root_rot: Fixed[bool] = False

@@ -5,10 +5,32 @@ import base64
 import numpy as np
 from trimesh import Trimesh, creation
 
+from env import ground, rotation
 from env.character import Body, Solid
 from env.spec import Array
 
 _SEGMENTS = 24
+
+
+def ground_mesh(row: Array, near: Array, reach: int) -> tuple[Array, Array, Array, Array]:
+    """The tiles within `reach` tiles of any of the (n, 3) points, for one of `env.ground`'s rows.
+
+    As `body_mesh`, but in the world; then (t,) whether a triangle's tile is a dark one.
+    """
+    middles = np.unique(np.rint(ground.places(np.tile(row, (len(near), 1)), near)), axis=0)
+    square = np.indices((2 * reach + 1,) * 2).reshape(2, -1).T - reach
+    tiles = np.unique((middles[:, None] + square).reshape(-1, 2), axis=0)
+    depth = row[ground.STEP] + 0.05  # past the lowest neighbour
+    vertices, triangles, normals = body_mesh(Solid(shape="box", size=(1.0, depth, 1.0)))
+    ups = ground.tile_heights(row[None], tiles[None])[0] - depth / 2
+    vertices = np.column_stack([tiles[:, 0], ups, tiles[:, 1]])[:, None] + vertices
+    triangles = len(normals) * np.arange(len(tiles))[:, None, None] + triangles
+    return (
+        rotation.rotate(ground.turns(row), vertices.reshape(-1, 3)),
+        triangles.reshape(-1, 3),
+        np.tile(rotation.rotate(ground.turns(row), normals), (len(tiles), 1)),
+        np.repeat(tiles.sum(axis=1) % 2 == 1, triangles.shape[1]),
+    )
 
 
 def body_mesh(body: Solid) -> tuple[Array, Array, Array]:

@@ -1,6 +1,6 @@
 """Gymnasium environments over the trainer's own. Importing this registers `Kinemimic-v0`."""
 
-from typing import Any
+from typing import Any, cast
 
 import gymnasium
 import numpy as np
@@ -8,6 +8,7 @@ from gymnasium.spaces import Box
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from env import ground
 from env.scene import Mode
 from env.spec import Array, Done, InputError
 from env.tasks.imitate import Imitate
@@ -101,8 +102,15 @@ class KinemimicVectorEnv(VectorEnv):
         if self._renderer is None:
             return None
         task, poses = self.batch.task, self.batch.state.pose
-        ghosts = task.reference.state.pose if isinstance(task, Imitate) else [None] * len(poses)
-        return tuple(map(self._renderer.render, poses, ghosts))
+        ghosts = grounds = props = markers = cast(Any, [None] * len(poses))
+        if isinstance(task, Imitate):
+            ghosts = task.reference.state.pose.copy()
+            ghosts[:, 1] += ground.levels(task.grounds, ghosts[:, :3])
+        if task.scene.physics.is_uneven:
+            grounds = task.grounds
+        if task.prop:
+            props = [(task.prop, state[:7]) for state in task.props]
+        return tuple(map(self._renderer.render, poses, ghosts, markers, props, grounds))
 
     def close_extras(self, **_: Any) -> None:
         if hasattr(self, "batch"):  # not if the constructor failed

@@ -17,7 +17,7 @@ from learning.rows import RowLayout
 from learning.score import Score, play_episodes
 from learning.timing import PhaseTimer
 
-Purpose = Literal["train", "pretrain", "drill", "teach", "test", "probe"]
+Purpose = Literal["train", "pretrain", "drill", "harden", "teach", "test", "probe"]
 MakeEnv = Callable[[Purpose, int], VecEnv]  # takes the number of environments
 
 
@@ -130,6 +130,8 @@ class Actor:
         purpose: Purpose = "pretrain" if directive.pretraining else "train"
         if self._workload.has_teacher and directive.stage is not Stage.TRAIN:
             purpose = "teach"
+        elif directive.hardening:
+            purpose = "harden"
         elif directive.drilling:
             purpose = "drill"
         if purpose != self._purpose:

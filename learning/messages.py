@@ -34,6 +34,7 @@ class Directive:
     pretraining: bool = False  # act in the pretraining environment
     wants_moments: bool = False
     drilling: bool = False  # act in the drill, on the first engine
+    hardening: bool = False  # act under pushes there instead
 
 
 @dataclass(frozen=True)

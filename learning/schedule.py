@@ -25,6 +25,7 @@ _DRILL_SHARE, _DRILL_EXPLORATION = 0.75, 0.8  # of the search's samples; of the 
 # A score has levelled off when the last share of the run has gained less than `_MIN_GAIN`. A
 # policy that still falls now and then is given the longer window, unless a drill has been its turn.
 _SHORT_WINDOW, _LONG_WINDOW, _MIN_GAIN = 0.15, 0.25, 0.005
+_HARDENED = 0.9  # share of its schedules, after which a policy counts as sturdy
 
 # The judge lags when it is this far under the last probe. One fall in a small test is chance.
 _REWARD_LAG, _SURVIVAL_LAG = 0.03, 0.2
@@ -41,6 +42,7 @@ class Engines:
     has_probes: bool = False  # the first engine is vectorized
     test_cost: float = 1.0  # of a test's step, in samples of training on that engine
     has_drill: bool = False  # an environment that dwells on where episodes fail
+    hardening_samples: int = 0  # that a skill which holds is then pushed for, if any
 
 
 class Mark(NamedTuple):
@@ -57,6 +59,7 @@ class ScheduleState:
     progress: float = 0.0  # of a run without a budget
     span: float | None = None  # the samples that all of it would take, once the skill is found
     is_drilling: bool = False
+    is_hardening: bool = False
     next_probe: int = 0  # in samples
     next_test: int = 0
     wants_test: bool = False  # a probe has asked for one
@@ -92,6 +95,9 @@ class Schedule:
     def exploration_progress(self, progress: float) -> float:
         return progress * (_DRILL_EXPLORATION if self.state.is_drilling else 1.0)
 
+    def is_hardened(self, progress: float) -> bool:
+        return self.state.is_hardening and progress >= _HARDENED
+
     def is_pretraining(self, progress: float) -> bool:
         state, run = self.state, self._run
         if not self._engines.has_pretraining or state.is_carrying_over:
@@ -122,6 +128,8 @@ class Schedule:
         state.next_probe = samples + self._spacing(score.steps * _PROBE_COST)
         state.probes.append(list(_mark(score, samples)))
         is_just_found = self._note_if_found(score, samples)  # and so worth saving, to be watched
+        if self.has_budget and self._engines.hardening_samples and _is_found(score):
+            state.is_hardening |= _survival(state.probes) >= _HELD_SURVIVAL
         starts_drill = self._needs_drill()  # what is there so far is worth saving too
         if starts_drill:
             state.is_drilling, state.progress = True, 0.0
@@ -148,6 +156,10 @@ class Schedule:
                 return None
             state.lags = engines.has_pretraining and self._lags(mark)
             ending = self._ending(state.probes)
+            if ending == "converged" and engines.hardening_samples and not state.is_hardening:
+                state.is_hardening, state.progress = True, 0.0
+                state.span = engines.hardening_samples
+                return None
             if not (ending and state.lags):
                 return ending
             state.is_carrying_over, state.next_test = True, samples + self._spacing(steps)
@@ -175,9 +187,7 @@ class Schedule:
 
     def _note_if_found(self, score: Score, samples: int) -> bool:
         state = self.state
-        mark = _mark(score, samples)
-        is_found = mark.survival_rate >= _FOUND_SURVIVAL and mark.normalized_return >= _FOUND_RETURN
-        if self.has_budget or state.span or not is_found:
+        if self.has_budget or state.span or not _is_found(score):
             return False
         left = max(1 - state.progress, 1e-9)
         state.span = min(max(_REFINING * samples, _MIN_REFINING) / left, self._run.search_samples)
@@ -186,7 +196,8 @@ class Schedule:
     def _needs_drill(self) -> bool:
         state = self.state
         is_due = self._engines.has_drill and state.span and state.progress >= 1
-        return bool(is_due) and not state.is_drilling and _survival(state.probes) < _HELD_SURVIVAL
+        is_first = not (state.is_drilling or state.is_hardening)
+        return bool(is_due) and is_first and _survival(state.probes) < _HELD_SURVIVAL
 
     def _lags(self, test: Mark) -> bool:
         """A shaky skill falls more in a test just because that is longer, so under a budget, where
@@ -207,10 +218,15 @@ class Schedule:
         is_content = (survival >= _STURDY_SURVIVAL or self.state.is_drilling) and not has_target
         since = marks[-1].samples * (1 - (_SHORT_WINDOW if is_content else _LONG_WINDOW))
         before = max((m.normalized_return for m in marks if m.samples <= since), default=-1.0)
-        if max(m.normalized_return for m in marks if m.samples > since) >= before + _MIN_GAIN:
+        latest = max(m.normalized_return for m in marks if m.samples > since)
+        if latest >= before + _MIN_GAIN and not self.state.is_hardening:
             return None
         holds = survival >= _HELD_SURVIVAL and self.state.span is not None
         return "converged" if holds and not has_target else "stalled"
+
+
+def _is_found(score: Score) -> bool:
+    return score.survival_rate >= _FOUND_SURVIVAL and score.normalized_return >= _FOUND_RETURN
 
 
 def _survival(history: list[list[float]]) -> float:

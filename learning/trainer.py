@@ -33,8 +33,9 @@ class Output(Protocol):
         samples: int,
         seconds: float,
         probed: float | None,
+        is_hardened: bool,
     ) -> None:
-        """Keep these weights if no others have scored as well. `probed` is their probe's return."""
+        """Keep these weights if no others are as good. `probed` is their probe's return."""
 
     def note_passages(self, passages: Sequence[Passage], samples: int) -> None:
         """Those of a probe or a test."""
@@ -120,6 +121,7 @@ class Trainer:
         if order is Order.ITERATE:
             self.server.set_noise(exploration.noise)
         is_fitting = stage is Stage.INIT or counters.samples < self._agent.normalizer_samples
+        state, is_probed = self.schedule.state, self.schedule.is_probed(self.progress())
         return Directive(
             order,
             stage,
@@ -128,7 +130,8 @@ class Trainer:
             progress,
             pretraining=self.schedule.is_pretraining(self.progress()),
             wants_moments=is_fitting and not self._keeps_offset_scale,
-            drilling=self.schedule.state.is_drilling and self.schedule.is_probed(self.progress()),
+            drilling=state.is_drilling and is_probed,
+            hardening=state.is_hardening and is_probed,
         )
 
     def receive(self, reports: Sequence[Report], own: Tally | None = None) -> None:
@@ -294,6 +297,7 @@ class Trainer:
     def _record_score(self, reports: Sequence[Report]) -> None:
         directive, self._is_scoring = reports[0].directive, False
         score = sum((report.score for report in reports if report.score), Score())
+        was_hardening = self.schedule.state.is_hardening
         if score.passages:
             self._output.note_passages(score.passages, directive.samples)
         if directive.order is Order.TEST:
@@ -304,6 +308,11 @@ class Trainer:
             self.schedule.record_probe(score, directive.samples)
             if self.schedule.state.is_drilling and not was_drilling:
                 log.info("Some episodes still fall, so it drills them; the score will dip at first")
+        if self.schedule.state.is_hardening and not was_hardening:
+            log.info(
+                "The skill holds, and can be watched. Pushes now make it sturdy, and the score "
+                "will dip at first; --sturdiness 0 leaves this out"
+            )
         # The last row waits for what other learners still report.
         if not self.ending and not self._scoring_due():
             self._write_row()
@@ -315,9 +324,8 @@ class Trainer:
             return
         counters.test_columns |= log_row.test_columns(score, samples)
         weights = next(report.tested_weights for report in reports if report.tested_weights)
-        self._output.offer_policy(
-            weights, score, samples, self.seconds(), schedule.probe_beside_test()
-        )
+        probed, is_hardened = schedule.probe_beside_test(), schedule.is_hardened(self.progress())
+        self._output.offer_policy(weights, score, samples, self.seconds(), probed, is_hardened)
         was_carrying_over = schedule.state.is_carrying_over
         self.ending = schedule.record_test(score, samples, self.progress()) or self.ending
         counters.test_seconds = score.full_seconds

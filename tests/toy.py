@@ -136,7 +136,7 @@ class Notebook:
     def note_passages(self, passages, samples):
         raise AssertionError("the toy follows no clip")
 
-    def offer_policy(self, weights, score, samples, seconds, probed):
+    def offer_policy(self, weights, score, samples, seconds, probed, is_hardened):
         self.scores.append(score.normalized_return)
 
     def save_numbered(self, weights, iteration, samples):

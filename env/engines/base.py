@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from env import ground
 from env.character import Body, Character
 from env.engines import stable_pd
 from env.settings import PhysicsSettings
@@ -16,6 +17,7 @@ from env.spec import Array, InputError
 MAX_PD_HORIZON = 1 / 240
 
 THROWN_BOX = Body(shape="box", size=(0.22, 0.22, 0.22), mass=3.0)
+PROP_SIZE = 13  # its position, rotation, velocity and spin, in world axes
 
 
 class Variation(NamedTuple):
@@ -28,7 +30,7 @@ class Variation(NamedTuple):
 
 
 class Engine(ABC):
-    """A batch of characters, each alone on a flat floor at y = 0. Knows nothing of rewards."""
+    """A batch of characters, each alone on its own ground. Knows nothing of rewards."""
 
     def __init__(self, character: Character, physics: PhysicsSettings, num_envs: int) -> None:
         self.character, self.physics, self.num_envs = character, physics, num_envs
@@ -39,6 +41,9 @@ class Engine(ABC):
         self._pose = np.tile(character.rest_pose(), (num_envs, 1))
         self._velocity = np.zeros((num_envs, character.dof_count))
         self._wrenches = np.zeros((num_envs, joints, 6))  # force, then torque; world axes
+        self.grounds = ground.as_given(physics, num_envs)  # these may change between steps
+        self.prop: Body | None = None  # a loose body, of which each character has its own
+        self._props = np.zeros((num_envs, PROP_SIZE))
 
     def read(self) -> tuple[Array, Array]:
         """Copies of the (envs, pose) poses and (envs, dofs) velocities."""
@@ -58,30 +63,50 @@ class Engine(ABC):
         self._wrenches[:, 0] += wrenches
 
     def vary(self, ids: Array, variation: Variation) -> None:
-        """Change the physics of `ids` from now on. Only an engine that runs robots needs to."""
+        """Change the physics of `ids` from now on. Only an engine that trains needs to."""
         raise NotImplementedError
 
     def throw_box(self, position: Array, velocity: Array) -> None:
         """Launch a `THROWN_BOX`, in place of any earlier one. Until then none is simulated."""
         if self.num_envs != 1:
             raise ValueError("a box can be thrown only in a batch of one")
-        self.remove_box()
-        self._add_box(position, velocity)
+        if self.prop not in (None, THROWN_BOX):
+            raise ValueError("a box cannot be thrown in a scene that has a ball")
+        self.set_prop(THROWN_BOX)
+        self.write_props(np.concatenate([position, (1, 0, 0, 0), velocity, np.zeros(3)])[None])
 
     @abstractmethod
     def step(self, targets: Array) -> None:
         """Run one control step, driving the joints toward (envs, pose) `targets`."""
 
-    def remove_box(self) -> None:  # noqa: B027
+    def remove_box(self) -> None:
         """Take the thrown box away, if there is one."""
+        if self.prop == THROWN_BOX:
+            self.set_prop(None)
 
-    def box_pose(self) -> Array | None:
-        """(7,) the thrown box's position and rotation, if there is one."""
-        return None
+    def prop_pose(self) -> Array | None:
+        """(7,) the first prop's position and rotation, if there is one."""
+        return self._props[0, :7].copy() if self.prop else None
 
-    def _add_box(self, position: Array, velocity: Array) -> None:
-        """Add the box, unturned. Only an engine that can be a batch of one needs to."""
-        raise NotImplementedError
+    def set_prop(self, prop: Body | None) -> None:
+        """In place of any earlier one. Write their states before the next step."""
+        self.prop = prop
+        self._build_props()
+
+    def read_props(self) -> Array:
+        """(envs, PROP_SIZE)"""
+        return self._props.copy()
+
+    def write_props(self, states: Array) -> None:
+        self._props[:] = states
+        self._store_props()
+
+    @abstractmethod
+    def _build_props(self) -> None:
+        """Give the simulator a `prop` for each character, or none."""
+
+    def _store_props(self) -> None:  # noqa: B027
+        """Copy `_props` into the simulator. A step copies them back."""
 
     @abstractmethod
     def _store(self, ids: Array) -> None:
@@ -98,7 +123,9 @@ class Simulator(Engine):
 
     def __init__(self, character: Character, physics: PhysicsSettings, num_envs: int) -> None:
         super().__init__(character, physics, num_envs)
-        pd_rate = 60 * (physics.num_update_substeps or self.default_update_substeps)
+        # Lightly damped feet chatter if a PD step is longer than its horizon.
+        usual = max(self.default_update_substeps, 4 if physics.foot_damping else 0)
+        pd_rate = 60 * (physics.num_update_substeps or usual)
         self.pd_steps = round(pd_rate / physics.control_rate)  # per control step
         if self.pd_steps < 1:
             raise InputError("--control_rate is above the PD rate; raise --num_update_substeps")
@@ -135,7 +162,11 @@ class LibrarySimulator(Simulator):
 
     def _simulate(self, targets: Array) -> None:
         self.touched[:] = self.blown[:] = False
+        is_uneven = self.physics.is_uneven
         for _ in range(self.pd_steps):
+            if is_uneven:
+                state = ground.place(self.character, self.grounds, self._pose, self._velocity)
+                self.touched |= state.clearances <= stable_pd.CONTACT_DISTANCE
             stable_pd.control(
                 self.character.links,
                 self._pose,
@@ -144,7 +175,7 @@ class LibrarySimulator(Simulator):
                 self.pd_horizon,
                 self.physics.torque_limit_mode == "axis",
                 self.torques,
-                self.touched,
+                self.touched.copy() if is_uneven else self.touched,  # it knows only flat ground
                 self.blown,
                 self._pd_scratch,
             )

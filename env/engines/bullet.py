@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 from scipy.linalg import block_diag
 
-from env import rotation
+from env import ground, rotation
 from env.character import Character
-from env.engines import urdf
-from env.engines.base import THROWN_BOX, LibrarySimulator, excluded_pairs
+from env.engines import slabs, urdf
+from env.engines.base import LibrarySimulator, excluded_pairs
 from env.settings import PhysicsSettings
 from env.spec import Array
 
@@ -61,10 +61,12 @@ class BulletEngine(LibrarySimulator):
             physicsClientId=self.client,
         )
         self._storeys = np.arange(num_envs) * STOREY_HEIGHT
-        self._floor_centres = np.zeros((num_envs, 2))  # x, z
-        self.floors = self._add_floors()
+        self.floors = self._add_slabs(_FLOOR_HALF_SIZE, 1)[:, 0]
+        self._floor_places, self._laid = np.zeros((num_envs, 2)), np.zeros_like(self.grounds)
+        self._tiles = self._add_slabs(slabs.HALF_SIZE, slabs.COUNT * bool(physics.ground_steps))
+        self._tile_centres = np.full((*self._tiles.shape, 3), np.nan)
         self.bodies = self._add_characters()
-        self._box: int | None = None
+        self._loose: list[int] = []
 
         self._base_offset = np.array(character.joints[0].body.offset)
         moving = [j for j, joint in enumerate(character.joints) if j and joint.dof_count]
@@ -76,28 +78,32 @@ class BulletEngine(LibrarySimulator):
             pybullet.disconnect(self.client)
             self.client = -1
 
-    def remove_box(self) -> None:
-        if self._box is not None:
-            pybullet.removeBody(self._box, self.client)
-            self._box = None
-
-    def box_pose(self) -> Array | None:
-        if self._box is None:
-            return None
-        position, xyzw = pybullet.getBasePositionAndOrientation(self._box, self.client)
-        return np.append(position, np.roll(xyzw, 1))
-
-    def _add_box(self, position: Array, velocity: Array) -> None:
-        client = self.client
+    def _build_props(self) -> None:
+        client, prop = self.client, self.prop
+        while self._loose:
+            pybullet.removeBody(self._loose.pop(), client)
+        if prop is None:
+            return
+        kind = pybullet.GEOM_SPHERE if prop.shape == "sphere" else pybullet.GEOM_BOX
         shape = pybullet.createCollisionShape(
-            pybullet.GEOM_BOX, halfExtents=THROWN_BOX.half_size, physicsClientId=client
+            kind, radius=prop.half_size[0], halfExtents=prop.half_size, physicsClientId=client
         )
-        self._box = box = pybullet.createMultiBody(
-            THROWN_BOX.mass, shape, basePosition=position.tolist(), physicsClientId=client
-        )
-        pybullet.changeDynamics(box, -1, linearDamping=0, angularDamping=0, physicsClientId=client)
-        self._set_surface(box, -1)
-        pybullet.resetBaseVelocity(box, velocity.tolist(), (0, 0, 0), client)
+        for _ in self.bodies:
+            body = pybullet.createMultiBody(prop.mass, shape, physicsClientId=client)
+            pybullet.changeDynamics(
+                body, -1, linearDamping=0, angularDamping=0, physicsClientId=client
+            )
+            self._set_surface(body, -1)
+            self._loose.append(body)
+
+    def _store_props(self) -> None:
+        for body, storey, state in zip(self._loose, self._storeys, self._props, strict=True):
+            self._move(body, storey, state[:3], state[3:7])
+            pybullet.resetBaseVelocity(body, state[7:10], state[10:], self.client)
+
+    def _move(self, body: int, storey: float, position: Array, turn: Array) -> None:
+        x, y, z = position
+        pybullet.resetBasePositionAndOrientation(body, (x, y + storey, z), turn[_XYZW], self.client)
 
     def _index_joints(self, moving: list[int]) -> None:
         """Build the linear maps between our poses and velocities and PyBullet's.
@@ -126,20 +132,19 @@ class BulletEngine(LibrarySimulator):
         # From the numbers that `_load` collects, to our pose and velocity side by side.
         self._state_map = block_diag(pose_map, dof_map).T[order]
 
-    def _add_floors(self) -> list[int]:
-        client = self.client
+    def _add_slabs(self, half_size: tuple[float, float, float], count: int) -> Array:
+        """(envs, count) bodies that stand still, at first just under each storey."""
+        client, bodies = self.client, np.zeros((self.num_envs, count), int)
         shape = pybullet.createCollisionShape(
-            pybullet.GEOM_BOX, halfExtents=_FLOOR_HALF_SIZE, physicsClientId=client
+            pybullet.GEOM_BOX, halfExtents=half_size, physicsClientId=client
         )
-        floors = []
-        for storey in self._storeys:
-            centre = (0.0, storey - _FLOOR_HALF_SIZE[1], 0.0)
-            floor = pybullet.createMultiBody(
+        for env, index in np.ndindex(bodies.shape):
+            centre = (0.0, self._storeys[env] - half_size[1], 0.0)
+            bodies[env, index] = body = pybullet.createMultiBody(
                 0, shape, basePosition=centre, useMaximalCoordinates=True, physicsClientId=client
             )
-            self._set_surface(floor, -1)
-            floors.append(floor)
-        return floors
+            self._set_surface(body, -1)
+        return bodies
 
     def _add_characters(self) -> list[int]:
         flags = (
@@ -219,15 +224,26 @@ class BulletEngine(LibrarySimulator):
             for env, index in np.argwhere(self._wrenches.any(axis=2)).tolist()
         ]
         super().step(targets)
+        for body, storey, state in zip(self._loose, self._storeys, self._props, strict=False):
+            (x, y, z), xyzw = pybullet.getBasePositionAndOrientation(body, self.client)
+            velocity, spin = pybullet.getBaseVelocity(body, self.client)
+            state[:] = x, y - storey, z, *np.roll(xyzw, 1), *velocity, *spin
 
     def _follow_with_floors(self) -> None:
-        roots = self._pose[:, [0, 2]]
-        for env in np.flatnonzero(np.abs(roots - self._floor_centres).max(axis=1) > _FLOOR_SLACK):
-            x, z = self._floor_centres[env] = roots[env]
-            centre = (x, self._storeys[env] - _FLOOR_HALF_SIZE[1], z)
-            pybullet.resetBasePositionAndOrientation(
-                self.floors[env], centre, (0, 0, 0, 1), self.client
-            )
+        grounds, roots, storeys = self.grounds, self._pose[:, :3], self._storeys
+        places, turns = ground.places(grounds, roots), ground.turns(grounds)
+        is_new = (grounds != self._laid).any(axis=1)
+        is_due = is_new | (np.abs(places - self._floor_places).max(axis=1) > _FLOOR_SLACK)
+        if is_due.any():
+            self._floor_places[is_due], self._laid = places[is_due], grounds.copy()
+            centres = slabs.floor_centres(grounds, places, _FLOOR_HALF_SIZE[1])
+            for env in np.flatnonzero(is_due):
+                self._move(self.floors[env], storeys[env], centres[env], turns[env])
+        if self._tiles.size:
+            centres = slabs.tile_centres(grounds, roots)
+            for env, index in np.argwhere((centres != self._tile_centres).any(axis=2)):
+                self._move(self._tiles[env, index], storeys[env], centres[env, index], turns[env])
+            self._tile_centres = centres
 
     def _advance(self) -> None:
         client, links, mode = self.client, self._links, pybullet.TORQUE_CONTROL

@@ -6,9 +6,10 @@ import mujoco
 import numpy as np
 from mujoco.batch import Batch, SimulationError
 
-from env import rotation
+from env import ground, rotation
 from env.character import Body, Character
-from env.engines.base import THROWN_BOX, LibrarySimulator, excluded_pairs
+from env.engines import slabs
+from env.engines.base import LibrarySimulator, excluded_pairs
 from env.settings import PhysicsSettings
 from env.spec import Array
 
@@ -31,11 +32,11 @@ class MujocoEngine(LibrarySimulator):
 
     def __init__(self, character: Character, physics: PhysicsSettings, num_envs: int) -> None:
         super().__init__(character, physics, num_envs)
-        self._build(with_box=False)
+        self._build()
 
-    def _build(self, with_box: bool) -> None:
-        """A compiled model cannot gain a body, so a box comes and goes with a new model."""
-        self._has_box = with_box  # its numbers are the last of qpos and qvel
+    def _build(self) -> None:
+        """A compiled model cannot gain a body, so a prop comes and goes with a new model. Its
+        numbers are the last of qpos and qvel."""
         self.model, self._body_ids = self._compile()
         self.batch = Batch(self.model, self.num_envs, nthread=1)
         self._qpos, self._qvel = self.batch.bind("qpos"), self.batch.bind("qvel")
@@ -46,18 +47,13 @@ class MujocoEngine(LibrarySimulator):
         self._pose_columns = self._columns(self.model.jnt_qposadr, "pose_size")
         self._dof_columns = self._columns(self.model.jnt_dofadr, "dof_count")
 
-    def remove_box(self) -> None:
-        if self._has_box:
-            self._build(with_box=False)
-            self._store(np.arange(self.num_envs))
-
-    def box_pose(self) -> Array | None:
-        return np.array(self._qpos[0, -7:]) if self._has_box else None
-
-    def _add_box(self, position: Array, velocity: Array) -> None:
-        self._build(with_box=True)
+    def _build_props(self) -> None:
+        self._build()
         self._store(np.arange(self.num_envs))
-        self._qpos[0, -7:-4], self._qvel[0, -6:-3] = position, velocity
+
+    def _store_props(self) -> None:
+        states = turn_spins(self._props, is_inward=True)
+        self._qpos[:, -7:], self._qvel[:, -6:] = states[:, :7], states[:, 7:]
 
     def _store(self, ids: Array) -> None:
         pose, velocity = self._pose[ids], self._velocity[ids]
@@ -68,7 +64,18 @@ class MujocoEngine(LibrarySimulator):
 
     def step(self, targets: Array) -> None:
         self._applied_forces[:, self._body_ids] = self._wrenches
+        if self.physics.is_uneven:
+            self._lay_ground()
         super().step(targets)
+        if self.prop:
+            self._props[:] = turn_spins(np.hstack([self._qpos[:, -7:], self._qvel[:, -6:]]))
+
+    def _lay_ground(self) -> None:
+        grounds, positions = self.grounds, self.batch.bind("mocap_pos")
+        self.batch.bind("mocap_quat")[:] = ground.turns(grounds)[:, None]
+        positions[:, 0] = slabs.floor_centres(grounds, np.zeros((self.num_envs, 2)))
+        if self.physics.ground_steps:
+            positions[:, 1:] = slabs.tile_centres(grounds, self._pose[:, :3])
 
     def _advance(self) -> None:
         self._applied_torques[:, self._dof_columns] = self.torques
@@ -98,12 +105,17 @@ class MujocoEngine(LibrarySimulator):
         spec.default.geom.solref = spec.default.joint.solref_limit = stiffest
         spec.default.geom.friction[0] = self.physics.friction
         floor = mujoco.mjtGeom.mjGEOM_PLANE  # which faces Z
-        spec.worldbody.add_geom(type=floor, size=(0, 0, 1), quat=rotation.Z_TO_Y)
+        world = spec.worldbody
+        holder = world.add_body(mocap=True) if self.physics.is_uneven else world
+        holder.add_geom(type=floor, size=(0, 0, 1), quat=rotation.Z_TO_Y)
+        for _ in range(slabs.COUNT * bool(self.physics.ground_steps)):
+            tile = world.add_body(mocap=True)  # which meets the character, and no other such
+            tile.add_geom(type=mujoco.mjtGeom.mjGEOM_BOX, size=slabs.HALF_SIZE, conaffinity=0)
 
         names = [str(index) for index in range(len(self.character.joints))]
         bodies = add_character(spec, self.character, self.physics, names)
-        if self._has_box:
-            add_box(spec)
+        if self.prop:
+            add_prop(spec, self.prop)
         model = spec.compile()
         return model, [body.id for body in bodies]
 
@@ -125,10 +137,16 @@ def add_character(
     return bodies
 
 
-def add_box(spec: Any) -> None:
-    box = spec.worldbody.add_body()
-    box.add_freejoint()
-    _add_solid(box, THROWN_BOX)
+def add_prop(spec: Any, prop: Body) -> None:
+    body = spec.worldbody.add_body()
+    body.add_freejoint()
+    _add_solid(body, prop)
+
+
+def turn_spins(props: Array, is_inward: bool = False) -> Array:
+    """Props' states with their spins in world axes, or inward: in their own, as MuJoCo's are."""
+    turns = rotation.conjugate(props[:, 3:7]) if is_inward else props[:, 3:7]
+    return np.hstack([props[:, :10], rotation.rotate(turns, props[:, 10:])])
 
 
 def _add_solid(body: Any, solid: Body) -> None:

@@ -7,11 +7,13 @@ from mujoco.batch import Batch, SimulationError
 from env import kinematics, rotation
 from env.character import Character
 from env.engines.base import Simulator, Variation
-from env.engines.mujoco import add_box
+from env.engines.mujoco import add_prop, turn_spins
 from env.engines.stable_pd import CONTACT_DISTANCE, MAX_SPEED
 from env.rotation import to_y_up, to_z_up
 from env.settings import PhysicsSettings
 from env.spec import Array, InputError
+
+_PROP_PARTS = 3, 7, 10  # where its rotation, velocity and spin begin
 
 
 class MujocoRobotEngine(Simulator):
@@ -24,19 +26,19 @@ class MujocoRobotEngine(Simulator):
         assert character.robot
         self._robot, self._hinges = character.robot, character.dof_joints[6:]
         self._bodies = slice(1, 1 + len(self._robot.bodies))
-        self._build(with_box=False)
+        self._build()
 
-    def _build(self, with_box: bool) -> None:
-        """A compiled model cannot gain a body, so a box comes and goes with a new model."""
+    def _build(self) -> None:
+        """A compiled model cannot gain a body, so a prop comes and goes with a new model."""
         try:
             spec = mujoco.MjSpec.from_string(self._robot.mjcf)
-            if with_box:
-                add_box(spec)
+            if self.prop:
+                add_prop(spec, self.prop)
                 spec.delete(spec.keys[0])
             self.model = model = spec.compile()
         except ValueError as error:
             raise InputError(f"MuJoCo cannot read the stored robot: {error!s:.300}") from None
-        self._has_box, rate = with_box, self.physics.control_rate
+        rate = self.physics.control_rate
         self._steps = max(round(1 / (rate * model.opt.timestep)), 1)
         model.opt.timestep = 1 / (rate * self._steps)
         model.opt.gravity = to_z_up(np.array(self.physics.gravity))
@@ -62,20 +64,14 @@ class MujocoRobotEngine(Simulator):
         if model.npair:
             expand("pair_friction")[ids, :, :2] = variation.friction[:, None, None]
 
-    def remove_box(self) -> None:
-        if self._has_box:
-            self._build(with_box=False)
-            self._store(np.arange(self.num_envs))
-
-    def box_pose(self) -> Array | None:
-        if not self._has_box:
-            return None
-        return np.append(to_y_up(self._qpos[0, -7:-4]), to_y_up(self._qpos[0, -4:]))
-
-    def _add_box(self, position: Array, velocity: Array) -> None:
-        self._build(with_box=True)
+    def _build_props(self) -> None:
+        self._build()
         self._store(np.arange(self.num_envs))
-        self._qpos[0, -7:-4], self._qvel[0, -6:-3] = to_z_up(position), to_z_up(velocity)
+
+    def _store_props(self) -> None:
+        parts = np.split(turn_spins(self._props, is_inward=True), _PROP_PARTS, axis=1)
+        states = np.hstack([to_z_up(part) for part in parts])
+        self._qpos[:, -7:], self._qvel[:, -6:] = states[:, :7], states[:, 7:]
 
     def _store(self, ids: Array) -> None:
         pose, velocity = self._pose[ids], self._velocity[ids]
@@ -100,5 +96,8 @@ class MujocoRobotEngine(Simulator):
         velocity[:, :3] = to_y_up(velocity[:, :3])
         velocity[:, 3:6] = rotation.rotate(pose[:, 3:7], to_y_up(velocity[:, 3:6]))
         self.torques[:] = self._torques[:, : velocity.shape[1]]
+        if self.prop:
+            parts = np.split(np.hstack([qpos[:, -7:], qvel[:, -6:]]), _PROP_PARTS, axis=1)
+            self._props[:] = turn_spins(np.hstack([to_y_up(part) for part in parts]))
         self.blown |= ~(np.abs(velocity) < MAX_SPEED).all(axis=1)
         self.touched[:] = kinematics.forward(self.character, pose).clearances <= CONTACT_DISTANCE

@@ -7,7 +7,10 @@ from env.engines.base import Engine
 from env.settings import PhysicsSettings
 from env.spec import Array
 
-_PER_CHARACTER = ("torques", "touched", "blown", "_pose", "_velocity", "_wrenches")
+_PER_CHARACTER = (
+    *("torques", "touched", "blown", "grounds"),
+    *("_pose", "_velocity", "_wrenches", "_props"),
+)
 
 
 class ShardedEngine(Engine):
@@ -36,6 +39,14 @@ class ShardedEngine(Engine):
     def step(self, targets: Array) -> None:
         for shard, rows in zip(self._shards, self._rows, strict=True):
             shard.step(targets[rows])
+
+    def _build_props(self) -> None:
+        for shard in self._shards:
+            shard.set_prop(self.prop)
+
+    def _store_props(self) -> None:
+        for shard in self._shards:
+            shard._store_props()
 
     def _store(self, ids: Array) -> None:
         owners, rows = np.divmod(ids, self._shard_size)

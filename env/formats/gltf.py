@@ -14,13 +14,14 @@ from env.formats.files import write_file
 from env.formats.gltf_file import GltfFile
 from env.formats.joint_tracks import local_rotations, plain_names
 from env.motion import Clip
-from env.shapes import body_mesh
+from env.shapes import body_mesh, ground_mesh
 from env.spec import Array, InputError
 
 _XYZW = [1, 2, 3, 0]
-_COMPONENTS = {"f": 5126, "u": 5123}  # OpenGL's FLOAT and UNSIGNED_SHORT
+_COMPONENTS = {"<f4": 5126, "<u2": 5123, "<u4": 5125}  # OpenGL's names for them
 _VERTICES, _INDICES = 34962, 34963  # its ARRAY_BUFFER and ELEMENT_ARRAY_BUFFER
 _TYPES = {1: "SCALAR", 3: "VEC3", 4: "VEC4", 16: "MAT4"}
+_GROUND_REACH = 3  # tiles
 _IMAGES = {
     rb"\x89PNG": "png",
     rb"\xff\xd8": "jpeg",
@@ -67,12 +68,13 @@ class _Document:
 
     def store(self, values: Array, target: int | None = None) -> int:
         """Store (n,) or (n, width) numbers, and return their accessor's index."""
-        rows = values.reshape(len(values), -1).astype("<f4" if values.dtype.kind == "f" else "<u2")
+        kind = "<f4" if values.dtype.kind == "f" else "<u2" if values.max() < 0xFFFF else "<u4"
+        rows = values.reshape(len(values), -1).astype(kind)
         place = self.append(rows.tobytes())
         return self.add(
             "accessors",
             bufferView=self.add("bufferViews", **place, target=target),
-            componentType=_COMPONENTS[rows.dtype.kind],
+            componentType=_COMPONENTS[kind],
             count=len(rows),
             type=_TYPES[rows.shape[1]],
             min=rows.min(axis=0).tolist(),
@@ -95,12 +97,23 @@ class _Document:
         return struct.pack("<4sII", b"glTF", 2, 12 + len(body)) + body
 
 
-def write_glb(path: Path, character: Character, clip: Clip, prop: Prop | None = None) -> None:
-    write_file(path, glb_bytes(character, clip, prop))
+def write_glb(
+    path: Path,
+    character: Character,
+    clip: Clip,
+    prop: Prop | None = None,
+    ground: Array | None = None,
+) -> None:
+    write_file(path, glb_bytes(character, clip, prop, ground))
 
 
-def glb_bytes(character: Character, clip: Clip, prop: Prop | None = None) -> bytes:
-    """Node `j` is joint `j`. Metres, Y up, one key per frame of the clip."""
+def glb_bytes(
+    character: Character, clip: Clip, prop: Prop | None = None, ground: Array | None = None
+) -> bytes:
+    """Node `j` is joint `j`. Metres, Y up, one key per frame of the clip.
+
+    `ground` is an uneven one's row, which is drawn along the character's way.
+    """
     standing = character.rest_pose()[None]
     standing[0, 1] = -kinematics.forward(character, standing).clearances.min()
     rest = kinematics.forward(character, standing)
@@ -111,6 +124,8 @@ def glb_bytes(character: Character, clip: Clip, prop: Prop | None = None) -> byt
     tracks = [(index, "rotation", track) for index, track in enumerate(turns)]
     if prop:
         tracks += _add_prop(document, prop, clip.times)
+    if ground is not None:
+        _add_mesh(document, "ground", *ground_mesh(ground, clip.poses[:, :3], _GROUND_REACH)[:3])
     document.animate(clip.name, clip.times, [(0, "translation", clip.poses[:, :3]), *tracks])
     return document.to_bytes()
 
@@ -170,17 +185,24 @@ def _pack_image(document: _Document, image: dict[str, Any], file: GltfFile) -> N
     image["mimeType"] = f"image/{kinds[0]}"
 
 
-def _add_prop(document: _Document, prop: Prop, times: Array) -> list[Track]:
-    """glTF's core cannot hide a node, so the prop has no size until it appears."""
-    vertices, triangles, normals = body_mesh(prop.body)
+def _add_mesh(
+    document: _Document, name: str, vertices: Array, triangles: Array, normals: Array
+) -> int:
+    """Returns its node."""
     attributes = {"POSITION": vertices, "NORMAL": normals}
     primitive = {
         "attributes": {key: document.store(each, _VERTICES) for key, each in attributes.items()},
         "indices": document.store(triangles.ravel(), _INDICES),
     }
-    mesh = document.add("meshes", name=prop.name, primitives=[primitive])
-    node = document.add("nodes", name=prop.name, mesh=mesh)
+    mesh = document.add("meshes", name=name, primitives=[primitive])
+    node = document.add("nodes", name=name, mesh=mesh)
     document.top["scenes"][0]["nodes"].append(node)
+    return node
+
+
+def _add_prop(document: _Document, prop: Prop, times: Array) -> list[Track]:
+    """glTF's core cannot hide a node, so the prop has no size until it appears."""
+    node = _add_mesh(document, prop.name, *body_mesh(prop.body))
     is_there = np.isfinite(prop.poses[:, 0])
     known, poses = prop.times[is_there], prop.poses[is_there]
     places = np.column_stack([np.interp(times, known, track) for track in poses[:, :3].T])

@@ -8,9 +8,12 @@ from env import kinematics
 from env.scene import Mode, Scene
 from env.spec import ObservationGroup
 from env.tasks.base import Task, choose
+from env.tasks.dribble import Dribble
+from env.tasks.getting_up import HeadingGetUp
 from env.tasks.imitate import Imitate
 from env.tasks.imitate_robot import ImitateRobot
 from env.tasks.steering import Heading, Target
+from env.tasks.strike import Strike
 from env.tasks.style import Style
 
 TASKS: dict[str, type[Task]] = {
@@ -19,6 +22,9 @@ TASKS: dict[str, type[Task]] = {
     "imitate_amp": Style,
     "heading_amp": Heading,
     "target_amp": Target,
+    "heading_amp_getup": HeadingGetUp,
+    "strike_amp": Strike,
+    "dribble_amp": Dribble,
 }
 
 

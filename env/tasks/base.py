@@ -7,7 +7,9 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from env.engines.base import Variation
+from env import ground
+from env.character import Body
+from env.engines.base import PROP_SIZE, Variation
 from env.kinematics import Kinematics
 from env.scene import Mode, Scene
 from env.settings import TaskSettings
@@ -23,6 +25,7 @@ class StepOutcome:
     rewards: Array  # in [0, 1]; the environment zeroes a fallen character's
     failed: Array  # a fall, or a failure of the task's own
     metrics: dict[str, Array] = field(default_factory=dict)  # `reward_*` are the reward's terms
+    succeeded: Array | bool = False  # the task is done, which ends the episode
 
 
 Verdict = StepOutcome  # its first public name
@@ -34,11 +37,15 @@ class Task(ABC):
     Settings: ClassVar[type[TaskSettings]] = TaskSettings  # its keys; subclass it for more
     spec: EnvSpec
     defaults: ClassVar[dict[str, Any]] = {}  # by key, where they differ from the usual ones
+    prop: Body | None = None  # a loose body beside each character
 
     def __init__(self, scene: Scene, num_envs: int, mode: Mode) -> None:
         self.scene, self.num_envs, self.mode = scene, num_envs, mode
         is_whole = isinstance(scene.task, self.Settings)
         self.settings: Any = scene.task if is_whole else self.Settings(**dict(scene.task))
+        # The environment keeps these up to date. Every `state` has its ground's level taken off.
+        self.grounds = ground.as_given(scene.physics, num_envs)
+        self.props = np.zeros((num_envs, PROP_SIZE))  # a task may also change these
 
     @abstractmethod
     def start(

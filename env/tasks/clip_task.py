@@ -7,6 +7,7 @@ from env.scene import Mode, Scene
 from env.spec import Array, EnvSpec
 from env.tasks.actions import ACTIONS
 from env.tasks.base import Task, choose
+from env.tasks.ground_view import GroundView
 from env.tasks.observations import OBSERVATIONS, Observation
 from env.tasks.reference import Reference
 
@@ -21,10 +22,11 @@ class ClipTask(Task):
         settings = self.settings
         self.reference = Reference(scene.motions, num_envs, 1 / scene.physics.control_rate)
         self._observe = self._choose_observation(settings.observation_layout)
+        self._ground_view = GroundView(scene.character) if settings.observe_ground else None
         self._actions = choose(ACTIONS, settings.action_layout, "action_layout")(scene.character)
         self.spec = EnvSpec(
             settings.observation_layout,
-            self._observe(self.reference, self.reference.state, self.reference.everyone).shape[1],
+            ClipTask.observe(self, self.reference.state, self.reference.everyone).shape[1],
             settings.action_layout,
             self._actions.mean,
             self._actions.std,
@@ -52,7 +54,10 @@ class ClipTask(Task):
         return self.scene.fall_bodies_by_clip[self.reference.clip_ids]
 
     def observe(self, state: Kinematics, ids: Array) -> Array:
-        return self._observe(self.reference, state, ids)
+        own = self._observe(self.reference, state, ids)
+        if self._ground_view is None:
+            return own
+        return np.hstack([own, self._ground_view(self.grounds[ids], state)])
 
     def targets(self, actions: Array) -> Array:
         return self._actions.targets(self.reference, actions)

@@ -54,10 +54,11 @@ def _slip(link: Array, row: Array, corners: Array) -> float:
         return 0.0
     centre, turn = v.vector_at(row, k.BODY_POSITION), v.quaternion_at(row, k.BODY_ROTATION)
     x = z = count = 0.0
+    floor = centre[1] - k.depth(link, turn) - row[k.CLEARANCE]  # the ground's height there
     for i in range(link["ball_count"]):
         ball = link["balls"][i]
         corner = v.add(centre, v.rotate(turn, v.vector_at(ball, 0)))
-        corner = v.subtract(corner, (0.0, ball[3], 0.0))
+        corner = v.subtract(corner, (0.0, ball[3] + floor, 0.0))
         if max(corner[1], corners[i, 1]) < _TOUCHING_M:
             x, z, count = x + corner[0] - corners[i, 0], z + corner[2] - corners[i, 2], count + 1
         v.put(corners[i], 0, corner)

@@ -5,17 +5,20 @@ from dataclasses import replace
 import numpy as np
 from pydantic import Field
 
+from env.engines.base import Variation
 from env.kinematics import Kinematics
 from env.scene import Mode, Scene
 from env.spec import Array, Fixed
 from env.tasks import reward
 from env.tasks.base import StepOutcome, choose
 from env.tasks.clip_task import ClipTask
+from env.tasks.randomization import Randomization
 from env.tasks.sequencer import Sequencer, skill_graph
-from env.tasks.training_aids import AidSettings, TrainingAids, shape
+from env.tasks.shoves import Shoves, knocks
+from env.tasks.training_aids import AidSettings, TrainingAids
 
 _KNOCKED_SHARE = 0.15  # of training's episodes, where there is a get-up
-_KNOCK_SPEED, _KNOCK_SPIN = 1.2, 1.5  # m/s and rad/s: deviations on each axis
+_VARIATION = 0.3  # of a robot's, while it hardens
 
 
 class ImitateSettings(AidSettings):
@@ -54,6 +57,7 @@ class Imitate(ClipTask):
             for name in (settings.extra_rewards if is_training else ())
         }
         self._weights = reward.WEIGHTS | {name: term[0] for name, term in self._extra_terms.items()}
+        self._varied: Randomization | None = None
         self._rng = np.random.default_rng(0)  # until `start` is given the environment's
         size = self.observe(self.reference.state, self.reference.everyone).shape[1]
         self.spec = replace(self.spec, observation_size=size)  # a subclass may observe more
@@ -77,10 +81,22 @@ class Imitate(ClipTask):
             sequencer.restart(ids)
             if self.aids and sequencer.gets_up and time is None:
                 knocked = np.flatnonzero(rng.random(len(ids)) < _KNOCKED_SHARE)
-                spreads = np.repeat([_KNOCK_SPEED, _KNOCK_SPIN], 3) * (1, 0, 1, 1, 1, 1)
-                velocity[knocked, :6] += rng.normal(0, spreads, (len(knocked), 6))
+                velocity[knocked, :6] += knocks(len(knocked), rng)
                 sequencer.knock_down(ids[knocked], pose[knocked])
         return pose, velocity
+
+    def harden(self) -> None:
+        """From the next episodes on, training is pushed, and its physics varies."""
+        assert self.aids
+        character, physics = self.scene.character, self.scene.physics
+        self.aids.shoves = Shoves(self.reference, self.settings.sturdiness)
+        self._varied = Randomization(
+            character, physics.friction, self.num_envs, self.reference.step_seconds
+        )
+        self._varied.strength = _VARIATION * self.settings.sturdiness
+
+    def variation(self, ids: Array, rng: np.random.Generator) -> Variation | None:
+        return self._varied.draw(ids, rng) if self._varied else None
 
     def moments(self) -> Array:
         return np.column_stack([self.reference.clip_ids, self.reference.times])
@@ -90,7 +106,7 @@ class Imitate(ClipTask):
             self.aids.anneal(progress)
 
     def root_wrenches(self, state: Kinematics) -> Array | None:
-        return self.aids.root_wrenches(state) if self.aids else None
+        return self.aids.root_wrenches(state, self._rng) if self.aids else None
 
     def advance(self, state: Kinematics, fallen: Array) -> StepOutcome:
         wanted = self._advance_reference(state)
@@ -103,7 +119,7 @@ class Imitate(ClipTask):
         metrics = {f"reward_{name}": values for name, values in terms.items()}
         metrics["joint_error_cm"] = 100 * errors.joints
         if self.aids:
-            rewards = self.aids.planted(shape(self.settings, rewards, errors), state)
+            rewards = self.aids.shaped(rewards, state, errors)
             is_down = self.sequencer.is_down if self.sequencer else False
             failed = self.aids.terminate(failed, errors, is_down)
         if self.sequencer:

@@ -30,14 +30,14 @@ class Reference:
         self.times, self.start_times = np.zeros(num_envs), np.zeros(num_envs)
         # The clip that each last switched from, and its time then; -1 if it has not switched.
         self.earlier_ids, self.earlier_times = np.full(num_envs, -1), np.zeros(num_envs)
-        self._turns = np.tile([1.0, 0.0, 0.0, 0.0], (num_envs, 1))
+        self.turns = np.tile([1.0, 0.0, 0.0, 0.0], (num_envs, 1))
         self._shifts = np.zeros((num_envs, 3))
         self.state = self.at(self.everyone)  # now
 
     @property
     def arrays(self) -> tuple[Frames, Cursors]:
         """What a kernel needs for `sample_at`."""
-        return self.motions.frames, Cursors(self.clip_ids, self.times, self._turns, self._shifts)
+        return self.motions.frames, Cursors(self.clip_ids, self.times, self.turns, self._shifts)
 
     def at(self, ids: Array, ahead: float = 0.0) -> Kinematics:
         """The references of `ids` in the world, `ahead` seconds from now."""
@@ -53,7 +53,7 @@ class Reference:
         """Begin at `times`, turned about Y by `headings`, with the root at x = z = 0."""
         ids = self.everyone[ids]
         self.clip_ids[ids], self.times[ids], self.start_times[ids] = clip_ids, times, times
-        self._turns[ids], self.earlier_ids[ids] = (1.0, 0.0, 0.0, 0.0), -1
+        self.turns[ids], self.earlier_ids[ids] = (1.0, 0.0, 0.0, 0.0), -1
         _turn(*self.arrays, ids, headings, np.zeros((len(ids), 3)), self.state.arrays)
 
     def switch(self, ids: Array, clip_ids: Array, times: Array, onto: Array) -> None:

@@ -20,9 +20,9 @@ _LEAD = 1.0  # m, from a character to the marker of its heading
 
 class SteeringSettings(StyleSettings):
     rand_target_time_min: float | None = Field(None, gt=0)
-    """Shortest time between changes of goal, in seconds. Unset: 0.2 (heading), 1 (target)."""
+    """Least seconds between changes of goal. Unset: 0.2 (heading), 1 (target), 50 (dribble)."""
     rand_target_time_max: float | None = Field(None, gt=0)
-    """The longest. Unset: 0.5 (heading), 5 (target)."""
+    """The longest. Unset: 0.5 (heading), 5 (target), 100 (dribble)."""
     tar_speed: float = Field(1.0, gt=0)
     """The wanted speed, in m/s."""
     enable_min_tar_vel: bool = False
@@ -67,6 +67,10 @@ class Steering(Style):
         """(envs, 3) where to draw each goal."""
 
     @abstractmethod
+    def send_to(self, point: Array) -> None:
+        """Make a (3,) point of the floor everyone's goal."""
+
+    @abstractmethod
     def _change_goals(self, ids: Array, roots: Array, is_first: bool) -> None:
         """Draw new goals for characters whose roots are at (ids, 3) `roots`."""
 
@@ -86,11 +90,12 @@ class Steering(Style):
         return pose, velocity
 
     def observe(self, state: Kinematics, ids: Array) -> Array:
+        return np.hstack([super().observe(state, ids), self._goal(state, ids)])
+
+    def _goal(self, state: Kinematics, ids: Array) -> Array:
         headings, amounts = self.aim(state, ids)
         turns = headings - rotation.heading(state.pose[:, 3:7])
-        return np.column_stack(
-            [super().observe(state, ids), np.cos(turns), -np.sin(turns), amounts]
-        )
+        return np.column_stack([np.cos(turns), -np.sin(turns), amounts])
 
     def advance(self, state: Kinematics, fallen: Array) -> StepOutcome:
         step_seconds = self.reference.step_seconds
@@ -165,7 +170,10 @@ class Heading(Steering):
         return self.headings[ids], self.speeds[ids]
 
     def markers(self, state: Kinematics) -> Array:
-        return state.com[:, :3] * (1.0, 0.0, 1.0) + _LEAD * _directions(self.headings)
+        return state.com[:, :3] * (1.0, 0.0, 1.0) + _LEAD * directions(self.headings)
+
+    def send_to(self, point: Array) -> None:
+        self.headings[:] = rotation.bearing(point - self.roots)
 
     def _change_goals(self, ids: Array, roots: Array, is_first: bool) -> None:
         settings, rng, count = self.settings, self._rng, len(ids)
@@ -221,10 +229,17 @@ class Target(Steering):
     def markers(self, state: Kinematics) -> Array:
         return self.points.copy()
 
+    def send_to(self, point: Array) -> None:
+        self.points[:] = point[0], 0.0, point[2]
+
+    def _pace(self, state: Kinematics, travel: Array) -> Array:
+        pace = np.exp(-4 * (self._shortfalls(travel) / self.speeds) ** 2) * (travel[:, 0] >= 0)
+        return self._shaped(pace, state, travel)
+
     def _change_goals(self, ids: Array, roots: Array, is_first: bool) -> None:
         distances = self._rng.uniform(0.0, self.settings.max_target_dist, (len(ids), 1))
-        directions = _directions(self._rng.uniform(-np.pi, np.pi, len(ids)))
-        self.points[ids] = roots * (1.0, 0.0, 1.0) + distances * directions
+        ways = directions(self._rng.uniform(-np.pi, np.pi, len(ids)))
+        self.points[ids] = roots * (1.0, 0.0, 1.0) + distances * ways
         self._was_reached[ids] = False
 
     def _score(
@@ -233,8 +248,7 @@ class Target(Steering):
         settings, distances = self.settings, self.aim(state, self.reference.everyone)[1]
         is_there = distances < settings.target_succ_dist
         nearness = np.exp(-settings.pos_reward_scale * distances**2)
-        pace = np.exp(-4 * (self._shortfalls(travel) / self.speeds) ** 2) * (travel[:, 0] >= 0)
-        rewards = 0.6 * nearness + 0.4 * np.where(is_there, 1.0, self._shaped(pace, state, travel))
+        rewards = 0.6 * nearness + 0.4 * np.where(is_there, 1.0, self._pace(state, travel))
         failed = outcome.failed | (distances > (settings.tar_fail_dist or np.inf))
         self._was_reached |= is_there
         ended = expired | failed  # a target that the time limit cuts short counts neither way
@@ -242,6 +256,6 @@ class Target(Steering):
         return replace(outcome, rewards=rewards, failed=failed, metrics=outcome.metrics | counts)
 
 
-def _directions(headings: Array) -> Array:
+def directions(headings: Array) -> Array:
     """(n, 3) unit vectors."""
     return rotation.rotate(rotation.about_y(headings), np.array([1.0, 0.0, 0.0]))

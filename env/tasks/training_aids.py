@@ -16,11 +16,13 @@ from env.tasks.assistive_force import AssistiveForce
 from env.tasks.footwork import Footwork
 from env.tasks.reference import Reference
 from env.tasks.reward import Errors
+from env.tasks.shoves import Shoves
 
 _REMEMBERED_FAILURES = 256
 # Shares of the budget over which planting sets in. Any sooner, it teaches the feet not to step.
 _PLANTING = (0.2, 0.5)
 _WRONG_CONTACT = 0.2  # m/s of slide that a foot down, where it should be up, counts as
+_UPRIGHT = 0.2  # the least reward while it hardens, so that any recovery beats a fall
 _LEAD_IN = 0.5  # s; a clip's first frame is drawn as often as so much of it
 _RUN_UP = (0.2, 1.0)  # seconds before a failure at which a hard start begins
 # A failure this soon is blamed on the start too: a clip's state can be hard to be dropped into.
@@ -54,6 +56,10 @@ class AidSettings(TaskSettings):
     hard_start_share: float = Field(0.3, ge=0, le=1)
     """Share of training episodes that start just before others failed, or where those that failed
     early started. Above 0, the others also favour the start of a clip that does not loop."""
+    sturdiness: float = Field(0.0, ge=0, le=3)
+    """Training only: once the skill holds, harden it with pushes and varied physics. This scales
+    both, and how long that takes; 0 turns it off. A new PPO run on up to 5 s of clips takes 1,
+    unless it has a budget or a target."""
 
 
 def shape(settings: AidSettings, rewards: Array, errors: Errors) -> Array:
@@ -69,6 +75,7 @@ class TrainingAids:
         self.force = AssistiveForce(reference)
         self._ends = np.where(self._motions.loops, np.inf, self._motions.seconds)
         self._footwork, self._planting = None, 1.0
+        self.shoves: Shoves | None = None  # while it hardens
         if settings.planting_weight:
             count = len(reference.everyone)
             self._footwork = Footwork(reference.character, count, reference.step_seconds)
@@ -81,20 +88,26 @@ class TrainingAids:
             velocity[:, :3:2] += rng.normal(0.0, deviation, (len(ids), 2))
         if self._footwork:
             self._footwork.restart(ids)
+        if self.shoves:
+            self.shoves.restart(ids, rng)
 
-    def planted(self, rewards: Array, state: Kinematics) -> Array:
-        if self._footwork is None:
-            return rewards
-        slip, contact = self._footwork.blemishes(state, self._reference.state)
-        weight = self._planting * self._settings.planting_weight
-        return rewards / (1 + weight * (slip + _WRONG_CONTACT * contact))
+    def shaped(self, rewards: Array, state: Kinematics, errors: Errors) -> Array:
+        rewards = shape(self._settings, rewards, errors)
+        if self._footwork:
+            slip, contact = self._footwork.blemishes(state, self._reference.state)
+            share = ~self.shoves.is_recovering if self.shoves else self._planting
+            weight = share * self._settings.planting_weight
+            rewards = rewards / (1 + weight * (slip + _WRONG_CONTACT * contact))
+        return _UPRIGHT + (1 - _UPRIGHT) * rewards if self.shoves else rewards
 
     def anneal(self, progress: float) -> None:
         self._planting = float(np.interp(progress, _PLANTING, (0, 1)))
         if share := self._settings.helping_share:
             self.force.ceiling = min(max(2 * (1 - progress / share), 0.0), 1.0)
 
-    def root_wrenches(self, state: Kinematics) -> Array | None:
+    def root_wrenches(self, state: Kinematics, rng: np.random.Generator) -> Array | None:
+        if self.shoves:
+            return self.shoves.wrenches(rng)
         return self.force.wrenches(state) if self.force.ceiling else None
 
     def move_starts(self, clip_ids: Array, phases: Array, rng: np.random.Generator) -> Array:
@@ -124,9 +137,12 @@ class TrainingAids:
         is_held = reference.times >= self._ends[reference.clip_ids]
         strays |= (errors.speed > (settings.stray_speed or np.inf) + spreads) & ~is_held
         failed = failed | np.greater(strays, is_down)
-        columns = reference.clip_ids, reference.start_times, reference.times
-        self.failures.extend(zip(*(column[failed] for column in columns), strict=True))
-        for env in np.flatnonzero(failed & (reference.earlier_ids >= 0)):
+        columns, is_own = (reference.clip_ids, reference.start_times, reference.times), failed
+        if self.shoves:
+            is_own = failed & ~self.shoves.has_pushed
+            self.shoves.learn(failed)
+        self.failures.extend(zip(*(column[is_own] for column in columns), strict=True))
+        for env in np.flatnonzero(is_own & (reference.earlier_ids >= 0)):
             if reference.times[env] - reference.start_times[env] < _RUN_UP[1]:  # so it began there
                 left = reference.earlier_ids[env], -np.inf, reference.earlier_times[env]
                 self.failures.append(left)

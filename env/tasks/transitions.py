@@ -68,7 +68,7 @@ class Transition:
 
 def find_skills(scene: Scene) -> list[Skill]:
     character, motions, skills = scene.character, scene.motions, []
-    standing = -kinematics.forward(character, character.rest_pose()[None]).clearances.min()
+    standing = kinematics.standing_height(character)
     for index, clip in enumerate(scene.clips):
         times = np.linspace(0, clip.seconds, _MOMENTS, endpoint=not clip.loops)
         states = kinematics.forward(character, *motions.sample(np.full(_MOMENTS, index), times))

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
-from env.spec import Settings
+from env.formats.files import user_path
+from env.spec import InputError, Settings
 from kinemimic.commands import Outcome
 from kinemimic.config.direction import SequenceSettings, load_direction
 from kinemimic.config.settings import SCENE_GROUPS, SeedSettings
@@ -23,6 +24,10 @@ class EvalSettings(Settings):
     """Episodes to play, each from a random time in the clip."""
     push_sweep: bool = False
     """Also find the largest forward and sideways push survived, as the DeepMimic paper does."""
+    push_curve: bool = False
+    """Also measure survival against the force of such pushes, over 20 phases of the clip."""
+    push_plot: str | None = "push_curve.png"
+    """The picture that --push_curve draws; none for no picture."""
 
 
 SETTINGS = (EvalSettings, SequenceSettings, *SCENE_GROUPS)
@@ -30,7 +35,10 @@ SETTINGS = (EvalSettings, SequenceSettings, *SCENE_GROUPS)
 
 def run(config: Config) -> Outcome:
     settings, seed = config.build(EvalSettings), config.build(SeedSettings).rand_seed or 0
+    if settings.push_plot and not settings.push_plot.lower().endswith(".png"):
+        raise InputError(f"--push_plot {settings.push_plot}: the name must end in .png")
     from kinemimic.config.policies import load_policy
+    from kinemimic.evaluation import push_curve
     from kinemimic.evaluation.push_sweep import sweep
     from kinemimic.evaluation.scoring import evaluate, under_the_rules
     from kinemimic.evaluation.sequences import score_sequence
@@ -38,6 +46,7 @@ def run(config: Config) -> Outcome:
     policy = load_policy(config)
     direction, more = load_direction(config, policy.scene), dict[str, Any]()
     pushes = sweep(under_the_rules(policy)) if settings.push_sweep else {}
+    curves = push_curve.curves(under_the_rules(policy)) if settings.push_curve else {}
     result = evaluate(policy, settings.episodes, seed)
     terms = ", ".join(f"{name} {value:.3f}" for name, value in result.reward_terms.items())
     slide = None
@@ -61,6 +70,7 @@ def run(config: Config) -> Outcome:
             ("time_warped_error_cm", result.time_warped_error_cm, ".1f"),
             ("heading_error_degrees", result.heading_error_degrees, ".1f"),
             ("targets_reached", result.targets_reached, ".3f"),
+            ("get_up_rate", result.get_up_rate, ".3f"),
             ("engine", result.engine, "s"),
         )
         if value is not None
@@ -85,6 +95,15 @@ def run(config: Config) -> Outcome:
     for side, newtons in pushes.items():
         verdict = "none: it falls without a push" if newtons is None else f"{newtons} N"
         lines.append(f"{f'{side} push':23}{verdict}")
+    for side, curve in curves.items():
+        most, points = curve.survived_newtons, zip(curve.newtons, curve.survival, strict=True)
+        verdict = "falls without a push" if most is None else f"90% of phases survive {most} N"
+        lines.append(f"{f'{side} curve':23}{verdict}")
+        lines.append(" " * 23 + ", ".join(f"{size} N {share:.0%}" for size, share in points))
+        more.setdefault("push_curve", {})[side] = asdict(curve)
+    if curves and settings.push_plot:
+        push_curve.plot(curves, user_path(settings.push_plot))
+        lines.append(f"Wrote {settings.push_plot}")
     return Outcome(
         "\n".join(lines), asdict(result) | more | ({"push_sweep": pushes} if pushes else {})
     )

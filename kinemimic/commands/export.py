@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from pydantic import Field
 
 from env.formats.files import user_path
-from env.spec import InputError, Settings, log
+from env.spec import Array, InputError, Settings, log
 from kinemimic.commands import Outcome
 from kinemimic.config.direction import (
     CueSettings,
@@ -141,11 +141,13 @@ def _export_simulation(config: Config, out: Path, settings: ExportSettings) -> O
     rollout = simulate(policy, settings.seconds, seed, direction, settings.assist)
     if late := [cue.time for cue in direction.cues if cue.time >= rollout.clip.seconds]:
         log.warning("The motion ends before the cue at %g s; give more --seconds", min(late))
-    if rollout.box and (rig or out.suffix.lower() != ".glb"):
-        log.info("The motion shows what the box does, but only a .glb with no --rig holds the box")
+    if (prop := rollout.prop) and (rig or out.suffix.lower() != ".glb"):
+        log.info(
+            "The motion shows what the %s does, but only a .glb with no --rig holds it", prop.name
+        )
     rate = settings.fps or (rig and rig.rate)
     motion = resample(character, rollout.clip, rate) if rate else rollout.clip
-    outcome = _write_motion(out, character, motion, rig, rollout.box)
+    outcome = _write_motion(out, character, motion, rig, prop, rollout.ground)
     lines = [outcome.text] + [
         f"Assisted from {each.start:.2f} s to {each.end:.2f} s: {each.mean_newtons:.0f} N on "
         f"average, and at most {each.peak_newtons:.0f} N and {each.peak_newton_metres:.0f} N m"
@@ -181,7 +183,12 @@ def _export_clip(config: Config, out: Path, settings: ExportSettings) -> Outcome
 
 
 def _write_motion(
-    out: Path, character: Character, clip: Clip, rig: RigFile | None, box: Prop | None = None
+    out: Path,
+    character: Character,
+    clip: Clip,
+    rig: RigFile | None,
+    prop: Prop | None = None,
+    ground: Array | None = None,
 ) -> Outcome:
     from env.formats.bvh_writer import write_bvh
     from env.formats.gltf import write_glb
@@ -205,7 +212,7 @@ def _write_motion(
     elif out.suffix.lower() == ".bvh":
         write_bvh(out, character, clip)
     else:
-        write_glb(out, character, clip, box)
+        write_glb(out, character, clip, prop, ground)
     data = {"out": str(out), "frames": len(clip.poses), "seconds": round(clip.seconds, 6)}
     text = f"Wrote {out}: {len(clip.poses)} frames, {clip.seconds:.2f} s"
     text += "".join(f", as the {kind} {name!r}" for kind, name in named.items())

@@ -4,9 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from env.settings import TaskSettings
 from env.spec import InputError
-from kinemimic.config.keys import choices
 from kinemimic.config.settings import NO_TIME_LIMIT
 from kinemimic.config.words import Given
 
@@ -15,17 +13,8 @@ IDLE_KEYS = (
     *("world_scale", "terrain_blend", "char_init_pos_xs", "enable_rand_char_placement"),
     # DeepMimic ignores the first, and every reset overwrites the second.
     *("enable_char_soft_contact", "state_files", "cam_track_mode"),
-    # The time-warped error is always measured, and only unsupported scenes read the rest.
-    "enable_test_time_warp",
-    *("getup_motion_ids", "head_id", "recover_episode_prob"),
-    *("getup_height_root", "getup_height_head"),
-    *("target_min", "target_max", "target_radius", "target_hit_reset_time", "hit_tar_speed"),
-    *("tar_reward_scale", "tar_near_dist", "tar_far_prob", "init_hit_prob"),
-    *("strike_bodies", "fail_tar_contact_bodies"),
-    *("rand_tar_obj_time_min", "rand_tar_obj_time_max"),
-    *("min_tar_obj_dist", "max_tar_obj_dist", "ball_radius"),
+    "enable_test_time_warp",  # that error is always measured
 )
-_UNSUPPORTED_SCENES = ("heading_amp_getup", "strike_amp", "dribble_amp")
 _ONE_PER_CHARACTER = (
     *("character_files", "char_types", "char_ctrls", "char_ctrl_files"),
     *("agent_files", "model_files"),
@@ -49,11 +38,6 @@ def screen(given: Mapping[str, Given]) -> dict[str, Given]:
     kept = {}
     for key, each in given.items():
         word, place = " ".join(each.words).lower(), each.place(key)
-        if key == "scene" and word in _UNSUPPORTED_SCENES and word not in choices(TaskSettings):
-            raise InputError(
-                f"{place} {word} is not supported; the scenes are "
-                f"{', '.join(choices(TaskSettings))} and kin_char"
-            )
         if key in _ONE_PER_CHARACTER and len(each.words) > 1:
             raise InputError(
                 f"{place} has {len(each.words)} values, but several characters in one scene are "

@@ -40,7 +40,7 @@ class CueSettings(Settings):
 
 
 def load_direction(config: Config, scene: Scene) -> Direction:
-    from env.tasks import TASKS, Imitate
+    from env.tasks import TASKS, Imitate, make_task
     from kinemimic.evaluation.direction import Direction
 
     words, settings = config.build(SequenceSettings).sequence, config.build(CueSettings)
@@ -50,6 +50,12 @@ def load_direction(config: Config, scene: Scene) -> Direction:
     if len(acts) > 1 and not getattr(scene.task, "change_seconds", None):
         log.warning("This policy has not learned changes; train it further with --change_seconds 2")
     cues = [_cue(key, word, scene.character) for key, given in settings for word in given]
+    if "rig" in config and scene.physics.is_uneven:
+        raise InputError(
+            "--rig keeps feet on a flat floor; give --ground_slope 0 --ground_steps 0, or no rig"
+        )
+    if settings.throw_box and make_task(scene, 1, "play").prop:
+        raise InputError("--throw_box: this scene has a ball, and an engine holds one loose body")
     return Direction(acts, cues)
 
 

@@ -39,7 +39,7 @@ def fit_policy(config: Config, path: Path | None = None) -> Policy:
     policy = open_policy(path or config.find("model_files"), partial(scene_for, config))
     scene, misfits = apply_keys(policy, config)
     if misfits:
-        if policy.scene.task.name == "imitate" and scene.task.name.endswith("_amp"):
+        if policy.scene.task.name == "imitate" and "_amp" in scene.task.name:
             misfits.append("to train a style policy from it, give it as --teacher_file")
         raise InputError(f"{policy.path} does not fit this environment: {'; '.join(misfits)}")
     for clip in () if scene.clips is policy.scene.clips else scene.clips:

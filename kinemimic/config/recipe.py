@@ -13,6 +13,7 @@ from env import kinematics
 from env.motion import Clip
 from env.scene import Scene
 from kinemimic.config.scenes import with_nimble_feet
+from kinemimic.config.settings import BUDGET_KEYS
 from kinemimic.config.values import Config
 from learning.settings import RunSettings
 
@@ -23,6 +24,7 @@ _PLANTING_WEIGHT, _SMOOTHNESS = 2.0, 0.2
 # long, a step out of line costs little, and the critic, not the noisy rollout, carries the credit.
 _FORGIVING = {"balance_weight": 0.3, "stray_speed": 1.5}
 _FAR_SIGHTED = {"td_lambda": 0.5, "noise_start": 0.27, "noise_end": 0.05}
+_HURRIES = (*BUDGET_KEYS, "target_return")
 _HORIZON_SECONDS = 5 / 3
 _LONG_SECONDS = 5.0  # past which a phase says too little of what comes next
 _WIDE_SECONDS = 30.0
@@ -48,12 +50,16 @@ def applied(scene: Scene, config: Config, algorithm: str) -> tuple[Scene, dict[s
     ):
         keys["hold_end_frame"] = _HOLD_SECONDS
     robot, is_long = scene.character.robot, seconds > _LONG_SECONDS
+    is_rough = scene.physics.is_uneven
     if robot:
         del keys["foot_damping"]
-    elif is_long:
+    elif is_long or is_rough:
         keys |= {"observation_layout": "preview", "late_contacts": True}
-    if robot or is_long:
+    if robot or is_long or is_rough:
         keys |= _FORGIVING
+    is_hurried = any(config.values.get(key) for key in _HURRIES)
+    if algorithm == "ppo" and not (robot or is_long or is_hurried):
+        keys["sturdiness"] = 1.0
     if "agent_files" not in config:  # else that says all there is to say of the agent
         keys["smoothness"] = _SMOOTHNESS
         if robot or is_long:

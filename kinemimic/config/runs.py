@@ -75,6 +75,8 @@ def make_setup(
     if known is None and scene.task.name in recipe.TASKS and not is_deepmimics(in_agent_file):
         scene, for_these_clips = recipe.applied(scene, config, name)
         defaults |= for_these_clips
+    if known is None and scene.physics.is_uneven:
+        scene = recipe.with_defaults(scene, config, {"observe_ground": True})
     engines.check(scene.character, scene.physics)
     options = config.build(TrainSettings, defaults)
     pretrain_engine = _pretrain_engine(options, scene)

@@ -142,7 +142,14 @@ def load_clips(config: Config, character: Character) -> tuple[Clip, ...]:
 def read_motion(
     path: Path, character: Character, warn: Warn = log.warning, rate: float | None = None
 ) -> tuple[Clip, ...]:
-    """A clip, a dataset or a folder. Takes are imported, as `import` would with no keys."""
+    """A clip, a dataset, a folder or a policy's. Takes are imported as by a bare `import`."""
+    if path.suffix.lower() == ".pt":
+        from kinemimic.policy.loader import open_policy
+
+        scene = open_policy(path).scene
+        if scene.character.names != character.names:
+            raise InputError(f"{path}: its clips are for another character")
+        return tuple(replace(clip, fall_bodies=None) for clip in scene.clips)
     if character.robot:
         from env.robots.clips import read_robot_clip
 

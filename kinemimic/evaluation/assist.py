@@ -46,7 +46,7 @@ class Assist:
         env = self._env
         if self._strengths[step] and isinstance(env.task, Imitate):
             force = AssistiveForce(env.task.reference, strength=1.0)
-            both = self._strengths[step] * force.wrenches(env.state).reshape(2, 3)
+            both = self._strengths[step] * force.wrenches(env.levelled).reshape(2, 3)
             # Mostly a harness: hauled along with its feet pressed down, a body drops to its knees.
             both[0, ::2] = both[0, ::2].clip(-_HAUL * self._weight, _HAUL * self._weight)
             both[0, 1] += _UNLOADING * self._strengths[step] * self._weight
@@ -62,7 +62,7 @@ class Assist:
         env, sequencer = self._env, sequencer_of(self._env)
         if not isinstance(env.task, Imitate) or (sequencer and sequencer.is_down[0]):
             return False
-        errors = Errors.between(env.state, env.task.reference.state)
+        errors = Errors.between(env.levelled, env.task.reference.state)
         return bool(errors.height[0] > _STRAY_M or errors.angle[0] > _STRAY_ANGLE)
 
     def reinforce(self, fell: int) -> int | None:

@@ -31,6 +31,8 @@ class Cleanness:
         """Only the (envs,) `counted` count, and their feet only if this state `is_joined` to the
         last: a reference is moved at each cycle's end."""
         corners = kinematics.ball_bottoms(self._character, state, self._feet)
+        floors = corners[..., 1].min(axis=2) - state.clearances[:, self._feet]
+        corners[..., 1] -= floors[..., None]  # on uneven ground, from the height under each foot
         if self._last:
             ways = slips(self._last[1], corners)[counted & is_joined]
             self._slip += np.nansum(ways)

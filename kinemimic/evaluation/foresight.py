@@ -37,7 +37,7 @@ def training_rewards(env: CharacterEnv, step: Step) -> Array:
     task = env.task
     if not isinstance(task, Imitate):
         return step.rewards
-    return shape(task.settings, step.rewards, Errors.between(env.state, task.reference.state))
+    return shape(task.settings, step.rewards, Errors.between(env.levelled, task.reference.state))
 
 
 def reward_errors(policy: Policy, episodes: int, seed: int) -> dict[str, float]:

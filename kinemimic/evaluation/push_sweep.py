@@ -6,28 +6,32 @@ from contextlib import closing
 import numpy as np
 
 from env.character_env import CharacterEnv
-from env.disturbances import PUSH_SECONDS
+from env.scene import Scene
 from env.spec import Array, Done, InputError, log
+from env.tasks.shoves import PUSH_SECONDS
 from kinemimic.evaluation.rollout import in_clip_axes
 from kinemimic.policy.policy import Policy
 
 DIRECTIONS = {"forward": (1.0, 0.0, 0.0), "sideways": (0.0, 0.0, 1.0)}  # in the clip's axes
 STEP_NEWTONS, MAX_NEWTONS = 10, 3000
 # Our own choices: time to settle into the policy's own gait, and time to fall.
-_LEAD_IN_SECONDS, _WATCH_SECONDS = 1.0, 5.0
+LEAD_IN_SECONDS, WATCH_SECONDS, AFTER_END_SECONDS = 1.0, 5.0, 1.0
 _PUSHES_AT_ONCE = 16
-_PELVIS = 0
+PELVIS = 0
 
 
 def sweep(policy: Policy) -> dict[str, int | None]:
     """Newtons in each direction; None if the character falls without a push."""
-    scene = policy.scene
+    require_falls(policy.scene, "push_sweep")
+    return {name: _largest_survived(policy, name) for name in DIRECTIONS}
+
+
+def require_falls(scene: Scene, key: str) -> None:
     if not (scene.fall_bodies.any() or dict(scene.task).get("enable_root_rot_fail")):
         raise InputError(
-            "--push_sweep: nothing counts as a fall in this scene; give "
+            f"--{key}: nothing counts as a fall in this scene; give "
             "--enable_root_rot_fail true, or name --fall_contact_bodies"
         )
-    return {name: _largest_survived(policy, name) for name in DIRECTIONS}
 
 
 def count_survivors(policy: Policy, forces: Array) -> int:
@@ -36,18 +40,20 @@ def count_survivors(policy: Policy, forces: Array) -> int:
     clip, rate = scene.clips[0], scene.physics.control_rate
     middle = clip.seconds / 2
     # Whole steps, so that the push begins exactly at mid-cycle.
-    lead_in = int(rate * (_LEAD_IN_SECONDS if clip.loops else min(_LEAD_IN_SECONDS, middle)))
+    lead_in = int(rate * (LEAD_IN_SECONDS if clip.loops else min(LEAD_IN_SECONDS, middle)))
     start = (middle - lead_in / rate) % clip.seconds if clip.loops else middle - lead_in / rate
     survivors = len(forces)
     with closing(CharacterEnv(scene, len(forces), "test", seed=0)) as env:
         observations, hidden = env.reset(start_time=start), policy.new_hidden(len(forces))
         # A clip that ends early is watched in its last pose, since falling takes time.
-        seconds = _WATCH_SECONDS if clip.loops else min(_WATCH_SECONDS, max(middle, 1.0))
+        seconds = (
+            WATCH_SECONDS if clip.loops else min(WATCH_SECONDS, max(middle, AFTER_END_SECONDS))
+        )
         for count in range(-lead_in, math.ceil(rate * (PUSH_SECONDS + seconds))):
             share = min(PUSH_SECONDS * rate - count, 1.0)  # of this step that the push fills
             if count >= 0 and share > 0:
                 for index in range(survivors):
-                    env.engine.apply_force(index, _PELVIS, share * forces[index])
+                    env.engine.apply_force(index, PELVIS, share * forces[index])
             step = env.step(policy.act(observations, hidden))
             observations = step.observations
             fallen = np.flatnonzero(step.done == Done.FAILED)

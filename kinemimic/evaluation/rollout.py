@@ -33,8 +33,9 @@ _MARK_STEPS = 15  # between the states that an assisted run can go back to
 class Rollout:
     clip: Clip
     fell_at: float | None  # s, of the first fall
-    box: Prop | None  # if one was thrown
+    prop: Prop | None  # the task's ball, or a box if one was thrown
     assistance: list[Assistance]
+    ground: Array | None  # if it is uneven
 
 
 def in_clip_axes(scene: Scene, has_every_clip: bool = False) -> Scene:
@@ -81,13 +82,14 @@ def simulate(
                 break
     name = "sequence" if direction.acts else source.name
     clip = _even_clip(name, np.array(run.poses), step_seconds)
-    return Rollout(clip, fell and fell * step_seconds, thrown_box(clip, run.boxes), assist.report())
+    prop = moving_prop(env, clip, run.boxes)
+    return Rollout(clip, fell and fell * step_seconds, prop, assist.report(), env.uneven_ground)
 
 
-def thrown_box(clip: Clip, poses: Sequence[Array]) -> Prop | None:
+def moving_prop(env: CharacterEnv, clip: Clip, poses: Sequence[Array]) -> Prop | None:
     """`poses` are (7,) at each of the clip's frames, and NaN until the first throw."""
-    is_thrown = np.isfinite(poses[-1][0])
-    return Prop("box", THROWN_BOX, clip.times, np.array(poses)) if is_thrown else None
+    name, body = ("ball", env.task.prop) if env.task.prop else ("box", THROWN_BOX)
+    return Prop(name, body, clip.times, np.array(poses)) if np.isfinite(poses[-1][0]) else None
 
 
 class _Mark(NamedTuple):
@@ -104,7 +106,8 @@ class _Run:
         self._env, self._policy = env, policy
         self._observations, self._hidden = env.reset(start_time=0.0), policy.new_hidden()
         self._disturbances = Disturbances(env, direction.cues)
-        self.poses, self.boxes = [env.state.pose[0].copy()], [np.full(7, np.nan)]
+        self.poses, ball = [env.state.pose[0].copy()], env.engine.prop_pose()
+        self.boxes = [np.full(7, np.nan) if ball is None else ball]
 
     @property
     def has_flying_box(self) -> bool:
@@ -121,7 +124,7 @@ class _Run:
                 f"the simulation blew up after {seconds:.2f} s; give fewer --seconds, or more "
                 "--num_update_substeps"
             )
-        self._observations, box = step.observations, env.engine.box_pose()
+        self._observations, box = step.observations, env.engine.prop_pose()
         self.poses.append(env.state.pose[0].copy())
         self.boxes.append(self.boxes[-1] if box is None else box)
         return bool(step.done[0] == Done.FAILED)

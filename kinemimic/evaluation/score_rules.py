@@ -10,7 +10,10 @@ from env.scene import Scene
 from env.settings import FALL_KEYS
 
 # A user's task has its own rules.
-_TASKS = ("imitate", "imitate_robot", "imitate_amp", "heading_amp", "target_amp")
+_TASKS = (
+    *("imitate", "imitate_robot", "imitate_amp", "heading_amp", "target_amp"),
+    *("heading_amp_getup", "strike_amp", "dribble_amp"),
+)
 _RULES = {"sync_char_root_pos": True, "sync_char_root_rot": False, "enable_root_rot_fail": False}
 
 

@@ -11,9 +11,10 @@ import numpy as np
 from env.character_env import CharacterEnv
 from env.scene import Mode, Scene
 from env.spec import Array
-from env.tasks import TASKS, Imitate, make_task
+from env.tasks import TASKS, HeadingGetUp, Imitate, make_task
 from kinemimic.evaluation import score_rules
 from kinemimic.evaluation.foresight import reward_errors
+from kinemimic.evaluation.getting_up import recovery_times
 from kinemimic.evaluation.performance import FromStartEnv, HeldEnv, Watch, WatchedEnv
 from kinemimic.policy.policy import Policy
 from learning.inference import Inference, ModelName, Reply
@@ -60,6 +61,8 @@ class Evaluation:
     # A robot's, over those steps too.
     joint_error_rad: float | None = None  # the mean size of its angles' errors
     speed_ratio: float | None = None  # of its travel along the reference's, over that one's
+    # With get-ups and a heading: the share of falls after which it is on its way within 6 s.
+    get_up_rate: float | None = None
 
 
 class _Untrained(Inference):
@@ -101,6 +104,11 @@ def evaluate(policy: Policy, episodes: int, seed: int) -> Evaluation:
             "survival_rate": own.survival_rate,
         }
     metrics, targets = total.metrics, total.metric_sums.get("targets_ended")
+    recoveries: list[float] = []
+    for first in range(0, episodes, EPISODES_AT_ONCE):
+        if issubclass(TASKS[scene.task.name], HeadingGetUp):
+            count = min(episodes - first, EPISODES_AT_ONCE)
+            recoveries.extend(recovery_times(policy, scene, count, seed + first))
     return Evaluation(
         total.normalized_return,
         total.survival_rate,
@@ -124,4 +132,5 @@ def evaluate(policy: Policy, episodes: int, seed: int) -> Evaluation:
         watch.jerk_ratio if watch else None,
         metrics.get("joint_error_rad"),
         metrics["speed_product"] / square if (square := metrics.get("speed_square")) else None,
+        float(np.isfinite(recoveries).mean()) if recoveries else None,
     )

@@ -24,9 +24,9 @@ _MIN_STYLE_REWARD = 0.05
 
 def find_problems(log: RunLog) -> list[str]:
     """Each finding starts with a fixed name and a colon. A healthy run has none."""
-    # Scores and speed jump when the engine changes, so trends are judged on the last engine.
-    changes = log.engine_changes()
-    current = log.since(int(changes[-1])) if changes.size else log
+    # Scores and speed jump when the engine changes or pushes begin, so trends are judged since.
+    changes = np.append(log.engine_changes(), np.flatnonzero(log["Hardening"] > 0)[:1])
+    current = log.since(int(changes.max())) if changes.size else log
     with np.errstate(all="ignore"):  # a diverged run's numbers overflow
         findings = [
             _nan(log),

@@ -146,6 +146,12 @@ def _conclude(trainer: Trainer, recorder: Recorder) -> TrainingResult:
     from kinemimic.logs.plot import plot_run
 
     minutes = trainer.seconds() / 60
+    was_hardened = trainer.schedule.is_hardened(trainer.progress())
+    if was_hardened and not recorder.best.get("is_hardened"):
+        log.warning(
+            "Pushes cost the skill too much, so the saved policy is from before them; a lower "
+            "--sturdiness may suit it"
+        )
     if trainer.counters.iteration:
         try:
             plot_run(recorder.policy_path.parent)

@@ -26,6 +26,7 @@ from learning.settings import RunSettings
 
 CONFIG_VERSION = 1
 _RESULTS = (POLICY_NAME, LOG_NAME, "agent0_model.ckpt.index")  # the last is DeepMimic's
+_STURDY_WORTH = 0.04  # of return, that a hardened policy may lose and still be the one saved
 
 
 class RunFolder:
@@ -117,6 +118,7 @@ class Recorder:
         samples: int,
         seconds: float,
         probed: float | None,
+        is_hardened: bool,
     ) -> None:
         record = {
             "samples": samples,
@@ -128,7 +130,10 @@ class Recorder:
         if probed is not None:  # a test's few starts can miss what a probe's many show
             record["probe_return"] = probed
             gain += probed - self.best.get("probe_return", probed)
-        if gain > 0:
+        if is_hardened:
+            record["is_hardened"] = True
+        worth = _STURDY_WORTH * (1 + (probed is not None))
+        if gain + worth * (is_hardened - self.best.get("is_hardened", False)) > 0:
             self._write(self.policy_path, weights, record)
             self.best = record
 

@@ -9,7 +9,7 @@ from env.settings import EngineName
 from env.spec import EnvSpec
 from env.tasks import Imitate
 from kinemimic.policy.policy import Policy
-from kinemimic.training import drill
+from kinemimic.training import drill, hardening
 from kinemimic.training.settings import TrainSettings
 from kinemimic.training.teacher import TaughtEnv
 from learning.actor import Purpose
@@ -45,10 +45,12 @@ class Setup:
 
     def make_env(self, purpose: Purpose, num_envs: int) -> CharacterEnv:
         scene = self.scene
-        if purpose in ("pretrain", "drill", "teach", "probe") and self.pretrain_engine:
+        if purpose in ("pretrain", "drill", "harden", "teach", "probe") and self.pretrain_engine:
             scene = scene.on_engine(self.pretrain_engine)
         if purpose == "drill":
             scene = drill.of(scene)
+        if purpose == "harden":
+            return hardening.make_env(scene, num_envs)
         if purpose == "teach" and self.teacher:
             return TaughtEnv(scene, num_envs, self.teacher)
         env = CharacterEnv(scene, num_envs, "test" if purpose in ("test", "probe") else "train")
@@ -64,7 +66,11 @@ class Setup:
         judge = self.scene.physics.engine
         first = self.pretrain_engine or judge
         test_cost = _TEST_COSTS.get((first, judge), 1.0)
-        return Engines(first != judge, first == "simd", test_cost, drill.suits(self.scene))
+        has_drill, span = (
+            drill.suits(self.scene),
+            hardening.samples(self.scene, self.run.search_samples),
+        )
+        return Engines(first != judge, first == "simd", test_cost, has_drill, span)
 
     def job(self) -> Job:
         return Job(

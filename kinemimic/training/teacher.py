@@ -10,8 +10,10 @@ from env.character_env import CharacterEnv
 from env.scene import Scene
 from env.spec import Array, InputError, Step
 from env.tasks import TASKS
+from env.tasks.clip_task import ClipTask
 from env.tasks.imitate import Imitate
-from env.tasks.steering import Steering
+from env.tasks.steering import Heading, Steering
+from env.tasks.strike import Strike
 from env.tasks.style import Style
 from kinemimic.policy.loader import open_policy
 from kinemimic.policy.policy import Policy, compare_characters
@@ -39,31 +41,43 @@ def load_teacher(path: Path, scene: Scene) -> Policy:
 
 
 class TaughtEnv(CharacterEnv):
-    """A style scene in which the teacher acts, on its own clips, whatever the agent decides."""
+    """A style scene in which the teacher acts, whatever the agent decides. It does so on the
+    scene's clips if it knows them all, and else on its own."""
 
     task: Style
 
     def __init__(self, scene: Scene, num_envs: int, teacher: Policy) -> None:
         syncs = teacher.scene.task.model_dump(include={"sync_char_root_pos", "sync_char_root_rot"})
-        super().__init__(replace(scene, clips=teacher.scene.clips).with_task(**syncs), num_envs)
+        if not {clip.name for clip in scene.clips} < {clip.name for clip in teacher.scene.clips}:
+            scene = replace(scene, clips=teacher.scene.clips)
+        super().__init__(scene.with_task(**syncs), num_envs)
         self._teacher, self._hidden = teacher, teacher.new_hidden(num_envs)
         self._tracking = Imitate(teacher.scene, num_envs, "play")
         self._tracking.reference = self.task.reference
+        if isinstance(self.task, Strike):  # its goals suit the clip, and not the reverse
+            self.task.shown_share = 1.0
         self._noises = np.linspace(_NOISE, 0.0, num_envs, endpoint=False)[:, None]
 
     def reset(
         self, ids: Array | None = None, start_time: float | None = None, spread: float = 0.0
     ) -> Array:
         self._hidden[slice(None) if ids is None else ids] = 0.0
-        return super().reset(ids, start_time, spread)
+        observations = super().reset(ids, start_time, spread)
+        if len(self.scene.clips) > 1:  # past a clip's end it would teach standing still
+            ends = ClipTask.steps_to_finish(self.task, self._everyone)
+            self._steps_to_limit = np.minimum(self._steps_to_limit, ends)
+        return observations
 
     def step(self, actions: Array) -> Step:
         reference = self.task.reference
-        if isinstance(self.task, Steering):
+        if isinstance(self.task, Steering) and not isinstance(self.task, Strike):
             wanted = self.task.aim(self.state, reference.everyone)[0]
             turns = rotation.wrap_angle(wanted - rotation.heading(self.state.pose[:, 3:7]))
             reference.turn(_TURN_RATE * reference.step_seconds * np.tanh(3 * turns))
-        observations = self._tracking.observe(self.state, reference.everyone)
+        if isinstance(self.task, Heading) and len(self.scene.clips) > 1:  # a gait for each pace
+            paces = np.linalg.norm(reference.state.com[:, 3::2], axis=1)
+            self.task.speeds[:] = paces.clip(*self.task.settings.speed_range)
+        observations = self._tracking.observe(self.levelled, reference.everyone)
         targets = self._tracking.targets(self._teacher.act(observations, self._hidden))
         shown = self.task.actions_for(targets)
         step = super().step(shown + self._noises * self.rng.standard_normal(shown.shape))

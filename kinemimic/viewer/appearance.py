@@ -2,15 +2,17 @@
 
 import numpy as np
 
-from env import kinematics
+from env import ground, kinematics, rotation
 from env.character import Character
 from env.spec import Array
 
 SKY = (230, 236, 242)  # midway between the tiles, so that their fading needs few of a GIF's colours
 FLOOR_TILES = ((242, 246, 250), (218, 226, 234))
+GROUND_TILES = ((214, 220, 230), (188, 197, 211))  # uneven ones in the browser, which lights them
 GHOST = (244, 162, 72)
 MARKER, MARKER_RADIUS = (226, 72, 60), 0.1  # of a goal; m
 GHOST_OPACITY = 0.5
+PROP = (70, 170, 110)
 PUSH = (150, 60, 200)
 BODY, _END_EFFECTOR = (66, 133, 214), (44, 72, 120)
 
@@ -36,6 +38,20 @@ def stature(character: Character) -> float:
 def ghost_shift(stature: float) -> Array:
     """(3,) from the reference to where it is drawn: on the character's left, far from the eye."""
     return np.array([0.0, 0.0, -0.75 * stature])
+
+
+def level(row: Array | None, position: Array) -> float:
+    """The height under a (3,) position of an uneven ground, if there is one."""
+    return 0.0 if row is None else float(ground.levels(row[None], position[None])[0])
+
+
+def rise(row: Array | None, start: Array, end: Array) -> float:
+    return level(row, end) - level(row, start)
+
+
+def to_camera(row: Array | None) -> Array:
+    """(3,) it tilts with the ground, and so stays above it."""
+    return TO_CAMERA if row is None else rotation.rotate(ground.turns(row), TO_CAMERA)
 
 
 def camera_target(centre_of_mass: Array, stature: float) -> Array:

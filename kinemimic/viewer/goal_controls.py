@@ -7,7 +7,7 @@ import viser
 
 from env import rotation
 from env.spec import Array
-from env.tasks.steering import Heading, Steering, Target
+from env.tasks.steering import Heading, Steering
 from kinemimic.viewer.live_slider import LiveSlider
 from kinemimic.viewer.viewport import Viewport
 
@@ -39,7 +39,8 @@ class GoalControls:
                     lambda speed: later(lambda: self._set(task.speeds, speed)),
                 )
                 self._pace.slider.visible = slowest < fastest
-            gui.add_markdown("Click the floor to send the character there.")
+            what = "send the character" if isinstance(task, Heading) else "put the target"
+            gui.add_markdown(f"Click the floor to {what} there.")
         viewport.on_floor_click(lambda point: later(lambda: self._send_to(point)))
 
     def update(self) -> None:
@@ -53,11 +54,7 @@ class GoalControls:
         self._take_over()
 
     def _send_to(self, point: Array) -> None:
-        task = self._task
-        if isinstance(task, Target):
-            task.points[:] = point
-        elif isinstance(task, Heading):
-            task.headings[:] = rotation.bearing(point - task.roots)
+        self._task.send_to(point)
         self._take_over()
 
     def _take_over(self) -> None:

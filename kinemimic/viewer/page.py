@@ -37,7 +37,7 @@ class Page(ABC):
         panel.clear(server)
         self._gui = gui = server.gui
         self._playback = playback
-        self._viewport = Viewport(server, playback.character, playback.figure)
+        self._viewport = Viewport(server, playback)
         self._requests: deque[Callable[[], None]] = deque()
         self._since_panel = math.inf
 
@@ -165,10 +165,14 @@ class PolicyPage(Page):
             def aim() -> tuple[int, float]:
                 return names.index(body.value), _BEARINGS[side.value]
 
-            self._add_buttons({
+            buttons = {
                 "Push": lambda: simulation.push(*aim(), force.value),
                 "Throw box": lambda: simulation.throw_box(*aim(), max(speed.value, speed.min)),
-            })  # fmt: skip
+            }
+            if simulation.env.task.prop:  # an engine holds one loose body
+                del buttons["Throw box"]
+                speed.visible = False
+            self._add_buttons(buttons)
         save = gui.add_button("Save animation", icon=viser.Icon.DOWNLOAD)
         save.on_click(lambda event: self._requests.append(lambda: self._save(event.client)))
         self._plots = Plots(gui)

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from env.character import Character
+from env.character import Body, Character
+from env.engines.base import THROWN_BOX
 from env.motion import Clip, Motions
 from env.spec import Array
 
@@ -20,9 +21,9 @@ class Frame:
     time: float  # seconds into the episode or clip
     pose: Array  # (pose,)
     reference_pose: Array | None = None
-    box_pose: Array | None = None  # (7,) position and rotation
+    prop_pose: Array | None = None  # (7,) position and rotation
     readings: dict[str, float] = field(default_factory=dict)  # `reward`, its terms, and `value`
-    marker: Array | None = None  # (3,) on the ground: the target, or a point along the heading
+    marker: Array | None = None  # (3,) the target, or a point along the heading
     push: tuple[int, Array] | None = None  # a body, and the (3,) force on it
     cuts: int = 0  # how often the playback has jumped to another moment
 
@@ -33,6 +34,8 @@ class Playback(ABC):
     character: Character
     clips: Sequence[Clip]
     step_seconds: float
+    prop: Body = THROWN_BOX  # what a frame's `prop_pose` is of
+    ground: Array | None = None  # an uneven one, as a row of `env.ground`
     figure: "Figure | None" = None  # drawn in place of the character
 
     @abstractmethod

@@ -56,7 +56,8 @@ class Recording:
 def _pictures(recording: Recording, playback: Playback) -> Iterator[Array]:
     renderer = Renderer(playback.character, *recording.size, playback.figure)
     for frame in playback.frames(recording.frames, recording.rate):
-        yield renderer.render(frame.pose, frame.reference_pose, frame.marker)
+        prop = None if frame.prop_pose is None else (playback.prop, frame.prop_pose)
+        yield renderer.render(frame.pose, frame.reference_pose, frame.marker, prop, playback.ground)
 
 
 def _gif(recording: Recording, playback: Playback) -> bytes:
@@ -106,7 +107,7 @@ def _page(recording: Recording, playback: Playback) -> bytes:
     from kinemimic.viewer.viewport import Viewport
 
     with serving("127.0.0.1", 0) as server:  # viser records only what passes through a server
-        viewport = Viewport(server, playback.character, playback.figure)
+        viewport = Viewport(server, playback)
         serializer = server.get_scene_serializer()
         for frame in playback.frames(recording.frames, recording.rate):
             viewport.show(frame)

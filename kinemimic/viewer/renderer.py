@@ -9,8 +9,10 @@ from PIL import Image
 
 from env import kinematics
 from env import vectors as v
-from env.character import BOX, CYLINDER, SPHERE, Character
+from env.character import BOX, CYLINDER, SPHERE, Body, Character
 from env.compiling import CAN_CACHE, stage
+from env.ground import SLOPE, STEP, tile_height
+from env.retarget.geometry import unit
 from env.spec import Array
 from kinemimic.viewer import appearance
 from kinemimic.viewer.painter import RobotMeshes, paint
@@ -22,6 +24,7 @@ _OVERSAMPLING = 2  # rays per pixel, each way
 _DISTANCE = 3.0  # of the camera, in statures
 _VIEW_HEIGHT = 1.45  # in statures, across the picture's shorter side
 _TILE = 0.5  # m
+_SIDE_LIGHTS = 0.7, 0.8  # of the steps that face X and Z
 _SHADOW_DARKNESS, _SHADOW_BLUR = 0.3, 0.05  # the blur is metres per metre from the floor
 
 _SOLID = np.dtype(
@@ -60,17 +63,22 @@ class Renderer:
         solids["reach"] = np.where(has_corners, np.linalg.norm(half, axis=1), half.max(axis=1))
         solids["color"][0], solids["color"][1] = appearance.body_colors(character), appearance.GHOST
         solids["is_ghost"][1] = True
-        right = np.cross((0.0, 1.0, 0.0), appearance.TO_CAMERA)
-        right /= np.linalg.norm(right)
-        self._axes = np.array([right, np.cross(right, appearance.TO_CAMERA), -appearance.TO_CAMERA])
         self._focal = _OVERSAMPLING * min(width, height) * _DISTANCE / _VIEW_HEIGHT  # in rays
 
     def render(
-        self, pose: Array, reference_pose: Array | None = None, marker: Array | None = None
+        self,
+        pose: Array,
+        reference_pose: Array | None = None,
+        marker: Array | None = None,
+        prop: tuple[Body, Array] | None = None,
+        ground: Array | None = None,
     ) -> Array:
-        """(height, width, 3) uint8 of one (pose,), the reference's ghost and a (3,) goal's ball."""
+        """(height, width, 3) uint8 of one (pose,), the reference's ghost, a (3,) goal's ball, a
+        box or a ball with its (7,) pose, and an uneven ground."""
         poses = np.array([pose] if reference_pose is None else [pose, reference_pose], float)
         poses[1:, :3] += appearance.ghost_shift(self._stature)
+        if reference_pose is not None:
+            poses[1, 1] += appearance.rise(ground, reference_pose[:3], poses[1, :3])
         state = kinematics.forward(self.character, poses)
         solids = self._solids[: len(poses)]
         solids["position"], solids["rotation"] = state.body_positions, state.body_rotations
@@ -79,20 +87,35 @@ class Renderer:
             radius = appearance.MARKER_RADIUS
             ball = SPHERE, False, radius, (radius,) * 3, marker, appearance.MARKER, (1, 0, 0, 0)
             solids = np.append(solids, np.array(ball, _SOLID))
-        target = appearance.camera_target(state.com[0, :3], self._stature)
+        if prop:
+            half, kind = prop[0].half_size, SPHERE if prop[0].shape == "sphere" else BOX
+            loose = kind, False, math.hypot(*half), half, prop[1][:3], appearance.PROP, prop[1][3:]
+            solids = np.append(np.array(loose, _SOLID), solids)
+        lift = 0.0, appearance.level(ground, state.com[0, :3]), 0.0
+        target = appearance.camera_target(state.com[0, :3] - lift, self._stature) + lift
         if reference_pose is not None:
             target += 0.3 * appearance.ghost_shift(self._stature)
-        eye = target + _DISTANCE * self._stature * appearance.TO_CAMERA
+        back, away = appearance.to_camera(ground), _DISTANCE * self._stature
+        right = unit(np.cross((0.0, 1.0, 0.0), back))
+        eye, axes = target + away * back, np.array([right, np.cross(right, back), -back])
 
         rays = np.empty((self.height * _OVERSAMPLING, self.width * _OVERSAMPLING, 3), np.uint8)
-        _draw(solids.ravel(), eye, self._axes, self._focal, _DISTANCE * self._stature, rays)
+        _draw(
+            solids.ravel(),
+            np.zeros(4) if ground is None else ground,
+            eye,
+            axes,
+            self._focal,
+            away,
+            rays,
+        )
         picture = Image.fromarray(rays)
         if self._robot and reference_pose is not None:
             ghost, bare = self._robot.surface(poses[1], appearance.GHOST), picture.copy()
-            paint(picture, ghost, eye, self._axes, self._focal)
+            paint(picture, ghost, eye, axes, self._focal)
             picture = Image.blend(bare, picture, _GHOST_OPACITY)
         if meshes := self._figure or self._robot:
-            paint(picture, meshes.surface(poses[0]), eye, self._axes, self._focal)
+            paint(picture, meshes.surface(poses[0]), eye, axes, self._focal)
         return np.array(picture.reduce(_OVERSAMPLING))
 
     def close(self) -> None:
@@ -171,20 +194,47 @@ def _ray(axes: Array, focal: float, across: float, down: float) -> v.Vector:
     return _along(ray, v.vector_at(axes[2], 0), focal * scale)
 
 
+@stage
+def _floor(ground: Array, eye: v.Vector, ray: v.Vector, far: float) -> tuple[float, float, float]:
+    """How far a ray goes to the ground, how light that is, and where it is along the slope."""
+    cosine, sine = math.cos(ground[SLOPE]), math.sin(ground[SLOPE])
+    x, y, z = eye[0] * cosine + eye[1] * sine, eye[1] * cosine - eye[0] * sine, eye[2]
+    dx, dy, dz = ray[0] * cosine + ray[1] * sine, ray[1] * cosine - ray[0] * sine, ray[2]
+    if dy >= 0:
+        return math.inf, 1.0, 0.0
+    depth, light = max((ground[STEP] - y) / dy, 0.0), 1.0
+    while ground[STEP] and depth < far:  # from tile to tile, from the height of the highest
+        row, column = np.rint(x + (depth + 1e-6) * dx), np.rint(z + (depth + 1e-6) * dz)
+        top = (tile_height(ground, row, column) - y) / dy
+        if top < depth:  # it has met this tile's side
+            break
+        to_row = (row + math.copysign(0.5, dx) - x) / dx
+        to_column = (column + math.copysign(0.5, dz) - z) / dz
+        depth = max(min(top, to_row, to_column), depth + 1e-6)
+        if depth >= top:
+            light = 1.0
+            break
+        light = _SIDE_LIGHTS[0] if to_row < to_column else _SIDE_LIGHTS[1]
+    return depth, light, x + depth * dx
+
+
 @numba.njit(cache=CAN_CACHE, error_model="numpy")  # unlike a kernel, it allocates
-def _draw(solids: Array, eye_at: Array, axes: Array, focal: float, away: float, out: Array) -> None:
+def _draw(
+    solids: Array, ground: Array, eye_at: Array, axes: Array, focal: float, away: float, out: Array
+) -> None:
     """`axes` holds the camera's right, down and forward; the character is `away` metres from it."""
     rows, columns, eye = out.shape[0], out.shape[1], v.vector_at(eye_at, 0)
     depths = np.empty((rows, columns), np.float32)
     for row in range(rows):
         for column in range(columns):
             ray = _ray(axes, focal, column - columns / 2, row - rows / 2)
-            depths[row, column] = depth = -eye[1] / ray[1] if ray[1] < 0 else math.inf
+            depth, light, along = _floor(ground, eye, ray, 2.5 * away)
+            depths[row, column] = depth
             clarity = min(max(2.0 - 0.8 * depth / away, 0.0), 1.0)  # fades into the sky
-            tile, light = 0, 1.0
+            tile = 0
             if clarity > 0:
                 point = _along(eye, ray, depth)
-                tile = (math.floor(point[0] / _TILE) + math.floor(point[2] / _TILE)) % 2
+                tile = (math.floor(along / _TILE) + math.floor(point[2] / _TILE)) % 2
                 light -= _SHADOW_DARKNESS * _shade(solids, point)
             for c in range(3):
                 out[row, column, c] = _SKY[c] + clarity * (light * _TILES[tile, c] - _SKY[c])

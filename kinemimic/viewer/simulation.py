@@ -15,8 +15,9 @@ from env.tasks.imitate import Imitate
 from env.tasks.steering import Steering
 from kinemimic.evaluation.direction import Direction, sequencer_of
 from kinemimic.evaluation.foresight import Foresight, training_rewards
-from kinemimic.evaluation.rollout import simulate, thrown_box
+from kinemimic.evaluation.rollout import moving_prop, simulate
 from kinemimic.policy.policy import Policy
+from kinemimic.viewer.appearance import level
 from kinemimic.viewer.playback import Frame, Playback
 from learning.agent import Agent
 
@@ -47,6 +48,7 @@ class Simulation(Playback):
         self.step_seconds = 1 / scene.physics.control_rate
         self.direction = direction or Direction()
         self.env = self.direction.open(scene, 1, seed)
+        self.prop, self.ground = self.env.task.prop or self.prop, self.env.uneven_ground
         self.sequencer = sequencer_of(self.env)
         self._frames: deque[Frame] = deque()
         self.steering = self.env.task if isinstance(self.env.task, Steering) else None
@@ -122,8 +124,8 @@ class Simulation(Playback):
 
     def throw_box(self, body: int, bearing: float, speed: float) -> None:
         self._disturbances.throw_box(body, bearing, speed)
-        self._latest = replace(self._latest, box_pose=self.env.engine.box_pose())
-        self._earlier = replace(self._earlier, box_pose=None)
+        self._latest = replace(self._latest, prop_pose=self.env.engine.prop_pose())
+        self._earlier = replace(self._earlier, prop_pose=None)
 
     def perform(self, clip: int) -> None:
         """Go over to one of the dataset's skills, and leave any sequence."""
@@ -136,7 +138,7 @@ class Simulation(Playback):
             return None
         return simulate(self.policy, None, self._seed, self.direction).clip.seconds
 
-    def motion(self) -> tuple[Clip, Prop | None] | None:
+    def motion(self) -> tuple[Clip, Prop | None, Array | None] | None:
         """What just happened: this episode, or the last if this one has hardly begun."""
         is_new = len(self._frames) * self.step_seconds < _REACTION_SECONDS
         frames = self._frames_before if is_new and self._frames_before else self._frames
@@ -144,22 +146,28 @@ class Simulation(Playback):
             return None
         durations, poses = np.full(len(frames), self.step_seconds), [each.pose for each in frames]
         clip = Clip(self.clips[0].name, durations, np.array(poses), loops=False)
-        boxes = [np.full(7, np.nan) if f.box_pose is None else f.box_pose for f in frames]
-        return clip, thrown_box(clip, boxes)
+        boxes = [np.full(7, np.nan) if f.prop_pose is None else f.prop_pose for f in frames]
+        return clip, moving_prop(self.env, clip, boxes), self.ground
 
     def close(self) -> None:
         self.env.close()
 
     def _snapshot(self, readings: dict[str, float]) -> Frame:
         env = self.env
-        reference = env.task.reference.state.pose[0] if isinstance(env.task, Imitate) else None
+        reference = marker = None
+        if isinstance(env.task, Imitate):
+            reference = env.task.reference.state.pose[0].copy()
+            reference[1] += level(self.ground, reference[:3])
+        if self.steering:
+            marker = self.steering.markers(env.levelled)[0]
+            marker[1] += level(self.ground, marker)
         return Frame(
             self._steps * self.step_seconds,
             env.state.pose[0].copy(),
-            None if reference is None else reference.copy(),
-            env.engine.box_pose(),
+            reference,
+            env.engine.prop_pose(),
             readings,
-            self.steering.markers(env.state)[0] if self.steering else None,
+            marker,
         )
 
     def _blend(self, share: float) -> Frame:
@@ -170,12 +178,12 @@ class Simulation(Playback):
             change = kinematics.difference(self.character, start[None], end[None])
             return kinematics.displace(self.character, start[None], share * change)[0]
 
-        reference, box = b.reference_pose, b.box_pose
+        reference, box = b.reference_pose, b.prop_pose
         if reference is not None and a.reference_pose is not None:
             reference = between(a.reference_pose, reference)
-        if box is not None and a.box_pose is not None:
-            same_side = np.copysign(1.0, box[3:] @ a.box_pose[3:])  # q and -q are one rotation
-            box = (1 - share) * a.box_pose + share * np.append(box[:3], same_side * box[3:])
+        if box is not None and a.prop_pose is not None:
+            same_side = np.copysign(1.0, box[3:] @ a.prop_pose[3:])  # q and -q are one rotation
+            box = (1 - share) * a.prop_pose + share * np.append(box[:3], same_side * box[3:])
             box[3:] /= np.linalg.norm(box[3:])
         time = a.time + share * (b.time - a.time)
         marker = b.marker

@@ -3,25 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 import viser
 
-from env import kinematics
-from env.character import Character
-from env.engines.base import THROWN_BOX
-from env.shapes import body_mesh
+from env import ground, kinematics
+from env.shapes import body_mesh, ground_mesh
 from env.spec import Array
 from kinemimic.viewer import appearance
-from kinemimic.viewer.playback import Frame
+from kinemimic.viewer.playback import Frame, Playback
 
-if TYPE_CHECKING:
-    from kinemimic.viewer.figure import Figure
-
-_BOX_COLOR = (214, 84, 72)
 _ARROW_METRES = 0.06  # of length, for each root of a newton: 60 N and 1,500 N both fit the view
 _GRID_SECTION = 1.0  # m after which the grid repeats
+_GROUND_REACH, _GROUND_SLACK = 9, 3.0  # tiles drawn each way; m that the view may move on them
 
 
 class Viewport:
@@ -31,10 +25,10 @@ class Viewport:
     index, so users' names stay out.
     """
 
-    def __init__(
-        self, server: viser.ViserServer, character: Character, figure: Figure | None = None
-    ) -> None:
-        self._server, self._character = server, character
+    def __init__(self, server: viser.ViserServer, playback: Playback) -> None:
+        character, figure = playback.character, playback.figure
+        self._server, self._character, self._ground = server, character, playback.ground
+        self._drawn_around = np.full(3, np.inf)  # the middle of an uneven ground's mesh
         self._stature = stature = figure.height if figure else appearance.stature(character)
         self._origin = np.zeros(3)  # the point on the floor that is drawn at the centre
         self._cuts = 0
@@ -57,10 +51,12 @@ class Viewport:
             section_size=_GRID_SECTION,
             fade_distance=14 * stature,
             shadow_opacity=0.25,
+            visible=self._ground is None,
         )
+        self._tiles = scene.add_frame("/ground", show_axes=False)
         camera, target = server.initial_camera, appearance.camera_target(np.zeros(3), stature)
         camera.look_at, camera.fov = target, 0.55
-        camera.position = target + 3.2 * stature * appearance.TO_CAMERA
+        camera.position = target + 3.2 * stature * appearance.to_camera(self._ground)
 
         meshes = [body_mesh(joint.body)[:2] for joint in character.joints]
         self._bodies = [
@@ -83,7 +79,9 @@ class Viewport:
             )
             for j, mesh in enumerate(meshes)
         ]
-        self._box = scene.add_box("/box", _BOX_COLOR, THROWN_BOX.size, visible=False)
+        self._box = scene.add_mesh_simple(
+            "/box", *body_mesh(playback.prop)[:2], color=appearance.PROP, visible=False
+        )
         self._marker = scene.add_icosphere(
             "/goal", appearance.MARKER_RADIUS, appearance.MARKER, visible=False
         )
@@ -106,8 +104,10 @@ class Viewport:
         @self._server.scene.on_click()
         def _(event: viser.SceneClickEvent) -> None:
             eye, ray = np.array(event.ray_origin), np.array(event.ray_direction)
-            if eye[1] > 0 > ray[1]:
-                take(self._origin + eye - ray * eye[1] / ray[1])
+            rise = 0.0 if self._ground is None else np.tan(self._ground[ground.SLOPE])
+            above, descent = eye[1] - rise * eye[0], rise * ray[0] - ray[1]
+            if above > 0 and descent > 0:
+                take(self._origin + eye + ray * above / descent)
 
     def show(self, frame: Frame, follow: bool = True, ghost: str = "beside") -> None:
         """`ghost` is where the reference is drawn: beside, on top or hidden."""
@@ -115,9 +115,11 @@ class Viewport:
         if frame.reference_pose is not None and ghost != "hidden":
             poses.append(frame.reference_pose.copy())
             poses[1][:3] += appearance.ghost_shift(self._stature) * (ghost == "beside")
+            poses[1][1] += appearance.rise(self._ground, frame.reference_pose[:3], poses[1][:3])
             shapes.append(self._ghost_bodies)
         state = kinematics.forward(self._character, np.array(poses))
         centre = state.com[0, :3] * (1.0, 0.0, 1.0)
+        centre[1] = appearance.level(self._ground, centre)
         is_lost = (
             frame.cuts != self._cuts and np.linalg.norm(centre - self._origin) > self._stature / 2
         )
@@ -125,6 +127,8 @@ class Viewport:
         with self._server.atomic():
             self._show_push(frame, state.body_positions[0] - self._origin)
             self._grid.position = -self._origin % _GRID_SECTION
+            if self._ground is not None:
+                self._show_ground(self._ground, centre)
             for n, bodies in enumerate(shapes):
                 for j, body in enumerate(bodies):
                     body.position = state.body_positions[n, j] - self._origin
@@ -135,10 +139,24 @@ class Viewport:
             self._marker.visible = frame.marker is not None
             if frame.marker is not None:
                 self._marker.position = frame.marker - self._origin
-            self._box.visible = frame.box_pose is not None
-            if frame.box_pose is not None:
-                self._box.position = frame.box_pose[:3] - self._origin
-                self._box.wxyz = frame.box_pose[3:]
+            self._box.visible = frame.prop_pose is not None
+            if frame.prop_pose is not None:
+                self._box.position = frame.prop_pose[:3] - self._origin
+                self._box.wxyz = frame.prop_pose[3:]
+
+    def _show_ground(self, row: Array, centre: Array) -> None:
+        self._tiles.position = -self._origin
+        if np.linalg.norm(centre - self._drawn_around) > _GROUND_SLACK:
+            self._drawn_around = centre
+            vertices, triangles, _, is_dark = ground_mesh(row, centre[None], _GROUND_REACH)
+            for shade, color in enumerate(appearance.GROUND_TILES):
+                self._server.scene.add_mesh_simple(
+                    f"/ground/{shade}",
+                    vertices,
+                    triangles[is_dark == shade],
+                    color=color,
+                    flat_shading=True,
+                )
 
     def _show_push(self, frame: Frame, positions: Array) -> None:
         """An arrow whose tip touches the body. `positions` are (joints, 3), as drawn."""

@@ -52,7 +52,7 @@ class Amp(Ppo):
     @classmethod
     def check(cls, spec: EnvSpec, settings: AmpSettings) -> None:
         if not ("style" in spec.groups and spec.groups["style"].sample):
-            raise InputError("--algorithm amp needs --scene imitate_amp, heading_amp or target_amp")
+            raise InputError("--algorithm amp needs --scene imitate_amp, or another of AMP's")
         if not settings.discriminator_layers:
             raise InputError(
                 "--algorithm amp needs --discriminator_layers; data/agents/amp.yaml has them"

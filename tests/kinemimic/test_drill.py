@@ -42,6 +42,6 @@ def test_a_probe_counts_toward_the_saved_policy_only_against_another_probe(tmp_p
     with closing(RunFolder(own.run)) as folder, closing(folder.open(own, None)) as recorder:
         for number, (tested, probed) in enumerate(offers):
             score = Score(1, 1, 1, tested, tested)
-            recorder.offer_policy(own.model.state_dict(), score, number, 0.0, probed)
+            recorder.offer_policy(own.model.state_dict(), score, number, 0.0, probed, False)
             saved.append(read_policy(recorder.policy_path).training["samples"])
     assert saved == [0, 1, 1, 1, 4]

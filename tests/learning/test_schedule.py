@@ -16,10 +16,12 @@ def score(value, survival, episodes, steps):
     return Score(episodes, round(survival * episodes), played, value * played, value * episodes)
 
 
-def play(probed, judged=None, **run):
+def play(probed, judged=None, hardening=0, **run):
     """Drive a schedule as the trainer does. Each curve gives (return, survival) for the millions
     of samples in all, and on the judge. Returns the ending, those two counts, and the tests."""
-    schedule = Schedule(AgentSettings(), RunSettings(**run), Engines(True, True, 40.0))
+    schedule = Schedule(
+        AgentSettings(), RunSettings(**run), Engines(True, True, 40.0, False, hardening)
+    )
     samples = on_judge = tests = 0
     while samples < 10**8:
         progress, where = schedule.progress(samples, 0, 0), (samples / 1e6, on_judge / 1e6)
@@ -115,3 +117,23 @@ def test_the_trainer_saves_what_was_tested_and_logs_what_was_probed():
     assert notebook.rows[-1]["Probe_Return"] > 0.9
     assert notebook.rows[-1]["Normalized_Return"] == notebook.scores[-1]
     assert max(notebook.scores) < 0.7  # on the judge, the point is wanted elsewhere
+
+
+def test_hardening_follows_a_skill_that_holds_for_just_its_span_and_no_other():
+    plain = play(comes_at(0.3))[1]
+    ending, millions, *_ = play(comes_at(0.3), hardening=4_000_000)
+    assert ending == "converged" and 4 <= millions - plain <= 4.3
+    shaky = lambda *_: (0.8, 0.85)  # noqa: E731
+    assert play(shaky, hardening=4_000_000) == play(shaky)
+
+
+def test_under_a_budget_hardening_starts_with_the_second_probe_that_holds():
+    schedule = Schedule(
+        AgentSettings(), RunSettings(max_samples=10**7), Engines(True, True, 40.0, False, 1)
+    )
+    states = []
+    for samples, survival in enumerate((0.2, 1.0, 1.0, 0.5), start=1):
+        schedule.record_probe(score(0.9 * survival, survival, 128, 150), samples * 10**5)
+        states.append(schedule.state.is_hardening)
+    assert states == [False, False, True, True]
+    assert schedule.is_hardened(0.95) and not schedule.is_hardened(0.5)

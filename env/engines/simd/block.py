@@ -19,6 +19,9 @@ AXIS, PROJECTED, INVERSE_ROOT, DOF_ROWS = 0, 6, 12, 13
 IMPULSE, SPEED, NORMAL_MASS, TANGENT_MASS, COUPLING, CONTACT_ROWS = 0, 3, 6, 7, 8, 10
 # Factors on a link's figures.
 MASS_FACTOR, KP_FACTOR, KD_FACTOR, FACTORS = 0, 1, 2, 3
+# Rows of the tiles: the heights of the 3 by 3 around the first root, Z's index changing first; then
+# where the block's origin is from the centre of those, along the slope and Z.
+ORIGIN, TILE_ROWS = 9, 11
 
 
 class Block(NamedTuple):
@@ -30,6 +33,7 @@ class Block(NamedTuple):
     wrenches: Array  # (6 links,) force, then torque
     factors: Array  # (FACTORS links,)
     surface: Array  # (5,) the ground's normal, its height under x = z = 0, and friction
+    tiles: Array  # (TILE_ROWS,)
     torque: Array  # (dofs,)
     clearance: Array  # (links,) the least of this control step
     frames: Array  # (links, FRAME_ROWS)
@@ -64,6 +68,7 @@ def allocate(model: Model, pose_size: int) -> tuple[Block, Contacts]:
         wrenches=zeros(6 * links),
         factors=zeros(FACTORS * links),
         surface=zeros(5),
+        tiles=zeros(TILE_ROWS),
         torque=zeros(dofs),
         clearance=zeros(links),
         frames=zeros(links, FRAME_ROWS),

@@ -7,7 +7,16 @@ from env.engines.simd import algebra as a
 from env.engines.simd import block as b
 from env.engines.simd import solver
 from env.engines.simd.block import Block, Contacts
-from env.engines.simd.lanes import Lanes, any_less, broadcast, load, sqrt, store, where_less
+from env.engines.simd.lanes import (
+    Lanes,
+    any_less,
+    broadcast,
+    load,
+    rounded,
+    sqrt,
+    store,
+    where_less,
+)
 from env.engines.simd.model import Model, Record
 from env.spec import Array
 
@@ -35,6 +44,55 @@ def _ground(block: Block, point: a.Vector) -> tuple[Lanes, a.Vector]:
 
 
 @inline
+def _pick(side: Lanes, before: Lanes, middle: Lanes, after: Lanes) -> Lanes:
+    return where_less(side, -0.5, before, where_less(side, 0.5, middle, after))
+
+
+@inline
+def _tile(block: Block, row: Lanes, column: Lanes) -> Lanes:
+    """Its height. Past the 3 by 3, the outer ones go on."""
+    tiles = block.tiles
+    before, middle, after = a.load3(tiles, 0), a.load3(tiles, 3), a.load3(tiles, 6)
+    return _pick(
+        column,
+        _pick(row, before[0], middle[0], after[0]),
+        _pick(row, before[1], middle[1], after[1]),
+        _pick(row, before[2], middle[2], after[2]),
+    )
+
+
+@stage
+def _on_tiles(block: Block, point: a.Vector, above: Lanes) -> tuple[Lanes, a.Vector]:
+    """The gap and the normal, for a point so far `above` the plane.
+
+    One that is inside a tile leaves by the top or, if that way out is shorter, by a side.
+    """
+    x, y, z = a.load3(block.surface, 0)
+    along = load(block.tiles, b.ORIGIN) + y * point[0] - x * point[1]
+    across = load(block.tiles, b.ORIGIN + 1) + point[2]
+    row, column = rounded(along), rounded(across)
+    gap, zero = above - _tile(block, row, column), broadcast(0.0)
+
+    way = where_less(along, row, -1.0, broadcast(1.0))
+    side = way * (along - row) - 0.5 - a.at_least(_tile(block, row + way, column) - above, zero)
+    x, y = where_less(gap, side, way * y, x), where_less(gap, side, -way * x, y)
+    gap = a.at_least(gap, side)
+
+    way = where_less(across, column, -1.0, broadcast(1.0))
+    side = way * (across - column) - 0.5 - a.at_least(_tile(block, row, column + way) - above, zero)
+    x, y = where_less(gap, side, 0.0, x), where_less(gap, side, 0.0, y)
+    return a.at_least(gap, side), (x, y, where_less(gap, side, way, z))
+
+
+@inline
+def _highest_tile(block: Block) -> Lanes:
+    highest = load(block.tiles, 0)
+    for row in range(1, b.ORIGIN):
+        highest = a.at_least(highest, load(block.tiles, row))
+    return highest
+
+
+@inline
 def _on_rim(point: Record, matrix: a.Matrix, normal: a.Vector) -> a.Vector:
     """From a cap's centre to one of its points. Where the cap is level, any way is down."""
     axis = a.transform(matrix, v.vector_at(point["normal"], 0))
@@ -54,15 +112,17 @@ def touch_ground(
     fall: v.Vector,
     kept: Array,  # the last step's impulses
     is_late: bool,  # a box's corner is held back early only while it bears load and does not slide
+    has_tiles: bool,
 ) -> int:
     """Add to the first `count` contacts, and return their new number. So do the other two."""
+    highest = _highest_tile(block)
     for shape in model.shapes:
         if shape.first_point == shape.end_point:
             continue
         link, frame = model.links[shape.link], block.frames[shape.link]
         centre = _position(link, block, frame, v.vector_at(shape.centre, 0))
         height, normal = _ground(block, centre)
-        if not any_less((centre[1] - height) * normal[1], shape.reach + _GROUND_MARGIN):
+        if not any_less((centre[1] - height) * normal[1] - highest, shape.reach + _GROUND_MARGIN):
             continue
         for index in range(shape.first_point, shape.end_point):
             point = model.points[index]
@@ -70,7 +130,10 @@ def touch_ground(
             if point.rim[0]:
                 place = v.add(place, _on_rim(point, a.load9(frame, b.MATRIX), normal))
             height, normal = _ground(block, place)
-            gap = (place[1] - height) * normal[1] - point.radius
+            gap = (place[1] - height) * normal[1]
+            if has_tiles:
+                gap, normal = _on_tiles(block, place, gap)
+            gap = gap - point.radius
             least = load(block.clearance, shape.link)
             store(block.clearance, shape.link, where_less(gap, least, gap, least))
             margin = broadcast(_GROUND_MARGIN)

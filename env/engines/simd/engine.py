@@ -2,13 +2,15 @@
 
 import numpy as np
 
+from env import ground
 from env.character import Character, Joint
-from env.engines.base import THROWN_BOX, Simulator, Variation, colliding_pairs
+from env.engines.base import Simulator, Variation, colliding_pairs
 from env.engines.simd import block, lanes, model, step
 from env.settings import PhysicsSettings
 from env.spec import Array
 
 _FLAT_FLOOR = (0.0, 1.0, 0.0, 0.0)
+_AROUND = np.indices((3, 3)).reshape(2, -1).T - 1
 
 
 class SimdEngine(Simulator):
@@ -21,35 +23,23 @@ class SimdEngine(Simulator):
         # These may differ between characters, and change between steps.
         self.factors = np.ones((num_envs, len(character.joints), block.FACTORS))  # mass, Kp, Kd
         self.surfaces = np.tile([*_FLAT_FLOOR, physics.friction], (num_envs, 1))  # as `Block`'s
-        self._box: tuple[Array, Array] | None = None  # its (1, 7) pose and (1, 6) velocity
-        self._build()
+        self._tiles = np.zeros((num_envs, block.TILE_ROWS))
+        self._build_props()
 
     def vary(self, ids: Array, variation: Variation) -> None:
         self.factors[ids] = np.stack([variation.mass, variation.kp, variation.kd], axis=2)
         self.surfaces[ids, 4] = variation.friction
 
-    def remove_box(self) -> None:
-        if self._box:
-            self._box = None
-            self._build()
-
-    def box_pose(self) -> Array | None:
-        return self._box[0][0].copy() if self._box else None
-
-    def _add_box(self, position: Array, velocity: Array) -> None:
-        self._box = np.array([[*position, 1.0, 0, 0, 0]]), np.array([[*velocity, 0.0, 0, 0]])
-        self._build()
-
-    def _build(self) -> None:
-        """The box is one more tree, of one link, after the character's."""
+    def _build_props(self) -> None:
+        """A prop is one more tree, of one link, after the character's."""
         world, pairs = self.character, colliding_pairs(self.character, self.physics)
-        if self._box:
+        if self.prop:
             joints = world.joints
             pairs += [
                 (j, len(joints)) for j, each in enumerate(joints) if each.body.collision_group
             ]
-            box = Joint(name="box", kind="root", parent=-1, body=THROWN_BOX)
-            world = Character(joints=(*joints, box))
+            prop = Joint(name="prop", kind="root", parent=-1, body=self.prop)
+            world = Character(joints=(*joints, prop))
         self.model = model.build(world, pairs)
         self._scratch = block.allocate(self.model, world.pose_size)
         blocks = -(-self.num_envs // lanes.WIDTH)
@@ -61,22 +51,34 @@ class SimdEngine(Simulator):
     def _simulate(self, targets: Array) -> None:
         count = self.num_envs
         inputs = targets, self._wrenches.reshape(count, -1), self.factors.reshape(count, -1)
+        if self.physics.is_uneven:
+            self._lay_ground()
         outputs = self.torques, self.touched, self.blown
-        batch = step.Batch(self._pose, self._velocity, *inputs, self.surfaces, *outputs)
-        if self._box is None:
+        batch = step.Batch(
+            self._pose, self._velocity, *inputs, self.surfaces, self._tiles, *outputs
+        )
+        if self.prop is None:
             self._run(batch)
             return
-        pose, velocity = self._box
-        at_rest, no_columns = np.zeros_like(velocity), np.zeros((1, 0))
-        extras = pose, velocity, pose, at_rest, np.ones((1, block.FACTORS)), no_columns, at_rest
-        untouched = np.zeros((1, 1), bool)
-        joined = [np.hstack(both) for both in zip(batch, (*extras, untouched), strict=False)]
+        pose, velocity = self._props[:, :7], self._props[:, 7:]
+        at_rest, no_columns = np.zeros_like(velocity), np.zeros((count, 0))
+        factors, untouched = np.ones((count, block.FACTORS)), np.zeros((count, 1), bool)
+        extras = pose, velocity, pose, at_rest, factors, no_columns, no_columns, at_rest, untouched
+        joined = [np.hstack(both) for both in zip(batch, extras, strict=False)]
         whole = step.Batch._make([*joined, self.blown])
         self._run(whole)
         for own, both in zip(batch, joined, strict=False):
             if own is not targets:
                 own[:] = both[:, : own.shape[1]]
-        self._box = whole.pose[:, -7:], whole.velocity[:, -6:]
+        pose[:], velocity[:] = whole.pose[:, -7:], whole.velocity[:, -6:]
+
+    def _lay_ground(self) -> None:
+        grounds, roots = self.grounds, self._pose[:, :3]
+        cosines, sines = np.cos(grounds[:, ground.SLOPE]), np.sin(grounds[:, ground.SLOPE])
+        self.surfaces[:, 0], self.surfaces[:, 1] = -sines, cosines
+        middles = np.rint(ground.places(grounds, roots))
+        self._tiles[:, : block.ORIGIN] = ground.tile_heights(grounds, middles[:, None] + _AROUND)
+        self._tiles[:, block.ORIGIN :] = ground.places(grounds, roots * (1, 0, 1)) - middles
 
     def _run(self, batch: step.Batch) -> None:
         physics, is_robot = self.physics, self.character.robot is not None
@@ -89,5 +91,6 @@ class SimdEngine(Simulator):
             physics.gravity,
             physics.late_contacts,
             is_robot,
+            physics.ground_steps > 0,
         )
         step.step(self.model, options, batch, self.impulses, *self._scratch)

@@ -23,6 +23,7 @@ class Options(NamedTuple):
     gravity: v.Vector
     late_contacts: bool
     has_servos: bool  # in place of stable PD: their damping is implicit, as in MuJoCo
+    has_tiles: bool
 
 
 class Batch(NamedTuple):
@@ -34,6 +35,7 @@ class Batch(NamedTuple):
     wrenches: Array
     factors: Array
     surfaces: Array
+    tiles: Array
     torques: Array
     touched: Array
     blown: Array
@@ -65,8 +67,9 @@ def step(
             dynamics.factor(links, block, seconds * options.has_servos, True)
             count = collision.touch_limits(model, block, contacts, 0, seconds)
             count = collision.touch_bodies(model, block, contacts, count, seconds, near_count)
+            kinds = options.late_contacts, options.has_tiles
             count = collision.touch_ground(
-                model, block, contacts, count, seconds, fall, impulses, options.late_contacts
+                model, block, contacts, count, seconds, fall, impulses, kinds[0], kinds[1]
             )
             solver.solve(block, contacts, count, impulses, seconds)
             dynamics.back_substitute(links, block)
@@ -109,6 +112,7 @@ def _load(links: Array, batch: Batch, first: int, block: Block) -> None:
         _spread(batch.wrenches[env], block.wrenches, lane)
         _spread(batch.factors[env], block.factors, lane)
         _spread(surface, block.surface, lane)
+        _spread(batch.tiles[env], block.tiles, lane)
         batch.blown[env] = _is_too_fast(batch.velocity[env])
         # Float32 sees only the way from here, so it is as exact far from the origin as near it.
         rise = -(surface[0] * pose[0] + surface[2] * pose[2]) / surface[1]

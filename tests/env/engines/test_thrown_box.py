@@ -27,17 +27,17 @@ def standing(character, height, **physics):
 def test_a_box_flies_a_parabola_and_comes_to_rest_on_the_floor(humanoid, name):
     closer, pose = standing(humanoid, 0.9, engine=name)
     with closer as engine:
-        assert engine.box_pose() is None
+        assert engine.prop_pose() is None
         engine.throw_box(np.array([4.0, 1.0, 0.0]), np.array([1.0, 2.0, 0.0]))
         for _ in range(12):
             engine.step(pose)
         wanted = (4.4, 1 + 2 * 0.4 - 4.9 * 0.4**2, 0, 1, 0, 0, 0)
-        assert engine.box_pose() == pytest.approx(wanted, abs=0.02)
+        assert engine.prop_pose() == pytest.approx(wanted, abs=0.02)
         for _ in range(48):
             engine.step(pose)
-        assert engine.box_pose()[1] == pytest.approx(0.11, abs=0.005)
+        assert engine.prop_pose()[1] == pytest.approx(0.11, abs=0.005)
         engine.remove_box()
-        assert engine.box_pose() is None
+        assert engine.prop_pose() is None
 
 
 def test_a_box_gives_the_character_the_momentum_that_it_loses(humanoid, name):
@@ -45,9 +45,9 @@ def test_a_box_gives_the_character_the_momentum_that_it_loses(humanoid, name):
     with closer as engine:
         engine.throw_box(np.array([-1.0, 3.1, 0.0]), np.array([6.0, 0.0, 0.0]))
         for _ in range(10):
-            before = engine.box_pose()[0]
+            before = engine.prop_pose()[0]
             engine.step(pose)
-        lost = THROWN_BOX.mass * (6.0 - 30 * (engine.box_pose()[0] - before))
+        lost = THROWN_BOX.mass * (6.0 - 30 * (engine.prop_pose()[0] - before))
         speed = kinematics.forward(humanoid, *engine.read()).com[0, 3]
         assert lost > 10
         assert speed * humanoid.links["mass"].sum() == pytest.approx(lost, rel=0.05)

@@ -175,7 +175,7 @@ def test_it_stands_on_its_feet_until_a_box_hits_it(biped, qpos, name):
     for _ in range(8):
         engine.step(pose)
     assert kinematics.forward(biped, *engine.read()).com[0, 3] < -0.5
-    assert engine.box_pose()[0] > -0.4  # it would have flown to -0.6
+    assert engine.prop_pose()[0] > -0.4  # it would have flown to -0.6
 
 
 def test_the_humanoid_as_mjcf_stands_with_z_up(humanoid):

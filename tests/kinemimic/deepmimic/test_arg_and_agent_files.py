@@ -82,7 +82,7 @@ def test_trains_with_no_command_and_says_what_is_idle(folder, capsys, unplotted)
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ("--scene strike_amp --unheard_of 1", "--scene strike_amp is not supported"),
+        ("--scene juggle_amp", "--scene juggle_amp is not supported"),
         ("--char_ctrls ct_vel", "--char_ctrls ct_vel is not supported"),
         ("--character_files worm.txt worm.txt", "several characters"),
         ("--terrain_file hills.txt", "hills.txt: terrain of Type var2d_hills is not supported"),
@@ -140,9 +140,7 @@ def test_every_shipped_arg_file_runs_or_lacks_a_file_or_feature(
     for path in paths:
         status, text = cli.main(["--arg_file", str(path), "--dry_run", "true"]), path.read_text()
         message = capsys.readouterr().err
-        if "dribble" in path.name or "heading_getup" in path.name:
-            assert status == 2 and f"{text.split()[1]} is not supported" in message
-        elif status:
+        if status:
             model = text.split("\n--model_files")[1].split()[0]
             assert status == 2 and f"{model}: no such file" in message
             assert not Path(f"{model}.index").exists()

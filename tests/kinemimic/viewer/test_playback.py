@@ -108,11 +108,11 @@ def test_a_thrown_box_reaches_the_body_and_goes_with_the_episode(humanoid, simul
     simulation.throw_box(1, -np.pi / 2, 12.0)
     frames = [simulation.advance(1 / 60) for _ in range(18)]
     chests = kinematics.forward(humanoid, np.array([f.pose for f in frames])).body_positions[:, 1]
-    gaps = np.linalg.norm([f.box_pose[:3] for f in frames] - chests, axis=1)
+    gaps = np.linalg.norm([f.prop_pose[:3] for f in frames] - chests, axis=1)
     assert gaps[0] > 2
     assert gaps.min() < 0.5
     simulation.reset()
-    assert simulation.advance(0).box_pose is None
+    assert simulation.advance(0).prop_pose is None
 
 
 def test_a_fall_is_shown_for_a_second_and_then_the_episode_starts_again(simulation):

@@ -1,0 +1,26 @@
+"""Uneven ground as a few boxes that follow each character, for the libraries' engines."""
+
+import numpy as np
+
+from env import ground, rotation
+from env.spec import Array
+
+ACROSS = 4  # tiles, each way
+_SQUARE = np.indices((ACROSS, ACROSS)).reshape(2, -1).T
+COUNT = len(_SQUARE)
+HALF_SIZE = (0.5, 1.0, 0.5)
+
+
+def tile_centres(grounds: Array, roots: Array) -> Array:
+    """(n, COUNT, 3) around (n, 3) roots. A box keeps its tile until that is left behind."""
+    first = np.floor(ground.places(grounds, roots))[:, None] - (ACROSS // 2 - 1)
+    tiles = first + (_SQUARE - first) % ACROSS
+    ups = ground.tile_heights(grounds, tiles) - HALF_SIZE[1]
+    centres = np.stack([tiles[..., 0], ups, tiles[..., 1]], axis=2)
+    return rotation.rotate(ground.turns(grounds)[:, None], centres)
+
+
+def floor_centres(grounds: Array, places: Array, depth: float = 0.0) -> Array:
+    """(n, 3) at (n, 2) `ground.places`, and `depth` under the lowest that a tile can be."""
+    centres = np.column_stack([places[:, 0], -grounds[:, ground.STEP] - depth, places[:, 1]])
+    return rotation.rotate(ground.turns(grounds), centres)

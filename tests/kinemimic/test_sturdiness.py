@@ -1,0 +1,198 @@
+"""Hardening, the push curve, and uneven ground as a user meets them."""
+
+import json
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import kinemimic
+from env import ground
+from env.formats.gltf_file import GltfFile
+from env.tasks.reference import Reference
+from env.tasks.shoves import Shoves
+from kinemimic.cli import main
+from kinemimic.config.runs import make_setup
+from kinemimic.evaluation import push_curve
+from kinemimic.training.run_folder import RunFolder
+from kinemimic.viewer.renderer import Renderer
+from learning.models.policy_file import read_policy
+from learning.score import Score
+from tests.configs import from_keys
+from tests.processes import ROOT
+
+WALK, ROUGH = (f"data/policies/humanoid3d_{name}.pt" for name in ("walk", "walk_rough"))
+
+
+def plan(**keys):
+    return make_setup(from_keys({"motion_file": "data/motions/humanoid3d_walk.txt", **keys}))
+
+
+@pytest.mark.parametrize(
+    ("keys", "millions"),
+    [
+        ({}, 4),
+        ({"sturdiness": 0}, 0),
+        ({"sturdiness": 0.5}, 2),
+        ({"max_minutes": 1}, 0),
+        ({"target_return": 0.9}, 0),
+        ({"max_minutes": 1, "sturdiness": 1}, 4),
+    ],
+)
+def test_a_new_run_is_hardened_unless_it_is_in_a_hurry(keys, millions):
+    assert plan(**keys).engines.hardening_samples == millions * 10**6
+
+
+def test_only_hardening_pushes_and_varies_the_physics():
+    setup = plan()
+    for purpose, is_hard in ("pretrain", False), ("probe", False), ("harden", True):
+        env = setup.make_env(purpose, 64)
+        env.reset()
+        pushes = [env.task.root_wrenches(env.state) for _ in range(40)]
+        assert any(each is not None and each.any() for each in pushes) == is_hard
+        assert (np.ptp(env.engine.factors) > 0) == is_hard
+
+
+@pytest.mark.parametrize(("strength", "ahead"), [(1.0, 3.0), (0.2, 1.0)])
+def test_pushes_grow_in_each_direction_to_what_is_survived(strength, ahead):
+    """The character here falls under over 3 m/s along the clip, or 1 m/s in any other direction."""
+    scene, rng = plan().scene, np.random.default_rng(0)
+    reference = Reference(scene.motions, 512, 1 / 30)
+    reference.turn(np.full(512, np.pi / 2))  # the clip's +X is now -Z
+    shoves, given = Shoves(reference, strength), np.zeros((512, 3))
+    shoves.restart(reference.everyone, rng)
+    for _ in range(5000):
+        forces = shoves.wrenches(rng)[:, :3]
+        given = (given + forces / 30 / 45) * forces.any(axis=1, keepdims=True)
+        sizes = np.linalg.norm(given, axis=1)
+        failed = sizes > np.where(-given[:, 2] > 0.92 * sizes, 3.0, 1.0)
+        shoves.learn(failed)
+        shoves.restart(np.flatnonzero(failed), rng)
+        given[failed] = 0
+    assert ahead <= shoves.sizes[0] < 1.35 * ahead
+    assert shoves.sizes[1:] == pytest.approx(1.1, abs=0.2)
+
+
+def test_a_hardened_policy_is_saved_unless_it_has_lost_much(tmp_path):
+    setup, saved = plan(output_path=str(tmp_path)), []
+    offers = [(0.95, False), (0.94, False), (0.89, True), (0.93, True), (0.96, False), (0.94, True)]
+    with closing(RunFolder(setup.run)) as folder, closing(folder.open(setup, None)) as recorder:
+        for number, (value, is_hardened) in enumerate(offers):
+            score = Score(1, 1, 1, value, value)
+            recorder.offer_policy(setup.model.state_dict(), score, number, 0, value, is_hardened)
+            saved.append(read_policy(recorder.policy_path).training["samples"])
+    assert saved == [0, 0, 0, 3, 3, 5]
+
+
+def test_a_run_goes_through_hardening_and_saves_its_result(tmp_path, unplotted):
+    keys = {"noise_start": 0.03, "target_kl": 0.01, "actor_stepsize": 1e-5, "batch_size": 2048}
+    result = kinemimic.train(
+        model_files=WALK,
+        engine="simd",
+        search_samples=40_000,
+        sturdiness=1,
+        test_share=1,
+        output_path=tmp_path,
+        rand_seed=0,
+        **keys,
+    )
+    assert result.ending == "converged" and read_policy(result.model_file).training["is_hardened"]
+
+
+def test_the_curves_figure_is_where_survival_first_drops_under_90_percent(monkeypatch):
+    def survivors(_, force):
+        limits = np.linspace(205, 585, 20) if not force[2] else np.full(20, -1)
+        return (limits > force.sum()) | (force[0] == 400)  # chaos spares some at a larger force
+
+    monkeypatch.setattr(push_curve, "survivors", survivors)
+    forward, sideways = push_curve.curves(kinemimic.load_policy(WALK)).values()
+    assert (forward.survived_newtons, sideways.survived_newtons) == (240, 0)
+    assert dict(zip(forward.newtons, forward.survival, strict=True))[300] == 0.75
+
+
+def test_each_phase_gets_the_whole_impulse_once_at_its_own_time(monkeypatch):
+    policy, envs, given = kinemimic.load_policy(WALK), [], {}
+
+    class Spied(push_curve.CharacterEnv):
+        def reset(self, *arguments):
+            envs.append(self)
+            self.engine.apply_force = note
+            return super().reset(*arguments)
+
+    def note(env, body, force):
+        given.setdefault(env, []).append(
+            (envs[0].task.reference.phases([env])[0], body, force[2] / 30)
+        )
+
+    monkeypatch.setattr(push_curve, "CharacterEnv", Spied)
+    policy = replace(policy, scene=policy.scene.on_engine("simd"))
+    assert push_curve.survivors(policy, np.array([0, 0, 100.0])).all()
+    for env in range(20):
+        phases, bodies, impulses = np.array(given[env], float).T
+        assert (phases[0], sum(impulses)) == pytest.approx(((env + 0.5) / 20, 20)) and not any(
+            bodies
+        )
+
+
+def test_eval_gives_the_curve_as_figures_and_a_picture(capsys, tmp_path):
+    words = ["eval", "--model_files", WALK, "--engine", "simd", "--episodes", "1", "--json"]
+    assert main([*words, "--push_curve", "true", "--push_plot", str(tmp_path / "a.png")]) == 0
+    curves = json.loads(capsys.readouterr().out)["push_curve"]
+    assert curves["forward"]["survived_newtons"] >= 240 and curves["forward"]["survival"][-1] <= 0.1
+    assert Image.open(tmp_path / "a.png").size == (720, 432)
+
+
+@pytest.mark.parametrize("slope", [-10, 10])
+def test_the_rough_walk_is_exported_on_its_ground(tmp_path, capsys, slope):
+    words = "--model_files", ROUGH, "--ground_slope", str(slope), "--ground_steps", "0.03"
+    assert (
+        main(["export", *words, "--seconds", "4", "--out", str(tmp_path / "a.glb"), "--json"]) == 0
+    )
+    assert json.loads(capsys.readouterr().out)["fell_at"] is None
+    file = GltfFile(tmp_path / "a.glb")
+    x, y, _ = file.numbers(file.json["animations"][0]["samplers"][0]["output"], "VEC3")[-1]
+    assert x > 3.2 and y == pytest.approx(0.85 + x * np.tan(np.radians(slope)), abs=0.1)
+    mesh = next(mesh for mesh in file.json["meshes"] if mesh["name"] == "ground")
+    corners = file.numbers(mesh["primitives"][0]["attributes"]["POSITION"], "VEC3")
+    assert corners[:, 0].max() > x + 2
+    assert np.polyfit(*corners.T[:2], 1)[0] == pytest.approx(np.tan(np.radians(slope)), abs=0.01)
+
+
+def test_a_picture_is_the_same_anywhere_on_a_slope_and_shows_steps(humanoid):
+    renderer, pose = Renderer(humanoid, 96, 72), humanoid.rest_pose()
+    pose[1], row = 0.9, np.array([np.radians(30), 0, 0, 0])
+    here = renderer.render(pose, ground=row).astype(int)
+    stepped = renderer.render(pose, ground=row + np.array([0, 0.2, 0, 0]))
+    pose[:2] += 50 * np.cos(row[ground.SLOPE]), 25
+    assert np.abs(renderer.render(pose, ground=row) - here).mean() < 0.1
+    assert np.abs(stepped - here).mean() > 2
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("eval --ground_slope 46", "--ground_slope"),
+        ("play --dry_run true --ground_slope -45.5", "--ground_slope"),
+        ("export --out a.glb --ground_steps 1", "higher than the character's legs"),
+        ("export --out a.glb --ground_slope 3 --rig README.md", "--rig"),
+        ("eval --push_curve true --push_plot a.txt", "must end in .png"),
+    ],
+)
+def test_bad_input_exits_2(capsys, monkeypatch, words, message):
+    monkeypatch.chdir(ROOT)
+    assert main([*words.split(), "--model_files", WALK]) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_only_a_new_run_on_uneven_ground_observes_it():
+    assert (
+        plan(ground_slope=5).spec.observation_size == plan(ground_steps=0.1).spec.observation_size
+    )
+    assert plan(ground_slope=5).scene.task.observe_ground and not plan().scene.task.observe_ground
+    assert not plan(ground_slope=5, model_files=WALK).scene.task.observe_ground
+
+
+def test_a_policy_file_gives_its_clips():
+    assert [clip.name for clip in plan(motion_file=WALK).scene.clips] == ["humanoid3d_walk"]
