@@ -22,7 +22,7 @@ _REMEMBERED_FAILURES = 256
 # Shares of the budget over which planting sets in. Any sooner, it teaches the feet not to step.
 _PLANTING = (0.2, 0.5)
 _WRONG_CONTACT = 0.2  # m/s of slide that a foot down, where it should be up, counts as
-_UPRIGHT = 0.2  # the least reward while it hardens, so that any recovery beats a fall
+_UPRIGHT = 0.4  # the least reward while it hardens, so that any recovery beats a fall
 _LEAD_IN = 0.5  # s; a clip's first frame is drawn as often as so much of it
 _RUN_UP = (0.2, 1.0)  # seconds before a failure at which a hard start begins
 # A failure this soon is blamed on the start too: a clip's state can be hard to be dropped into.

@@ -28,8 +28,8 @@ class FileSettings(Settings):
     """Files (looked for in the working folder, beside the file that names them, in the presets)"""
 
     motion_file: str | None = None
-    """A DeepMimic clip, a take, a robot's CSV, NPZ or pickle, or a dataset or folder of them. A
-    policy file brings its own."""
+    """A DeepMimic clip, a take, a robot's CSV, NPZ or pickle, a dataset or folder of them, or a
+    .pt policy for its clips. The policy in --model_files brings its own."""
     motion_fps: float | None = Field(None, ge=1, le=2000)
     """Frames per second of a robot's motion file that does not say. Unset: 30."""
     character_files: str = "data/characters/humanoid3d.txt"

@@ -64,6 +64,7 @@ def test_pushes_grow_in_each_direction_to_what_is_survived(strength, ahead):
     shoves, given = Shoves(reference, strength), np.zeros((512, 3))
     shoves.restart(reference.everyone, rng)
     for _ in range(5000):
+        reference.times += 1 / 30
         forces = shoves.wrenches(rng)[:, :3]
         given = (given + forces / 30 / 45) * forces.any(axis=1, keepdims=True)
         sizes = np.linalg.norm(given, axis=1)
@@ -71,8 +72,8 @@ def test_pushes_grow_in_each_direction_to_what_is_survived(strength, ahead):
         shoves.learn(failed)
         shoves.restart(np.flatnonzero(failed), rng)
         given[failed] = 0
-    assert ahead <= shoves.sizes[0] < 1.35 * ahead
-    assert shoves.sizes[1:] == pytest.approx(1.1, abs=0.2)
+    assert ahead <= np.median(shoves.sizes[:, 0]) < 1.35 * ahead
+    assert np.median(shoves.sizes[:, 1:], axis=0) == pytest.approx(1.1, abs=0.2)
 
 
 def test_a_hardened_policy_is_saved_unless_it_has_lost_much(tmp_path):
