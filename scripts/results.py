@@ -118,16 +118,17 @@ def measure(run: Run, folder: Path) -> dict[str, Any]:
     scored = kept(folder / f"{run.name}_eval.json", lambda: score(run, folder))
     figures = {key: scored[key] for key in ("normalized_return", "survival_rate")}
     print(run.name, result["ending"], f"{result['seconds']:.0f} s", figures, flush=True)
-    return result | {"eval": scored} | before_hardening(folder / run.name, result)
+    return result | {"eval": scored} | before_hardening(folder / run.name)
 
 
-def before_hardening(path: Path, result: dict[str, Any]) -> dict[str, Any]:
-    """When the skill held, and what its saved policy's test has lost since its best until then."""
+def before_hardening(path: Path) -> dict[str, Any]:
+    """When the skill held, and what its saved policy's probe has lost since its best until then."""
     log = read_log(path / LOG_NAME)
     row = int(np.append(log["Hardening"], 1).argmax()) - 1
-    loss = np.nanmax(log["Normalized_Return"][: row + 1]) - result["normalized_return"]
-    is_hardened = read_policy(path / POLICY).training.get("is_hardened")
-    return {"held": 3600 * log["Wall_Time"][row], "loss": loss if is_hardened else None}
+    saved, loss = read_policy(path / POLICY).training, None
+    if saved.get("is_hardened") and "probe_return" in saved:
+        loss = np.nanmax(log["Probe_Return"][: row + 1]) - saved["probe_return"]
+    return {"held": 3600 * log["Wall_Time"][row], "loss": loss}
 
 
 def table(results: Results) -> str:

@@ -29,6 +29,7 @@ class Shoves:
         self._reference, count = reference, len(reference.everyone)
         self._mass, self._most = reference.character.links["mass"].sum(), strength * _MOST_SIZE
         self.sizes = np.full((_PARTS, _SECTORS), min(_FIRST_SIZE, self._most))
+        self.share = 1.0  # of episodes
         self._rate = min(_RATE / count, _MOST_RATE)
         self._waits, self._since = np.zeros(count), np.full(count, np.inf)  # s
         self._cells, self._wrenches = np.zeros(count, int), np.zeros((count, 6))
@@ -44,7 +45,9 @@ class Shoves:
         return np.isfinite(self._since)
 
     def restart(self, ids: Array, rng: np.random.Generator) -> None:
-        self._waits[ids], self._since[ids] = rng.uniform(*_FIRST_GAPS, len(ids)), np.inf
+        is_pushed = rng.random(len(ids)) < self.share
+        self._waits[ids] = np.where(is_pushed, rng.uniform(*_FIRST_GAPS, len(ids)), np.inf)
+        self._since[ids] = np.inf
 
     def wrenches(self, rng: np.random.Generator) -> Array:
         """(envs, 6) on each root during the coming step."""

@@ -22,7 +22,9 @@ _REMEMBERED_FAILURES = 256
 # Shares of the budget over which planting sets in. Any sooner, it teaches the feet not to step.
 _PLANTING = (0.2, 0.5)
 _WRONG_CONTACT = 0.2  # m/s of slide that a foot down, where it should be up, counts as
-_UPRIGHT = 0.4  # the least reward while it hardens, so that any recovery beats a fall
+_UPRIGHT = 0.2  # the least reward while it hardens, so that any recovery beats a fall
+# Over these shares of hardening, pushes become fewer, and the skill gets its polish back.
+_POLISHING, _LAST_PUSHED_SHARE = (0.6, 0.8), 0.5
 _LEAD_IN = 0.5  # s; a clip's first frame is drawn as often as so much of it
 _RUN_UP = (0.2, 1.0)  # seconds before a failure at which a hard start begins
 # A failure this soon is blamed on the start too: a clip's state can be hard to be dropped into.
@@ -59,7 +61,7 @@ class AidSettings(TaskSettings):
     sturdiness: float = Field(0.0, ge=0, le=3)
     """Training only: once the skill holds, harden it with pushes and varied physics. This scales
     both, and how long that takes; 0 turns it off. A new PPO run on up to 5 s of clips takes 1,
-    unless it has a budget or a target."""
+    unless it has a budget, a target or uneven ground."""
 
 
 def shape(settings: AidSettings, rewards: Array, errors: Errors) -> Array:
@@ -98,10 +100,12 @@ class TrainingAids:
             share = ~self.shoves.is_recovering if self.shoves else self._planting
             weight = share * self._settings.planting_weight
             rewards = rewards / (1 + weight * (slip + _WRONG_CONTACT * contact))
-        return _UPRIGHT + (1 - _UPRIGHT) * rewards if self.shoves else rewards
+        return rewards + _UPRIGHT * self.shoves.share * (1 - rewards) if self.shoves else rewards
 
     def anneal(self, progress: float) -> None:
         self._planting = float(np.interp(progress, _PLANTING, (0, 1)))
+        if self.shoves:
+            self.shoves.share = float(np.interp(progress, _POLISHING, (1, _LAST_PUSHED_SHARE)))
         if share := self._settings.helping_share:
             self.force.ceiling = min(max(2 * (1 - progress / share), 0.0), 1.0)
 

@@ -58,7 +58,7 @@ def applied(scene: Scene, config: Config, algorithm: str) -> tuple[Scene, dict[s
     if robot or is_long or is_rough:
         keys |= _FORGIVING
     is_hurried = any(config.values.get(key) for key in _HURRIES)
-    if algorithm == "ppo" and not (robot or is_long or is_hurried):
+    if algorithm == "ppo" and not (robot or is_long or is_rough or is_hurried):
         keys["sturdiness"] = 1.0
     if "agent_files" not in config:  # else that says all there is to say of the agent
         keys["smoothness"] = _SMOOTHNESS

@@ -11,7 +11,7 @@ from env.tasks import TASKS
 from env.tasks.imitate import Imitate
 from env.tasks.training_aids import AidSettings
 
-_SHARE_OF_SEARCH = 0.5
+_SHARE_OF_SEARCH = 0.625
 _STRAY_FACTOR, _BALANCE_WEIGHT, _HARD_START_SHARE = 1.5, 0.3, 0.1
 _TIME_LIMITS = {"time_lim_min": 4.0, "time_lim_max": 8.0}  # s, at least
 

@@ -113,6 +113,15 @@ def test_the_side_of_a_step_stops_a_block(humanoid, engine_name, way):
     assert 0.1 < end[:3:2] @ way < 0.41 and end[1] == pytest.approx(0.05, abs=0.01)
 
 
+def test_a_steps_edge_bears_a_block_that_is_mostly_on_it(humanoid, engine_name):
+    grounds, states = drawn(40, ground_steps=0.1), np.zeros((1, 13))
+    rises = ground.tile_heights(grounds, np.tile((1, 0), (40, 1, 1)))[:, 0]
+    states[0, :4] = 0.56, rises.max() + 0.05, 0, 1
+    keys = {"engine": engine_name, "ground_steps": 0.1}
+    end = with_blocks(humanoid, grounds[[rises.argmax()]], states, **keys)[0]
+    assert end[:7] == pytest.approx(states[0, :7], abs=0.01)
+
+
 @pytest.mark.parametrize("slope", [-25, 25])
 def test_only_what_is_on_the_slope_touches_it(humanoid, engine_name, slope):
     physics = PhysicsSettings(engine=engine_name, ground_slope=slope)

@@ -33,12 +33,12 @@ def plan(**keys):
 @pytest.mark.parametrize(
     ("keys", "millions"),
     [
-        ({}, 4),
+        ({}, 5),
         ({"sturdiness": 0}, 0),
-        ({"sturdiness": 0.5}, 2),
+        ({"sturdiness": 0.4}, 2),
         ({"max_minutes": 1}, 0),
         ({"target_return": 0.9}, 0),
-        ({"max_minutes": 1, "sturdiness": 1}, 4),
+        ({"max_minutes": 1, "sturdiness": 1}, 5),
     ],
 )
 def test_a_new_run_is_hardened_unless_it_is_in_a_hurry(keys, millions):

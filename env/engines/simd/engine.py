@@ -40,7 +40,7 @@ class SimdEngine(Simulator):
             ]
             prop = Joint(name="prop", kind="root", parent=-1, body=self.prop)
             world = Character(joints=(*joints, prop))
-        self.model = model.build(world, pairs)
+        self.model = model.build(world, pairs, self.physics.ground_steps > 0)
         self._scratch = block.allocate(self.model, world.pose_size)
         blocks = -(-self.num_envs // lanes.WIDTH)
         self.impulses = lanes.zeros(blocks, 3 * block.slot_count(self.model))

@@ -70,7 +70,7 @@ def obstacle(character: Character, pairs: Sequence[tuple[int, int]]) -> str | No
     return None
 
 
-def build(character: Character, pairs: Sequence[tuple[int, int]]) -> Model:
+def build(character: Character, pairs: Sequence[tuple[int, int]], has_steps: bool = False) -> Model:
     """`character` may have further roots: loose props."""
     links, dof_parents = np.zeros(len(character.joints), _LINK), list[int]()
     for name in set(_LINK.names or ()) & set(character.links.dtype.names or ()):
@@ -97,7 +97,7 @@ def build(character: Character, pairs: Sequence[tuple[int, int]]) -> Model:
     shapes, points, solids = [], list[tuple[object, ...]](), list[Sequence[int]]()
     for index, joint in enumerate(character.joints):
         body, first = joint.body, len(points)
-        points += _points(body)
+        points += _points(body, has_steps)
         shapes.append((index, first, len(points), body.collision_group != 0, *_solid(body)))
         solids.append([len(shapes) - 1])
         if body.parts:  # the shape above then meets only the ground
@@ -132,14 +132,16 @@ def _solid(body: Solid) -> tuple[object, ...]:
     return is_box, radius, reach, body.offset, core, axes
 
 
-def _points(body: Body) -> list[tuple[object, ...]]:
+def _points(body: Body, has_steps: bool) -> list[tuple[object, ...]]:
     """However the shape lies, its lowest point is one of theirs."""
     half, axes, centre = np.array(body.half_size), _axes(body), np.array(body.offset)
     radius, no_rim = half[0], (0.0, 0.0)
     if body.parts:
         return [(centre + ball[:3] @ axes, ball[3], no_rim, axes[1]) for ball in body.balls]
     if body.shape == "box":
-        corners = product((-1, 1), repeat=3)
+        # More lie along its length, or a step's edge would pass through a sole between its corners.
+        is_long = has_steps & (np.arange(3) == half.argmax())
+        corners = product(*(np.linspace(-1, 1, 4 if each else 2) for each in is_long))
         return [(centre + (half * signs) @ axes, 0.0, no_rim, axes[1]) for signs in corners]
     if body.shape == "cylinder":
         rims = [radius * np.array([np.cos(a), np.sin(a)]) for a in np.radians([0, 120, 240])]
