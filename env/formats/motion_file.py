@@ -1,6 +1,7 @@
 """DeepMimic's motion and dataset files."""
 
 import json
+import random
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from pathlib import Path
@@ -82,24 +83,18 @@ def read_clips(
     With `import_take`, any of them may be a take. A folder's takes count only if it has no clips.
     """
 
-    def is_take(file: Path) -> bool:
-        return file.suffix.lower() in take_suffixes
-
-    def read(file: Path) -> Clip:
-        if import_take and is_take(file):
+    def read(file: Path, warn: Warn = warn) -> Clip:
+        if import_take and file.suffix.lower() in take_suffixes:
             return _clip(file, json.loads(_text(import_take(file))), character, warn)
         return read_clip(file, character, warn)
 
-    if is_take(path) and not path.is_dir():
-        return [read(path)]
     if path.is_dir():
-        listed = sorted(path.glob("[!.]*"))
-        files = [each for each in listed if each.suffix.lower() == ".txt"]
-        if not (files := files or list(filter(is_take, listed))):
-            raise InputError(f"{path}: the folder holds no .txt clips, and no takes")
-        content: dict[str, Any] = {"Motions": [{"File": str(each.absolute())} for each in files]}
-    else:
-        content = _read(path)
+        return _read_folder(
+            path, [files_in(path, [".txt"]), files_in(path, take_suffixes)], read, warn
+        )
+    if path.suffix.lower() in take_suffixes:
+        return [read(path)]
+    content = _read(path)
     if "motions" not in map(str.lower, content):
         return [_clip(path, content, character, warn)]
     entries = parse(_DatasetFile, path, content, warn).motions
@@ -118,6 +113,43 @@ def read_clips(
             )
         clips.append(replace(clip, weight=entry.weight))
     return clips
+
+
+def files_in(folder: Path, suffixes: Collection[str]) -> list[Path]:
+    return [each for each in sorted(folder.glob("[!.]*")) if each.suffix.lower() in suffixes]
+
+
+def _read_folder(
+    folder: Path, kinds: list[list[Path]], read: Callable[[Path, Warn], Clip], warn: Warn
+) -> list[Clip]:
+    """The first kind of file of which any can be read. The others of that kind are skipped."""
+    clips: dict[Path, Clip] = {}
+    faults: dict[Path, InputError] = {}
+    notices: dict[Path, list[str]] = {}
+    frames = 0
+    for files in kinds:
+        if len(files) > MAX_CLIPS:
+            raise InputError(f"{folder}: {len(files):,} files are past the limit of {MAX_CLIPS:,}")
+        # Each rank goes in its own order, and so finds in the cache what the others have imported.
+        for file in random.SystemRandom().sample(files, len(files)):
+            try:
+                clips[file] = read(file, notices.setdefault(file, []).append)
+            except InputError as error:
+                faults[file] = error
+                continue
+            if (frames := frames + len(clips[file].poses)) > MAX_FRAMES:
+                raise InputError(f"{folder}: its clips are past the limit of {MAX_FRAMES:,} frames")
+        if clips:
+            for file in files:
+                for notice in [f"Skipped {faults[file]}"] if file in faults else notices[file]:
+                    warn(notice)
+            if skipped := len(files) - len(clips):
+                warn(f"{folder}: skipped {skipped} of {len(files)} files, which cannot be used")
+            return [clips[file] for file in files if file in clips]
+    if not faults:
+        raise InputError(f"{folder}: the folder holds no .txt clips, and no takes")
+    first = faults[(kinds[-1] or kinds[0])[0]]
+    raise InputError(f"{folder}: none of its {len(faults)} files can be used. The first: {first}")
 
 
 def write_clip(path: Path, clip: Clip) -> None:

@@ -1,12 +1,14 @@
 """The task of tracking a clip."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 from pydantic import Field
 
 from env.engines.base import Variation
 from env.kinematics import Kinematics
+from env.mirror import mirrored
 from env.scene import Mode, Scene
 from env.spec import Array, Fixed
 from env.tasks import reward
@@ -34,6 +36,11 @@ class ImitateSettings(AidSettings):
     """Training only: names of reward terms that you registered."""
 
 
+@lru_cache(maxsize=1)
+def _with_mirror_images(scene: Scene) -> Scene:
+    return replace(scene, clips=scene.clips + mirrored(scene.character, scene.clips))
+
+
 class Imitate(ClipTask):
     """Starts on the reference at a random time, and rewards staying on it."""
 
@@ -44,6 +51,8 @@ class Imitate(ClipTask):
         is_training, graph = mode == "train", None
         if getattr(scene.task, "change_seconds", None) and mode != "test":
             graph = skill_graph(scene, is_training)
+        elif getattr(scene.task, "library", False) and is_training:
+            scene = _with_mirror_images(scene)
         super().__init__(graph.scene if graph else scene, num_envs, mode)
         settings = self.settings
         self.sequencer = Sequencer(graph, self.reference) if graph else None
@@ -72,9 +81,7 @@ class Imitate(ClipTask):
         elif self.aids is None or time is not None:
             pose, velocity = super().start(ids, rng, time)
         else:
-            clip_ids = self.scene.motions.draw(len(ids), rng)
-            times = self.aids.move_starts(clip_ids, rng.random(len(ids)), rng)
-            pose, velocity = self._start_at(ids, clip_ids, times, rng)
+            pose, velocity = self._start_at(ids, *self.aids.draw_starts(ids, rng), rng)
         if self.aids:
             self.aids.restart(ids, pose, velocity, rng)
         if sequencer:

@@ -20,6 +20,7 @@ Observation = Callable[[Reference, Kinematics, Array], Array]
 
 _LOOK_AHEAD = 0.2  # s
 _PREVIEWS = (0.1, 0.45)  # s
+_NEXT_POSE = 0.1  # s
 _HARMONICS = 4
 
 
@@ -139,6 +140,36 @@ def _preview(
         _turn_vectors(out[heights:], v.conjugate(v.quaternion_at(now.pose[env], 3)))
 
 
+def general(reference: Reference, state: Kinematics, ids: Array) -> Array:
+    """`preview` with no phase, then the reference's joint angles and how they are about to change.
+
+    Nothing in it tells which clip is playing, or how far it has got.
+    """
+    previewed, character = preview(reference, state, ids), reference.character
+    ids, now = reference.everyone[ids], reference.state.pose
+    angles = np.empty((len(ids), 2, character.dof_count))
+    scratch = np.empty(character.pose_size), np.empty(character.dof_count)
+    _next_poses(*reference.arrays, ids, character.rest_pose(), now, *scratch, angles)
+    return np.hstack([previewed[:, 2 * _HARMONICS :], angles[:, 0, 6:], angles[:, 1, 6:]])
+
+
+@kernel
+def _next_poses(
+    frames: Frames,
+    cursors: Cursors,
+    ids: Array,
+    rest: Array,
+    now: Array,
+    soon: Array,  # (pose,) scratch
+    velocity: Array,  # (dofs,) scratch
+    angles: Array,  # out (ids, 2, dofs): from rest to now, and from now to soon
+) -> None:
+    for n in range(len(ids)):
+        sample_at(frames, cursors, ids[n], _NEXT_POSE, soon, velocity)
+        k.subtract_poses(frames.links, rest, now[ids[n]], angles[n, 0])
+        k.subtract_poses(frames.links, now[ids[n]], soon, angles[n, 1])
+
+
 def body(reference: Reference, state: Kinematics, ids: Array) -> Array:
     """The character alone, with no clock or reference. Vectors are in its heading frame."""
     character, ends = reference.character, reference.character.end_effectors
@@ -200,6 +231,7 @@ def _nearness_to_floor(rows: Array, ends: Array, slope: float, out: Array, at: i
 OBSERVATIONS: dict[str, Observation] = {
     "tracking": tracking,
     "preview": preview,
+    "general": general,
     "body": body,
     **BODY_OBSERVATIONS,
 }

@@ -123,7 +123,7 @@ class Strike(Target):
         is_blow = (speeds >= settings.hit_tar_speed) & (np.abs(misses) < settings.target_radius)
         reaches = np.hypot(ways[..., 0], ways[..., 2]) * is_blow
         frame, striker = np.unravel_index(reaches.argmax(), reaches.shape)
-        return (times[frame], self._strikers[striker]) if is_blow.any() else None
+        return (float(times[frame]), self._strikers[striker]) if is_blow.any() else None
 
     def _place_as_shown(self, env: int) -> None:
         reference, ids = self.reference, np.array([env])

@@ -13,6 +13,7 @@ from env.kinematics import Kinematics
 from env.settings import TaskSettings
 from env.spec import Array
 from env.tasks.assistive_force import AssistiveForce
+from env.tasks.curriculum import Curriculum
 from env.tasks.footwork import Footwork
 from env.tasks.reference import Reference
 from env.tasks.reward import Errors
@@ -62,6 +63,10 @@ class AidSettings(TaskSettings):
     """Training only: once the skill holds, harden it with pushes and varied physics. This scales
     both, and how long that takes; 0 turns it off. A new PPO run on up to 5 s of clips takes 1,
     unless it has a budget, a target or uneven ground."""
+    library: bool = False
+    """Training only: the clips are examples, for a policy that is to track any. Their mirror
+    images join them, and starts are drawn where episodes sometimes fail, in place of hard starts
+    and the assistive force. A new run on over 12 clips takes true."""
 
 
 def shape(settings: AidSettings, rewards: Array, errors: Errors) -> Array:
@@ -78,8 +83,9 @@ class TrainingAids:
         self._ends = np.where(self._motions.loops, np.inf, self._motions.seconds)
         self._footwork, self._planting = None, 1.0
         self.shoves: Shoves | None = None  # while it hardens
+        count = len(reference.everyone)
+        self._curriculum = Curriculum(self._motions, count) if settings.library else None
         if settings.planting_weight:
-            count = len(reference.everyone)
             self._footwork = Footwork(reference.character, count, reference.step_seconds)
 
     def restart(self, ids: Array, pose: Array, velocity: Array, rng: np.random.Generator) -> None:
@@ -106,13 +112,20 @@ class TrainingAids:
         self._planting = float(np.interp(progress, _PLANTING, (0, 1)))
         if self.shoves:
             self.shoves.share = float(np.interp(progress, _POLISHING, (1, _LAST_PUSHED_SHARE)))
-        if share := self._settings.helping_share:
+        if (share := self._settings.helping_share) and not self._curriculum:
             self.force.ceiling = min(max(2 * (1 - progress / share), 0.0), 1.0)
 
     def root_wrenches(self, state: Kinematics, rng: np.random.Generator) -> Array | None:
         if self.shoves:
             return self.shoves.wrenches(rng)
         return self.force.wrenches(state) if self.force.ceiling else None
+
+    def draw_starts(self, ids: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        """The clips and times at which the next episodes of `ids` start."""
+        if self._curriculum:
+            return self._curriculum.draw(ids, rng)
+        clip_ids = self._motions.draw(len(ids), rng)
+        return clip_ids, self.move_starts(clip_ids, rng.random(len(ids)), rng)
 
     def move_starts(self, clip_ids: Array, phases: Array, rng: np.random.Generator) -> Array:
         """The start times for evenly drawn `phases`. Hard starts also change their `clip_ids`."""
@@ -152,6 +165,8 @@ class TrainingAids:
                 self.failures.append(left)
         if self.force.ceiling:
             self.force.learn(failed)
+        if self._curriculum:
+            self._curriculum.note(failed)
         return failed
 
     def _before_a_failure(self, rng: np.random.Generator) -> tuple[int, float]:

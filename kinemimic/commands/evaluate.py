@@ -21,7 +21,8 @@ class EvalSettings(Settings):
     """Evaluation"""
 
     episodes: int = Field(32, ge=1, le=100_000)
-    """Episodes to play, each from a random time in the clip."""
+    """Episodes to play, each from a random time in the clip. A folder's clips are also each
+    performed from the start: this many times if it is given, else 4."""
     push_sweep: bool = False
     """Also find the largest forward and sideways push survived, as the DeepMimic paper does."""
     push_curve: bool = False
@@ -30,6 +31,7 @@ class EvalSettings(Settings):
     """The picture that --push_curve draws; none for no picture."""
 
 
+_TRIES_OF_A_CLIP = 4
 SETTINGS = (EvalSettings, SequenceSettings, *SCENE_GROUPS)
 
 
@@ -38,7 +40,7 @@ def run(config: Config) -> Outcome:
     if settings.push_plot and not settings.push_plot.lower().endswith(".png"):
         raise InputError(f"--push_plot {settings.push_plot}: the name must end in .png")
     from kinemimic.config.policies import load_policy
-    from kinemimic.evaluation import push_curve
+    from kinemimic.evaluation import by_clip, push_curve
     from kinemimic.evaluation.push_sweep import sweep
     from kinemimic.evaluation.scoring import evaluate, under_the_rules
     from kinemimic.evaluation.sequences import score_sequence
@@ -75,6 +77,11 @@ def run(config: Config) -> Outcome:
         )
         if value is not None
     ]
+    if terms and "motion_file" in config and config.find("motion_file").is_dir():
+        tries = config.values.get("episodes", _TRIES_OF_A_CLIP)
+        rows = by_clip.score_clips(under_the_rules(policy), tries, seed)
+        lines = [*by_clip.table(rows), "", *lines]
+        more["clips"] = list(map(asdict, rows))
     if direction.acts:
         performed = score_sequence(under_the_rules(policy), direction, settings.episodes, seed)
         lines.append(f"{'sequence':23}{_performances(performed)}")

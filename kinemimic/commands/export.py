@@ -32,8 +32,8 @@ class ExportSettings(Settings):
     """Export"""
 
     out: str | None = None
-    """The file to write: .onnx for the policy; .bvh, .glb or .txt for motion, or a robot's .csv or
-    .npz; .xml for the character."""
+    """The file to write: .onnx for the policy, or .pt for a copy that holds the clip and keys
+    given; .bvh, .glb or .txt for motion, or a robot's .csv or .npz; .xml for the character."""
     seconds: float | None = Field(None, gt=0)
     """Length of the motion. Unset: the clip's, but at least 10 for a policy whose clip loops."""
     fps: float | None = Field(None, ge=1, le=1000)
@@ -49,8 +49,8 @@ SETTINGS = (ExportSettings, SequenceSettings, CueSettings, RigSettings, *SCENE_G
 def run(config: Config) -> Outcome:
     settings = config.build(ExportSettings)
     out = user_path(settings.out or "")
-    if out.suffix.lower() not in (".onnx", ".xml", ".csv", ".npz", ".bvh", ".glb", ".txt"):
-        raise InputError("--out must name a .onnx, .xml, .csv, .npz, .bvh, .glb or .txt file")
+    if out.suffix.lower() not in (".onnx", ".pt", ".xml", ".csv", ".npz", ".bvh", ".glb", ".txt"):
+        raise InputError("--out must name a .onnx, .pt, .xml, .csv, .npz, .bvh, .glb or .txt file")
     named = ("motion_file", "character_files", "char_ctrl_files", "rig")
     inputs = {key: config.find(key) for key in named if key in config}
     for key, path in (inputs | {"arg_file": config.arg_file}).items():
@@ -63,7 +63,7 @@ def run(config: Config) -> Outcome:
             raise InputError(f"--out {out}: with --rig {inputs['rig'].name}, name a {suffix} file")
     if out.suffix.lower() == ".xml":
         return _export_character(config, out)
-    if out.suffix.lower() == ".onnx":
+    if out.suffix.lower() in (".onnx", ".pt"):
         if settings.fps:
             raise InputError("--fps is for motion; a policy runs at its own control rate")
         refuse_without_a_policy(config)
@@ -100,11 +100,17 @@ def _export_policy(config: Config, out: Path) -> Outcome:
     from kinemimic.policy import robot_onnx
     from kinemimic.policy.onnx_metadata import write_metadata
     from learning.models.onnx_writer import to_onnx, world_model_to_onnx
+    from learning.models.policy_file import PolicyFile, write_policy
     from learning.networks.world_model import WorldModel
 
     policy = fit_policy(config)
     if policy.model is None:
         raise InputError(f"{policy.path} is ONNX already; export the policy that it came from")
+    if out.suffix.lower() == ".pt":
+        if out.exists() and out.samefile(policy.path):
+            raise InputError(f"--out {out} would overwrite --model_files; choose another name")
+        write_policy(out, PolicyFile(policy.model, policy.scene.to_dict(), policy.training))
+        return Outcome(f"Wrote {out}", {"out": str(out)})
     if policy.scene.character.robot:
         if robot_onnx.suits(policy.scene, policy.model):
             write_file(out, robot_onnx.to_onnx(policy.scene, policy.model))

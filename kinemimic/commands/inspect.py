@@ -92,7 +92,8 @@ def _inspect_robot(path: Path, config: Config) -> Outcome:
 
 def _inspect_clips(path: Path, config: Config) -> Outcome:
     from env.clip_checks import check_clip, ground_contacts
-    from kinemimic.config.scenes import load_character, read_motion
+    from kinemimic.config.motions import read_motion
+    from kinemimic.config.scenes import load_character
 
     character = load_character(config)
     errors: list[str] = []

@@ -12,6 +12,7 @@ import numpy as np
 from env import kinematics
 from env.motion import Clip
 from env.scene import Scene
+from kinemimic.config.motions import MOST_SKILLS
 from kinemimic.config.scenes import with_nimble_feet
 from kinemimic.config.settings import BUDGET_KEYS
 from kinemimic.config.values import Config
@@ -29,19 +30,24 @@ _HORIZON_SECONDS = 5 / 3
 _LONG_SECONDS = 5.0  # past which a phase says too little of what comes next
 _WIDE_SECONDS = 30.0
 _SAMPLES_PER_SECOND = 400_000  # of the clips, for the search
-_HOLD_SECONDS, _CHANGE_SECONDS, _MOST_SKILLS = 2.0, 2.0, 12
+_HOLD_SECONDS, _CHANGE_SECONDS = 2.0, 2.0
+_LIBRARY_TEST_EPISODES = 32  # a few would say more of their clips than of the policy
 _TRANSITION_SECONDS = 1.25  # a typical one's
 # A last pose can be held if the body is this slow, and this near to being over what it rests on.
 _HELD_SPEED, _HELD_LEAN, _RESTING_M = 1.5, 0.25, 0.05  # m/s, m
 
 
 def applied(scene: Scene, config: Config, algorithm: str) -> tuple[Scene, dict[str, Any]]:
-    """The scene with the recipe, and the defaults of the run's other keys."""
+    """The scene with the recipe, and the defaults of the run's other keys.
+
+    A scene that `is_general` keeps what its policy observes, and the horizon that its critic knows.
+    """
     keys: dict[str, Any] = dict(_ALWAYS)
     if algorithm == "ppo":  # it sets in as the run goes on, which would outdate replayed rewards
         keys["planting_weight"] = _PLANTING_WEIGHT
     count, seconds = len(scene.clips), float(scene.motions.seconds.sum())
-    if 1 < count <= _MOST_SKILLS:
+    keys["library"] = config.values.get("library", count > MOST_SKILLS)
+    if 1 < count <= MOST_SKILLS and not keys["library"]:
         keys["change_seconds"] = _CHANGE_SECONDS
     if config.values.get("change_seconds", keys.get("change_seconds")):
         seconds += _TRANSITION_SECONDS * count * (count - 1)
@@ -50,25 +56,33 @@ def applied(scene: Scene, config: Config, algorithm: str) -> tuple[Scene, dict[s
     ):
         keys["hold_end_frame"] = _HOLD_SECONDS
     robot, is_long = scene.character.robot, seconds > _LONG_SECONDS
-    is_rough = scene.physics.is_uneven
+    is_rough, tracks_any = scene.physics.is_uneven, keys["library"] or is_general(scene)
     if robot:
         del keys["foot_damping"]
-    elif is_long or is_rough:
-        keys |= {"observation_layout": "preview", "late_contacts": True}
-    if robot or is_long or is_rough:
+    elif is_long or is_rough or tracks_any:
+        keys |= {"observation_layout": "general" if tracks_any else "preview"}
+        keys |= {"late_contacts": True}
+    if robot or is_long or is_rough or tracks_any:
         keys |= _FORGIVING
+    if keys["library"]:
+        keys["test_episodes"] = _LIBRARY_TEST_EPISODES
     is_hurried = any(config.values.get(key) for key in _HURRIES)
     if algorithm == "ppo" and not (robot or is_long or is_rough or is_hurried):
         keys["sturdiness"] = 1.0
     if "agent_files" not in config:  # else that says all there is to say of the agent
         keys["smoothness"] = _SMOOTHNESS
-        if robot or is_long:
+        if robot or is_long or tracks_any:
             steps = max(_HORIZON_SECONDS * scene.physics.control_rate, 1)
             keys |= _FAR_SIGHTED | {"discount": round(1 - 1 / steps, 4)}
         if seconds > _WIDE_SECONDS:
             keys["actor_layers"] = keys["critic_layers"] = (256, 256)
     keys["search_samples"] = max(RunSettings().search_samples, round(_SAMPLES_PER_SECOND * seconds))
     return with_defaults(scene, config, keys), keys
+
+
+def is_general(scene: Scene) -> bool:
+    """Whether its policy is of no clip in particular, so that a run from it is a new one."""
+    return scene.task.observation_layout == "general"
 
 
 def with_defaults(scene: Scene, config: Config, keys: dict[str, Any]) -> Scene:

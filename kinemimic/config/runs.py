@@ -72,7 +72,8 @@ def make_setup(
 
     scene = scenes.on_an_installed_engine(scenes.build_scene(config, known, defaults), config)
     name = config.build(AgentSettings, defaults).algorithm
-    if known is None and scene.task.name in recipe.TASKS and not is_deepmimics(in_agent_file):
+    is_new = known is None or (start and recipe.is_general(known))
+    if is_new and scene.task.name in recipe.TASKS and not is_deepmimics(in_agent_file):
         scene, for_these_clips = recipe.applied(scene, config, name)
         defaults |= for_these_clips
     if known is None and scene.physics.is_uneven:

@@ -9,8 +9,8 @@ from typing import Any
 from env import clip_checks, clip_repairs, engines
 from env.character import Character
 from env.formats.character_file import Controller, Warn, parse, read_character
-from env.formats.files import ROBOT_MODELS, ROBOT_MOTIONS, digest
-from env.formats.motion_file import TAKE_SUFFIXES, read_clips
+from env.formats.files import ROBOT_MODELS, digest
+from env.formats.motion_file import TAKE_SUFFIXES
 from env.motion import Clip, same_clips
 from env.scene import Scene
 from env.settings import FALL_KEYS, EpisodeSettings, PhysicsSettings, TaskSettings
@@ -18,7 +18,7 @@ from env.spec import InputError, log
 from env.tasks import TASKS
 from env.tasks.base import choose
 from env.tasks.deepmimic_layouts import BodyObservation
-from kinemimic.config import resources
+from kinemimic.config.motions import read_motion
 from kinemimic.config.settings import FileSettings
 from kinemimic.config.values import Config
 from kinemimic.evaluation.score_rules import with_falls_of_clips
@@ -30,8 +30,6 @@ _FOR_ROBOTS = {
     "control_rate": 50.0,
     "num_update_substeps": 3,  # simd's step is then 5 ms
 }
-_ROUTINE_REPAIRS = ("resample", "floor", "feet", "overlap", "flight", "copied")
-_IMPORT_KEYS = ("--joint_map", "--up_axis", "--start", "--animation")
 
 
 def build_scene(
@@ -137,48 +135,6 @@ def load_robot(path: Path, config: Config, warn: Warn = log.warning) -> Characte
 def load_clips(config: Config, character: Character) -> tuple[Clip, ...]:
     rate = config.build(FileSettings).motion_fps
     return read_motion(config.find("motion_file"), character, rate=rate)
-
-
-def read_motion(
-    path: Path, character: Character, warn: Warn = log.warning, rate: float | None = None
-) -> tuple[Clip, ...]:
-    """A clip, a dataset, a folder or a policy's. Takes are imported as by a bare `import`."""
-    if path.suffix.lower() == ".pt":
-        from kinemimic.policy.loader import open_policy
-
-        scene = open_policy(path).scene
-        if scene.character.names != character.names:
-            raise InputError(f"{path}: its clips are for another character")
-        return tuple(replace(clip, fall_bodies=None) for clip in scene.clips)
-    if character.robot:
-        from env.robots.clips import read_robot_clip
-
-        if path.suffix.lower() in TAKE_SUFFIXES:
-            raise InputError(
-                f"{path}: a person's take; retarget it to the robot first, as GMR does"
-            )
-        read = functools.partial(read_robot_clip, character=character, rate=rate, warn=warn)
-        return tuple(read_clips(path, character, resources.find, warn, read, ROBOT_MOTIONS))
-
-    def imported(take: Path) -> Clip:
-        from env.retarget.importer import Options, import_take
-
-        result = import_take(take, character, Options())
-        kind = "loop" if result.clip.loops else "clip"
-        log.info("Imported %s as a %s of %.2f s", take, kind, result.clip.seconds)
-        for repair in result.repairs:
-            if repair.kind not in _ROUTINE_REPAIRS:
-                log.info("  %s: %s", repair.kind, repair.message)
-        return result.clip
-
-    try:
-        return tuple(read_clips(path, character, resources.find, warn, imported))
-    except InputError as error:
-        if not any(key in str(error) for key in _IMPORT_KEYS):
-            raise
-        raise InputError(
-            f"{error}. That is a key of `kinemimic import TAKE --out CLIP.txt`; then use CLIP.txt"
-        ) from None
 
 
 def deepmimic_layouts(config: Config) -> dict[str, str]:

@@ -24,6 +24,7 @@ def suits(scene: Scene) -> bool:
         isinstance(task, AidSettings)
         and issubclass(TASKS[task.name], Imitate)
         and min(task.hard_start_share, task.helping_share) > 0
+        and not task.library
     )
 
 
