@@ -26,7 +26,7 @@ if TYPE_CHECKING:  # a bare clip plays without torch
     from kinemimic.viewer.simulation import Simulation
 
 _BEARINGS = {"front": 0.0, "left": math.pi / 2, "back": math.pi, "right": -math.pi / 2}
-PUSH_NEWTONS = 70  # from the back, the shipped walk staggers and recovers
+PUSH_NEWTONS = 200  # from the back, the shipped walk staggers and recovers
 _PANEL_PERIOD = 0.1  # s between updates of text and plots, which cost the browser most
 
 
