@@ -60,8 +60,10 @@ def test_the_heading_policy_turns_round_and_the_target_policy_goes_back_for_its_
 @pytest.mark.parametrize("path", PRESETS, ids=lambda path: path.stem)
 def test_each_preset_loads_and_tunes_nothing(path):
     allowed = {"motion_file", "fall_contact_bodies", "enable_char_contact_fall", "max_samples"}
-    if "_amp_" in path.name:  # these also say what their task is
-        allowed |= {"teacher_file", *fields_of([TaskSettings])}
+    allowed |= {"ground_slope", "ground_steps"}
+    if "_amp_" in path.name:  # these also say what their task is, and how far ahead it pays
+        allowed |= {"agent_files", "teacher_file", "teacher_iterations", *fields_of([TaskSettings])}
+        allowed |= {"task_reward_share", "discount", "time_lim_min", "time_lim_max"}
     assert set(read_arg_file(path)) <= allowed | {"model_files", "train_agents"}
     assert main(["--arg_file", str(path), "--dry_run", "true"]) == 0
 
