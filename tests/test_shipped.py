@@ -35,7 +35,8 @@ def test_each_policy_is_small_has_a_preset_and_performs_its_clip(path):
     rewards = []
     for _ in range(int(30 * env.scene.clips[0].seconds)):
         step = env.step(policy.act(observations))
-        assert kinemimic.Done.FAILED not in step.done
+        if env.scene.task.name != "strike_amp":  # where a target that touches the trunk fails too
+            assert kinemimic.Done.FAILED not in step.done
         observations = step.observations
         rewards.append(step.rewards.mean())
     env.close()
@@ -55,6 +56,38 @@ def test_the_heading_policy_turns_round_and_the_target_policy_goes_back_for_its_
             x, _, z = simulation.advance(9.0).pose[:3]
         assert simulation.falls == 0
         assert x < -3.4 and abs(z) < 0.5 * abs(x)
+
+
+def test_the_strike_hits_most_of_its_targets():
+    policy = kinemimic.load_policy("data/policies/amp_strike_humanoid3d.pt")
+    result = kinemimic.evaluate(policy, episodes=12)
+    assert result.engine == "pybullet" and result.targets_reached >= 0.7
+
+
+def test_the_get_up_policy_rises_from_a_knock_and_follows_its_heading():
+    policy = kinemimic.load_policy("data/policies/amp_heading_getup_humanoid3d.pt")
+    with closing(Simulation(policy, True, 1.0, 0)) as simulation:
+        simulation.steering.is_commanded = True
+        simulation.steering.headings[:] = 0.0
+        simulation.advance(5.0)
+        simulation.push(1, math.pi / 2, 1500)
+        simulation.advance(12.0)
+        poses = simulation.motion()[0].poses
+    assert poses[150:, 1].min() < 0.3 and poses[-30:, 1].min() > 0.7
+    assert poses[-1, 0] - poses[-60, 0] > 1
+
+
+def test_a_strikes_key_is_checked_only_where_the_scene_is_the_strike(capsys):
+    for preset, status in ("amp_strike_humanoid3d", 2), ("humanoid3d_walk", 0):
+        words = ["--arg_file", f"args/train_{preset}_args.txt", "--target_max", "1"]
+        assert main([*words, "--dry_run", "true"]) == status
+        assert "--target_max 1" in capsys.readouterr().err
+
+
+def test_a_get_ups_own_contacts_bring_no_warning(capsys):
+    preset = "args/train_amp_heading_getup_humanoid3d_args.txt"
+    assert main(["--arg_file", preset, "--dry_run", "true"]) == 0
+    assert "--fall_contact_bodies" not in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("path", PRESETS, ids=lambda path: path.stem)

@@ -32,6 +32,22 @@ class GetUpSettings(HeadingSettings):
     does not end it. A good policy no longer falls by itself."""
 
 
+def _find_get_ups(scene: Scene, settings: GetUpSettings) -> Array:
+    """(clips,) bool."""
+    if not (ids := settings.getup_motion_ids):
+        return np.array([skill.is_get_up for skill in find_skills(scene)])
+    if max(ids) > (last := len(scene.clips) - 1):
+        raise InputError(f"--getup_motion_ids {max(ids)}: the clips are 0 to {last}")
+    return np.isin(np.arange(len(scene.clips)), ids)
+
+
+def falls_in_force(scene: Scene) -> Array:
+    """(clips, bodies) `Scene.fall_bodies_by_clip`, less the contacts that this task allows."""
+    if not isinstance(scene.task, GetUpSettings):
+        return scene.fall_bodies_by_clip
+    return scene.fall_bodies_by_clip & ~_find_get_ups(scene, scene.task)[:, None]
+
+
 class HeadingGetUp(Heading):
     """After a fall, contact is allowed for as long as the longest get-up. The goal ends with the
     share of that time which is left."""
@@ -42,13 +58,7 @@ class HeadingGetUp(Heading):
 
     def __init__(self, scene: Scene, num_envs: int, mode: Mode) -> None:
         super().__init__(scene, num_envs, mode)
-        character, ids = scene.character, self.settings.getup_motion_ids
-        if ids and max(ids) >= len(scene.clips):
-            last = len(scene.clips) - 1
-            raise InputError(f"--getup_motion_ids {max(ids)}: the clips are 0 to {last}")
-        self._is_get_up = np.isin(np.arange(len(scene.clips)), ids)
-        if not ids:
-            self._is_get_up[:] = [skill.is_get_up for skill in find_skills(scene)]
+        character, self._is_get_up = scene.character, _find_get_ups(scene, self.settings)
         if self._is_get_up.all() or not self._is_get_up.any():
             raise InputError(
                 "--scene heading_amp_getup needs a dataset with both a get-up and a gait; name "

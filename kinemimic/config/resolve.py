@@ -52,7 +52,14 @@ def resolve(
     if idle := sorted(idle + [key for key in unread if key not in typed]):
         log.info("These have no effect here: --%s", ", --".join(idle))
 
-    values = {key: parse(key, given[key], fields[key]) for key in given if key in fields}
+    values = {}
+    for key in filter(fields.__contains__, given):
+        try:
+            values[key] = parse(key, given[key], fields[key])
+        except InputError as error:
+            if not deepmimic_keys.is_another_scenes(key, given):
+                raise
+            log.warning("%s. It is passed over", error)
     config = Config(
         values, arg_file, frozenset(values.keys() - typed.keys()), tuple(operands), started
     )

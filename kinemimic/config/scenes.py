@@ -18,6 +18,7 @@ from env.spec import InputError, log
 from env.tasks import TASKS
 from env.tasks.base import choose
 from env.tasks.deepmimic_layouts import BodyObservation
+from env.tasks.getting_up import falls_in_force
 from kinemimic.config.motions import read_motion
 from kinemimic.config.settings import FileSettings
 from kinemimic.config.values import Config
@@ -151,7 +152,7 @@ def check_trainable(scene: Scene) -> None:
         raise InputError(
             "the character has no PD gains; name its controller with --char_ctrl_files"
         )
-    for clip, fall_bodies in zip(scene.clips, scene.fall_bodies_by_clip, strict=True):
+    for clip, fall_bodies in zip(scene.clips, falls_in_force(scene), strict=True):
         for problem in clip_checks.check_clip(character, clip):
             if problem.fatal:
                 raise InputError(f"{clip.name}: {problem.message}")

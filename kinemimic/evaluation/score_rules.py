@@ -8,6 +8,7 @@ import numpy as np
 from env import clip_checks
 from env.scene import Scene
 from env.settings import FALL_KEYS
+from env.tasks.getting_up import falls_in_force
 
 # A user's task has its own rules.
 _TASKS = (
@@ -33,7 +34,7 @@ def departures(scene: Scene) -> list[str]:
         for key, value in scene.task
         if value != getattr(ruled.task, key)
     ]
-    if np.array_equal(scene.fall_bodies_by_clip, ruled.fall_bodies_by_clip):
+    if np.array_equal(falls_in_force(scene), falls_in_force(ruled)):
         return found
     if bodies := " ".join(map(str, np.flatnonzero(scene.fall_bodies))):
         return [f"--fall_contact_bodies {bodies}", *found]

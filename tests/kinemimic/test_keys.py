@@ -55,6 +55,8 @@ def test_a_task_reads_every_key_that_it_owns(name, read):
         env.reset()
         for _ in range(16):  # past a change of heading
             env.step(env.spec.action_mean[None])
+        if name == "imitate":
+            env.task.harden()
     assert TASKS[name].Settings.model_fields.keys() <= read
 
 

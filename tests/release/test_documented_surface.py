@@ -223,7 +223,7 @@ def test_a_deepmimic_agent_file_gives_its_layouts():
 
 def test_bad_input_is_status_2_or_an_input_error(stored):
     shutil.copytree(stored / "awr", "taken")
-    for words in ["--no_such_key", "1"], ["--scene", "strike_amp"], ["--output_path", "taken"]:
+    for words in ["--no_such_key", "1"], ["--scene", "no_such"], ["--output_path", "taken"]:
         assert kinemimic.cli.main(["--arg_file", WALK, "--max_samples", "1", *words]) == 2
     with pytest.raises(kinemimic.InputError, match="no_such_key"):
         kinemimic.make_env(motion_file=CLIP, no_such_key=1)

@@ -110,8 +110,8 @@ def blue(picture):
     return picture[..., 2] - picture[..., 0] > 60
 
 
-def red(picture):
-    return picture[..., 0] - picture[..., 1] > 80
+def green(picture):
+    return picture[..., 1] - picture[..., ::2].max(axis=-1) > 30
 
 
 def let_it_draw(tab, frames=1):
@@ -188,12 +188,12 @@ def test_a_run_plays_pauses_takes_a_box_and_picks_up_a_new_policy(tab, tmp_path,
             tab.get_by_text(f"{tmp_path}, pybullet, 2,000 samples").wait_for()
             tab.get_by_text(re.compile("falls 0A newer policy arrived at")).wait_for()
             assert np.array_equal(canvas(tab), still)
-            assert not red(still).any()
+            assert not green(still).any()
 
             click(tab, "Throw box", "time 0.00 s")
             for step in range(1, 5):
                 click(tab, "Step", f"time {step / 30:.2f} s")
-            look_until(tab, lambda picture: red(picture).sum() > 100)
+            look_until(tab, lambda picture: green(picture).sum() > 100)
             play.send_signal(signal.SIGINT)
             assert play.communicate(timeout=60) == ("", "Picked up a new policy\n")
             assert play.returncode == 0
