@@ -19,6 +19,10 @@ _BALL_KILOGRAMS = 0.43
 _DAMPING = 0.4  # the share of its velocity and spin that the ball loses in a second
 _BALL_FEATURES = 15
 _WITH_THE_BALL = 2.0  # m
+# Training's aids. Without them it circles the ball, since a chance touch is as likely to cost.
+_RUN_UP = 0.9  # m behind the ball, for which a character heads that is not yet lined up
+_LINED_UP_SHARE, _LINED_UP_TURN = 0.4, 0.4  # of episodes; rad, a deviation
+_LINED_UP_GAPS = (0.5, 1.2)  # m from the root to the ball's surface
 
 
 class DribbleSettings(TargetSettings):
@@ -64,11 +68,30 @@ class Dribble(Target):
         self, ids: Array, rng: np.random.Generator, time: float | None = None
     ) -> tuple[Array, Array]:
         self._place_balls(ids, np.zeros((len(ids), 3)), rng)  # where every episode starts
-        return super().start(ids, rng, time)
+        pose, velocity = super().start(ids, rng, time)
+        if self.mode == "train":
+            is_lined_up = rng.random(len(ids)) < _LINED_UP_SHARE
+            self._line_up(ids[is_lined_up], pose[is_lined_up], rng)
+        return pose, velocity
+
+    def _line_up(self, ids: Array, pose: Array, rng: np.random.Generator) -> None:
+        """The ball goes just ahead of the character, and its target on beyond that."""
+        lengths = np.linalg.norm((self.points[ids] - self.props[ids, :3])[:, ::2], axis=1)
+        headings = rotation.heading(pose[:, 3:7])
+        gaps = self.settings.ball_radius + rng.uniform(*_LINED_UP_GAPS, (len(ids), 1))
+        places = pose[:, :3] * (1.0, 0.0, 1.0) + gaps * directions(headings)
+        onward = directions(rng.normal(headings, _LINED_UP_TURN))
+        self.points[ids] = places + lengths[:, None] * onward
+        places[:, 1] = self.settings.ball_radius
+        self.props[ids, :3] = self._last_balls[ids] = places
 
     def aim(self, state: Kinematics, ids: Array) -> tuple[Array, Array]:
-        """At the ball."""
+        """At the ball. Training aims behind it, until the target is beyond it."""
         ways = self.props[ids, :3] - state.pose[:, :3]
+        if self.mode == "train":
+            onward = rotation.bearing(self.points[ids] - self.props[ids, :3])
+            turns = np.abs(rotation.wrap_angle(onward - rotation.bearing(ways)))
+            ways -= _RUN_UP * np.minimum(turns, 1.0)[:, None] * directions(onward)
         return rotation.bearing(ways), np.hypot(ways[:, 0], ways[:, 2])
 
     def _goal(self, state: Kinematics, ids: Array) -> Array:

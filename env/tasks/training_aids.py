@@ -62,7 +62,7 @@ class AidSettings(TaskSettings):
     sturdiness: float = Field(0.0, ge=0, le=3)
     """Training only: once the skill holds, harden it with pushes and varied physics. This scales
     both, and how long that takes; 0 turns it off. A new PPO run on up to 5 s of clips takes 1,
-    unless it has a budget, a target or uneven ground."""
+    unless it has a budget, a target or uneven ground, or no contact is a fall."""
     library: bool = False
     """Training only: the clips are examples, for a policy that is to track any. Their mirror
     images join them, and starts are drawn where episodes sometimes fail, in place of hard starts

@@ -67,7 +67,8 @@ def applied(scene: Scene, config: Config, algorithm: str) -> tuple[Scene, dict[s
     if keys["library"]:
         keys["test_episodes"] = _LIBRARY_TEST_EPISODES
     is_hurried = any(config.values.get(key) for key in _HURRIES)
-    if algorithm == "ppo" and not (robot or is_long or is_rough or is_hurried):
+    can_fall = scene.fall_bodies_by_clip.any()  # else no push is too large, and none teaches
+    if algorithm == "ppo" and can_fall and not (robot or is_long or is_rough or is_hurried):
         keys["sturdiness"] = 1.0
     if "agent_files" not in config:  # else that says all there is to say of the agent
         keys["smoothness"] = _SMOOTHNESS

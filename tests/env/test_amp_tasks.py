@@ -133,6 +133,17 @@ def test_the_dribbles_reward_and_view(make, humanoid):
     assert outcome.rewards == 1 and outcome.succeeded
 
 
+@pytest.mark.parametrize(("mode", "share", "aim"), [("train", 0.4, (1, -0.9)), ("test", 0, (1, 0))])
+def test_only_training_lines_the_ball_up_and_aims_behind_it(make, humanoid, mode, share, aim):
+    task = make("dribble_amp", mode, count=400, min_tar_obj_dist=3).task
+    is_near = np.hypot(*task.props[:, :3:2].T) < 2
+    assert is_near.mean() == pytest.approx(share, abs=0.07)
+    assert (task.props[is_near, 0] > 0.6).all()
+    assert (task.points[is_near, 0] > task.props[is_near, 0]).all()
+    task.props[0, :3], task.points[0] = (1.0, 0.2, 0.0), (1, 0, 2)
+    assert task.aim(standing(humanoid), ONE)[0] == pytest.approx(np.arctan2(-aim[1], aim[0]))
+
+
 @pytest.mark.parametrize("engine", ["pybullet", "mujoco", "simd"])
 def test_each_character_kicks_its_own_ball_which_slows_down(make, engine):
     if not is_installed(engine):

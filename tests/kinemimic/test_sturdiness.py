@@ -38,6 +38,7 @@ def plan(**keys):
         ({"sturdiness": 0.4}, 2),
         ({"max_minutes": 1}, 0),
         ({"target_return": 0.9}, 0),
+        ({"motion_file": "data/motions/humanoid3d_roll.txt"}, 0),  # which cannot fall
         ({"max_minutes": 1, "sturdiness": 1}, 5),
     ],
 )
