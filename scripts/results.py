@@ -201,7 +201,7 @@ def draw(results: Results, folder: Path) -> None:
             colour = "C0" if label == "return" else "0.7"
             axes.plot(3600 * hours, values, color=colour, label=f"{label} in probes, on simd")
         final = results[run.name]["eval"]["normalized_return"]
-        axes.axvspan(results[run.name]["held"], seconds, color="0.94", label="hardening")
+        axes.axvspan(results[run.name]["held"], seconds, color="0.94", label="after it holds")
         axes.plot(seconds, final, "o", color="C3", label="return on PyBullet, 64 episodes")
         axes.set(title=run.skill, xlim=(0, 1.06 * seconds), ylim=(0, 1.04))
         axes.grid(alpha=0.25)
