@@ -82,8 +82,7 @@ class Dribble(Target):
         places = pose[:, :3] * (1.0, 0.0, 1.0) + gaps * directions(headings)
         onward = directions(rng.normal(headings, _LINED_UP_TURN))
         self.points[ids] = places + lengths[:, None] * onward
-        places[:, 1] = self.settings.ball_radius
-        self.props[ids, :3] = self._last_balls[ids] = places
+        self._rest_balls(ids, places)
 
     def aim(self, state: Kinematics, ids: Array) -> tuple[Array, Array]:
         """At the ball. Training aims behind it, until the target is beyond it."""
@@ -111,13 +110,17 @@ class Dribble(Target):
     def _place_balls(self, ids: Array, roots: Array, rng: np.random.Generator) -> None:
         settings, count = self.settings, len(ids)
         distances = rng.uniform(settings.min_tar_obj_dist, settings.max_tar_obj_dist, (count, 1))
-        places = roots + distances * directions(rng.uniform(-np.pi, np.pi, count))
-        places[:, 1] = settings.ball_radius
-        self.props[ids] = 0.0
-        self.props[ids, :3], self.props[ids, 3], self._last_balls[ids] = places, 1.0, places
+        self._rest_balls(ids, roots + distances * directions(rng.uniform(-np.pi, np.pi, count)))
         self._ball_seconds[ids] = rng.uniform(
             settings.rand_tar_obj_time_min, settings.rand_tar_obj_time_max, count
         )
+
+    def _rest_balls(self, ids: Array, places: Array) -> None:
+        """Still, on the ground under (balls, 3) `places`."""
+        self.props[ids] = 0.0
+        self.props[ids, :3], self.props[ids, 3] = places, 1.0
+        self.props[ids, 1] = self.settings.ball_radius
+        self._last_balls[ids] = self.props[ids, :3]
 
     def _change_goals(self, ids: Array, roots: Array, is_first: bool) -> None:
         least, rng = self.settings.ball_radius, self._rng
