@@ -28,7 +28,9 @@ class Progress:
         if self._last_line and seconds > self._last_line[0]:
             elapsed = seconds - self._last_line[0]
             rate = (samples - self._last_line[1]) / elapsed
-            left = elapsed * (1 - progress) / max(progress - self._last_line[2], 1e-9)
+            gain = progress - self._last_line[2]
+            if gain > 0 or progress >= 1:  # it starts again for a drill, and for hardening
+                left = elapsed * (1 - progress) / max(gain, 1e-9)
         if self._max_minutes:  # progress then keeps time back for the last test, and so jumps
             left = max(60 * self._max_minutes - seconds, 0.0)
             if self._max_samples and rate > 0:

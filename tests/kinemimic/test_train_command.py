@@ -202,15 +202,23 @@ def test_a_run_outlives_the_deletion_of_its_log(tmp_path, monkeypatch, capsys, a
         assert "has no plot" in err
 
 
-def test_under_a_time_budget_the_time_left_is_what_is_not_spent(caplog, monkeypatch):
+@pytest.mark.parametrize(
+    ("minutes", "progresses", "lefts"),
+    [
+        (3, (0.05, 0.4, 0.2), ["2:50", "2:40", "2:30"]),  # what is not spent
+        (None, (0.6, 0.8, 1, 1, 0, 0.1), ["-:--", "0:10", "0:00", "0:00", "-:--", "1:30"]),
+    ],
+)
+def test_the_time_left(caplog, monkeypatch, minutes, progresses, lefts):
     monkeypatch.setattr("kinemimic.training.progress.log", logging.getLogger("progress"))
     caplog.set_level("INFO", "progress")
-    display = Progress(max_minutes=3)
+    display = Progress(max_minutes=minutes)
     row = dict.fromkeys(("Stage", "Train_Reward", "Normalized_Return", "Survival_Rate"), 0)
-    for seconds, progress in (10, 0.05), (20, 0.4), (30, 0.2):
+    for line, progress in enumerate(progresses, 1):
+        seconds = 10 * line
         counts = {"Samples": seconds, "Test_Samples": seconds, "Samples_Per_Second": 1}
         display.show(row | counts | {"Wall_Time": seconds / 3600}, progress)
-    assert [line.split()[-1] for line in caplog.messages] == ["2:50", "2:40", "2:30"]
+    assert [line.split()[-1] for line in caplog.messages] == lefts
 
 
 @pytest.mark.parametrize(
