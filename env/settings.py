@@ -119,7 +119,7 @@ class TaskSettings(Settings):
     observe_ground: Fixed[bool] = False
     """The policy also sees the heights around it. A new run on uneven ground takes true."""
     sync_char_root_pos: Fixed[bool] = True
-    """At each cycle's end, move the reference onto the character."""
+    """At each cycle's end, move the reference onto the character. False for the `robot` layout."""
     sync_char_root_rot: Fixed[bool] = False
     """At each cycle's end, turn the reference to the character's heading."""
     enable_rand_rot_reset: bool = False

@@ -22,7 +22,7 @@ from env.tasks.getting_up import falls_in_force
 from kinemimic.config.motions import read_motion
 from kinemimic.config.settings import FileSettings
 from kinemimic.config.values import Config
-from kinemimic.evaluation.score_rules import with_falls_of_clips
+from kinemimic.evaluation.score_rules import follows_character, with_falls_of_clips
 
 _NAMED_CLIPS = 5
 _FOR_ROBOTS = {
@@ -51,6 +51,8 @@ def build_scene(
         config = config.deferring(("num_update_substeps", "num_sim_substeps"))
     task = choose(TASKS, config.build(TaskSettings, base).name, "scene")
     base = task.defaults | base
+    layout = config.build(task.Settings, base).observation_layout
+    base.setdefault("sync_char_root_pos", follows_character(layout))
     physics, episode = config.build(PhysicsSettings, base), config.build(EpisodeSettings, base)
     character = with_nimble_feet(character, physics.foot_damping)
     scene = Scene(character, clips, physics, episode, config.build(task.Settings, base))

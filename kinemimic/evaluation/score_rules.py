@@ -9,21 +9,29 @@ from env import clip_checks
 from env.scene import Scene
 from env.settings import FALL_KEYS
 from env.tasks.getting_up import falls_in_force
+from env.tasks.robot_layouts import WITH_ESTIMATOR
 
 # A user's task has its own rules.
 _TASKS = (
     *("imitate", "imitate_robot", "imitate_amp", "heading_amp", "target_amp"),
     *("heading_amp_getup", "strike_amp", "dribble_amp"),
 )
-_RULES = {"sync_char_root_pos": True, "sync_char_root_rot": False, "enable_root_rot_fail": False}
+_RULES = {"sync_char_root_rot": False, "enable_root_rot_fail": False}
 
 
 def apply(scene: Scene, kept: Collection[str] = ()) -> Scene:
     """The scene under the rules, but for the keys `kept`."""
     if scene.task.name not in _TASKS:
         return scene
-    scene = scene.with_task(**{key: value for key, value in _RULES.items() if key not in kept})
+    rules = _RULES | {"sync_char_root_pos": follows_character(scene.task.observation_layout)}
+    scene = scene.with_task(**{key: value for key, value in rules.items() if key not in kept})
     return scene if any(key in kept for key in FALL_KEYS) else with_falls_of_clips(scene)
+
+
+def follows_character(layout: str) -> bool:
+    """Whether a loop's reference moves onto the character. In a robot's controller it travels on,
+    so a policy that sees its lag must have met one that adds up."""
+    return layout != WITH_ESTIMATOR
 
 
 def departures(scene: Scene) -> list[str]:

@@ -23,6 +23,7 @@ from env.robots.motion_writer import tracks
 from env.rotation import to_y_up
 from env.tasks import robot_layouts
 from kinemimic.cli import main
+from kinemimic.evaluation import score_rules
 from kinemimic.policy import robot_graph, robot_onnx
 from learning.models.onnx_flow import OPSET, Flow
 from learning.models.onnx_graph import Graph, floats
@@ -66,6 +67,26 @@ def test_mujoco_judges_at_50_hz(trained, capsys):
     assert kinemimic.load_policy(trained).scene.physics.control_rate == 50
 
 
+@pytest.mark.parametrize("is_scored", [False, True])
+def test_a_loop_travels_on_as_in_the_controller(trained, is_scored):
+    scene = kinemimic.load_policy(trained).scene
+    scene = replace(scene, clips=(replace(scene.clips[0], loops=True),))
+    if is_scored:
+        scene = score_rules.apply(scene.with_task(sync_char_root_pos=True))
+    env, seconds = CharacterEnv(scene, 1, "test"), scene.clips[0].seconds
+    env.reset(start_time=seconds - 0.05)
+    env.engine.batch.qpos[0, 0] -= 0.3  # it lags as the cycle ends
+    for _ in range(5):
+        env.step(np.zeros((1, HINGES)))
+    session = onnxruntime.InferenceSession(
+        robot_onnx.to_onnx(scene, kinemimic.load_policy(trained).model)
+    )
+    step = round((seconds + 0.05) * 50)
+    inputs = {"obs": np.zeros((1, 80), np.float32), "time_step": np.float32([[step]])}
+    root = session.run(["body_pos_w"], inputs)[0][0, 0]
+    assert env.task.reference.state.pose[0, :3] == pytest.approx(to_y_up(root), abs=0.01)
+
+
 def test_only_training_has_noise_delay_and_pushes(trained):
     scene = kinemimic.load_policy(trained).scene.on_engine("simd").with_task(start_offset=0)
     spreads = {}
@@ -98,6 +119,8 @@ def test_the_example_moves_the_robot_as_kinemimic_does(files, layout, size, loop
         file.model.actor[-1].weight.normal_(0, 0.004, generator=torch.Generator().manual_seed(0))
     write_policy(tmp_path / "agent0_model.pt", file)
     policy = kinemimic.load_policy(tmp_path)
+    assert policy.scene.task.sync_char_root_pos == (layout == "robot_no_estimator")
+    assert score_rules.departures(policy.scene) == []
     scene = replace(policy.scene, clips=(replace(policy.scene.clips[0], loops=loops),))
     content = robot_onnx.to_onnx(scene, policy.model)
     onnx.checker.check_model(onnx.load_model_from_string(content), full_check=True)
