@@ -19,7 +19,7 @@ _BALL_KILOGRAMS = 0.43
 _DAMPING = 0.4  # the share of its velocity and spin that the ball loses in a second
 _BALL_FEATURES = 15
 _WITH_THE_BALL = 2.0  # m
-# Training's aids. Without them it circles the ball, since a chance touch is as likely to cost.
+# Training's aids, since a chance touch of the ball is as likely to cost as to pay.
 _RUN_UP = 0.9  # m behind the ball, for which a character heads that is not yet lined up
 _LINED_UP_SHARE, _LINED_UP_TURN = 0.4, 0.4  # of episodes; rad, a deviation
 _LINED_UP_GAPS = (0.5, 1.2)  # m from the root to the ball's surface
