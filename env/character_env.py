@@ -76,7 +76,7 @@ class CharacterEnv(VecEnv):
         return self.task.observe(state, ids).astype(np.float32)
 
     def step(self, actions: Array) -> Step:
-        targets = self.task.targets(actions)
+        targets = self.task.targets(self.task.with_reflexes(actions, self.levelled))
         if self._pushes:
             self._pushes.apply(self.rng)
         if (wrenches := self.task.root_wrenches(self.levelled)) is not None:

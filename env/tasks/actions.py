@@ -11,6 +11,7 @@ from env.motion import Frames
 from env.spec import Array, InputError
 from env.tasks import deepmimic_layouts, robot_layouts
 from env.tasks.reference import Cursors, Reference
+from env.tasks.reflexes import Reflexes
 
 
 class ActionLayout(ABC):
@@ -20,6 +21,7 @@ class ActionLayout(ABC):
     std: Array
     low: Array
     high: Array
+    reflexes: Reflexes | None = None  # whose actions are added to the policy's
 
     def __init__(self, character: Character) -> None:
         self.character = character
@@ -70,6 +72,14 @@ def _offset_targets(
         kinematics.move_pose(frames.links, targets[env], offsets, 1.0, targets[env])
 
 
+class ReflexOffset(ReferenceOffset):
+    """On top of a biped's balance reflexes too."""
+
+    def __init__(self, character: Character) -> None:
+        super().__init__(character)
+        self.reflexes = Reflexes(character)
+
+
 class RobotOffset(ActionLayout):
     """An angle per hinge on top of the reference, which leads by its velocity as above. That is
     linear in what a robot's controller is given."""
@@ -118,6 +128,7 @@ class LegacyDeepMimicTargets(DeepMimicTargets):
 
 ACTIONS: dict[str, type[ActionLayout]] = {
     "reference_offset": ReferenceOffset,
+    "reflex_offset": ReflexOffset,
     "robot_offset": RobotOffset,
     "absolute": AbsoluteTargets,
     "deepmimic": DeepMimicTargets,

@@ -65,6 +65,10 @@ class Task(ABC):
     def advance(self, state: Kinematics, fallen: Array) -> StepOutcome:
         """Move on by one control step, and score the `state` that it led to."""
 
+    def with_reflexes(self, actions: Array, state: Kinematics) -> Array:
+        """The `actions` that `targets` is given, where the body adds some of its own."""
+        return actions
+
     def observe_groups(self, state: Kinematics, ids: Array) -> dict[str, Array]:
         """As `observe`, by name, what networks other than the policy may read."""
         return {}

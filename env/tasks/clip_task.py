@@ -59,6 +59,10 @@ class ClipTask(Task):
             return own
         return np.hstack([own, self._ground_view(self.grounds[ids], state)])
 
+    def with_reflexes(self, actions: Array, state: Kinematics) -> Array:
+        reflexes = self._actions.reflexes
+        return actions if reflexes is None else reflexes.added(actions, self.reference, state)
+
     def targets(self, actions: Array) -> Array:
         return self._actions.targets(self.reference, actions)
 

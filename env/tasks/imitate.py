@@ -8,10 +8,10 @@ from pydantic import Field
 
 from env.engines.base import Variation
 from env.kinematics import Kinematics
-from env.mirror import mirrored
 from env.scene import Mode, Scene
 from env.spec import Array, Fixed
 from env.tasks import reward
+from env.tasks.augmentation import augmented
 from env.tasks.base import StepOutcome, choose
 from env.tasks.clip_task import ClipTask
 from env.tasks.randomization import Randomization
@@ -37,8 +37,8 @@ class ImitateSettings(AidSettings):
 
 
 @lru_cache(maxsize=1)
-def _with_mirror_images(scene: Scene) -> Scene:
-    return replace(scene, clips=scene.clips + mirrored(scene.character, scene.clips))
+def _augmented(scene: Scene) -> Scene:
+    return replace(scene, clips=augmented(scene.character, scene.clips))
 
 
 class Imitate(ClipTask):
@@ -48,15 +48,16 @@ class Imitate(ClipTask):
     settings: ImitateSettings
 
     def __init__(self, scene: Scene, num_envs: int, mode: Mode) -> None:
-        is_training, graph = mode == "train", None
+        is_training, graph, copies = mode == "train", None, 1
         if getattr(scene.task, "change_seconds", None) and mode != "test":
             graph = skill_graph(scene, is_training)
         elif getattr(scene.task, "library", False) and is_training:
-            scene = _with_mirror_images(scene)
+            count, scene = len(scene.clips), _augmented(scene)
+            copies = len(scene.clips) // count
         super().__init__(graph.scene if graph else scene, num_envs, mode)
         settings = self.settings
         self.sequencer = Sequencer(graph, self.reference) if graph else None
-        self.aids = TrainingAids(settings, self.reference) if is_training else None
+        self.aids = TrainingAids(settings, self.reference, copies) if is_training else None
         self.hold_seconds = settings.hold_end_frame if mode != "test" else 0.0
         if graph:  # there is always something to do next
             self.hold_seconds = np.inf

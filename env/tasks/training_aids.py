@@ -64,9 +64,9 @@ class AidSettings(TaskSettings):
     both, and how long that takes; 0 turns it off. A new PPO run on up to 5 s of clips takes 1,
     unless it has a budget, a target or uneven ground, or no contact is a fall."""
     library: bool = False
-    """Training only: the clips are examples, for a policy that is to track any. Their mirror
-    images join them, and starts are drawn where episodes sometimes fail, in place of hard starts
-    and the assistive force. A new run on over 12 clips takes true."""
+    """Training only: the clips are examples, for a policy that is to track any. Mirror images
+    and variants join them, and starts are drawn where episodes sometimes fail, in place of hard
+    starts and the assistive force. A new run on over 12 clips takes true."""
 
 
 def shape(settings: AidSettings, rewards: Array, errors: Errors) -> Array:
@@ -75,7 +75,8 @@ def shape(settings: AidSettings, rewards: Array, errors: Errors) -> Array:
 
 
 class TrainingAids:
-    def __init__(self, settings: AidSettings, reference: Reference) -> None:
+    def __init__(self, settings: AidSettings, reference: Reference, copies: int = 1) -> None:
+        """Of a library, the `reference` has so many `copies` of each clip."""
         self._settings, self._reference, self._motions = settings, reference, reference.motions
         # Each is a clip, and the times at which its episode started and failed.
         self.failures: deque[tuple[int, float, float]] = deque(maxlen=_REMEMBERED_FAILURES)
@@ -84,7 +85,7 @@ class TrainingAids:
         self._footwork, self._planting = None, 1.0
         self.shoves: Shoves | None = None  # while it hardens
         count = len(reference.everyone)
-        self._curriculum = Curriculum(self._motions, count) if settings.library else None
+        self._curriculum = Curriculum(self._motions, count, copies) if settings.library else None
         if settings.planting_weight:
             self._footwork = Footwork(reference.character, count, reference.step_seconds)
 

@@ -12,6 +12,7 @@ import numpy as np
 from env import kinematics
 from env.motion import Clip
 from env.scene import Scene
+from env.tasks.reflexes import legs
 from kinemimic.config.motions import MOST_SKILLS
 from kinemimic.config.scenes import with_nimble_feet
 from kinemimic.config.settings import BUDGET_KEYS
@@ -66,6 +67,8 @@ def applied(scene: Scene, config: Config, algorithm: str) -> tuple[Scene, dict[s
         keys |= _FORGIVING
     if keys["library"]:
         keys["test_episodes"] = _LIBRARY_TEST_EPISODES
+        if legs(scene.character) is not None and not is_general(scene):
+            keys["action_layout"] = "reflex_offset"
     is_hurried = any(config.values.get(key) for key in _HURRIES)
     can_fall = scene.fall_bodies_by_clip.any()  # else no push is too large, and none teaches
     if algorithm == "ppo" and can_fall and not (robot or is_long or is_rough or is_hurried):

@@ -1,4 +1,4 @@
-"""Mirror images, the draw of starts, and the observation of a policy for any clip."""
+"""Mirror images and variants, the draw of starts, and the observation of a policy for any clip."""
 
 from dataclasses import replace
 
@@ -11,6 +11,7 @@ from env.mirror import mirrored
 from env.motion import Clip, Motions
 from env.scene import Scene
 from env.settings import PhysicsSettings
+from env.tasks.augmentation import augmented
 from env.tasks.curriculum import Curriculum
 from env.tasks.imitate import ImitateSettings
 from tests.characters import odd_creature, random_states
@@ -38,10 +39,8 @@ def test_a_lopsided_character_has_no_mirror_image():
     assert mirrored(creature, [Clip("a", np.ones(2), random_states(creature, 2)[0], False)]) == ()
 
 
-def test_clips_that_sometimes_fail_are_drawn_most_and_impossible_ones_no_more_than_easy(
-    humanoid, stock_clip
-):
-    chances = np.array([0.0, 0.5, 1.0])
+def test_clips_that_sometimes_fail_are_drawn_most_and_impossible_ones_least(humanoid, stock_clip):
+    chances = np.array([0.0, 0.3, 1.0])
     curriculum = Curriculum(Motions(humanoid, [stock_clip("kick")] * 3), 8)
     rng, counts, firsts = np.random.default_rng(0), np.zeros(3), 0
     for _ in range(1500):
@@ -51,7 +50,7 @@ def test_clips_that_sometimes_fail_are_drawn_most_and_impossible_ones_no_more_th
         curriculum.note(np.zeros(8, bool))  # as where a fall does not end the episode
         counts, firsts = counts + np.bincount(clips, minlength=3), firsts + (times == 0).sum()
     easy, hard, impossible = counts
-    assert hard > 4 * easy and impossible == pytest.approx(easy, rel=0.15)
+    assert hard > 2 * easy > 8 * impossible > 0
     assert 0.1 < firsts / counts.sum() < 0.25
 
 
@@ -61,11 +60,30 @@ def env_of(humanoid, clips, mode, count=1):
     return CharacterEnv(scene, count, mode, 0)
 
 
-def test_only_training_sees_the_mirror_images(humanoid, stock_clip):
-    for mode, drawn in ("train", {0, 1}), ("test", {0}):
-        env = env_of(humanoid, [stock_clip("kick")], mode, 32)
+def test_only_training_sees_the_mirror_images_and_variants(humanoid, stock_clip):
+    for mode, drawn in ("train", 16), ("test", 2):
+        env = env_of(humanoid, [stock_clip("kick"), stock_clip("punch")], mode, 256)
         env.reset()
-        assert set(env.task.reference.clip_ids) == drawn
+        reference = env.task.reference
+        assert set(reference.clip_ids) == set(range(drawn))
+        assert (reference.times <= reference.motions.seconds[reference.clip_ids]).all()
+
+
+def test_a_variant_has_another_pace_and_posture_but_the_same_steps(humanoid, stock_clip):
+    walk, crawl = stock_clip("walk"), stock_clip("crawl")
+    clips, own = augmented(humanoid, (walk, crawl)), kinematics.forward(humanoid, walk.poses)
+    ankles = [humanoid.names.index(f"{side}_ankle") for side in ("right", "left")]
+    assert [clip.name.split(",")[0] for clip in clips] == [walk.name, crawl.name] * 8
+    for walked, crawled in zip(clips[4::4], clips[5::4], strict=True):
+        moves = kinematics.forward(humanoid, walked.poses).joint_positions - own.joint_positions
+        assert np.abs(moves[:, ankles]).max() < 1e-9 and 0.02 < np.abs(moves).max() < 0.4
+        assert 0 < abs(np.log(walked.seconds / walk.seconds)) < 0.15
+        assert np.array_equal(crawled.poses, crawl.poses) and crawled.seconds != crawl.seconds
+
+
+def test_a_large_library_gets_no_variants(humanoid):
+    clip = Clip("long", np.ones(200_000), np.tile(humanoid.rest_pose(), (200_000, 1)), False)
+    assert len(augmented(humanoid, (clip,))) == 2
 
 
 def test_a_moment_looks_the_same_wherever_it_lies_in_its_clip(humanoid, stock_clip):
