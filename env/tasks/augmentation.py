@@ -14,7 +14,7 @@ from env.tasks.reflexes import legs
 _MOST_VARIANTS, _MOST_FRAMES = 3, 600_000  # of each clip and its image; of them all, for memory
 _PACES = (0.87, 1.15)
 # Deviations, in radians. A limb's shrinks with the share of the body that its joint carries.
-_PELVIS_PITCH, _TOE_OUT, _LIMB, _BY_MASS = 0.08, 0.12, 0.25, 10.0
+_PELVIS_PITCH, _LEG_ROLL, _TOE_OUT, _LIMB, _BY_MASS = 0.08, 0.025, 0.12, 0.25, 10.0
 _OFF_THE_FLOOR = 0.05  # m
 
 
@@ -53,7 +53,8 @@ def _variants(
 def _in_another_posture(
     character: Character, legs: Array, poses: Array, rng: np.random.Generator
 ) -> Array:
-    """(frames, pose) with a constant turn of each joint. The ankles stay where they were."""
+    """(frames, pose) with a constant turn of each joint. The steps stay as they were, but a little
+    to one side: a capture is often out of balance in that way."""
     links = character.links
     carried = links["mass"].copy()
     for joint in range(len(links) - 1, 0, -1):
@@ -61,7 +62,10 @@ def _in_another_posture(
     deviations = _LIMB / (1 + _BY_MASS * carried / carried[0])
     deviations[0] = deviations[legs] = 0.0
     change = rng.normal(0.0, deviations[character.dof_joints])
-    change[links["dof_start"][legs[:, 2]] + 1] = rng.normal(0.0, _TOE_OUT) * np.array([-1, 1])
+    hips, _, ankles = links["dof_start"][legs.T]
+    change[ankles + 1] = rng.normal(0.0, _TOE_OUT) * np.array([-1, 1])
+    change[hips] = roll = rng.normal(0.0, _LEG_ROLL)
+    change[ankles] = -roll
     poses = kinematics.displace(character, poses, np.tile(change, (len(poses), 1)))
 
     children = links[links["parent"] == 0]

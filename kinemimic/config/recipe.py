@@ -26,13 +26,23 @@ _PLANTING_WEIGHT, _SMOOTHNESS = 2.0, 0.2
 # long, a step out of line costs little, and the critic, not the noisy rollout, carries the credit.
 _FORGIVING = {"balance_weight": 0.3, "stray_speed": 1.5}
 _FAR_SIGHTED = {"td_lambda": 0.5, "noise_start": 0.27, "noise_end": 0.05}
+# A library's batch shows each kind of moment a few times, so its steps must be larger in samples,
+# smaller in size, and lean less on the critic. Planting would cost the steps that save it.
+_FOR_A_LIBRARY = {"planting_weight": 0.0, "start_offset": 0.15, "test_episodes": 32}
+_LIBRARY_AGENT = {
+    "batch_size": 16384,
+    "minibatch_size": 2048,
+    "target_kl": 0.08,
+    "td_lambda": 0.8,
+    "noise_start": 0.2,
+    "noise_end": 0.06,
+}
 _HURRIES = (*BUDGET_KEYS, "target_return")
 _HORIZON_SECONDS = 5 / 3
 _LONG_SECONDS = 5.0  # past which a phase says too little of what comes next
 _WIDE_SECONDS = 30.0
 _SAMPLES_PER_SECOND = 400_000  # of the clips, for the search
 _HOLD_SECONDS, _CHANGE_SECONDS = 2.0, 2.0
-_LIBRARY_TEST_EPISODES = 32  # a few would say more of their clips than of the policy
 _TRANSITION_SECONDS = 1.25  # a typical one's
 # A last pose can be held if the body is this slow, and this near to being over what it rests on.
 _HELD_SPEED, _HELD_LEAN, _RESTING_M = 1.5, 0.25, 0.05  # m/s, m
@@ -66,7 +76,7 @@ def applied(scene: Scene, config: Config, algorithm: str) -> tuple[Scene, dict[s
     if robot or is_long or is_rough or tracks_any:
         keys |= _FORGIVING
     if keys["library"]:
-        keys["test_episodes"] = _LIBRARY_TEST_EPISODES
+        keys |= _FOR_A_LIBRARY
         if legs(scene.character) is not None and not is_general(scene):
             keys["action_layout"] = "reflex_offset"
     is_hurried = any(config.values.get(key) for key in _HURRIES)
@@ -78,6 +88,8 @@ def applied(scene: Scene, config: Config, algorithm: str) -> tuple[Scene, dict[s
         if robot or is_long or tracks_any:
             steps = max(_HORIZON_SECONDS * scene.physics.control_rate, 1)
             keys |= _FAR_SIGHTED | {"discount": round(1 - 1 / steps, 4)}
+        if keys["library"]:
+            keys |= _LIBRARY_AGENT
         if seconds > _WIDE_SECONDS:
             keys["actor_layers"] = keys["critic_layers"] = (256, 256)
     keys["search_samples"] = max(RunSettings().search_samples, round(_SAMPLES_PER_SECOND * seconds))

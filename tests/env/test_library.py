@@ -76,7 +76,8 @@ def test_a_variant_has_another_pace_and_posture_but_the_same_steps(humanoid, sto
     assert [clip.name.split(",")[0] for clip in clips] == [walk.name, crawl.name] * 8
     for walked, crawled in zip(clips[4::4], clips[5::4], strict=True):
         moves = kinematics.forward(humanoid, walked.poses).joint_positions - own.joint_positions
-        assert np.abs(moves[:, ankles]).max() < 1e-9 and 0.02 < np.abs(moves).max() < 0.4
+        assert (np.abs(moves[:, ankles]).max(axis=(0, 1)) < (0.015, 0.015, 0.07)).all()
+        assert 0.02 < np.abs(moves).max() < 0.4
         assert 0 < abs(np.log(walked.seconds / walk.seconds)) < 0.15
         assert np.array_equal(crawled.poses, crawl.poses) and crawled.seconds != crawl.seconds
 
