@@ -92,9 +92,9 @@ class Reflexes:
         k.checked(state.pose, count, character.pose_size)
         actions = k.checked(np.asarray(actions), count, character.dof_count - 6)
         offsets = np.zeros_like(actions)
-        body = self._legs, self._size, self._units, self.gains
+        body = self._legs, self._units, self.gains
         states = state.arrays, reference.state.arrays, Kinematics.empty(character, 1).arrays
-        _offsets(*reference.arrays, *body, *states, np.empty(len(SIGNALS)), offsets)
+        _offsets(*reference.arrays, *body, *states, self._size, np.empty(len(SIGNALS)), offsets)
         return actions + offsets
 
 
@@ -103,12 +103,12 @@ def _offsets(
     frames: Frames,
     cursors: Cursors,
     legs: Array,
-    size: float,
     units: Array,
     gains: Array,
     state: States,
     now: States,
     soon: States,  # scratch for one
+    size: float,  # of the legs, over the fitted body's
     signals: Array,  # scratch
     offsets: Array,
 ) -> None:

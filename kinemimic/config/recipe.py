@@ -27,7 +27,7 @@ _PLANTING_WEIGHT, _SMOOTHNESS = 2.0, 0.2
 _FORGIVING = {"balance_weight": 0.3, "stray_speed": 1.5}
 _FAR_SIGHTED = {"td_lambda": 0.5, "noise_start": 0.27, "noise_end": 0.05}
 # Planting would cost the steps that save a fall. A few tests would say most of their own clips.
-_FOR_A_LIBRARY = {"planting_weight": 0.0, "start_offset": 0.15, "test_episodes": 32}
+_FOR_A_LIBRARY = {"planting_weight": 0.0, "start_offset": 0.35, "test_episodes": 32}
 # A batch shows each kind of moment only a few times, and the critic knows each less well.
 _LIBRARY_AGENT = {
     "batch_size": 16384,
