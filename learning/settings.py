@@ -22,8 +22,8 @@ class AgentSettings(Settings):
     """Widths of the actor's hidden layers."""
     critic_layers: Widths = (128, 128)
     """Widths of the critic's hidden layers."""
-    activation: Fixed[Literal["elu", "relu"]] = "relu"
-    """Nonlinearity of the networks."""
+    activation: Fixed[Literal["elu", "relu", "leaky_relu"]] = "relu"
+    """Nonlinearity of the networks. leaky_relu has a slope of 0.1 below zero."""
     recurrent_size: Fixed[int] = Field(0, ge=0, le=4096)
     """Size of the state of a GRU that gives the policy a memory; 0 for none."""
     critic_count: Fixed[int] = Field(1, ge=1, le=MAX_CRITICS)

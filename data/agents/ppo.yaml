@@ -7,7 +7,7 @@ algorithm: ppo
 actor_layers: [128, 128]
 # Widths of the critic's hidden layers.
 critic_layers: [128, 128]
-# Nonlinearity of the networks.
+# Nonlinearity of the networks: relu, leaky_relu or elu.
 activation: relu
 # Size of the state of a GRU that gives the policy a memory; 0 for none.
 recurrent_size: 0

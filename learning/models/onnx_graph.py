@@ -49,6 +49,8 @@ class Graph:
             return self._gated(network, flow)
         if isinstance(network, nn.Linear):
             return self.affine(flow, network.weight, network.bias)
+        if isinstance(network, nn.LeakyReLU):
+            return self.node("LeakyRelu", flow, alpha=network.negative_slope)
         if not isinstance(network, nn.Sequential):
             return self.node(_ACTIVATIONS[type(network)], flow)
         for layer in network:

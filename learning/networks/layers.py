@@ -1,11 +1,18 @@
 """The stacks of layers that networks are made of."""
 
+from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 
 _CONTEXT_WIDTH, _GATE_WIDTH = 128, 64  # DeepMimic's
+_ACTIVATIONS: dict[str, Callable[..., nn.Module]] = {
+    "elu": nn.ELU,
+    "relu": nn.ReLU,
+    "leaky_relu": partial(nn.LeakyReLU, 0.1),
+}
 
 
 class Mlp(nn.Sequential):
@@ -14,8 +21,7 @@ class Mlp(nn.Sequential):
     def __init__(self, widths: tuple[int, ...], activation: str) -> None:
         layers: list[nn.Module] = []
         for inputs, outputs in pairwise(widths):
-            kind = nn.ELU if activation == "elu" else nn.ReLU
-            layers += [nn.Linear(inputs, outputs), kind(inplace=True)]
+            layers += [nn.Linear(inputs, outputs), _ACTIVATIONS[activation](inplace=True)]
         super().__init__(*layers[:-1])
         self.learns_in_bfloat16 = False
 

@@ -41,7 +41,7 @@ class Architecture(Settings):
     action_size: int
     actor_layers: Widths
     critic_layers: Widths
-    activation: Literal["elu", "relu"]
+    activation: Literal["elu", "relu", "leaky_relu"]
     recurrent_size: int = 0
     critic_count: int = Field(1, ge=1, le=MAX_CRITICS)
     value_bins: int = 0
