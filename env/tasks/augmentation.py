@@ -1,6 +1,8 @@
-"""More clips from a library's: mirror images, and the same motions as other performers do them."""
+"""More clips from a library's: mirrored, backward, and as other performers might do them."""
 
 from dataclasses import replace
+from functools import partial
+from itertools import compress
 
 import numpy as np
 
@@ -10,44 +12,65 @@ from env.mirror import mirrored
 from env.motion import Clip
 from env.spec import Array
 from env.tasks.reflexes import legs
+from env.tasks.strides import restrided
 
-_MOST_VARIANTS, _MOST_FRAMES = 3, 600_000  # of each clip and its image; of them all, for memory
-_PACES = (0.87, 1.15)
+_MOST_VARIANTS, _MOST_FRAMES = 3, 1_200_000  # of each clip and its image; of all, for memory
+_BACKWARD_WEIGHT, _TRAVELLING = 0.3, 0.4  # of the clip's own; m/s
+_PACES, _LIFTS = (0.87, 1.15), (0.6, 1.3)
+_STRETCH = 0.25  # the most by which the floor is stretched or sheared
 # Deviations, in radians. A limb's shrinks with the share of the body that its joint carries.
 _PELVIS_PITCH, _LEG_ROLL, _TOE_OUT, _LIMB, _BY_MASS = 0.08, 0.025, 0.12, 0.25, 10.0
 _OFF_THE_FLOOR = 0.05  # m
 
 
-def augmented(character: Character, clips: tuple[Clip, ...]) -> tuple[Clip, ...]:
-    """The clips, then their mirror images, then for a biped, variants of both: always the same
-    ones, and each set in the clips' order."""
-    clips += mirrored(character, clips)
+def augmented(character: Character, clips: tuple[Clip, ...]) -> list[tuple[Clip, ...]]:
+    """Sets of clips in one order, and always the same ones: the clips, their mirror images, and for
+    a biped, variants of both. A biped's sets end with its walks and runs, backward."""
     if (found := legs(character)) is None:
-        return clips
-    rng, frames = np.random.default_rng(0), sum(len(clip.poses) for clip in clips)
+        return [each for each in (clips, mirrored(character, clips)) if each]
+    on_foot = [_is_on_foot(character, found, clip) for clip in clips]
+    backward = tuple(_backward(clip) for clip in compress(clips, on_foot) if _travels(clip))
+    clips, on_foot = clips + backward, on_foot + [True] * len(backward)
+    sets = [each for each in (clips, mirrored(character, clips)) if each]
+    frames = len(sets) * sum(len(clip.poses) for clip in clips)
+    vary = partial(_variant, character, found, np.random.default_rng(0))
     count = min(_MOST_VARIANTS, _MOST_FRAMES // frames - 1)
-    variants = [_variants(character, found, clip, count, rng) for clip in clips]
-    return clips + tuple(own[index] for index in range(count) for own in variants)
+    return sets + [tuple(map(vary, each, on_foot)) for each in sets * count]
 
 
-def _variants(
-    character: Character, legs: Array, clip: Clip, count: int, rng: np.random.Generator
-) -> list[Clip]:
-    """At another pace. One that has only its feet on the floor also gets another posture."""
+def _is_on_foot(character: Character, legs: Array, clip: Clip) -> bool:
     heights = kinematics.forward(character, clip.poses).clearances
-    is_on_foot = np.delete(heights, legs[:, 1:], axis=1).min() > _OFF_THE_FLOOR
-    return [
-        replace(
-            clip,
-            name=f"{clip.name}, variant {index + 1}",
-            durations=clip.durations / rng.uniform(*_PACES),
-            poses=_in_another_posture(character, legs, clip.poses, rng)
-            if is_on_foot
-            else clip.poses,
-            source=None,
-        )
-        for index in range(count)
-    ]
+    return bool(np.delete(heights, legs[:, 1:], axis=1).min() > _OFF_THE_FLOOR)
+
+
+def _travels(clip: Clip) -> bool:
+    path = np.linalg.norm(np.diff(clip.poses[:, :3:2], axis=0), axis=1).sum()
+    return bool(path > _TRAVELLING * clip.seconds)
+
+
+def _backward(clip: Clip) -> Clip:
+    """Newton's laws hold in both directions of time, so these are new steps that can be taken."""
+    return replace(
+        clip,
+        name=f"{clip.name}, backward",
+        durations=np.roll(clip.durations[::-1], -1),
+        poses=clip.poses[::-1].copy(),
+        weight=_BACKWARD_WEIGHT * clip.weight,
+        source=None,
+    )
+
+
+def _variant(
+    character: Character, legs: Array, rng: np.random.Generator, clip: Clip, is_on_foot: bool
+) -> Clip:
+    """At another pace. One on foot also gets other strides, and another posture."""
+    poses = clip.poses
+    if is_on_foot:
+        ground = np.eye(2) + rng.uniform(-_STRETCH, _STRETCH, (2, 2))
+        poses = restrided(character, legs, clip, ground, rng.uniform(*_LIFTS))
+        poses = _in_another_posture(character, legs, poses, rng)
+    durations = clip.durations / rng.uniform(*_PACES)
+    return replace(clip, name=f"{clip.name}, varied", durations=durations, poses=poses, source=None)
 
 
 def _in_another_posture(

@@ -37,8 +37,10 @@ class ImitateSettings(AidSettings):
 
 
 @lru_cache(maxsize=1)
-def _augmented(scene: Scene) -> Scene:
-    return replace(scene, clips=augmented(scene.character, scene.clips))
+def _augmented(scene: Scene) -> tuple[Scene, int]:
+    """With so many copies of each clip."""
+    sets = augmented(scene.character, scene.clips)
+    return replace(scene, clips=sum(sets, ())), len(sets)
 
 
 class Imitate(ClipTask):
@@ -52,8 +54,7 @@ class Imitate(ClipTask):
         if getattr(scene.task, "change_seconds", None) and mode != "test":
             graph = skill_graph(scene, is_training)
         elif getattr(scene.task, "library", False) and is_training:
-            count, scene = len(scene.clips), _augmented(scene)
-            copies = len(scene.clips) // count
+            scene, copies = _augmented(scene)
         super().__init__(graph.scene if graph else scene, num_envs, mode)
         settings = self.settings
         self.sequencer = Sequencer(graph, self.reference) if graph else None

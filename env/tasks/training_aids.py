@@ -64,9 +64,10 @@ class AidSettings(TaskSettings):
     both, and how long that takes; 0 turns it off. A new PPO run on up to 5 s of clips takes 1,
     unless it has a budget, a target or uneven ground, or no contact is a fall."""
     library: bool = False
-    """Training only: the clips are examples, for a policy that is to track any. Mirror images
-    and variants join them, and starts are drawn where episodes sometimes fail, in place of hard
-    starts and the assistive force. A new run on over 12 clips takes true."""
+    """Training only: the clips are examples, for a policy that is to track any. Mirrored,
+    backward and varied copies join them, and starts are drawn where episodes sometimes fail, in
+    place of hard starts and the assistive force. The latest policy is saved, not the best. A new
+    run on over 12 clips takes true."""
 
 
 def shape(settings: AidSettings, rewards: Array, errors: Errors) -> Array:

@@ -14,6 +14,8 @@ from env.settings import PhysicsSettings
 from env.tasks.augmentation import augmented
 from env.tasks.curriculum import Curriculum
 from env.tasks.imitate import ImitateSettings
+from env.tasks.reflexes import legs
+from env.tasks.strides import restrided
 from tests.characters import odd_creature, random_states
 
 
@@ -61,29 +63,68 @@ def env_of(humanoid, clips, mode, count=1):
 
 
 def test_only_training_sees_the_mirror_images_and_variants(humanoid, stock_clip):
-    for mode, drawn in ("train", 16), ("test", 2):
-        env = env_of(humanoid, [stock_clip("kick"), stock_clip("punch")], mode, 256)
+    for mode, drawn in ("train", 2 * 2 * 8), ("test", 2):  # clips, directions, copies
+        env = env_of(humanoid, [stock_clip("walk"), stock_clip("punch")], mode, 1024)
         env.reset()
         reference = env.task.reference
         assert set(reference.clip_ids) == set(range(drawn))
         assert (reference.times <= reference.motions.seconds[reference.clip_ids]).all()
 
 
-def test_a_variant_has_another_pace_and_posture_but_the_same_steps(humanoid, stock_clip):
+def test_a_variant_has_another_pace_and_if_on_foot_another_pose(humanoid, stock_clip):
     walk, crawl = stock_clip("walk"), stock_clip("crawl")
-    clips, own = augmented(humanoid, (walk, crawl)), kinematics.forward(humanoid, walk.poses)
-    ankles = [humanoid.names.index(f"{side}_ankle") for side in ("right", "left")]
-    assert [clip.name.split(",")[0] for clip in clips] == [walk.name, crawl.name] * 8
-    for walked, crawled in zip(clips[4::4], clips[5::4], strict=True):
-        moves = kinematics.forward(humanoid, walked.poses).joint_positions - own.joint_positions
-        assert (np.abs(moves[:, ankles]).max(axis=(0, 1)) < (0.015, 0.015, 0.07)).all()
-        assert 0.02 < np.abs(moves).max() < 0.4
+    sets = augmented(humanoid, (walk, crawl))
+    names = [[clip.name.split(",")[0] for clip in each] for each in sets]
+    assert names == [[walk.name, crawl.name, walk.name]] * 8
+    own = kinematics.forward(humanoid, sets[0][0].poses)
+    for walked, crawled, _ in sets[2::2]:
+        varied = kinematics.forward(humanoid, walked.poses)
+        assert 0.02 < np.abs(varied.joint_positions - own.joint_positions).max() < 0.6
+        assert varied.clearances.min(axis=1) == pytest.approx(own.clearances.min(axis=1), abs=0.03)
         assert 0 < abs(np.log(walked.seconds / walk.seconds)) < 0.15
-        assert np.array_equal(crawled.poses, crawl.poses) and crawled.seconds != crawl.seconds
+        assert np.array_equal(crawled.poses, sets[0][1].poses) and crawled.seconds != crawl.seconds
+
+
+def test_a_backward_clip_shows_each_moment_as_long_before_its_end(humanoid, stock_clip):
+    poses = stock_clip("walk").poses[:30]
+    clip = Clip("uneven", np.random.default_rng(0).uniform(0.025, 0.05, 30), poses, False)
+    motions, times = Motions(humanoid, augmented(humanoid, (clip,))[0]), np.linspace(0.01, 0.9, 9)
+    there = Motions(humanoid, [clip]).sample(np.zeros(9, int), clip.seconds - times)[0]
+    back = motions.sample(np.ones(9, int), times)[0]
+    assert back[:, 3:] == pytest.approx(there[:, 3:], abs=1e-6)
+    assert back[:, :3] - back[0, :3] == pytest.approx(there[:, :3] - there[0, :3])
+
+
+@pytest.mark.parametrize("name", ["walk", "run", "kick"])
+def test_other_strides_move_the_planted_feet_as_the_floor_moves(humanoid, stock_clip, name):
+    clip, found, rng = stock_clip(name), legs(humanoid), np.random.default_rng(0)
+    own, ankles = kinematics.forward(humanoid, clip.poses), found[:, 2]
+    assert restrided(humanoid, found, clip, np.eye(2), 1.0) == pytest.approx(clip.poses, abs=1e-6)
+    is_down = own.clearances[:, ankles] < 0.02
+    for ground in np.eye(2) + rng.uniform(-0.25, 0.25, (5, 2, 2)):
+        moved = kinematics.forward(humanoid, restrided(humanoid, found, clip, ground, 1.0))
+        wanted = own.joint_positions[:, ankles]
+        wanted[..., ::2] = np.einsum("ij,...j", ground, wanted[..., ::2])
+        misses = np.linalg.norm(moved.joint_positions[:, ankles] - wanted, axis=2)[is_down]
+        assert np.median(misses) < 1e-9 and misses.max() < 0.02  # a straight leg falls short
+        flat = np.vecdot(moved.joint_rotations[:, ankles], own.joint_rotations[:, ankles])
+        assert np.abs(flat) == pytest.approx(1)
+        knees = moved.pose[:, humanoid.links["pose_start"][found[:, 1]]]
+        assert knees.max() < 0.05  # they never bend backward
+
+
+def test_a_smaller_lift_lowers_only_the_swinging_foot(humanoid, stock_clip):
+    clip, found = stock_clip("walk"), legs(humanoid)
+    own, low = (
+        kinematics.forward(humanoid, poses).clearances[:, found[:, 2]]
+        for poses in (clip.poses, restrided(humanoid, found, clip, np.eye(2), 0.6))
+    )
+    assert low[own < 0.002] == pytest.approx(own[own < 0.002], abs=0.001)
+    assert 0.55 < low.max() / own.max() < 0.8
 
 
 def test_a_large_library_gets_no_variants(humanoid):
-    clip = Clip("long", np.ones(200_000), np.tile(humanoid.rest_pose(), (200_000, 1)), False)
+    clip = Clip("long", np.ones(400_000), np.tile(humanoid.rest_pose(), (400_000, 1)), False)
     assert len(augmented(humanoid, (clip,))) == 2
 
 
