@@ -36,6 +36,11 @@ _LIBRARY_AGENT = {
     "td_lambda": 0.8,
     "noise_start": 0.2,
     "noise_end": 0.06,
+    # Over so long a run, weights grow by chance alone, and most ReLUs would die.
+    "activation": "leaky_relu",
+    "actor_weight_decay": 8e-5,
+    "critic_weight_decay": 5e-7,
+    "critic_stepsize": 2e-3,
 }
 _HURRIES = (*BUDGET_KEYS, "target_return")
 _HORIZON_SECONDS = 5 / 3

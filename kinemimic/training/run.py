@@ -24,6 +24,8 @@ from learning.inference import LocalInference
 from learning.settings import RunSettings
 from learning.trainer import Trainer
 
+_MOST_NAMED = 5  # clips
+
 
 @dataclass(frozen=True)
 class TrainingResult:
@@ -89,10 +91,11 @@ def _announce(
     setup: Setup, roles: Roles, ranks: int, device: str, checkpoint: dict[str, Any] | None
 ) -> None:
     run, engine = setup.run, setup.scene.physics.engine
+    names = [clip.name for clip in setup.scene.clips]
     log.info(
         "Training %s, judged on %s: %d rank%s, %s inference, %s parameter server, "
         "device %s%s, seed %d",
-        ", ".join(clip.name for clip in setup.scene.clips[:5]),
+        ", ".join(names) if len(names) <= _MOST_NAMED else f"{len(names)} clips",
         engine,
         ranks,
         "s" * (ranks > 1),

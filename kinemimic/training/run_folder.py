@@ -133,7 +133,9 @@ class Recorder:
         if is_hardened:
             record["is_hardened"] = True
         worth = _STURDY_WORTH * (1 + (probed is not None))
-        if gain + worth * (is_hardened - self.best.get("is_hardened", False)) > 0:
+        is_better = gain + worth * (is_hardened - self.best.get("is_hardened", False)) > 0
+        # A library's tests differ more by their clips than by their policies.
+        if is_better or getattr(self._setup.scene.task, "library", False):
             self._write(self.policy_path, weights, record)
             self.best = record
 

@@ -45,3 +45,12 @@ def test_a_probe_counts_toward_the_saved_policy_only_against_another_probe(tmp_p
             recorder.offer_policy(own.model.state_dict(), score, number, 0.0, probed, False)
             saved.append(read_policy(recorder.policy_path).training["samples"])
     assert saved == [0, 1, 1, 1, 4]
+
+
+def test_a_library_saves_its_latest_policy_whatever_the_test_drew(tmp_path):
+    own = plan("--output_path", str(tmp_path), "--library", "true")
+    with closing(RunFolder(own.run)) as folder, closing(folder.open(own, None)) as recorder:
+        for number, tested in enumerate((0.9, 0.8)):
+            score = Score(1, 1, 1, tested, tested)
+            recorder.offer_policy(own.model.state_dict(), score, number, 0.0, None, False)
+        assert read_policy(recorder.policy_path).training["samples"] == 1
