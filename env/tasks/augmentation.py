@@ -16,11 +16,12 @@ from env.tasks.strides import restrided
 
 _MOST_VARIANTS, _MOST_FRAMES = 3, 1_200_000  # of each clip and its image; of all, for memory
 _BACKWARD_WEIGHT, _TRAVELLING = 0.3, 0.4  # of the clip's own; m/s
-_PACES, _LIFTS = (0.87, 1.15), (0.6, 1.3)
+_PACES, _GROUNDED_PACES = (0.87, 1.15), (0.7, 1.1)  # gravity sets the time of a flight
+_LIFTS, _LEANS = (0.6, 1.3), (-0.03, 0.045)  # of the feet's own; m
 _STRETCH = 0.25  # the most by which the floor is stretched or sheared
 # Deviations, in radians. A limb's shrinks with the share of the body that its joint carries.
 _PELVIS_PITCH, _LEG_ROLL, _TOE_OUT, _LIMB, _BY_MASS = 0.08, 0.025, 0.12, 0.25, 10.0
-_OFF_THE_FLOOR = 0.05  # m
+_OFF_THE_FLOOR, _AIRBORNE = 0.05, 0.02  # m
 
 
 def augmented(character: Character, clips: tuple[Clip, ...]) -> list[tuple[Clip, ...]]:
@@ -64,12 +65,13 @@ def _variant(
     character: Character, legs: Array, rng: np.random.Generator, clip: Clip, is_on_foot: bool
 ) -> Clip:
     """At another pace. One on foot also gets other strides, and another posture."""
-    poses = clip.poses
+    poses, lowest = clip.poses, kinematics.forward(character, clip.poses).clearances.min(axis=1)
+    paces = _PACES if lowest.max() > _AIRBORNE else _GROUNDED_PACES
     if is_on_foot:
         ground = np.eye(2) + rng.uniform(-_STRETCH, _STRETCH, (2, 2))
-        poses = restrided(character, legs, clip, ground, rng.uniform(*_LIFTS))
+        poses = restrided(character, legs, clip, ground, rng.uniform(*_LIFTS), rng.uniform(*_LEANS))
         poses = _in_another_posture(character, legs, poses, rng)
-    durations = clip.durations / rng.uniform(*_PACES)
+    durations = clip.durations / rng.uniform(*paces)
     return replace(clip, name=f"{clip.name}, varied", durations=durations, poses=poses, source=None)
 
 

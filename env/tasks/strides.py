@@ -12,18 +12,22 @@ _NEAR_THE_FLOOR = 0.1  # m
 _STRAIGHT = 0.995  # of a leg's full length, past which its knee would snap
 
 
-def restrided(character: Character, legs: Array, clip: Clip, ground: Array, lift: float) -> Array:
+def restrided(
+    character: Character, legs: Array, clip: Clip, ground: Array, lift: float, lean: float = 0.0
+) -> Array:
     """(frames, pose) in which the (2, 2) matrix `ground` has moved the root and the ankles along
     the floor, and the feet rise `lift` times as high. `legs` are (2, 3) hips, knees and ankles.
 
     An inverted pendulum's motion along the floor is linear in where its foot is. So what was in
-    balance still is, and a planted foot stays planted.
+    balance still is, but for `lean`: metres that the root then moves forward of the feet.
     """
     from scipy.ndimage import gaussian_filter1d  # too slow to import for every run
 
     own, poses = kinematics.forward(character, clip.poses), clip.poses.copy()
     hips, _, ankles = legs.T
     poses[:, :3:2] = poses[:, :3:2] @ ground.T
+    facing = rotation.about_y(rotation.heading(poses[:, 3:7]))
+    poses[:, :3] += rotation.rotate(facing, np.array([lean, 0.0, 0.0]))
     targets = own.joint_positions[:, ankles]
     targets[..., ::2] = targets[..., ::2] @ ground.T
     nearness = np.exp(-own.clearances[:, ankles].clip(0) / _NEAR_THE_FLOOR)

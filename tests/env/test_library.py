@@ -81,7 +81,7 @@ def test_a_variant_has_another_pace_and_if_on_foot_another_pose(humanoid, stock_
         varied = kinematics.forward(humanoid, walked.poses)
         assert 0.02 < np.abs(varied.joint_positions - own.joint_positions).max() < 0.6
         assert varied.clearances.min(axis=1) == pytest.approx(own.clearances.min(axis=1), abs=0.03)
-        assert 0 < abs(np.log(walked.seconds / walk.seconds)) < 0.15
+        assert 0.7 < walk.seconds / walked.seconds < 1.15 and walked.seconds != walk.seconds
         assert np.array_equal(crawled.poses, sets[0][1].poses) and crawled.seconds != crawl.seconds
 
 
@@ -121,6 +121,16 @@ def test_a_smaller_lift_lowers_only_the_swinging_foot(humanoid, stock_clip):
     )
     assert low[own < 0.002] == pytest.approx(own[own < 0.002], abs=0.001)
     assert 0.55 < low.max() / own.max() < 0.8
+
+
+def test_a_lean_moves_the_body_forward_of_its_feet(humanoid, stock_clip):
+    clip, found = stock_clip("walk"), legs(humanoid)  # which faces along x
+    own, leaning = (
+        kinematics.forward(humanoid, poses).joint_positions
+        for poses in (clip.poses, restrided(humanoid, found, clip, np.eye(2), 1.0, 0.04))
+    )
+    assert (leaning - own)[:, 0, 0] == pytest.approx(0.04, abs=0.001)
+    assert np.abs(leaning - own)[:, found[:, 2]].mean() < 0.001
 
 
 def test_a_large_library_gets_no_variants(humanoid):
