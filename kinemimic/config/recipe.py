@@ -56,7 +56,7 @@ _HELD_SPEED, _HELD_LEAN, _RESTING_M = 1.5, 0.25, 0.05  # m/s, m
 def applied(scene: Scene, config: Config, algorithm: str) -> tuple[Scene, dict[str, Any]]:
     """The scene with the recipe, and the defaults of the run's other keys.
 
-    A scene that `is_general` keeps what its policy observes, and the horizon that its critic knows.
+    A scene that `is_general` keeps what its policy observes, and how it acts.
     """
     keys: dict[str, Any] = dict(_ALWAYS)
     if algorithm == "ppo":  # it sets in as the run goes on, which would outdate replayed rewards
@@ -78,7 +78,7 @@ def applied(scene: Scene, config: Config, algorithm: str) -> tuple[Scene, dict[s
     elif is_long or is_rough or tracks_any:
         keys |= {"observation_layout": "general" if tracks_any else "preview"}
         keys |= {"late_contacts": True}
-    if robot or is_long or is_rough or tracks_any:
+    if robot or is_long or is_rough or keys["library"]:
         keys |= _FORGIVING
     if keys["library"]:
         keys |= _FOR_A_LIBRARY
@@ -90,7 +90,7 @@ def applied(scene: Scene, config: Config, algorithm: str) -> tuple[Scene, dict[s
         keys["sturdiness"] = 1.0
     if "agent_files" not in config:  # else that says all there is to say of the agent
         keys["smoothness"] = _SMOOTHNESS
-        if robot or is_long or tracks_any:
+        if robot or is_long or keys["library"]:
             steps = max(_HORIZON_SECONDS * scene.physics.control_rate, 1)
             keys |= _FAR_SIGHTED | {"discount": round(1 - 1 / steps, 4)}
         if keys["library"]:

@@ -83,6 +83,7 @@ def test_a_library_trains_a_policy_for_any_clip(tmp_path, capsys):
     task = setup.scene.task
     assert setup.is_warm_start and task.observation_layout == "general"
     assert (task.library, task.hold_end_frame, task.action_layout) == (False, 2, "reflex_offset")
+    assert (setup.agent.discount, setup.agent.activation) == (0.95, "leaky_relu")
 
 
 def test_eval_gives_each_clip_of_a_folder_a_row(tmp_path, capsys):
