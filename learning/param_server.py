@@ -36,6 +36,8 @@ class ParameterServer:
         self.other_shards: Callable[[], list[OptimizerStates]] = list  # asked for, at each save
         self._pulled: dict[int, int] = {}  # by learner: how many updates its weights have seen
         self.updates = self.stale = 0
+        self._parameters = self._flat.weights.values[: len(self._flat.gradient.values)]
+        self._mean, self._averaged = torch.zeros_like(self._parameters), 0
         self._refusals = torch.zeros(
             2, dtype=torch.int64, device=model.noise.device
         )  # all; latest run
@@ -129,6 +131,19 @@ class ParameterServer:
         self.model.noise.fill_(noise)
         self._flat.version += 1
 
+    def add_to_mean(self) -> None:
+        self._averaged += 1
+        self._mean.lerp_(self._parameters, 1 / self._averaged)
+
+    def take_mean(self) -> bool:
+        """Make the parameters the mean of those added since the last call, if there are any."""
+        if not self._averaged:
+            return False
+        self._parameters.copy_(self._mean)
+        self._averaged = 0
+        self._flat.version += 1
+        return True
+
     def stepsize(self, group: str) -> float:
         return float(self._optimizers[group].param_groups[0]["lr"])
 
@@ -155,6 +170,7 @@ class ParameterServer:
             "model": dict(self.model.state_dict()),
             "optimizers": states,
             "counts": [self._flat.version, self.updates, self.refused, self.stale],
+            "mean": [self._averaged, self._mean.cpu()] if self._averaged else None,
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -162,6 +178,9 @@ class ParameterServer:
         self.model.load_state_dict(state["model"], strict=False)
         self.load_states(state["optimizers"])
         self._flat.version, self.updates, self._refusals[0], self.stale = state["counts"]
+        if state.get("mean"):
+            self._averaged, mean = state["mean"]
+            self._mean.copy_(mean)
 
     @property
     def refused(self) -> int:

@@ -54,6 +54,8 @@ class AgentSettings(Settings):
     """The actor's step size follows this KL divergence per iteration. Unset: it stays fixed."""
     final_stepsize_share: float = Field(0.15, gt=0, le=1)
     """By the end of the budget, the target KL and the critic's step size fall to this share."""
+    averaged_share: float = Field(0.0, ge=0, le=1)
+    """A run with a budget ends on the mean of its weights over this last share of it."""
     discount: Fixed[float] = Field(0.95, ge=0, lt=1)
     """Discount per control step."""
     td_lambda: float = Field(0.9, ge=0, le=1)

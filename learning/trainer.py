@@ -109,6 +109,8 @@ class Trainer:
         counters, stage = self.counters, Stage(self.counters.stage)
         if self.ending is None and self._is_budget_spent() and counters.iteration:
             self.ending = "budget"
+            if self.server.take_mean():
+                counters.tested_at = -1
         order = Order.STOP if self.ending else Order.ITERATE
         if scoring := self._scoring_due():
             order, self._is_scoring = scoring, True
@@ -242,6 +244,8 @@ class Trainer:
         self._iteration_started = now
         counters.iteration += 1
         self._advance_stage(reports)
+        if self.schedule.has_budget and self.progress() > 1 - self._agent.averaged_share:
+            self.server.add_to_mean()
         if self._run.int_output_path and counters.iteration % self._run.int_output_iters == 0:
             weights = self.server.model.state_dict()
             self._output.save_numbered(weights, counters.iteration, counters.samples)

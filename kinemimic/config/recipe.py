@@ -36,6 +36,7 @@ _LIBRARY_AGENT = {
     "td_lambda": 0.8,
     "noise_start": 0.2,
     "noise_end": 0.06,
+    "averaged_share": 0.25,  # each iteration's weights favour the few takes that it drew
     # Over so long a run, weights grow by chance alone, and most ReLUs would die.
     "activation": "leaky_relu",
     "actor_weight_decay": 8e-5,

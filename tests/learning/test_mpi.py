@@ -42,6 +42,7 @@ def launch(cases, ranks, launcher=(), checks=()):
 def arrangements(ranks):
     agent = WIDE | {"batch_size": 1000, "minibatch_size": 256, "actor_stepsize": 5e-4, "epochs": 2}
     agent["optimizer"] = "adam" if ranks < 4 else "soap"  # Adam's imports cost each rank seconds
+    agent["averaged_share"] = 0.2
     run = {"max_samples": SAMPLES, "num_envs": 128 // ranks}
     return [{"agent": agent, "run": mode | run} for mode in MODES]
 

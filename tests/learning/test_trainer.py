@@ -1,3 +1,4 @@
+import copy
 import math
 
 import numpy as np
@@ -83,6 +84,26 @@ def test_a_resumed_run_carries_on_its_counters_past_2_to_the_31():
     ]
     assert steps[0] == 22 * 3 * 4
     assert steps[1] == 24 * 3 * 4
+
+
+def test_a_run_ends_on_the_mean_of_its_last_weights_even_across_a_resume():
+    run, name = {"max_samples": 4096, "checkpoint_seconds": 0}, "actor.0.weight"
+    _, plain = toy.train(run=run)
+    trainer, notebook = toy.train({"averaged_share": 0.5}, run)
+    by_iteration = {c["counters"]["iteration"]: c["server"]["model"] for c in plain.checkpoints}
+    fifth, sixth, seventh, eighth = (by_iteration[index][name] for index in (5, 6, 7, 8))
+    ended = trainer.server.model.state_dict()[name]
+    assert torch.allclose(ended, (fifth + sixth + seventh + eighth) / 4, atol=1e-6)
+    assert not torch.allclose(ended, eighth, atol=1e-4)
+    assert notebook.scores[-1] != plain.scores[-1]  # so it was the mean that was tested
+
+    checkpoint = next(c for c in notebook.checkpoints if c["counters"]["iteration"] == 7)
+    own, alone = (
+        toy.train({"averaged_share": 0.5}, run, checkpoint=copy.deepcopy(checkpoint) | change)[0]
+        for change in ({}, {"server": copy.deepcopy(checkpoint["server"]) | {"mean": None}})
+    )
+    expected = (fifth + sixth + seventh + alone.server.model.state_dict()[name]) / 4
+    assert torch.allclose(own.server.model.state_dict()[name], expected, atol=1e-6)
 
 
 def test_the_pretraining_environment_serves_its_share_and_never_a_test():
