@@ -7,7 +7,7 @@ from pathlib import Path
 from env import clip_checks
 from env.scene import Scene
 from env.spec import InputError, log
-from kinemimic.config import keys, scenes
+from kinemimic.config import keys, recipe, scenes
 from kinemimic.config.settings import PlanningSettings
 from kinemimic.config.values import Config
 from kinemimic.policy.loader import Kind, open_policy
@@ -57,6 +57,13 @@ def apply_keys(policy: Policy, config: Config) -> tuple[Scene, list[str]]:
     character = scenes.load_character(config, policy.scene)
     if misfits := compare_characters(policy.scene.character, character):
         return policy.scene, misfits
+    own = policy.scene
+    is_reshaped = scenes.with_nimble_feet(character, own.physics.foot_damping) != own.character
+    if is_reshaped and recipe.is_general(own):
+        return own, [
+            "it is for another character (the joints are alike, but not the sizes, masses or "
+            "gains); leave out --character_files and --char_ctrl_files, or train a library on yours"
+        ]
     scene = scenes.build_scene(config, policy.scene)
     return scene, find_misfits(policy, scene)
 

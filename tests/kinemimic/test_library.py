@@ -14,12 +14,14 @@ from kinemimic.config import resources
 from kinemimic.config.motions import read_motion
 from kinemimic.config.runs import make_setup
 from tests.configs import from_keys
+from tests.deepmimic_files import write_json
 from tests.processes import TINY
 from tests.takes import play, write_take
 
 pytestmark = pytest.mark.usefixtures("unplotted")
 
 WALK = "data/motions/humanoid3d_walk.txt"
+HUMANOID = "data/characters/humanoid3d.txt"
 
 
 def run(capsys, *words):
@@ -77,6 +79,13 @@ def test_a_library_trains_a_policy_for_any_clip(tmp_path, capsys):
     seen = np.linspace(-1, 1, copy.observation_size, dtype=np.float32)
     assert np.array_equal(whole.act(seen), copy.act(seen))
     assert main(["export", "--model_files", str(small), "--out", str(small)]) == 2
+
+    body = json.loads(resources.find(HUMANOID).read_text())
+    words = ["eval", "--model_files", str(small), "--episodes", "1", "--character_files"]
+    assert main([*words, str(write_json(tmp_path / "same.txt", body))]) == 0
+    body["BodyDefs"][1]["Mass"] *= 2
+    assert main([*words, str(write_json(tmp_path / "heavy.txt", body))]) == 2
+    assert "another character" in capsys.readouterr().err
 
     kick = "data/motions/humanoid3d_kick.txt"
     setup = make_setup(from_keys({"model_files": small, "motion_file": kick}))
