@@ -20,7 +20,7 @@ from env.tasks.shoves import Shoves, knocks
 from env.tasks.training_aids import AidSettings, TrainingAids
 
 _KNOCKED_SHARE = 0.15  # of training's episodes, where there is a get-up
-_VARIATION = 0.3  # of a robot's, while it hardens
+_VARIATION, _LIBRARY_VARIATION = 0.3, 0.6  # of a robot's: while it hardens, and on a library
 
 
 class ImitateSettings(AidSettings):
@@ -69,6 +69,9 @@ class Imitate(ClipTask):
         }
         self._weights = reward.WEIGHTS | {name: term[0] for name, term in self._extra_terms.items()}
         self._varied: Randomization | None = None
+        can_vary = scene.physics.engine == "simd" and not scene.character.robot  # it has its own
+        if settings.library and is_training and can_vary:
+            self._vary(_LIBRARY_VARIATION)
         self._rng = np.random.default_rng(0)  # until `start` is given the environment's
         size = self.observe(self.reference.state, self.reference.everyone).shape[1]
         self.spec = replace(self.spec, observation_size=size)  # a subclass may observe more
@@ -97,12 +100,15 @@ class Imitate(ClipTask):
     def harden(self) -> None:
         """From the next episodes on, training is pushed, and its physics varies."""
         assert self.aids
-        character, physics = self.scene.character, self.scene.physics
         self.aids.shoves = Shoves(self.reference, self.settings.sturdiness)
+        self._vary(_VARIATION * self.settings.sturdiness)
+
+    def _vary(self, strength: float) -> None:
+        character, physics = self.scene.character, self.scene.physics
         self._varied = Randomization(
             character, physics.friction, self.num_envs, self.reference.step_seconds
         )
-        self._varied.strength = _VARIATION * self.settings.sturdiness
+        self._varied.strength = strength
 
     def variation(self, ids: Array, rng: np.random.Generator) -> Variation | None:
         return self._varied.draw(ids, rng) if self._varied else None
@@ -115,7 +121,11 @@ class Imitate(ClipTask):
             self.aids.anneal(progress)
 
     def root_wrenches(self, state: Kinematics) -> Array | None:
-        return self.aids.root_wrenches(state, self._rng) if self.aids else None
+        wrenches = self.aids.root_wrenches(state, self._rng) if self.aids else None
+        if self._varied and wrenches is None:  # a library, which has no pushes of its own
+            wrenches = np.zeros((self.num_envs, 6))
+            self._varied.shove(wrenches, self._rng)
+        return wrenches
 
     def advance(self, state: Kinematics, fallen: Array) -> StepOutcome:
         wanted = self._advance_reference(state)

@@ -66,8 +66,8 @@ class AidSettings(TaskSettings):
     library: bool = False
     """Training only: the clips are examples, for a policy that is to track any. Mirrored,
     backward and varied copies join them, and starts are drawn where episodes sometimes fail, in
-    place of hard starts and the assistive force. The latest policy is saved, not the best. A new
-    run on over 12 clips takes true."""
+    place of hard starts and the assistive force. On simd its physics varies, and it is shoved. The
+    latest policy is saved, not the best. A new run on over 12 clips takes true."""
 
 
 def shape(settings: AidSettings, rewards: Array, errors: Errors) -> Array:

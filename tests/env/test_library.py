@@ -71,6 +71,21 @@ def test_only_training_sees_the_mirror_images_and_variants(humanoid, stock_clip)
         assert (reference.times <= reference.motions.seconds[reference.clip_ids]).all()
 
 
+def test_only_training_on_simd_has_varied_physics_and_shoves(humanoid, stock_clip):
+    scene = env_of(humanoid, [stock_clip("punch")], "test").scene
+    for engine, mode in ("simd", "train"), ("simd", "test"), ("pybullet", "train"):
+        env = CharacterEnv(scene.on_engine(engine), 8, mode, 0)
+        env.reset()
+        wrenches = [env.task.root_wrenches(env.state) for _ in range(91)]  # the longest gap
+        if (engine, mode) == ("simd", "train"):
+            speeds = np.abs(wrenches)[..., :3].max(axis=(0, 2)) / 45 / 30  # kg, Hz
+            assert 0 < speeds.min() <= speeds.max() <= 0.3
+            assert len(set(env.engine.surfaces[:8, 4])) == 8
+        else:
+            assert wrenches == [None] * 91
+        env.close()
+
+
 def test_a_variant_has_another_pace_and_if_on_foot_another_pose(humanoid, stock_clip):
     walk, crawl = stock_clip("walk"), stock_clip("crawl")
     sets = augmented(humanoid, (walk, crawl))
