@@ -53,6 +53,7 @@ def curve(folder: Path, copies: Path, *sets: Path) -> None:
 
 def start(folder: Path, policy: Path, takes: Path, count: int) -> None:
     drawn = random.Random(0).sample(sorted(takes.iterdir()), count)
+    drawn.sort(key=lambda path: -path.stat().st_size)  # so that the cores finish together
     with ThreadPoolExecutor(launch.core_count()) as pool:
         gains = list(pool.map(partial(gain, folder, policy), drawn))
     wins = sum(each >= 0 for each in gains)

@@ -43,6 +43,19 @@ _LIBRARY_AGENT = {
     "critic_weight_decay": 5e-7,
     "critic_stepsize": 2e-3,
 }
+# From a library's policy there is no skill to search for, and few falls: what is left is the fit.
+_FITTING = {"balance_weight": 1.0, "start_offset": 0.03, "helping_share": 0.0}
+_FITTING_AGENT = {
+    "discount": 0.95,
+    "td_lambda": 0.9,
+    "batch_size": 4096,
+    "actor_stepsize": 4e-4,
+    "action_weight": 0.03,
+    "noise_start": 0.18,
+    "noise_end": 0.025,
+    "averaged_share": 0.1,
+}
+_FITTING_TEST_SHARE = 0.02  # of a budget, where tests steer nothing and no episode is short
 _HURRIES = (*BUDGET_KEYS, "target_return")
 _HORIZON_SECONDS = 5 / 3
 _LONG_SECONDS = 5.0  # past which a phase says too little of what comes next
@@ -85,6 +98,11 @@ def applied(scene: Scene, config: Config, algorithm: str) -> tuple[Scene, dict[s
         keys |= _FOR_A_LIBRARY
         if legs(scene.character) is not None and not is_general(scene):
             keys["action_layout"] = "reflex_offset"
+    is_fitting = is_general(scene) and count == 1 and not (keys["library"] or is_rough)
+    if is_fitting:
+        keys |= _FITTING
+        if any(config.values.get(key) for key in BUDGET_KEYS):
+            keys["test_share"] = _FITTING_TEST_SHARE
     is_hurried = any(config.values.get(key) for key in _HURRIES)
     can_fall = scene.fall_bodies_by_clip.any()  # else no push is too large, and none teaches
     if algorithm == "ppo" and can_fall and not (robot or is_long or is_rough or is_hurried):
@@ -96,6 +114,8 @@ def applied(scene: Scene, config: Config, algorithm: str) -> tuple[Scene, dict[s
             keys |= _FAR_SIGHTED | {"discount": round(1 - 1 / steps, 4)}
         if keys["library"]:
             keys |= _LIBRARY_AGENT
+        if is_fitting:
+            keys |= _FITTING_AGENT
         if seconds > _WIDE_SECONDS:
             keys["actor_layers"] = keys["critic_layers"] = (256, 256)
     keys["search_samples"] = max(RunSettings().search_samples, round(_SAMPLES_PER_SECOND * seconds))

@@ -103,6 +103,8 @@ def make_setup(
     model = Model.untrained(spec, agent, seed, **algorithm.networks(spec, agent))
     if start and start.model:
         model.inherit(start.model)
+        if is_new and not getattr(scene.task, "library", False):
+            model.noise_shape.data.zero_()  # a library's has all but left the hips and knees
     elif options.weight_init == "xavier":
         initialize_as_deepmimic(model, agent.critic_loss_scale, seed)
     planning = config.build(PlanningSettings, defaults)

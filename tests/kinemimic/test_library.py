@@ -93,6 +93,11 @@ def test_a_library_trains_a_policy_for_any_clip(tmp_path, capsys):
     assert setup.is_warm_start and task.observation_layout == "general"
     assert (task.library, task.hold_end_frame, task.action_layout) == (False, 2, "reflex_offset")
     assert (setup.agent.discount, setup.agent.activation) == (0.95, "leaky_relu")
+    assert (task.balance_weight, setup.agent.noise_start) == (1, 0.18)
+    assert copy.model.noise_shape.any() and not setup.model.noise_shape.any()
+    further = make_setup(from_keys({"model_files": small, "motion_file": library}))
+    assert further.model.noise_shape.equal(copy.model.noise_shape)
+    assert (further.scene.task.balance_weight, further.agent.averaged_share) == (0.3, 0.25)
 
 
 def test_eval_gives_each_clip_of_a_folder_a_row(tmp_path, capsys):
