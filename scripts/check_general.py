@@ -3,7 +3,7 @@
     python scripts/check_general.py curve FOLDER COPIES EVERYDAY ATHLETIC
     python scripts/check_general.py start FOLDER POLICY TAKES [--count 25]
 
-`curve` scores the numbered policies in the folder COPIES on two folders of takes, and plots their
+`curve` scores the policies in the folder COPIES on two folders of takes, and plots their
 success against samples. `start` trains some of TAKES, drawn at random, from nothing and from
 POLICY, each run on a core of its own. FOLDER keeps each result, which is not measured again.
 """
@@ -29,14 +29,15 @@ _START_UP = 3.0  # s of a command that its budget does not count
 
 def success(folder: Path, policy: Path, takes: Path) -> float:
     """The share of tries that reach the end, of a take whose mean joint error is small enough."""
-    words = "eval", "--model_files", policy, "--motion_file", takes, "--episodes", 2
+    words = "eval", "--model_files", policy, "--motion_file", takes, "--episodes", 4
     rows = kept(folder / f"{policy.stem}_{takes.name}.json", partial(kinemimic, *words))["clips"]
     return fmean(row["survival_rate"] * (row["joint_error_cm"] < MOST_ERROR_CM) for row in rows)
 
 
 def curve(folder: Path, copies: Path, *sets: Path) -> None:
-    policies = sorted(copies.glob("*.pt"))
-    millions = [read_policy(path).training["samples"] / 1e6 for path in policies]
+    by_samples = {read_policy(path).training["samples"]: path for path in copies.glob("*.pt")}
+    millions = [samples / 1e6 for samples in sorted(by_samples)]
+    policies = [by_samples[samples] for samples in sorted(by_samples)]
     figure = Figure((6.4, 3.4), layout="constrained")
     axes = figure.subplots()
     with ThreadPoolExecutor(launch.core_count()) as pool:

@@ -13,8 +13,11 @@ from kinemimic.config.keys import fields_of
 from kinemimic.config.words import read_arg_file
 from kinemimic.viewer.simulation import Simulation
 from learning.algorithms.ppo import PpoSettings
+from tests.deepmimic_files import worm, write_json
 from tests.processes import ROOT
+from tests.takes import play, write_take
 
+GENERAL = "data/policies/humanoid3d_general.pt"
 POLICIES = sorted((ROOT / "data/policies").glob("*.pt"))
 PRESETS = sorted((ROOT / "args").glob("*.txt"))
 
@@ -41,6 +44,22 @@ def test_each_policy_is_small_has_a_preset_and_performs_its_clip(path):
         rewards.append(step.rewards.mean())
     env.close()
     assert sum(rewards) / len(rewards) > 0.65 or env.spec.goal_size  # a goal takes longer to reach
+
+
+def test_the_general_policy_performs_a_take_that_it_never_saw(tmp_path, humanoid, stock_clip):
+    take, result = tmp_path / "stroll.bvh", tmp_path / "result.bvh"
+    write_take(take, humanoid, play(humanoid, stock_clip("walk"), 4.0))
+    score = kinemimic.evaluate(kinemimic.load_policy(GENERAL, motion_file=take), episodes=4)
+    assert (score.engine, score.survival_rate) == ("pybullet", 1) and score.joint_error_cm < 8
+    words = ["--model_files", GENERAL, "--motion_file", take, "--rig", take, "--out", result]
+    assert main(["export", *map(str, words)]) == 0
+    assert result.read_text().startswith("HIERARCHY")
+
+
+def test_the_general_policy_refuses_another_character(tmp_path, capsys):
+    other = write_json(tmp_path / "worm.txt", worm())
+    assert main(["eval", "--model_files", GENERAL, "--character_files", str(other)]) == 2
+    assert "another character" in capsys.readouterr().err
 
 
 def test_the_heading_policy_turns_round_and_the_target_policy_goes_back_for_its_target():

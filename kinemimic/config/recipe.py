@@ -55,7 +55,7 @@ _FITTING_AGENT = {
     "noise_end": 0.025,
     "averaged_share": 0.1,
 }
-_FITTING_TEST_SHARE = 0.02  # of a budget, where tests steer nothing and no episode is short
+_FITTING_TEST_SHARE = 0.02  # of a budget; its tests steer little, and play to the end
 _HURRIES = (*BUDGET_KEYS, "target_return")
 _HORIZON_SECONDS = 5 / 3
 _LONG_SECONDS = 5.0  # past which a phase says too little of what comes next
