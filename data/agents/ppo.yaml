@@ -39,6 +39,8 @@ max_gradient_norm: 1.0
 target_kl: 0.2
 # By the end of the budget, the target KL and the critic's step size fall to this share.
 final_stepsize_share: 0.15
+# A run with a budget ends on the mean of its weights over this last share of it.
+averaged_share: 0.0
 # Discount per control step.
 discount: 0.95
 # Lambda of the TD(lambda) returns.

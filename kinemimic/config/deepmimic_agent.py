@@ -23,6 +23,7 @@ _ALWAYS = {
     "max_gradient_norm": None,
     "target_kl": None,
     "final_stepsize_share": 1.0,
+    "averaged_share": 0.0,
     "success_value": 0.0,
     "action_bound_weight": 10.0,
     "pretrain_iterations": 0,
