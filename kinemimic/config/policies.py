@@ -54,17 +54,16 @@ def fit_policy(config: Config, path: Path | None = None) -> Policy:
 def apply_keys(policy: Policy, config: Config) -> tuple[Scene, list[str]]:
     """The policy's scene as changed by the keys, and every reason why it cannot run there."""
     # First, since the policy's own clip cannot even be loaded on another character.
-    character = scenes.load_character(config, policy.scene)
-    if misfits := compare_characters(policy.scene.character, character):
-        return policy.scene, misfits
-    own = policy.scene
-    is_reshaped = scenes.with_nimble_feet(character, own.physics.foot_damping) != own.character
-    if is_reshaped and recipe.is_general(own):
+    own, damping = policy.scene, policy.scene.physics.foot_damping
+    character = scenes.load_character(config, own)
+    if misfits := compare_characters(own.character, character):
+        return own, misfits
+    if recipe.is_general(own) and scenes.with_nimble_feet(character, damping) != own.character:
         return own, [
             "it is for another character (the joints are alike, but not the sizes, masses or "
             "gains); leave out --character_files and --char_ctrl_files, or train a library on yours"
         ]
-    scene = scenes.build_scene(config, policy.scene)
+    scene = scenes.build_scene(config, own)
     return scene, find_misfits(policy, scene)
 
 
