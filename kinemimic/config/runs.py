@@ -104,7 +104,7 @@ def make_setup(
     if start and start.model:
         model.inherit(start.model)
         if is_new and not getattr(scene.task, "library", False):
-            model.noise_shape.data.zero_()  # a library's has all but left the hips and knees
+            model.noise_shape.data.zero_()  # a library leaves the hips and knees too little
     elif options.weight_init == "xavier":
         initialize_as_deepmimic(model, agent.critic_loss_scale, seed)
     planning = config.build(PlanningSettings, defaults)
