@@ -9,6 +9,7 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
+from env.formats import ownership
 from env.settings import TaskSettings
 from env.spec import InputError, RunError, log
 from kinemimic.commands import COMMANDS, Outcome, command, every_group
@@ -50,7 +51,9 @@ def main(words: Sequence[str] | None = None) -> int:
                 launch.start_ranks(peek(typed, LaunchSettings, "num_workers"), words)
             config = _resolve(name, typed, operands)
         if name == "train" or launch.is_first_rank():
-            return _finish(command(name).run(config), as_json)
+            is_asked = config.deferring(["overwrite"]).values.get("overwrite", False)
+            with ownership.guarding(is_asked or name == "train"):  # a run guards its own folder
+                return _finish(command(name).run(config), as_json)
         return 0
     except (InputError, RunError) as error:
         return launch.fail(error)

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from env.formats import ownership
 from env.spec import InputError
 
 MAX_FILE_BYTES, MAX_SETTINGS_BYTES = 512 * 2**20, 2**20
@@ -41,6 +42,7 @@ def refuse_other_formats(path: Path) -> None:
 
 def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
     """UTF-8 text, with or without a byte-order mark, with any line ends."""
+    ownership.note_input(path)
     try:
         if path.stat().st_size > max_bytes:
             raise InputError(f"{path}: larger than the limit of {max_bytes // 2**20} MB")
@@ -55,6 +57,7 @@ def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
 
 
 def read_bytes(path: Path) -> bytes:
+    ownership.note_input(path)
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"{path}: larger than the limit of {MAX_FILE_BYTES // 2**20} MB")
@@ -84,6 +87,7 @@ def read_json(path: Path, text: str | None = None) -> dict[str, Any]:
 
 def digest(path: Path) -> str:
     """SHA-256 of the file's bytes, in hexadecimal."""
+    ownership.note_input(path)
     try:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
@@ -103,6 +107,7 @@ def describe(error: ValidationError) -> str:
 
 def write_file(path: Path, content: bytes) -> None:
     """Write all of `content` or nothing: a reader never sees part of it."""
+    ownership.check(path)
     partial = path.with_name(f".{path.name}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -113,3 +118,4 @@ def write_file(path: Path, content: bytes) -> None:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror}") from None
+    ownership.record(path, content)

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
+from env.formats import ownership
 from env.formats.files import user_path
 from env.spec import InputError, Settings
 from kinemimic.commands import Outcome
 from kinemimic.config.direction import SequenceSettings, load_direction
-from kinemimic.config.settings import SCENE_GROUPS, SeedSettings
+from kinemimic.config.settings import SCENE_GROUPS, OutputSettings, SeedSettings
 from kinemimic.config.values import Config
 
 if TYPE_CHECKING:
@@ -32,13 +33,15 @@ class EvalSettings(Settings):
 
 
 _TRIES_OF_A_CLIP = 4
-SETTINGS = (EvalSettings, SequenceSettings, *SCENE_GROUPS)
+SETTINGS = (EvalSettings, OutputSettings, SequenceSettings, *SCENE_GROUPS)
 
 
 def run(config: Config) -> Outcome:
     settings, seed = config.build(EvalSettings), config.build(SeedSettings).rand_seed or 0
     if settings.push_plot and not settings.push_plot.lower().endswith(".png"):
         raise InputError(f"--push_plot {settings.push_plot}: the name must end in .png")
+    if settings.push_curve and settings.push_plot:
+        ownership.check(user_path(settings.push_plot))
     from kinemimic.config.policies import load_policy
     from kinemimic.evaluation import by_clip, push_curve
     from kinemimic.evaluation.push_sweep import sweep

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
+from env.formats import ownership
 from env.formats.files import user_path
 from env.spec import Array, InputError, Settings, log
 from kinemimic.commands import Outcome
@@ -18,7 +19,7 @@ from kinemimic.config.direction import (
     refuse_without_a_policy,
 )
 from kinemimic.config.rigs import RigSettings, load_rig
-from kinemimic.config.settings import SCENE_GROUPS, FileSettings, SeedSettings
+from kinemimic.config.settings import SCENE_GROUPS, FileSettings, OutputSettings, SeedSettings
 from kinemimic.config.values import Config
 
 if TYPE_CHECKING:
@@ -43,7 +44,14 @@ class ExportSettings(Settings):
     say when and how much."""
 
 
-SETTINGS = (ExportSettings, SequenceSettings, CueSettings, RigSettings, *SCENE_GROUPS)
+SETTINGS = (
+    ExportSettings,
+    OutputSettings,
+    SequenceSettings,
+    CueSettings,
+    RigSettings,
+    *SCENE_GROUPS,
+)
 
 
 def run(config: Config) -> Outcome:
@@ -51,16 +59,12 @@ def run(config: Config) -> Outcome:
     out = user_path(settings.out or "")
     if out.suffix.lower() not in (".onnx", ".pt", ".xml", ".csv", ".npz", ".bvh", ".glb", ".txt"):
         raise InputError("--out must name a .onnx, .pt, .xml, .csv, .npz, .bvh, .glb or .txt file")
-    named = ("motion_file", "character_files", "char_ctrl_files", "rig")
-    inputs = {key: config.find(key) for key in named if key in config}
-    for key, path in (inputs | {"arg_file": config.arg_file}).items():
-        if path and out.exists() and path.samefile(out):
-            raise InputError(f"--out {out} would overwrite --{key}; choose another name")
+    ownership.check(out)
     if "rig" in config:
         from env.rigs.files import output_suffix
 
-        if out.suffix.lower() != (suffix := output_suffix(inputs["rig"])):
-            raise InputError(f"--out {out}: with --rig {inputs['rig'].name}, name a {suffix} file")
+        if out.suffix.lower() != (suffix := output_suffix(rig := config.find("rig"))):
+            raise InputError(f"--out {out}: with --rig {rig.name}, name a {suffix} file")
     if out.suffix.lower() == ".xml":
         return _export_character(config, out)
     if out.suffix.lower() in (".onnx", ".pt"):
@@ -100,27 +104,28 @@ def _export_policy(config: Config, out: Path) -> Outcome:
     from kinemimic.policy import robot_onnx
     from kinemimic.policy.onnx_metadata import write_metadata
     from learning.models.onnx_writer import to_onnx, world_model_to_onnx
-    from learning.models.policy_file import PolicyFile, write_policy
+    from learning.models.policy_file import PolicyFile, policy_bytes
     from learning.networks.world_model import WorldModel
 
     policy = fit_policy(config)
     if policy.model is None:
         raise InputError(f"{policy.path} is ONNX already; export the policy that it came from")
     if out.suffix.lower() == ".pt":
-        if out.exists() and out.samefile(policy.path):
-            raise InputError(f"--out {out} would overwrite --model_files; choose another name")
-        write_policy(out, PolicyFile(policy.model, policy.scene.to_dict(), policy.training))
+        write_file(
+            out, policy_bytes(PolicyFile(policy.model, policy.scene.to_dict(), policy.training))
+        )
         return Outcome(f"Wrote {out}", {"out": str(out)})
     if policy.scene.character.robot:
         if robot_onnx.suits(policy.scene, policy.model):
             write_file(out, robot_onnx.to_onnx(policy.scene, policy.model))
             return Outcome(f"Wrote {out}, for BeyondMimic's controller", {"out": str(out)})
         log.warning("BeyondMimic's controller cannot run this policy, so the file is ML-Agents'")
+    parts = world_model_to_onnx(WorldModel(policy.model)) if policy.has_dynamics else {}
+    paths = {name: out.with_stem(f"{out.stem}_{name}") for name in parts}
+    ownership.check(*paths.values())
     write_file(out, to_onnx(policy.model, write_metadata(policy.scene, policy.action_size)))
     sizes = {"observation_size": policy.observation_size, "action_size": policy.action_size}
     text = f"Wrote {out}: {policy.observation_size} observations, {policy.action_size} actions"
-    parts = world_model_to_onnx(WorldModel(policy.model)) if policy.has_dynamics else {}
-    paths = {name: out.with_stem(f"{out.stem}_{name}") for name in parts}
     for name, path in paths.items():
         write_file(path, parts[name])
         text += f"\nWrote {path}: its {name} network"

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
+from env.formats import ownership
 from env.formats.files import read_json, user_path, write_file
 from env.spec import InputError, Settings
 from kinemimic.commands import Outcome
-from kinemimic.config.settings import FileSettings
+from kinemimic.config.settings import FileSettings, OutputSettings
 from kinemimic.config.values import Config
 from kinemimic.training import launch
 
@@ -50,7 +51,7 @@ class ImportSettings(Settings):
     """Metres of that character. Left out, the take's unit is guessed from its size."""
 
 
-SETTINGS = (ImportSettings,)
+SETTINGS = (ImportSettings, OutputSettings)
 OPERANDS = "TAKE.bvh|.glb|.gltf"
 
 
@@ -67,7 +68,7 @@ def run(config: Config) -> Outcome:
     settings = config.build(ImportSettings)
     take, out = user_path(config.operands[0]), user_path(settings.out)
     body_out = user_path(settings.character_out) if settings.character_out else None
-    _check_outputs(config, take, out, body_out)
+    _check_outputs(config, out, body_out)
     options = Options(
         joint_map=_joint_map(settings.joint_map),
         build=Build(settings.height, settings.mass) if body_out else None,
@@ -78,6 +79,7 @@ def run(config: Config) -> Outcome:
     problems = check_clip(humanoid, imported.clip)
     picture = out.with_name(f"{out.stem}_report.png")
     drawing = draw_comparison(humanoid, imported)
+    ownership.check(*filter(None, (out, picture, body_out)))  # so that all are written, or none
     if body_out:
         write_character(body_out, humanoid)
     write_clip(out, imported.clip)
@@ -112,30 +114,15 @@ def run(config: Config) -> Outcome:
     return Outcome("\n".join(lines), data | {"train_command": command}, status)
 
 
-def _check_outputs(config: Config, take: Path, out: Path, body_out: Path | None) -> None:
+def _check_outputs(config: Config, out: Path, body_out: Path | None) -> None:
     for key in ("mass", "height"):
         if key in config and not body_out:
             raise InputError(f"--{key} is that of a new character; add --character_out FILE.txt")
-    used = {take: "the take"}
-    if "character_files" in config:
-        used[config.find("character_files")] = "--character_files"
-    if len(words := config.values.get("joint_map", ())) == 1:
-        used[user_path(words[0])] = "--joint_map"
     for key, path, content in (("out", out, "clip"), ("character_out", body_out, "character")):
-        if path is None:
-            continue
-        clash = next((name for other, name in used.items() if _is_same(path, other)), None)
-        if path.suffix.lower() != ".txt" or clash or os.path.isdir(path):
-            raise InputError(
-                f"--{key} {path}: name a .txt file for the {content}, other than "
-                f"{clash or 'the take'}"
-            )
-        used[path] = f"--{key}"
-
-
-def _is_same(a: Path, b: Path) -> bool:
-    both_exist = os.path.exists(a) and os.path.exists(b)
-    return a.samefile(b) if both_exist else os.path.realpath(a) == os.path.realpath(b)
+        if path and (path.suffix.lower() != ".txt" or os.path.isdir(path)):
+            raise InputError(f"--{key} {path}: name a .txt file for the {content}")
+    if body_out and os.path.realpath(body_out) == os.path.realpath(out):
+        raise InputError(f"--character_out {body_out}: name a file other than --out")
 
 
 def _humanoid(config: Config) -> Character:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal
 from env.formats.files import user_path
 from env.spec import InputError, Settings
 from kinemimic.commands import Outcome
+from kinemimic.config.settings import OutputSettings
 from kinemimic.config.values import Config
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class _RunFolder(Settings):
     """The folder to look in."""
 
 
-SETTINGS = (LogsSettings, _RunFolder)
+SETTINGS = (LogsSettings, OutputSettings, _RunFolder)
 OPERANDS = "PATH..."
 _AXES = {"samples": "Samples", "time": "Wall_Time"}
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
+from env.formats import ownership
 from env.formats.files import user_path
 from env.settings import PhysicsSettings, TaskSettings
 from env.spec import InputError, Settings, log
@@ -21,7 +22,7 @@ from kinemimic.config.direction import (
     refuse_without_a_policy,
 )
 from kinemimic.config.rigs import RigSettings, load_rig
-from kinemimic.config.settings import SCENE_GROUPS, SeedSettings
+from kinemimic.config.settings import SCENE_GROUPS, OutputSettings, SeedSettings
 from kinemimic.config.values import Config
 
 if TYPE_CHECKING:
@@ -61,7 +62,7 @@ class PlaySettings(Settings):
     """Load and check everything, step once, and write nothing."""
 
 
-SETTINGS = (PlaySettings, SequenceSettings, CueSettings, RigSettings, *SCENE_GROUPS)
+SETTINGS = (PlaySettings, OutputSettings, SequenceSettings, CueSettings, RigSettings, *SCENE_GROUPS)
 
 
 def run(config: Config) -> Outcome:
@@ -125,7 +126,7 @@ def _plan_recording(settings: PlaySettings, playback: Playback) -> Recording | N
     cycles = math.ceil(_LOOP_SECONDS / clip.seconds) if clip.loops else 1
     seconds = settings.seconds or playback.sequence_seconds() or cycles * clip.seconds
     frames = max(round(seconds * settings.record_fps), 1)
-    path = user_path(settings.record)
+    ownership.check(path := user_path(settings.record))
     return Recording(path, frames, settings.record_fps, settings.record_size)
 
 

@@ -78,6 +78,14 @@ class SeedSettings(Settings):
     """Seed of every random draw. Unset: training draws one and records it; the rest use 0."""
 
 
+class OutputSettings(Settings):
+    """Files that are written"""
+
+    overwrite: bool = False
+    """Replace a file that Kinemimic did not write, or that the command or its policy was made
+    from. In an arg file this has no effect, since there it is meant for train."""
+
+
 class LaunchSettings(Settings):
     """Launch"""
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
+from env.formats import ownership
 from env.formats.files import refuse_other_formats
 from env.scene import Scene
 from env.spec import InputError
@@ -29,6 +30,7 @@ def open_policy(path: Path, scene_for: SceneFor = lambda kind: None) -> Policy:
         raise InputError(f"{path} has no {POLICY_NAME}; name one of: {', '.join(names):.1000}")
     path = path / POLICY_NAME if path.is_dir() else path
     refuse_other_formats(path)
+    ownership.note_input(path)
     if prefix := find_prefix(path):
         return _open_checkpoint(prefix, scene_for)
     if path.suffix.lower() == ".onnx":

@@ -22,7 +22,7 @@ class Checkpoints:
     def save(self, iteration: int, state: Mapping[str, Any]) -> None:
         """Older ones go only once the new one is safely on disk."""
         path = self._folder / f"checkpoint_{iteration:010d}.pt"
-        storage.save(path, "checkpoint", VERSION, state)
+        storage.save(path, storage.pack("checkpoint", VERSION, state))
         if path != self._last_good:
             for old in set(self.paths()) - {path, self._last_good}:
                 old.unlink()

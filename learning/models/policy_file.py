@@ -22,6 +22,10 @@ class PolicyFile:
 
 
 def write_policy(path: Path, policy: PolicyFile) -> None:
+    storage.save(path, policy_bytes(policy))
+
+
+def policy_bytes(policy: PolicyFile) -> bytes:
     # Cloned, since a view would take its whole flat vector into the file.
     weights = {name: each.cpu().clone() for name, each in policy.model.state_dict().items()}
     content = {
@@ -30,7 +34,7 @@ def write_policy(path: Path, policy: PolicyFile) -> None:
         "scene": storage.swap_arrays(policy.scene),
         "training": policy.training,
     }
-    storage.save(path, "policy", VERSION, content)
+    return storage.pack("policy", VERSION, content)
 
 
 def read_policy(path: Path) -> PolicyFile:

@@ -20,16 +20,21 @@ class NewerFormatError(InputError):
     """The file is sound, but was written by a later Kinemimic."""
 
 
-def save(path: Path, kind: str, version: int, content: Mapping[str, Any]) -> None:
-    """Write tensors and plain types atomically: `path` is always its old self or the whole new."""
+def pack(kind: str, version: int, content: Mapping[str, Any]) -> bytes:
+    """`content` is tensors and plain types."""
     buffer = io.BytesIO()
     torch.save({"format": f"kinemimic {kind}", "version": version, **content}, buffer)
+    return buffer.getvalue()
+
+
+def save(path: Path, packed: bytes) -> None:
+    """A run's file, atomically: `path` is always its old self or the whole new."""
     partial = path.with_name(f".{path.name}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with partial.open("wb") as file:
-                file.write(buffer.getbuffer())
+                file.write(packed)
                 file.flush()
                 os.fsync(file.fileno())
             os.replace(partial, path)

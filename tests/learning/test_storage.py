@@ -23,7 +23,9 @@ class Trap:
 
 @pytest.fixture
 def path(tmp_path):
-    storage.save(tmp_path / "file.pt", "policy", 1, {"numbers": NUMBERS, "name": "walk"})
+    storage.save(
+        tmp_path / "file.pt", storage.pack("policy", 1, {"numbers": NUMBERS, "name": "walk"})
+    )
     return tmp_path / "file.pt"
 
 
@@ -85,7 +87,7 @@ def test_code_in_a_file_is_not_run(path, write):
 
 
 def test_a_newer_version_asks_for_an_upgrade(path):
-    storage.save(path, "policy", 2, {})
+    storage.save(path, storage.pack("policy", 2, {}))
     with pytest.raises(storage.NewerFormatError, match=r"version is 2.*upgrade"):
         storage.load(path, "policy", 1)
 
@@ -105,6 +107,6 @@ def test_a_failed_write_keeps_the_earlier_file(path, monkeypatch):
     before = path.read_bytes()
     monkeypatch.setattr(storage.os, "fsync", full)
     with pytest.raises(RunError, match="No space"):
-        storage.save(path, "policy", 1, {})
+        storage.save(path, storage.pack("policy", 1, {}))
     assert path.read_bytes() == before
     assert list(path.parent.iterdir()) == [path]

@@ -248,7 +248,7 @@ def test_names_from_a_file_cannot_steer_the_terminal(run, capsys):
         ("export --model_files p.pt --out x.fbx", "--out must name"),
         ("export --out x.bvh", "--model_files or --motion_file"),
         ("export --motion_file clip.txt --out x.onnx", "--model_files is required"),
-        ("export --motion_file clip.txt --out ./clip.txt", "would overwrite"),
+        ("export --motion_file clip.txt --out ./clip.txt", "would be overwritten"),
         ("export --motion_file set.txt --out x.bvh", "dataset of 2 clips"),
         ("export --model_files p.pt --out x.bvh --seconds 1e9", "limit"),
         ("export --model_files p.pt --out x.bvh --seconds 0", "--seconds"),

@@ -56,8 +56,8 @@ def test_fps_keeps_real_time_and_a_loop_closed(files, humanoid, stock_clip):
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ("--rig take.bvh --out ./take.bvh", "would overwrite --rig"),
-        ("--rig take.bvh --out link.bvh", "would overwrite --rig"),
+        ("--rig take.bvh --out ./take.bvh", "would be overwritten"),
+        ("--rig take.bvh --out link.bvh", "would be overwritten"),
         ("--rig take.bvh --out out.glb", "name a .bvh file"),
         ("--rig hero.gltf --out out.onnx", "name a .glb file"),
         ("--rig hero.fbx --out out.glb", "Blender can convert"),
