@@ -77,16 +77,18 @@ def read_clips(
     warn: Warn = log.warning,
     import_take: Callable[[Path], Clip] | None = None,
     take_suffixes: Collection[str] = TAKE_SUFFIXES,
+    cut: Callable[[Clip], Clip] = lambda clip: clip,
 ) -> list[Clip]:
     """One clip, a dataset's or a folder's. `find(name, dataset_path)` locates a dataset's files.
 
     With `import_take`, any of them may be a take. A folder's takes count only if it has no clips.
+    `cut` is for the others, since a take is cut as it is imported.
     """
 
     def read(file: Path, warn: Warn = warn) -> Clip:
         if import_take and file.suffix.lower() in take_suffixes:
             return _clip(file, json.loads(_text(import_take(file))), character, warn)
-        return read_clip(file, character, warn)
+        return cut(read_clip(file, character, warn))
 
     if path.is_dir():
         return _read_folder(
@@ -96,7 +98,7 @@ def read_clips(
         return [read(path)]
     content = _read(path)
     if "motions" not in map(str.lower, content):
-        return [_clip(path, content, character, warn)]
+        return [cut(_clip(path, content, character, warn))]
     entries = parse(_DatasetFile, path, content, warn).motions
     if not any(entry.weight for entry in entries):
         raise InputError(f"{path}: every Weight is 0; give at least one clip a positive Weight")

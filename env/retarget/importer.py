@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from env.motion import Clip, Source
 from env.retarget import cleaning, flight, ground, loops
 from env.retarget.balance import missing_reach
 from env.retarget.capture import Capture, clean_capture
+from env.retarget.cutting import SHORTEST_SECONDS, Loop, within
 from env.retarget.geometry import HORIZONTAL, RATE, length, rotations
 from env.retarget.landmarks import Landmarks, landmarks_of, resized
 from env.retarget.overlap import separate_limbs
@@ -33,12 +33,10 @@ from env.retarget.skeleton import LIMB_ROLES, ROLES
 from env.retarget.up_axis import to_y_up
 from env.spec import Array, InputError
 
-_SHORTEST_SECONDS = 0.1
-
 
 @dataclass(frozen=True)
 class Options:
-    loop: Literal["auto", "wrap", "none"] = "auto"
+    loop: Loop = "auto"
     start: float = 0.0  # seconds into the take
     end: float | None = None
     joint_map: Mapping[str, str] = field(default_factory=dict)  # role: the take's joint
@@ -115,24 +113,16 @@ def _origin(path: Path, take: Take) -> Source:
 
 def _frames(take: Take, options: Options) -> slice:
     """The take's frames from `--start` to `--end`."""
-    start, end = _within(options, 0, (take.frame_count - 1) * take.frame_time)
+    start, end = within(options.start, options.end, 0, (take.frame_count - 1) * take.frame_time)
     first, last = round(start / take.frame_time), round(end / take.frame_time)
     return slice(first, max(last, first + 1) + 1)
 
 
 def _range(capture: Capture, options: Options) -> tuple[float, float]:
     first, rate = capture.performer.first_frame, capture.performer.rate
-    return _within(options, first / rate, (first + len(capture.performer) - 1) / rate)
-
-
-def _within(options: Options, first: float, last: float) -> tuple[float, float]:
-    start, end = max(options.start, first), min(options.end or last, last)
-    if end - start < _SHORTEST_SECONDS:
-        raise InputError(
-            f"less than {_SHORTEST_SECONDS} s of motion lies between {start:.3g} s and {end:.3g} s "
-            f"of this {last:.3g} s take; check --start and --end, or export a longer take"
-        )
-    return start, end
+    return within(
+        options.start, options.end, first / rate, (first + len(capture.performer) - 1) / rate
+    )
 
 
 def _copy(origin: Source, take: Take, frames: slice, rig: Rig, options: Options) -> Imported | None:
@@ -141,7 +131,7 @@ def _copy(origin: Source, take: Take, frames: slice, rig: Rig, options: Options)
     poses = own_poses(rig, take) if is_plain and not (options.joint_map or options.build) else None
     if poses is None or len(poses := poses[frames]) < 2:
         return None
-    closes = loops.ends_meet(rig, poses)
+    closes = loops.ends_meet(rig.character, poses)
     if options.loop == "wrap" and not closes:
         return None
     origin["start"] = frames.start * take.frame_time
@@ -162,9 +152,7 @@ def _fit(origin: Source, capture: Capture, rig: Rig, options: Options) -> Import
     if options.speed is None:
         speed, evidence = flight.natural_speed(rig, draft.poses)
         if evidence:
-            advice = (
-                "--speed 1 keeps its timing" if speed != 1 else "import it with --speed 0.5 if so"
-            )
+            advice = "import it with --speed " + ("0.5 if so" if speed == 1 else "1 to undo that")
             repairs.append(between("speed", evidence, draft.times[0], draft.times[-1], advice))
         if speed != 1:
             draft, drafted = _draft(rig, marks, capture, options, speed)
@@ -176,7 +164,7 @@ def _fit(origin: Source, capture: Capture, rig: Rig, options: Options) -> Import
         repairs.append(_largest("flight", what, length(shift), draft.times))
     cycle = None
     if options.loop != "none":
-        cycle = loops.find_cycle(rig, draft.poses, insist=options.loop == "wrap")
+        cycle = loops.find_cycle(rig.character, draft.poses, insist=options.loop == "wrap")
     if cycle:
         draft, what = draft[cycle], "kept one cycle and blended its ends"
         advice = "--loop none keeps the whole take"
@@ -236,10 +224,10 @@ def _draft(
 ) -> tuple[_Draft, list[Repair]]:
     rate, (start, end) = capture.performer.rate, _range(capture, options)
     count = int((end - start) * RATE / speed + 0.01) + 1
-    if not _SHORTEST_SECONDS * RATE < count <= MAX_FRAMES:
+    if not SHORTEST_SECONDS * RATE < count <= MAX_FRAMES:
         raise InputError(
             f"at speed {speed} the clip would last {(count - 1) / RATE:.3g} s, but must last "
-            f"{_SHORTEST_SECONDS} to {MAX_FRAMES // RATE} s; change --speed, --start or --end"
+            f"{SHORTEST_SECONDS} to {MAX_FRAMES // RATE} s; change --speed, --start or --end"
         )
     times = start + np.arange(count) * speed / RATE
     marks = cleaning.resample(marks, rate, times - capture.performer.first_frame / rate)
@@ -294,8 +282,10 @@ def _make_physical(rig: Rig, draft: _Draft, repairs: list[Repair]) -> Array:
 
 def _make_physical_cycle(rig: Rig, draft: _Draft, repairs: list[Repair]) -> Array:
     """Repairs look at neighbouring frames, so a cycle is repaired between copies of itself."""
-    padded, frames, cycle = loops.with_margins(rig, loops.close_cycle(rig, draft.poses))
+    padded, frames, cycle = loops.with_margins(
+        rig.character, loops.close_cycle(rig.character, draft.poses)
+    )
     repeated = replace(draft[frames], poses=padded)
-    poses = loops.close_cycle(rig, _make_physical(rig, repeated, repairs)[cycle])
+    poses = loops.close_cycle(rig.character, _make_physical(rig, repeated, repairs)[cycle])
     poses[:, 1] -= min(rig.forward(poses).clearances.min(), 0.0)
     return poses

@@ -5,8 +5,8 @@ from scipy import ndimage, signal
 from scipy.spatial.distance import cdist
 
 from env import kinematics, rotation
+from env.character import Character
 from env.retarget.geometry import HORIZONTAL, RATE, length, smooth, spans, velocity
-from env.retarget.rig import Rig
 from env.spec import Array
 
 _SHORTEST, _LONGEST = round(0.3 * RATE), 4 * RATE  # periods, in frames
@@ -20,9 +20,9 @@ _STRAYS = 0.7  # no frame of a cyclic take is this far from all of its cycle
 _TURN, _TURN_IN_A_CYCLE = np.radians([40, 22])  # a path that bends less is only not quite straight
 
 
-def find_cycle(rig: Rig, poses: Array, insist: bool) -> slice | None:
+def find_cycle(character: Character, poses: Array, insist: bool) -> slice | None:
     """The frames of the best loop; unless `insist`, only if the take is cyclic."""
-    features = _features(rig, poses)
+    features = _features(character, poses)
     spread = max(float(np.sqrt(2 * features.var(axis=0).sum())), _LEAST_MOTION_M)
     features /= spread
     period, yaw = _period(features), _yaw(poses)
@@ -34,34 +34,40 @@ def find_cycle(rig: Rig, poses: Array, insist: bool) -> slice | None:
         )
     else:
         first, last, gap = _best_closure(features, 0.25 if insist else 0.1)
-        is_straight = abs(_net_turn(rig, poses[[first, last]])) < _TURN_IN_A_CYCLE
+        is_straight = abs(_net_turn(character, poses[[first, last]])) < _TURN_IN_A_CYCLE
         is_cyclic = _is_one_cycle(features, first, last, gap) and is_straight
     return slice(first, last + 1) if insist or is_cyclic else None
 
 
-def ends_meet(rig: Rig, poses: Array) -> bool:
+def ends_meet(character: Character, poses: Array) -> bool:
     """Whether the poses can loop just as they are."""
-    first, last = rig.forward(poses[[0, -1]]).joint_positions - (
+    first, last = kinematics.forward(character, poses[[0, -1]]).joint_positions - (
         poses[[0, -1], None, :3] * HORIZONTAL
     )
     return bool(length(last - first).mean() < _MEETS_M)
 
 
-def close_cycle(rig: Rig, poses: Array) -> Array:
+def close_cycle(character: Character, poses: Array) -> Array:
     """Make the last frame repeat the first, with no net turn, by spreading the gap over all."""
+    poses, share = without_net_turn(character, poses), np.linspace(0, 1, len(poses))
+    gap = kinematics.difference(character, poses[-1:], poses[:1])
+    if length(gap[0, :3] * HORIZONTAL) > _IN_PLACE_M:
+        gap[0, [0, 2]] = 0.0
+    return kinematics.displace(character, poses, share[:, None] * gap)
+
+
+def without_net_turn(character: Character, poses: Array) -> Array:
+    """The path is bent evenly, until its end faces as its start does."""
     share = np.linspace(0, 1, len(poses))
     poses = poses.copy()
-    unturn = rotation.about_y(-share * _net_turn(rig, poses[[0, -1]]))
+    unturn = rotation.about_y(-share * _net_turn(character, poses[[0, -1]]))
     poses[:, 3:7] = rotation.multiply(unturn, poses[:, 3:7])
     steps = rotation.rotate(unturn[1:], np.diff(poses[:, :3], axis=0))
     poses[1:, :3] = poses[0, :3] + np.cumsum(steps, axis=0)
-    gap = kinematics.difference(rig.character, poses[-1:], poses[:1])
-    if length(gap[0, :3] * HORIZONTAL) > _IN_PLACE_M:
-        gap[0, [0, 2]] = 0.0
-    return kinematics.displace(rig.character, poses, share[:, None] * gap)
+    return poses
 
 
-def with_margins(rig: Rig, cycle: Array) -> tuple[Array, Array, slice]:
+def with_margins(character: Character, cycle: Array) -> tuple[Array, Array, slice]:
     """A closed cycle amid what comes before and after it, the cycle's frame at each of those, and
     where the cycle itself lies.
 
@@ -72,19 +78,19 @@ def with_margins(rig: Rig, cycle: Array) -> tuple[Array, Array, slice]:
     travel = np.zeros(cycle.shape[1])
     travel[:3] = cycle[-1, :3] - cycle[0, :3]
     poses = np.vstack([cycle[-margin - 1 : -1] - travel, cycle, cycle[1 : margin + 1] + travel])
-    leaving, arriving = kinematics.difference(rig.character, cycle[[0, -2]], cycle[[1, -1]])
+    leaving, arriving = kinematics.difference(character, cycle[[0, -2]], cycle[[1, -1]])
     # A sudden change of velocity, blurred, less itself: a small bump on each side of the seam.
     ramp = np.maximum(np.arange(-RATE, RATE + 1), 0)
     bump = (smooth(ramp, 0.03) - ramp)[RATE : RATE + RATE // 2]
     phase = (np.arange(len(poses)) - margin) % period
     weights = np.interp(np.minimum(phase, period - phase), np.arange(len(bump)), bump)
-    eased = kinematics.displace(rig.character, poses, weights[:, None] * (leaving - arriving))
+    eased = kinematics.displace(character, poses, weights[:, None] * (leaving - arriving))
     return eased, phase, slice(margin, margin + period + 1)
 
 
-def _net_turn(rig: Rig, ends: Array) -> float:
+def _net_turn(character: Character, ends: Array) -> float:
     """Radians about the vertical that best carry the first of two poses onto the second."""
-    joints = rig.forward(ends).joint_positions - ends[:, None, :3]
+    joints = kinematics.forward(character, ends).joint_positions - ends[:, None, :3]
     first, last = joints[..., 0] - 1j * joints[..., 2]
     return float(np.angle(np.vdot(first, last)))
 
@@ -94,9 +100,9 @@ def _yaw(poses: Array) -> Array:
     return 2 * np.arctan2(poses[:, 5], poses[:, 3])
 
 
-def _features(rig: Rig, poses: Array) -> Array:
+def _features(character: Character, poses: Array) -> Array:
     """(frames, n) whose distance is the RMS gap between joints, wherever the body is or faces."""
-    joints = rig.forward(poses).joint_positions
+    joints = kinematics.forward(character, poses).joint_positions
     unturn = rotation.about_y(-_yaw(poses))[:, None]
     places = rotation.rotate(unturn, joints - poses[:, None, :3] * HORIZONTAL)
     speeds = rotation.rotate(unturn, smooth(velocity(joints), 0.03)) * _VELOCITY_SECONDS

@@ -9,7 +9,7 @@ from env.formats.files import ROBOT_MODELS, ROBOT_MOTIONS
 from env.spec import InputError, Settings
 from kinemimic.commands import Outcome
 from kinemimic.config import resources
-from kinemimic.config.settings import SCENE_GROUPS, FileSettings
+from kinemimic.config.settings import SCENE_GROUPS
 from kinemimic.config.values import Config
 
 
@@ -98,7 +98,7 @@ def _inspect_clips(path: Path, config: Config) -> Outcome:
     character = load_character(config)
     errors: list[str] = []
     warnings: list[str] = []
-    clips = read_motion(path, character, warnings.append, config.build(FileSettings).motion_fps)
+    clips = read_motion(path, character, warnings.append, config)
     for clip in clips:
         for problem in check_clip(character, clip):
             place = f"{clip.name}: " if len(clips) > 1 else ""

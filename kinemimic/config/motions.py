@@ -5,6 +5,7 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 import env
 from env.character import Character
@@ -15,25 +16,33 @@ from env.formats.motion_file import TAKE_SUFFIXES, files_in, read_clips
 from env.motion import Clip
 from env.spec import InputError, log
 from kinemimic.config import resources
+from kinemimic.config.settings import CutSettings, FileSettings
+from kinemimic.config.values import Config
 
 MOST_SKILLS = 12  # any more clips are a library
 _ROUTINE_REPAIRS = ("resample", "floor", "feet", "overlap", "flight", "copied")
-_IMPORT_KEYS = ("--joint_map", "--up_axis", "--start", "--animation")
+_IMPORT_KEYS = ("--joint_map", "--up_axis", "--animation", "--speed")
 _CACHE_BYTES = "2G"
 
 
 def read_motion(
-    path: Path, character: Character, warn: Warn = log.warning, rate: float | None = None
+    path: Path,
+    character: Character,
+    warn: Warn = log.warning,
+    config: Config | None = None,
+    loop: Literal["auto", "none"] = "auto",
 ) -> tuple[Clip, ...]:
-    """A clip, a dataset, a folder or a policy's. Takes are imported as by a bare `import`, but a
-    library's are kept whole."""
+    """A clip, a dataset, a folder or a policy's, each cut as the keys say. Takes are imported as
+    by `import`. Without `--loop` they get `loop`, but a library's are kept whole."""
+    config = config or Config()
+    cut = functools.partial(cut_clip, config, character)
     if path.suffix.lower() == ".pt":
         from kinemimic.policy.loader import open_policy
 
         scene = open_policy(path).scene
         if scene.character.names != character.names:
             raise InputError(f"{path}: its clips are for another character")
-        return tuple(replace(clip, fall_bodies=None) for clip in scene.clips)
+        return tuple(cut(replace(clip, fall_bodies=None)) for clip in scene.clips)
     if character.robot:
         from env.robots.clips import read_robot_clip
 
@@ -41,24 +50,41 @@ def read_motion(
             raise InputError(
                 f"{path}: a person's take; retarget it to the robot first, as GMR does"
             )
-        read = functools.partial(read_robot_clip, character=character, rate=rate, warn=warn)
-        return tuple(read_clips(path, character, resources.find, warn, read, ROBOT_MOTIONS))
-    imported: Callable[[Path], Clip] = functools.partial(_imported, character=character)
-    if path.is_dir() and (takes := files_in(path, TAKE_SUFFIXES)):
-        imported = _for_a_folder(character, keeps_whole=len(takes) > MOST_SKILLS)
-    return tuple(read_clips(path, character, resources.find, warn, imported))
+        rate = config.build(FileSettings).motion_fps
+
+        def read(file: Path) -> Clip:
+            return cut(read_robot_clip(file, character, rate=rate, warn=warn))
+
+        return tuple(read_clips(path, character, resources.find, warn, read, ROBOT_MOTIONS, cut))
+    takes = files_in(path, TAKE_SUFFIXES) if path.is_dir() else []
+    settings = config.build(CutSettings, {"loop": "none" if len(takes) > MOST_SKILLS else loop})
+    imported = functools.partial(_imported, character=character, settings=settings)
+    importer = _for_a_folder(character, settings) if takes else imported
+    return tuple(read_clips(path, character, resources.find, warn, importer, cut=cut))
 
 
-def _imported(take: Path, character: Character, keeps_whole: bool = False) -> Clip:
+def cut_clip(config: Config, character: Character, clip: Clip) -> Clip:
+    """As `--start`, `--end` and `--loop` say. With none of them, it is the very same clip."""
+    if (settings := config.build(CutSettings)).model_dump() == CutSettings().model_dump():
+        return clip
+    from env.retarget.cutting import cut
+
+    try:
+        return cut(character, clip, settings.start, settings.end, settings.loop)
+    except InputError as error:
+        raise InputError(f"{clip.name}: {error}") from None
+
+
+def _imported(take: Path, character: Character, settings: CutSettings) -> Clip:
     from env.retarget.importer import Options, import_take
 
     try:
-        result = import_take(take, character, Options("none" if keeps_whole else "auto"))
+        result = import_take(take, character, Options(**settings.model_dump()))
     except InputError as error:
-        if not any(key in str(error) for key in _IMPORT_KEYS):
+        if not (key := next((key for key in _IMPORT_KEYS if key in str(error)), None)):
             raise
         raise InputError(
-            f"{error}. That is a key of `kinemimic import TAKE --out CLIP.txt`; then use CLIP.txt"
+            f"{error}. Give {key} to `kinemimic import TAKE --out CLIP.txt`; then use CLIP.txt"
         ) from None
     kind = "loop" if result.clip.loops else "clip"
     log.info("Imported %s as a %s of %.2f s", take, kind, result.clip.seconds)
@@ -68,7 +94,7 @@ def _imported(take: Path, character: Character, keeps_whole: bool = False) -> Cl
     return result.clip
 
 
-def _for_a_folder(character: Character, keeps_whole: bool) -> Callable[[Path], Clip]:
+def _for_a_folder(character: Character, settings: CutSettings) -> Callable[[Path], Clip]:
     """An importer that keeps its results in the user's cache, and refuses what cannot train."""
     import joblib
     import platformdirs
@@ -79,14 +105,14 @@ def _for_a_folder(character: Character, keeps_whole: bool) -> Callable[[Path], C
     except OSError as error:
         log.warning("There is no cache for imported takes: %s", error)
         memory = joblib.Memory()
-    cached = memory.cache(_keyed, ignore=["take", "character"])
+    cached = memory.cache(_keyed, ignore=["take", "character", "settings"])
     sources = sorted(Path(env.__file__).parent.rglob("*.py"))  # so an upgrade imports anew
     importer = hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
-    context = importer + character.model_dump_json()
+    context = importer + character.model_dump_json() + settings.model_dump_json()
 
     def read(take: Path) -> Clip:
         call = _keyed if take.suffix.lower() == ".gltf" else cached  # its motion is in other files
-        clip: Clip = call(take, character, keeps_whole, f"{digest(take)}{take.name}{context}")
+        clip: Clip = call(take, character, settings, f"{digest(take)}{take.name}{context}")
         for problem in check_clip(character, clip):
             if problem.fatal:
                 raise InputError(f"{take}: {problem.message}")
@@ -95,6 +121,6 @@ def _for_a_folder(character: Character, keeps_whole: bool) -> Callable[[Path], C
     return read
 
 
-def _keyed(take: Path, character: Character, keeps_whole: bool, key: str) -> Clip:
-    """The cache knows the take and the character by `key`."""
-    return _imported(take, character, keeps_whole)
+def _keyed(take: Path, character: Character, settings: CutSettings, key: str) -> Clip:
+    """The cache knows the other arguments by `key`."""
+    return _imported(take, character, settings)

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from env import clip_checks, clip_repairs, engines
 from env.character import Character
@@ -135,9 +135,11 @@ def load_robot(path: Path, config: Config, warn: Warn = log.warning) -> Characte
     return read_robot(path, gains, warn)
 
 
-def load_clips(config: Config, character: Character) -> tuple[Clip, ...]:
-    rate = config.build(FileSettings).motion_fps
-    return read_motion(config.find("motion_file"), character, rate=rate)
+def load_clips(
+    config: Config, character: Character, loop: Literal["auto", "none"] = "auto"
+) -> tuple[Clip, ...]:
+    """`loop` is for takes, where `--loop` is not given."""
+    return read_motion(config.find("motion_file"), character, config=config, loop=loop)
 
 
 def deepmimic_layouts(config: Config) -> dict[str, str]:

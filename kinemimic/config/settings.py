@@ -40,6 +40,18 @@ class FileSettings(Settings):
     """A policy, a DeepMimic checkpoint, or a run's folder. For train, the policy to start from."""
 
 
+class CutSettings(Settings):
+    """Cutting a take or a clip (of a dataset or a folder, each one)"""
+
+    start: float = Field(0.0, ge=0)
+    """Seconds into it at which to start."""
+    end: float | None = Field(None, gt=0)
+    """Seconds into it at which to stop."""
+    loop: Literal["auto", "wrap", "none"] = "auto"
+    """wrap: make a loop of its best cycle. none: play it once, whole. auto: a take that holds
+    nothing but a cycle becomes a loop, and a clip is as its file says."""
+
+
 class AgentFileSettings(Settings):
     """Agent file (for training; a policy brings its own layouts)"""
 
@@ -96,6 +108,7 @@ class LaunchSettings(Settings):
 # Every command that builds a scene reads these.
 SCENE_GROUPS: tuple[type[Settings], ...] = (
     FileSettings,
+    CutSettings,
     AgentFileSettings,
     DeepMimicSettings,
     SeedSettings,
