@@ -20,7 +20,7 @@ from env.spec import Array, InputError
 _XYZW = [1, 2, 3, 0]
 _COMPONENTS = {"<f4": 5126, "<u2": 5123, "<u4": 5125}  # OpenGL's names for them
 _VERTICES, _INDICES = 34962, 34963  # its ARRAY_BUFFER and ELEMENT_ARRAY_BUFFER
-_TYPES = {1: "SCALAR", 3: "VEC3", 4: "VEC4", 16: "MAT4"}
+_TYPES = {1: "SCALAR", 2: "VEC2", 3: "VEC3", 4: "VEC4", 16: "MAT4"}
 _GROUND_REACH = 3  # tiles
 _IMAGES = {
     rb"\x89PNG": "png",
@@ -46,7 +46,7 @@ class Prop(NamedTuple):
     poses: Array  # (frames, 7); NaN until it appears, which it must
 
 
-class _Document:
+class Document:
     """A glTF file being built, with its one buffer."""
 
     def __init__(self, top: dict[str, Any]) -> None:
@@ -117,7 +117,7 @@ def glb_bytes(
     standing = character.rest_pose()[None]
     standing[0, 1] = -kinematics.forward(character, standing).clearances.min()
     rest = kinematics.forward(character, standing)
-    document = _Document({"asset": {"generator": "Kinemimic", "version": "2.0"}, "scene": 0})
+    document = Document({"asset": {"generator": "Kinemimic", "version": "2.0"}, "scene": 0})
     _add_skeleton(document, character, rest)
     _add_shapes(document, character, rest)
     turns = local_rotations(character, clip.poses).swapaxes(0, 1)
@@ -149,7 +149,7 @@ def write_with_animation(
     path: Path, file: GltfFile, name: str, times: Array, tracks: list[Track]
 ) -> None:
     """All of `file`, with the files that it names packed in, and one more animation."""
-    document = _Document(dict(file.json))
+    document = Document(dict(file.json))
     for kind in ("accessors", "animations", "bufferViews", "images", "nodes"):
         if kind in file.json:
             document.top[kind] = [dict(item) for item in file.json[kind]]
@@ -172,7 +172,7 @@ def write_with_animation(
     write_file(path, document.to_bytes())
 
 
-def _pack_image(document: _Document, image: dict[str, Any], file: GltfFile) -> None:
+def _pack_image(document: Document, image: dict[str, Any], file: GltfFile) -> None:
     uri = image.pop("uri")
     data = file.resource(uri)
     kinds = [kind for start, kind in _IMAGES.items() if re.match(start, data, re.DOTALL)]
@@ -186,7 +186,7 @@ def _pack_image(document: _Document, image: dict[str, Any], file: GltfFile) -> N
 
 
 def _add_mesh(
-    document: _Document, name: str, vertices: Array, triangles: Array, normals: Array
+    document: Document, name: str, vertices: Array, triangles: Array, normals: Array
 ) -> int:
     """Returns its node."""
     attributes = {"POSITION": vertices, "NORMAL": normals}
@@ -200,7 +200,7 @@ def _add_mesh(
     return node
 
 
-def _add_prop(document: _Document, prop: Prop, times: Array) -> list[Track]:
+def _add_prop(document: Document, prop: Prop, times: Array) -> list[Track]:
     """glTF's core cannot hide a node, so the prop has no size until it appears."""
     node = _add_mesh(document, prop.name, *body_mesh(prop.body))
     is_there = np.isfinite(prop.poses[:, 0])
@@ -212,7 +212,7 @@ def _add_prop(document: _Document, prop: Prop, times: Array) -> list[Track]:
     return [(node, "translation", places), (node, "rotation", turns), (node, "scale", scales)]
 
 
-def _add_skeleton(document: _Document, character: Character, rest: kinematics.Kinematics) -> None:
+def _add_skeleton(document: Document, character: Character, rest: kinematics.Kinematics) -> None:
     links = character.links
     for index, name in enumerate(plain_names(character)):
         document.add(
@@ -231,7 +231,7 @@ def _add_skeleton(document: _Document, character: Character, rest: kinematics.Ki
     document.add("skins", name="skeleton", joints=joints, inverseBindMatrices=binds)
 
 
-def _add_shapes(document: _Document, character: Character, rest: kinematics.Kinematics) -> None:
+def _add_shapes(document: Document, character: Character, rest: kinematics.Kinematics) -> None:
     colors = list(dict.fromkeys(joint.body.color for joint in character.joints))
     for color in np.clip(colors, 0, 1).tolist():
         material = {"baseColorFactor": color, "metallicFactor": 0.0, "roughnessFactor": 0.6}
