@@ -2,12 +2,15 @@
 
 import functools
 import hashlib
+import pickle
+import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import caching, event, serialize
 from numba.extending import register_jitable
 
 from env.spec import log
@@ -21,9 +24,53 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "fastmath": {
 _ROOT = Path(__file__).parent.parent
 
 
+class _CheckedResults(caching.CompileResultCacheImpl):
+    """Compressed, for the sake of zlib's checksum: damaged machine code would crash the process."""
+
+    def reduce(self, result: Any) -> bytes:
+        return zlib.compress(serialize.dumps(super().reduce(result)), 1)
+
+    def rebuild(self, context: Any, payload: bytes) -> Any:
+        return super().rebuild(context, pickle.loads(zlib.decompress(payload)))
+
+
+class _Cache(caching.FunctionCache):
+    """Numba's, but a torn file or a full disk costs only a compilation."""
+
+    _impl_class = _CheckedResults
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # a damaged pickle may raise anything
+            try:
+                self.flush()
+            except OSError:
+                self.disable()
+            return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        try:
+            super().save_overload(signature, result)
+        except OSError as error:
+            _say_uncached(error.strerror)
+
+
+@functools.cache  # said once
+def _say_uncached(cause: str) -> None:
+    log.warning("Kernels cannot be kept (%s); NUMBA_CACHE_DIR can name another folder", cause)
+
+
+def cached(dispatcher: Function) -> Function:
+    """For a function under `numba.njit`: kept on disk, if there is a folder to write in."""
+    with suppress(RuntimeError):
+        cast(Any, dispatcher)._cache = _Cache(cast(Any, dispatcher).py_func)
+    return dispatcher
+
+
 def _can_cache() -> bool:
     try:
-        numba.njit(cache=True)(_can_cache)  # compiles nothing, but looks for a folder to write in
+        _Cache(_can_cache)
     except RuntimeError:
         return False
     return True
@@ -46,7 +93,7 @@ def kernel(function: Function) -> Function:
     """For a function that Python calls: compiled on first use, and cached on disk."""
     package = function.__module__.rpartition(".")[0]
     function.__qualname__ += f"_kernel_{_digest(package)}"  # which names its files in the cache
-    return cast(Function, numba.njit(cache=CAN_CACHE, **_OPTIONS)(function))
+    return cached(cast(Function, numba.njit(**_OPTIONS)(function)))
 
 
 def stage(function: Function) -> Function:

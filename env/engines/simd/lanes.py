@@ -11,14 +11,16 @@ from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils
+from numba.core import cgutils, codegen, config
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from env.spec import Array
 
-WIDTH = 16 if binding.get_host_cpu_features().get("avx512f") else 8
+# Those that Numba compiles for. They are in its cache's key, so a cached kernel has this width.
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+WIDTH = 16 if "+avx512f" in _FEATURES.split(",") else 8
 
 Lanes = Any  # in annotations: Python never holds one
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
