@@ -31,7 +31,10 @@ _LINK = np.dtype(
     [
         *((name, "i8") for name in ("parent", "kind", "geometry", "pose_start", "dof_start")),
         *((name, "f8") for name in ("mass", "kp", "kd", "torque_limit")),
-        *((name, "f8", 3) for name in ("offset", "body_offset", "half_size", "inertia", "axis")),
+        *((name, "f8", 3) for name in ("offset", "body_offset", "half_size", "inertia")),
+        *(
+            (name, "f8", 3) for name in ("axis", "slide")
+        ),  # a revolute joint has one; the other is 0
         *((name, "f8", 4) for name in ("rotation", "body_rotation")),
         ("ball_count", "i8"),
         ("balls", "f8", (MAX_BALLS, 4)),  # as `Body.balls`; spare rows repeat the first
@@ -40,6 +43,7 @@ _LINK = np.dtype(
 
 
 Ball = tuple[float, float, float, float]  # a centre, then a radius
+Color = tuple[float, float, float, float]  # red, green, blue and opacity, from 0 to 1
 
 
 class Solid(Settings):
@@ -73,6 +77,8 @@ class Parts(Settings):
     """With which it meets other links."""
     mesh: str = ""
     """How it looks, in the body's frame, as `env.shapes.pack_mesh` gives it."""
+    colors: tuple[tuple[int, Color], ...] = ()
+    """So many of its triangles have this colour, and so on in turn. Unset: all the body's."""
 
 
 class Body(Solid):
@@ -82,7 +88,7 @@ class Body(Solid):
     collision_group: int = -1
     """0 meets nothing, -1 everything, any other the ground and its own group."""
     falls_on_contact: bool = False
-    color: tuple[float, float, float, float] = (0.0, 0.0, 0.0, 1.0)
+    color: Color = (0.0, 0.0, 0.0, 1.0)
     parts: Parts | None = None
     """Where set, the shape only bounds them."""
 
@@ -127,6 +133,12 @@ class Joint(Settings):
     # Only a robot's joints differ from these.
     axis: tuple[float, float, float] = (0.0, 0.0, 1.0)
     """A revolute joint's, in its own frame."""
+    slides: bool = False
+    """It moves along that axis instead. Its radians are then metres, and its N m newtons."""
+    torque_range: tuple[float, float] | None = None
+    """Of a motor that is weaker one way. `torque_limit` is then that of its stronger way."""
+    stiffness: float = 0.0  # N m/rad, of a spring beside the motor
+    spring_angle: float = 0.0  # at which that is at rest
     armature: float = 0.0  # kg m^2
     damping: float = 0.0  # N m s, beside the motor's
     friction: float = 0.0  # N m
@@ -161,6 +173,9 @@ class Robot(Settings):
     """The joints whose solids can meet."""
     friction: float
     """Between the feet and the floor."""
+    gravity: tuple[float, float, float] = (0.0, -9.8, 0.0)
+    passive: tuple[int, ...] = ()
+    """The hinges, counted as in `hinge_names`, that have no motor and so get no action."""
     beyond_simd: str = ""
     """A part that only MuJoCo can simulate."""
     assumptions: tuple[str, ...] = ()
@@ -187,6 +202,11 @@ class Character(Settings):
     @cached_property
     def hinges(self) -> list[Joint]:
         return [joint for joint in self.joints if joint.kind == "revolute"]
+
+    @cached_property
+    def driven_hinges(self) -> Array:
+        """Those of `hinges` that a policy has an action for."""
+        return np.setdiff1d(np.arange(len(self.hinges)), self.robot.passive if self.robot else ())
 
     @cached_property
     def hinge_limits(self) -> Array:
@@ -223,10 +243,11 @@ class Character(Settings):
             body = joint.body
             limit = math.inf if joint.torque_limit is None else joint.torque_limit
             geometry, balls = BALLS if body.parts else _SHAPES[body.shape], body.balls
+            axis, slide = ((0, 0, 0), joint.axis) if joint.slides else (joint.axis, (0, 0, 0))
             rows.append((
                 joint.parent, _KINDS[joint.kind], geometry, pose_start, dof_start,
                 body.mass, joint.kp, joint.kd, limit,
-                joint.offset, body.offset, body.half_size, body.inertia, joint.axis,
+                joint.offset, body.offset, body.half_size, body.inertia, axis, slide,
                 joint.rotation, body.rotation,
                 len(balls), [*balls, *[balls[0]] * (MAX_BALLS - len(balls))],
             ))  # fmt: skip

@@ -97,8 +97,16 @@ def forward(character: Character, pose: Array, velocity: Array | None = None) ->
 
 
 def standing_height(character: Character) -> float:
-    """Metres: the root's, at rest. That is the length of its legs."""
-    return float(-forward(character, character.rest_pose()[None]).clearances.min())
+    """Metres: the length of its legs, at rest."""
+    rest = forward(character, character.rest_pose()[None])
+    floor = rest.clearances.min()
+    return hip_height(-floor, rest.com[0, 1] - floor)
+
+
+def hip_height(root: float, centre: float) -> float:
+    """From the heights of the root and of the centre of mass. The root is at the hips, unless its
+    frame lies near the floor, where a CAD export may leave it."""
+    return float(root if root > centre / 2 else centre)
 
 
 def ball_bottoms(character: Character, state: Kinematics, joints: Array) -> Array:
@@ -170,6 +178,11 @@ def place_links(links: Array, pose: Array, velocity: Array, rows: Array) -> None
             if link.kind == SPHERICAL:
                 rotation = v.multiply(rotation, v.quaternion_at(pose, link.pose_start))
                 angular = v.add(angular, v.rotate(rotation, v.vector_at(velocity, link.dof_start)))
+            elif v.vector_at(link.slide, 0) != (0.0, 0.0, 0.0):
+                way = v.rotate(rotation, v.vector_at(link.slide, 0))
+                arm = v.scale(way, pose[link.pose_start])
+                speed = v.add(v.cross(angular, arm), v.scale(way, velocity[link.dof_start]))
+                position, linear = v.add(position, arm), v.add(linear, speed)
             elif link.kind == REVOLUTE:
                 axis = v.vector_at(link.axis, 0)
                 rotation = v.multiply(rotation, v.from_rotvec(v.scale(axis, pose[link.pose_start])))

@@ -65,6 +65,14 @@ def body_mesh(body: Solid) -> tuple[Array, Array, Array]:
     return vertices, np.arange(len(vertices)).reshape(-1, 3), normals
 
 
+def triangle_colors(body: Body) -> Array:
+    """(t, 4) the colour of each of `body_mesh`'s triangles."""
+    if body.parts and body.parts.colors:
+        counts, colors = zip(*body.parts.colors, strict=True)
+        return np.repeat(colors, counts, axis=0)
+    return np.tile(body.color, (len(body_mesh(body)[1]), 1))
+
+
 def pack_mesh(vertices: Array, triangles: Array) -> str:
     """As text, for `Parts.mesh`. There are under 65,536 vertices."""
     parts = vertices.astype("<f4"), triangles.astype("<u2")

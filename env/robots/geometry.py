@@ -8,7 +8,7 @@ import numpy as np
 from trimesh import creation
 
 from env import rotation
-from env.character import MAX_BALLS, Shape, Solid
+from env.character import MAX_BALLS, Color, Shape, Solid
 from env.shapes import body_mesh
 from env.spec import Array
 
@@ -23,6 +23,7 @@ _TOLERANCE = 0.004  # m by which a link's balls may fall short of its geoms
 _MOST_SOLIDS = 3  # a link with more has one box around them
 _SLIMMING = 0.85  # of a mesh's bounding box, whose corners are empty
 _MOST_TRIANGLES = 2500  # of a link's look
+_UNSET_COLOR = (0.5, 0.5, 0.5, 1.0)  # any other of a geom's own hides its material's
 _DIRECTIONS = np.array(creation.icosphere(subdivisions=2).vertices)
 
 
@@ -36,8 +37,10 @@ class Geom:
         self.shape, half = _SHAPES.get(int(model.geom_type[index])), model.geom_size[index]
         self.is_exact = self.shape in ("sphere", "capsule", "box")
         self.half = np.abs(rotation.to_y_up(half)) if self.shape in (None, "box") else half
-        material = model.geom_matid[index]
-        self.color = model.mat_rgba[material] if material >= 0 else model.geom_rgba[index]
+        material, color = model.geom_matid[index], model.geom_rgba[index]
+        if material >= 0 and tuple(color) == _UNSET_COLOR:
+            color = model.mat_rgba[material]
+        self.color: Color = (color[0].item(), color[1].item(), color[2].item(), 1.0)
         if model.geom_type[index] == _G.mjGEOM_MESH:
             mesh = model.geom_dataid[index]
             first, face = model.mesh_vertadr[mesh], model.mesh_faceadr[mesh]
@@ -101,22 +104,24 @@ def ground_balls(geoms: Sequence[Geom], down: Array) -> Array:
     return balls[chosen]
 
 
-def look(geoms: Sequence[Geom]) -> tuple[Array, Array]:
-    """Vertices and triangles of them all. Vertices that share a cell of a grid become one, on an
-    ever coarser grid, until there are few enough triangles."""
+def look(geoms: Sequence[Geom]) -> tuple[Array, Array, tuple[tuple[int, Color], ...]]:
+    """Vertices and triangles of them all, and `Parts.colors`. Vertices that share a cell of a grid
+    become one, on an ever coarser grid, until there are few enough triangles."""
     starts = np.cumsum([0, *(len(geom.vertices) for geom in geoms)])
     vertices = np.vstack([geom.vertices for geom in geoms])
     triangles = np.vstack([geom.triangles + at for geom, at in zip(geoms, starts, strict=False)])
+    sources = np.repeat(np.arange(len(geoms)), [len(geom.triangles) for geom in geoms])
     cell = np.ptp(vertices, axis=0).max() / 200
     while len(triangles) > _MOST_TRIANGLES:
         _, owners = np.unique(np.floor(vertices / cell), axis=0, return_inverse=True)
         sums = np.column_stack([np.bincount(owners, each) for each in vertices.T])
         vertices, triangles = sums / np.bincount(owners)[:, None], owners[triangles]
-        triangles = triangles[(triangles != np.roll(triangles, 1, axis=1)).all(axis=1)]
-        triangles = triangles[np.unique(np.sort(triangles), axis=0, return_index=True)[1]]
-        cell *= 1.25
+        kept = np.flatnonzero((triangles != np.roll(triangles, 1, axis=1)).all(axis=1))
+        kept = np.sort(kept[np.unique(np.sort(triangles[kept]), axis=0, return_index=True)[1]])
+        triangles, sources, cell = triangles[kept], sources[kept], 1.25 * cell
     used, triangles = np.unique(triangles, return_inverse=True)
-    return vertices[used], triangles.reshape(-1, 3)
+    colors = zip(np.bincount(sources).tolist(), (geom.color for geom in geoms), strict=False)
+    return vertices[used], triangles.reshape(-1, 3), tuple(colors)
 
 
 def _solid(shape: Shape, half: Array, offset: Any = (0, 0, 0), turn: Any = (1, 0, 0, 0)) -> Solid:

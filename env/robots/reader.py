@@ -217,12 +217,13 @@ def _body(model: Any, data: Any, contacts: _Contacts, body: int, origin: Array) 
     if grounded:
         balls = geometry.ground_balls(grounded, rotation.to_y_up(-data.xmat[body, 6:]))
     balls[:, :3] = in_body(balls[:, :3])
-    mesh, half, color = "", (np.abs(balls[:, :3]) + balls[:, 3:].clip(0)).max(axis=0), np.ones(4)
+    half, color = (np.abs(balls[:, :3]) + balls[:, 3:].clip(0)).max(axis=0), (1.0, 1.0, 1.0, 1.0)
+    look: dict[str, Any] = {}
     if drawn:
-        vertices, triangles = geometry.look(drawn)
-        mesh = pack_mesh(in_body(vertices), triangles)
+        vertices, triangles, look["colors"] = geometry.look(drawn)
+        look["mesh"] = pack_mesh(in_body(vertices), triangles)
         half = np.maximum(half, np.abs(in_body(vertices)).max(axis=0))
-        color[:3] = max(drawn, key=lambda geom: np.ptp(geom.vertices, axis=0).prod()).color[:3]
+        color = max(drawn, key=lambda geom: np.ptp(geom.vertices, axis=0).prod()).color
     return Body(
         shape="box",
         size=tuple(2 * half),
@@ -230,11 +231,11 @@ def _body(model: Any, data: Any, contacts: _Contacts, body: int, origin: Array) 
         offset=tuple(centre),
         rotation=tuple(axes),
         collision_group=-1 if grounded else 0,
-        color=tuple(color),
+        color=color,
         parts=Parts(
             inertia=tuple(np.abs(rotation.to_y_up(model.body_inertia[body]))),
             balls=tuple(map(tuple, balls)),
             solids=geometry.solids(solid),
-            mesh=mesh,
+            **look,
         ),
     )

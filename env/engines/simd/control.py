@@ -53,14 +53,15 @@ def limit_torques(links: Array, block: Block, horizon: float, each_axis: bool) -
 
 @stage
 def servo_torques(links: Array, block: Block) -> None:
-    """A robot's: plain PD held to each hinge's limit, less the hinge's damping and friction."""
+    """A robot's: plain PD held to each hinge's limit, less its damping, friction and spring."""
     for j in range(len(links)):
         link = links[j]
         if link.kind == REVOLUTE:
             kp = link.kp * load(block.factors, b.FACTORS * j + b.KP_FACTOR)
             kd = link.kd * load(block.factors, b.FACTORS * j + b.KD_FACTOR)
-            angle = load(block.target, link.pose_start) - load(block.pose, link.pose_start)
-            rate = load(block.velocity, link.dof_start)
+            angle, rate = load(block.pose, link.pose_start), load(block.velocity, link.dof_start)
+            torque = kp * (load(block.target, link.pose_start) - angle) - kd * rate
+            torque = where_less(link.most_torque, torque, link.most_torque, torque)
             loss = link.damping * rate + link.friction * a.within(rate * (1 / _SLIDING), 1.0)
-            torque = a.within(kp * angle - kd * rate, link.torque_limit) - loss
-            store(block.torque, link.dof_start, torque)
+            loss += link.stiffness * (angle - link.spring_angle)
+            store(block.torque, link.dof_start, a.at_least(torque, link.least_torque) - loss)

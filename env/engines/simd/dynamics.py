@@ -119,7 +119,7 @@ def factor(links: Array, block: Block, horizon: float, is_pushed: bool) -> None:
         armature = broadcast(0.0)
         if link.kind != ROOT:
             kd = link.kd * load(block.factors, b.FACTORS * j + b.KD_FACTOR)
-            armature = link.armature + horizon * (kd + link.damping)
+            armature = link.armature + horizon * (kd + link.damping + horizon * link.stiffness)
         for dof in range(link.dof_start + link.dof_count - 1, link.dof_start - 1, -1):
             rows = block.dofs[dof]
             axis = a.load6(rows, b.AXIS)

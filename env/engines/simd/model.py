@@ -20,7 +20,11 @@ _LINK = np.dtype(
         *((name, "i8") for name in ("parent", "kind", "pose_start", "dof_start", "dof_count")),
         *((name, "i8") for name in ("last_dof", "last_child", "root_pose", "root_dof")),
         *((name, "f4") for name in ("mass", "kp", "kd", "torque_limit")),
-        *((name, "f4") for name in ("armature", "damping", "friction")),
+        *(
+            (name, "f4")
+            for name in ("armature", "damping", "friction", "stiffness", "spring_angle")
+        ),
+        *((name, "f4") for name in ("least_torque", "most_torque")),  # of a hinge's servo
         *((name, "f4") for name in ("lowest", "highest")),  # a hinge's angles
         *((name, "f4", 3) for name in ("offset", "axis", "centre", "moments")),
         ("principal_axes", "f4", 9),
@@ -84,8 +88,10 @@ def build(character: Character, pairs: Sequence[tuple[int, int]], has_steps: boo
         for _ in range(joint.dof_count):
             dof_parents.append(int(link["last_dof"]))
             link["last_dof"] = len(dof_parents) - 1
-        link["armature"], link["damping"] = joint.armature, joint.damping
-        link["friction"] = joint.friction
+        for name in "armature", "damping", "friction", "stiffness", "spring_angle":
+            link[name] = getattr(joint, name)
+        limit = link["torque_limit"]
+        link["least_torque"], link["most_torque"] = joint.torque_range or (-limit, limit)
         link["lowest"], link["highest"] = joint.limits or (-math.inf, math.inf)
         link["centre"], link["moments"] = body.offset, body.inertia
         link["principal_axes"] = _axes(body).ravel()

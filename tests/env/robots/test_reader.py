@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 
 from env import engines, kinematics
+from env.character import Body
 from env.engines.base import Variation
 from env.robots import mjcf
 from env.robots.reader import read_robot
 from env.rotation import to_y_up, to_z_up
 from env.settings import PhysicsSettings
+from env.shapes import body_mesh, triangle_colors
 from env.spec import InputError
 from tests.robots import HINGES, MJCF, write_biped
 
@@ -204,3 +206,20 @@ def test_published_robots(corpus, name, hinges, mass, torso, friction):
     assert (len(character.hinges), len(character.end_effectors)) == (hinges, 4)
     assert (character.names[robot.torso], robot.friction) == (torso, friction)
     assert character.links["mass"].sum() == pytest.approx(mass, abs=0.05)
+
+
+def test_each_mesh_keeps_its_colour_and_a_stored_link_without_any_has_its_own(tmp_path):
+    text = MJCF.replace('mesh="badge" pos', 'mesh="badge" material="red" pos').replace(
+        '<joint name="waist"',
+        '<geom type="box" size=".01 .01 .01" material="red" rgba="0 0 1 1" contype="0" '
+        'conaffinity="0"/><joint name="waist"',
+    )
+    red = '<asset><material name="red" rgba="1 0 0 1"/></asset>'
+    robot = read_robot(write_biped(tmp_path, red, text))
+    chest = robot.joints[robot.robot.torso].body
+    (vertices, triangles, _), colors = body_mesh(chest), triangle_colors(chest)
+    for color, size in ((1, 0, 0, 1), 0.04), ((0, 0, 1, 1), 0.02):
+        own = vertices[triangles[(colors == color).all(axis=1)]].reshape(-1, 3)
+        assert np.ptp(own, axis=0) == pytest.approx(size, abs=0.004)
+    stored = Body.model_validate(chest.model_dump(exclude={"parts": {"colors"}}))
+    assert triangle_colors(stored).tolist() == [[1, 0, 0, 1]] * len(triangles)
