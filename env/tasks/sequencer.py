@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from env.kinematics import Kinematics
 from env.scene import Scene
 from env.spec import Array, InputError
 from env.tasks.reference import Reference
+from env.tasks.reflexes import Reflexes, legs
 from env.tasks.reward import Errors
 from env.tasks.transitions import TAIL_SECONDS, find_skills, find_transitions
 
@@ -87,10 +88,35 @@ class Sequencer:
         """(envs,) whether each is performing the skill that was last asked for."""
         return (self._reference.clip_ids == self.wanted) & ~self._is_pending & ~self.is_down
 
+    @property
+    def is_standing(self) -> Array:
+        """(envs,) whether each has got up, and has been asked for nothing more."""
+        clips, reference = self._reference.clip_ids, self._reference
+        has_ended = reference.times >= reference.motions.seconds[clips]
+        return self.has_arrived & self.graph.is_get_up[clips] & has_ended
+
     def doing(self, env: int) -> str:
         """The name of its clip or transition."""
+        if self.is_standing[env]:
+            return "standing"
         clip = self.graph.scene.clips[self._reference.clip_ids[env]]
         return "down" if self.is_down[env] else clip.name
+
+    def steadied(self, actions: Array, state: Kinematics) -> Array:
+        """With a biped's reflexes added for those that stand.
+
+        Training always asks for another skill after a get-up, so no policy has learned to stand.
+        """
+        if not (self.is_standing.any() and self._reflexes):
+            return actions
+        steady = self._reflexes.added(actions, self._reference, state)
+        return np.where(self.is_standing[:, None], steady, actions)
+
+    @cached_property
+    def _reflexes(self) -> Reflexes | None:
+        scene = self.graph.scene
+        can_add = scene.task.action_layout == "reference_offset"  # `reflex_offset` has them already
+        return Reflexes(scene.character) if can_add and legs(scene.character) is not None else None
 
     def restart(self, ids: Array) -> None:
         """Their references have just begun."""

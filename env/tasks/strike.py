@@ -18,6 +18,7 @@ from env.tasks.steering import Target, TargetSettings, directions
 
 _SHOWN_SHARE = 0.3
 _ONWARD = 1.5  # times the near distance, past the end of a clip with no strike
+_BLOW_SECONDS = 0.1  # after a hit, at which a commanded character's clock stops: it strikes on
 
 
 class StrikeSettings(TargetSettings):
@@ -79,6 +80,12 @@ class Strike(Target):
     @property
     def is_hit(self) -> Array:
         return self.since_hit >= 0
+
+    def start(
+        self, ids: Array, rng: np.random.Generator, time: float | None = None
+    ) -> tuple[Array, Array]:
+        self.since_hit[ids] = -np.inf  # a commanded target stays, and is to be hit again
+        return super().start(ids, rng, time)
 
     def send_to(self, point: Array) -> None:
         height = (self.settings.target_min[1] + self.settings.target_max[1]) / 2
@@ -150,6 +157,8 @@ class Strike(Target):
         hits = (is_inside[:, self._strikers] & (speeds >= 1)).any(axis=1) & ~self.is_hit
         self.since_hit += self.reference.step_seconds
         self.since_hit[hits] = 0.0
+        if self.is_commanded:  # a policy has learned nothing of what follows its episodes' end
+            self.since_hit[:] = np.minimum(self.since_hit, _BLOW_SECONDS)
 
         nearness = np.exp(-settings.tar_reward_scale * squares[:, self._strikers])
         near = 0.3 + 0.3 * (0.2 * nearness + 0.8 * speeds.clip(0, 1) ** 2).max(axis=1)
@@ -160,8 +169,9 @@ class Strike(Target):
             far += settings.steering_weight * (0.3 * pace - far)
         rewards = np.where(self.is_hit, 1.0, np.where(gaps < 0, near, far))
 
-        failed = outcome.failed | (distances > (settings.tar_fail_dist or np.inf))
-        failed |= is_inside[:, list(settings.fail_tar_contact_bodies)].any(axis=1)
+        is_foul = distances > (settings.tar_fail_dist or np.inf)
+        is_foul |= is_inside[:, list(settings.fail_tar_contact_bodies)].any(axis=1)
+        failed = outcome.failed | (is_foul & (not self.is_commanded))
         counts = {"targets_ended": 1.0 * self._is_new, "targets_reached": 1.0 * hits}
         self._is_new[:] = False
         is_over = (self.since_hit >= settings.target_hit_reset_time) & (not self.is_commanded)
