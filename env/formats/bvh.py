@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from env import rotation
-from env.formats.files import read_text, refuse_other_formats
+from env.formats.files import MOTION_KINDS, read_text, refuse_other_formats
 from env.spec import Array, InputError, log
 
 MAX_JOINTS = 1000
@@ -118,7 +118,7 @@ def read_bvh(path: Path) -> Take:
             f"{path}: {path.suffix[1:].upper()} files cannot be imported, only BVH and glTF; "
             "open it in Blender and use File > Export > Motion Capture (.bvh)"
         )
-    text = read_text(path)
+    text = read_text(path, advice=MOTION_KINDS)
     joints, ends, frame_count, frame_time, start = _read_header(path, text[:_MAX_HEADER_CHARACTERS])
     widths = [len(joint.channels) for joint in joints]
     most = min(MAX_JOINT_FRAMES // len(joints), int(MAX_SECONDS / frame_time) + 2)

@@ -29,12 +29,14 @@ def write_bvh(path: Path, character: Character, clip: Clip) -> None:
     write_frames(path, "\n".join(lines), rows, clip.seconds / (len(poses) - 1))
 
 
-def write_frames(path: Path, hierarchy: str, rows: Array, frame_time: float) -> None:
+def write_frames(
+    path: Path, hierarchy: str, rows: Array, frame_time: float, encoding: str = "utf-8"
+) -> None:
     """`hierarchy` is the text before MOTION, and `rows` is (frames, channels)."""
     header = f"{hierarchy}MOTION\nFrames: {len(rows)}\nFrame Time: {frame_time:.9f}"
     text = io.StringIO()
     np.savetxt(text, rows, fmt="%.6f", header=header, comments="")
-    write_file(path, text.getvalue().encode())
+    write_file(path, text.getvalue().encode(encoding))
 
 
 def euler_angles(turns: Array, order: str) -> Array:

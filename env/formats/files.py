@@ -3,15 +3,19 @@
 import hashlib
 import json
 import os
+import re
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
+import charset_normalizer
 from pydantic import ValidationError
 
 from env.formats import ownership
 from env.spec import InputError
 
 MAX_FILE_BYTES, MAX_SETTINGS_BYTES = 512 * 2**20, 2**20
+GLTF_SUFFIXES = (".glb", ".gltf", ".vrm", ".vrma")
 ROBOT_MODELS = {
     ".xml": "an MJCF or other XML file",
     ".mjcf": "an MJCF file",
@@ -24,6 +28,11 @@ ROBOT_MOTIONS = {
     ".pickle": "a pickle file",
 }
 _OTHER_FORMATS = ROBOT_MODELS | ROBOT_MOTIONS | {".npy": "a NumPy file"}
+MOTION_KINDS = (
+    "A person's motion is read from BVH or glTF (.glb, .gltf, .vrm, .vrma), or a DeepMimic clip; "
+    "a robot's from CSV, NPZ or a pickle"
+)
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "shift_jis", "cp1252"]
 
 
 def user_path(name: str | Path) -> Path:
@@ -40,27 +49,59 @@ def refuse_other_formats(path: Path) -> None:
         )
 
 
-def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
-    """UTF-8 text, with or without a byte-order mark, with any line ends."""
+def take_format(path: Path) -> Literal["bvh", "gltf"] | None:
+    """That of a take or a rig. Its suffix counts only where its content does not tell."""
+    found, suffix = format_of(path), path.suffix.lower()
+    if found in ("bvh", "gltf"):
+        return found
+    return "bvh" if suffix == ".bvh" else "gltf" if suffix in GLTF_SUFFIXES else None
+
+
+def format_of(path: Path) -> Literal["bvh", "gltf", "json"] | None:
+    """As its first bytes tell, whatever its name. None for any other, and if it cannot be read."""
+    head = b""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                head = file.read(1024)
+    if head.startswith(b"glTF"):
+        return "gltf"
+    start = re.sub(rb"[^!-~]", b"", head).lower()  # without spaces or a byte-order mark
+    if start.startswith(b"{"):
+        return "gltf" if b'"asset":{' in start else "json"
+    return "bvh" if start.startswith(b"hierarchy") else None
+
+
+def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES, advice: str = "") -> str:
+    """With any line ends. `advice` is for a file that turns out to be binary."""
+    return read_encoded(path, max_bytes, advice)[0]
+
+
+def read_encoded(path: Path, max_bytes: int = MAX_FILE_BYTES, advice: str = "") -> tuple[str, str]:
+    """The text, and the name of its encoding."""
+    # These files are not prose, so no sample is judged as such. Valid UTF-8 then always wins.
+    match = charset_normalizer.from_bytes(
+        read_bytes(path, max_bytes),
+        steps=1,
+        chunk_size=0,
+        cp_isolation=_ENCODINGS,
+        preemptive_behaviour=False,
+    ).best()
+    if match is None or "\0" in (text := str(match))[:16]:
+        raise InputError(
+            f"{path}: a binary file, or text in an unusual encoding; if it is text, save it as "
+            "UTF-8" + f". {advice}" * bool(advice)
+        )
+    if not text or text.isspace():
+        raise InputError(f"{path}: the file is empty")
+    return text.replace("\r\n", "\n").replace("\r", "\n"), match.encoding
+
+
+def read_bytes(path: Path, max_bytes: int = MAX_FILE_BYTES) -> bytes:
     ownership.note_input(path)
     try:
         if path.stat().st_size > max_bytes:
             raise InputError(f"{path}: larger than the limit of {max_bytes // 2**20} MB")
-        text = path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: not UTF-8 text; check the file, or save it as UTF-8") from None
-    if not text.strip():
-        raise InputError(f"{path}: the file is empty")
-    return text
-
-
-def read_bytes(path: Path) -> bytes:
-    ownership.note_input(path)
-    try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"{path}: larger than the limit of {MAX_FILE_BYTES // 2**20} MB")
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from None

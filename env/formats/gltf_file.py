@@ -18,12 +18,12 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 from scipy.spatial.transform import Rotation
 
+from env.formats import ownership
 from env.formats.files import MAX_FILE_BYTES, describe
 from env.spec import Array, InputError
 
-SUFFIXES = (".glb", ".gltf")
 MAX_NODES = 20_000
-MAX_NUMBERS = 50_000_000  # in one accessor
+MAX_NUMBERS = 50_000_000  # in one accessor, and in all that are read beyond one for each byte
 MAX_JSON_BYTES = 2**26  # beside its data URIs
 AGAIN = "export it again as glTF 2.0"
 
@@ -161,6 +161,8 @@ class GltfFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._bytes_left = MAX_FILE_BYTES
+        self._counted: set[int] = set()  # the accessors that have been read
+        self._number_count = 0
         self._buffers: dict[int, memoryview] = {}
         text, self._binary = self._chunks(self._read(path))
         self.json = self._parse(text)  # whole, for a writer to keep
@@ -237,9 +239,14 @@ class GltfFile:
             raise self.damaged(f"accessor {index} is {accessor.type!r:.20}, not {types[0]}")
         shape, dtype = (accessor.count, WIDTHS[accessor.type]), DTYPES[accessor.component_type]
         sparse = accessor.sparse
-        if max(shape[0], sparse.count if sparse else 0) * shape[1] > MAX_NUMBERS:
+        size = max(shape[0], sparse.count if sparse else 0) * shape[1]
+        self._number_count += size * (index not in self._counted)
+        self._counted.add(index)
+        # Accessors may overlap, or have no buffer at all, so a small file can ask for any amount.
+        unstored = self._number_count - (MAX_FILE_BYTES - self._bytes_left)
+        if max(size, unstored) > MAX_NUMBERS:
             raise InputError(
-                f"{self.path}: accessor {index} has over {MAX_NUMBERS} numbers; "
+                f"{self.path}: accessor {index} takes it past the limit of {MAX_NUMBERS} numbers; "
                 "export a lighter mesh or a shorter animation"
             )
         if accessor.buffer_view is None:
@@ -252,8 +259,8 @@ class GltfFile:
             places = self._rows(at.buffer_view, at.byte_offset, (sparse.count, 1), kind)[:, 0]
             if places.max() >= len(rows):
                 raise self.damaged(f"accessor {index} has a sparse index past its end")
-            size = (sparse.count, shape[1])
-            rows[places] = self._rows(new.buffer_view, new.byte_offset, size, dtype)
+            changed = (sparse.count, shape[1])
+            rows[places] = self._rows(new.buffer_view, new.byte_offset, changed, dtype)
         if rows.dtype.kind != "f":
             scaled = accessor.normalized
             return np.maximum(rows / np.iinfo(dtype).max, -1) if scaled else rows.astype(np.int64)
@@ -296,11 +303,11 @@ class GltfFile:
     def linked_file(self, uri: str) -> Path:
         """The file that a URI names. It must lie in this file's folder, after following links."""
         folder, name = self.path.parent.resolve(), unquote(uri).replace("\\", "/")
-        if not re.match(r"[a-zA-Z][\w+.-]*:|/", name) and name.isprintable():
+        if not re.match(r"[a-zA-Z][\w+.-]*:|/", name):
             try:
                 if (path := (folder / name).resolve()).is_relative_to(folder):
                     return path
-            except (OSError, RuntimeError):  # a loop of links
+            except (OSError, RuntimeError, ValueError):  # a loop of links, or no name of a file
                 pass
         raise InputError(
             f"{self.path}: refers to {uri!r:.120}, which is not a file in its own folder and is "
@@ -311,6 +318,7 @@ class GltfFile:
         subject = f"{self.path}:" + (
             f" needs {path.name!r:.120}, which" if path != self.path else ""
         )
+        ownership.note_input(path)
         try:
             self._bytes_left -= path.stat().st_size
             if not path.is_file():  # a pipe would never end

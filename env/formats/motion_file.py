@@ -1,5 +1,6 @@
 """DeepMimic's motion and dataset files."""
 
+import itertools
 import json
 import random
 from collections.abc import Callable, Collection
@@ -13,7 +14,17 @@ from pydantic import BaseModel, ConfigDict, Field
 from env.character import Character
 from env.clip_repairs import repair
 from env.formats.character_file import AnyCase, Entry, Warn, parse
-from env.formats.files import read_json, read_text, refuse_other_formats, write_file
+from env.formats.files import (
+    GLTF_SUFFIXES,
+    MOTION_KINDS,
+    digest,
+    format_of,
+    read_json,
+    read_text,
+    refuse_other_formats,
+    take_format,
+    write_file,
+)
 from env.motion import Clip, Source
 from env.spec import InputError, log
 
@@ -21,7 +32,7 @@ MAX_FRAMES = 500_000  # of a clip, and of all a dataset's clips together
 MAX_CLIPS = 10_000
 _MAX_NUMBER = 1e9  # in a frame; squares of far larger ones overflow
 SOURCE_VERSION = 1
-TAKE_SUFFIXES = (".bvh", ".glb", ".gltf", ".fbx")  # the last is refused, with advice
+TAKE_SUFFIXES = (".bvh", *GLTF_SUFFIXES, ".fbx")  # the last is refused, with advice
 
 
 class _Source(BaseModel):
@@ -81,20 +92,22 @@ def read_clips(
 ) -> list[Clip]:
     """One clip, a dataset's or a folder's. `find(name, dataset_path)` locates a dataset's files.
 
-    With `import_take`, any of them may be a take. A folder's takes count only if it has no clips.
-    `cut` is for the others, since a take is cut as it is imported.
+    With `import_take`, any of them may be a take. `cut` is for the others, since a take is cut
+    as it is imported.
     """
 
+    def is_take(file: Path) -> bool:
+        return bool(file.suffix.lower() in take_suffixes or take_format(file))
+
     def read(file: Path, warn: Warn = warn) -> Clip:
-        if import_take and file.suffix.lower() in take_suffixes:
+        if import_take and is_take(file):
             return _clip(file, json.loads(_text(import_take(file))), character, warn)
         return cut(read_clip(file, character, warn))
 
     if path.is_dir():
-        return _read_folder(
-            path, [files_in(path, [".txt"]), files_in(path, take_suffixes)], read, warn
-        )
-    if path.suffix.lower() in take_suffixes:
+        files = files_in(path, [".txt", *take_suffixes])
+        return _read_folder(path, files, set(filter(is_take, files)), read, warn)
+    if is_take(path):
         return [read(path)]
     content = _read(path)
     if "motions" not in map(str.lower, content):
@@ -122,36 +135,49 @@ def files_in(folder: Path, suffixes: Collection[str]) -> list[Path]:
 
 
 def _read_folder(
-    folder: Path, kinds: list[list[Path]], read: Callable[[Path, Warn], Clip], warn: Warn
+    folder: Path,
+    files: list[Path],
+    takes: set[Path],
+    read: Callable[[Path, Warn], Clip],
+    warn: Warn,
 ) -> list[Clip]:
-    """The first kind of file of which any can be read. The others of that kind are skipped."""
+    """Its clips and its takes. A clip stands in for the take that it was imported from."""
+    if len(files) > MAX_CLIPS:
+        raise InputError(f"{folder}: {len(files):,} files are past the limit of {MAX_CLIPS:,}")
+    if takes:  # they often come with a licence or notes
+        files = [file for file in files if file in takes or format_of(file)]
+    if not files:
+        raise InputError(f"{folder}: the folder holds no .txt clips, and no takes")
     clips: dict[Path, Clip] = {}
     faults: dict[Path, InputError] = {}
-    notices: dict[Path, list[str]] = {}
+    notices: dict[Path, list[str]] = {file: [] for file in files}
+    imported: dict[str, Path] = {}  # clips, by their take's digest
     frames = 0
-    for files in kinds:
-        if len(files) > MAX_CLIPS:
-            raise InputError(f"{folder}: {len(files):,} files are past the limit of {MAX_CLIPS:,}")
-        # Each rank goes in its own order, and so finds in the cache what the others have imported.
-        for file in random.SystemRandom().sample(files, len(files)):
-            try:
-                clips[file] = read(file, notices.setdefault(file, []).append)
-            except InputError as error:
-                faults[file] = error
+    # Each rank goes in its own order, and so finds in the cache what the others have imported.
+    shuffled = random.SystemRandom().sample(sorted(takes), len(takes))
+    for file in [file for file in files if file not in takes] + shuffled:
+        try:
+            if imported and file in takes and (own := imported.get(digest(file))):
+                log.info("%s stands in for %s, which it was imported from", own, file.name)
                 continue
-            if (frames := frames + len(clips[file].poses)) > MAX_FRAMES:
-                raise InputError(f"{folder}: its clips are past the limit of {MAX_FRAMES:,} frames")
-        if clips:
-            for file in files:
-                for notice in [f"Skipped {faults[file]}"] if file in faults else notices[file]:
-                    warn(notice)
-            if skipped := len(files) - len(clips):
-                warn(f"{folder}: skipped {skipped} of {len(files)} files, which cannot be used")
-            return [clips[file] for file in files if file in clips]
-    if not faults:
-        raise InputError(f"{folder}: the folder holds no .txt clips, and no takes")
-    first = faults[(kinds[-1] or kinds[0])[0]]
-    raise InputError(f"{folder}: none of its {len(faults)} files can be used. The first: {first}")
+            clip = clips[file] = read(file, notices[file].append)
+        except InputError as error:
+            faults[file], notices[file] = error, [f"Skipped {error}"]
+            continue
+        if clip.source and file not in takes:
+            imported[clip.source["sha256"]] = file
+        if (frames := frames + len(clip.poses)) > MAX_FRAMES:
+            raise InputError(f"{folder}: its clips are past the limit of {MAX_FRAMES:,} frames")
+    if not clips:
+        first = faults[min(takes or files)]
+        raise InputError(
+            f"{folder}: none of its {len(files)} files can be used. The first: {first}"
+        )
+    for notice in itertools.chain(*notices.values()):
+        warn(notice)
+    if faults:
+        warn(f"{folder}: skipped {len(faults)} of {len(files)} files, which cannot be used")
+    return [clips[file] for file in files if file in clips]
 
 
 def write_clip(path: Path, clip: Clip) -> None:
@@ -168,13 +194,13 @@ def _text(clip: Clip) -> str:
 
 def _read(path: Path) -> dict[str, Any]:
     refuse_other_formats(path)
-    if path.suffix.lower() in TAKE_SUFFIXES:
+    if path.suffix.lower() in TAKE_SUFFIXES or take_format(path):
         raise InputError(
             f"{path}: a take, not a clip; make a clip from a BVH or glTF take with "
             "`kinemimic import TAKE.bvh --out CLIP.txt`"
         )
     # Each frame opens one bracket, and counting those takes a hundredth of the time of parsing.
-    if (text := read_text(path)).count("[") > MAX_FRAMES + 100:
+    if (text := read_text(path, advice=MOTION_KINDS)).count("[") > MAX_FRAMES + 100:
         raise InputError(f"{path}: Frames is past the limit of {MAX_FRAMES:,}; cut the clip")
     return read_json(path, text)
 

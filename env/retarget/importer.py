@@ -9,8 +9,7 @@ import numpy as np
 from env import rotation
 from env.character import Character
 from env.formats.bvh import Take, read_bvh
-from env.formats.files import digest
-from env.formats.gltf_file import SUFFIXES
+from env.formats.files import digest, take_format
 from env.formats.gltf_take import read_gltf_take
 from env.formats.motion_file import MAX_FRAMES, SOURCE_VERSION
 from env.motion import Clip, Source
@@ -74,7 +73,7 @@ class _Draft:
 
 
 def import_take(path: Path, humanoid: Character, options: Options) -> Imported:
-    is_gltf = path.suffix.lower() in SUFFIXES
+    is_gltf = take_format(path) == "gltf"
     if options.animation and not is_gltf:
         raise InputError(f"{path}: only a glTF file has animations; leave out --animation")
     take = read_gltf_take(path, options.animation) if is_gltf else read_bvh(path)

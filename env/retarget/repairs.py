@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+BEYOND_REPAIR = ("climb", "seat")  # kinds that a flat, empty floor cannot do justice to
 _LISTED = 10
 
 

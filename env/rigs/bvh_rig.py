@@ -9,7 +9,7 @@ import numpy as np
 from env.character import Character
 from env.formats.bvh import Take, read_bvh
 from env.formats.bvh_writer import euler_angles, write_frames
-from env.formats.files import read_text, write_file
+from env.formats.files import read_encoded, read_text, write_file
 from env.motion import Clip
 from env.rigs.base import RigFile, source_of
 from env.rigs.captured import Captured
@@ -41,7 +41,7 @@ class BvhRig(RigFile):
         super().__init__(path, fit, movers[-1], Captured(take, clip) if clip and source else None)
 
     def write(self, path: Path, motion: Clip) -> dict[str, str]:
-        take, text = self._take, read_text(self.path)
+        take, (text, encoding) = self._take, read_encoded(self.path)
         found = _MOTION.search(text)
         assert found  # the file has been read as BVH
         first_row = iter(map(float, re.findall(r"[-+]?[\d.]+(?:[eE][-+]?\d+)?", found[2])))
@@ -64,7 +64,8 @@ class BvhRig(RigFile):
                 self.path,
                 ", ".join(stiff),
             )
-        write_frames(path, text[: found.start()], np.column_stack(columns), motion.durations[0])
+        hierarchy, rows = text[: found.start()], np.column_stack(columns)
+        write_frames(path, hierarchy, rows, motion.durations[0], encoding)  # names keep their bytes
         return {}
 
     def appearance(self) -> tuple[Skin, Array | None]:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from env.character import Character
-from env.formats.gltf_file import SUFFIXES
+from env.formats.files import take_format
 from env.motion import Clip
 from env.retarget.skeleton import ROLES
 from env.rigs.base import RigFile
@@ -26,8 +26,8 @@ def read_rig(path: Path, character: Character, clip: Clip | None, hints: Hints) 
 
 def output_suffix(path: Path) -> str:
     """That of an export onto this rig."""
-    if path.suffix.lower() not in (".bvh", *SUFFIXES):
+    if not (kind := take_format(path)):
         raise InputError(
-            f"--rig {path}: name a .bvh, .glb or .gltf file; Blender can convert FBX and others"
+            f"--rig {path}: name a .bvh, .glb, .gltf or .vrm file; Blender can convert others"
         )
-    return ".glb" if path.suffix.lower() in SUFFIXES else ".bvh"
+    return ".glb" if kind == "gltf" else ".bvh"

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Literal
 from pydantic import Field
 
 from env.formats import ownership
-from env.formats.files import read_json, user_path, write_file
+from env.formats.files import user_path, write_file
 from env.spec import InputError, Settings
 from kinemimic.commands import Outcome
-from kinemimic.config.settings import FileSettings, OutputSettings
+from kinemimic.config.rigs import read_joint_map
+from kinemimic.config.settings import CutSettings, FileSettings, OutputSettings
 from kinemimic.config.values import Config
 from kinemimic.training import launch
 
@@ -27,12 +28,6 @@ class ImportSettings(Settings):
 
     out: str
     """The clip to write, a .txt file. Its picture goes beside it, as NAME_report.png."""
-    loop: Literal["auto", "wrap", "none"] = "auto"
-    """wrap: make a loop. none: keep the whole take. auto: make a loop only of a cyclic take."""
-    start: float = Field(0.0, ge=0)
-    """Seconds into the take at which to start."""
-    end: float | None = Field(None, gt=0)
-    """Seconds into the take at which to stop."""
     joint_map: tuple[str, ...] = ()
     """ROLE=JOINT pairs, such as left_knee=LShin, or a JSON file of them. Other roles are found."""
     up_axis: Literal["auto", "x", "y", "z", "-x", "-y", "-z"] = "auto"
@@ -51,8 +46,8 @@ class ImportSettings(Settings):
     """Metres of that character. Left out, the take's unit is guessed from its size."""
 
 
-SETTINGS = (ImportSettings, OutputSettings)
-OPERANDS = "TAKE.bvh|.glb|.gltf"
+SETTINGS = (ImportSettings, CutSettings, OutputSettings)
+OPERANDS = "TAKE.bvh|.glb|.gltf|.vrma"
 
 
 def run(config: Config) -> Outcome:
@@ -70,9 +65,10 @@ def run(config: Config) -> Outcome:
     body_out = user_path(settings.character_out) if settings.character_out else None
     _check_outputs(config, out, body_out)
     options = Options(
-        joint_map=_joint_map(settings.joint_map),
+        joint_map=read_joint_map(settings.joint_map),
         build=Build(settings.height, settings.mass) if body_out else None,
-        **settings.model_dump(include={"loop", "start", "end", "up_axis", "speed", "animation"}),
+        **config.build(CutSettings).model_dump(),
+        **settings.model_dump(include={"up_axis", "speed", "animation"}),
     )
     imported = import_take(take, _humanoid(config), options)
     humanoid = imported.character
@@ -106,10 +102,11 @@ def run(config: Config) -> Outcome:
         "problems": [asdict(problem) for problem in problems],
     }
     status = int(any(problem.fatal for problem in problems))
-    words = ["train", "--motion_file", str(out)]
+    words = ["train", "--motion_file", _typed(out)]
     if body_out or "character_files" in config:
-        words += ["--character_files", str(body_out or settings.character_files)]
-    command = launch.own_command(*words, "--output_path", str(out.with_name(f"{out.stem}_run")))
+        words += ["--character_files", _typed(body_out or settings.character_files)]
+    words += ["--output_path", _typed(out.with_name(f"{out.stem}_run"))]
+    command = launch.own_command(*words)
     lines += [f"Picture: {picture}", *[f"To train on it:\n  {command}"] * (not status)]
     return Outcome("\n".join(lines), data | {"train_command": command}, status)
 
@@ -136,16 +133,9 @@ def _humanoid(config: Config) -> Character:
         raise InputError(f"--character_files {config.find('character_files')}: {error}") from None
 
 
-def _joint_map(words: tuple[str, ...]) -> dict[str, str]:
-    if len(words) == 1 and "=" not in words[0]:
-        return {role: str(name) for role, name in read_json(user_path(words[0])).items()}
-    pairs = [word.partition("=") for word in words]
-    for role, _, name in pairs:
-        if not name:
-            raise InputError(
-                f"--joint_map {role}: expected ROLE=JOINT, with _ for a space in the joint's name"
-            )
-    return {role: name for role, _, name in pairs}
+def _typed(path: str | Path) -> str:
+    """As a value on a command line, where it must not look like a key."""
+    return f"./{path}" if str(path).startswith("-") else str(path)
 
 
 def _report(imported: Imported, out: Path) -> list[str]:

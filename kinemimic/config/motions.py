@@ -1,28 +1,26 @@
 """The clips that a `--motion_file` holds, with its takes imported on the way."""
 
 import functools
-import hashlib
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-import env
 from env.character import Character
 from env.clip_checks import check_clip
 from env.formats.character_file import Warn
-from env.formats.files import ROBOT_MOTIONS, digest
+from env.formats.files import ROBOT_MOTIONS, digest, take_format
 from env.formats.motion_file import TAKE_SUFFIXES, files_in, read_clips
 from env.motion import Clip
+from env.retarget.repairs import BEYOND_REPAIR, Repair
 from env.spec import InputError, log
 from kinemimic.config import resources
 from kinemimic.config.settings import CutSettings, FileSettings
+from kinemimic.config.take_cache import TakeCache
 from kinemimic.config.values import Config
 
 MOST_SKILLS = 12  # any more clips are a library
 _ROUTINE_REPAIRS = ("resample", "floor", "feet", "overlap", "flight", "copied")
 _IMPORT_KEYS = ("--joint_map", "--up_axis", "--animation", "--speed")
-_CACHE_BYTES = "2G"
 
 
 def read_motion(
@@ -46,21 +44,35 @@ def read_motion(
     if character.robot:
         from env.robots.clips import read_robot_clip
 
-        if path.suffix.lower() in TAKE_SUFFIXES:
-            raise InputError(
-                f"{path}: a person's take; retarget it to the robot first, as GMR does"
-            )
         rate = config.build(FileSettings).motion_fps
 
         def read(file: Path) -> Clip:
+            if file.suffix.lower() in TAKE_SUFFIXES or take_format(file):
+                raise InputError(
+                    f"{file}: a person's take; retarget it to the robot first, as GMR does"
+                )
             return cut(read_robot_clip(file, character, rate=rate, warn=warn))
 
         return tuple(read_clips(path, character, resources.find, warn, read, ROBOT_MOTIONS, cut))
     takes = files_in(path, TAKE_SUFFIXES) if path.is_dir() else []
     settings = config.build(CutSettings, {"loop": "none" if len(takes) > MOST_SKILLS else loop})
-    imported = functools.partial(_imported, character=character, settings=settings)
-    importer = _for_a_folder(character, settings) if takes else imported
-    return tuple(read_clips(path, character, resources.find, warn, importer, cut=cut))
+    cache = TakeCache() if takes else None
+
+    def read_take(take: Path) -> Clip:
+        make = functools.partial(_imported, take, character, settings)
+        if cache and take.suffix.lower() != ".gltf":  # whose motion is in other files
+            key = [digest(take), take.name, character.model_dump_json(), settings.model_dump_json()]
+            make = functools.partial(cache.get, str(key), make)
+        clip, repairs = make()
+        for problem in check_clip(character, clip) if takes else ():  # a folder's is skipped
+            if problem.fatal:
+                raise InputError(f"{take}: {problem.message}")
+        for repair in repairs:
+            if repair.kind in BEYOND_REPAIR:
+                warn(f"{take}: {repair.message}")
+        return clip
+
+    return tuple(read_clips(path, character, resources.find, warn, read_take, cut=cut))
 
 
 def cut_clip(config: Config, character: Character, clip: Clip) -> Clip:
@@ -75,7 +87,7 @@ def cut_clip(config: Config, character: Character, clip: Clip) -> Clip:
         raise InputError(f"{clip.name}: {error}") from None
 
 
-def _imported(take: Path, character: Character, settings: CutSettings) -> Clip:
+def _imported(take: Path, character: Character, settings: CutSettings) -> tuple[Clip, list[Repair]]:
     from env.retarget.importer import Options, import_take
 
     try:
@@ -89,38 +101,6 @@ def _imported(take: Path, character: Character, settings: CutSettings) -> Clip:
     kind = "loop" if result.clip.loops else "clip"
     log.info("Imported %s as a %s of %.2f s", take, kind, result.clip.seconds)
     for repair in result.repairs:
-        if repair.kind not in _ROUTINE_REPAIRS:
+        if repair.kind not in _ROUTINE_REPAIRS + BEYOND_REPAIR:
             log.info("  %s: %s", repair.kind, repair.message)
-    return result.clip
-
-
-def _for_a_folder(character: Character, settings: CutSettings) -> Callable[[Path], Clip]:
-    """An importer that keeps its results in the user's cache, and refuses what cannot train."""
-    import joblib
-    import platformdirs
-
-    try:
-        memory = joblib.Memory(platformdirs.user_cache_path("kinemimic"), verbose=0)
-        memory.reduce_size(_CACHE_BYTES)
-    except OSError as error:
-        log.warning("There is no cache for imported takes: %s", error)
-        memory = joblib.Memory()
-    cached = memory.cache(_keyed, ignore=["take", "character", "settings"])
-    sources = sorted(Path(env.__file__).parent.rglob("*.py"))  # so an upgrade imports anew
-    importer = hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
-    context = importer + character.model_dump_json() + settings.model_dump_json()
-
-    def read(take: Path) -> Clip:
-        call = _keyed if take.suffix.lower() == ".gltf" else cached  # its motion is in other files
-        clip: Clip = call(take, character, settings, f"{digest(take)}{take.name}{context}")
-        for problem in check_clip(character, clip):
-            if problem.fatal:
-                raise InputError(f"{take}: {problem.message}")
-        return clip
-
-    return read
-
-
-def _keyed(take: Path, character: Character, settings: CutSettings, key: str) -> Clip:
-    """The cache knows the other arguments by `key`."""
-    return _imported(take, character, settings)
+    return result.clip, result.repairs

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal
 
+from env.formats.files import read_json, user_path
 from env.spec import InputError, Settings
 from kinemimic.config.values import Config
 
@@ -17,7 +18,7 @@ class RigSettings(Settings):
     """Your own rig"""
 
     rig: str | None = None
-    """A BVH take or a skinned glTF character to put the motion on, in place of the character."""
+    """A BVH take, or a skinned glTF or VRM character, to put the motion on."""
     joint_map: tuple[str, ...] = ()
     """ROLE=JOINT pairs, or a JSON file of them, for the rig's joints that are not recognised."""
     up_axis: Literal["auto", "x", "y", "z", "-x", "-y", "-z"] = "auto"
@@ -39,8 +40,14 @@ def load_rig(config: Config, character: Character, clip: Clip | None = None) -> 
 
 
 def read_joint_map(words: tuple[str, ...]) -> dict[str, str]:
-    from env.formats.files import read_json, user_path
-
-    if len(words) == 1 and "=" not in words[0]:
-        return {role: str(name) for role, name in read_json(user_path(words[0])).items()}
-    return dict(word.partition("=")[::2] for word in words)
+    """By role, the joint that `--joint_map` gives it."""
+    if words and not any("=" in word for word in words):  # a file's name, split at its spaces
+        pairs = {role: str(name) for role, name in read_json(user_path(" ".join(words))).items()}
+    else:
+        pairs = dict(word.partition("=")[::2] for word in words)
+    for role, name in pairs.items():
+        if not name:
+            raise InputError(
+                f"--joint_map {role}: expected ROLE=JOINT, with _ for a space in the joint's name"
+            )
+    return pairs

@@ -56,7 +56,7 @@ def test_a_take_that_cannot_be_read_is_named_skipped_and_counted(
     (tmp_path / "README.txt").write_text("Recorded on Tuesday")
     (tmp_path / "torn.bvh").write_text("HIERARCHY\nROOT Hips\n{")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "README.txt"))  # where no cache can be
-    with pytest.raises(InputError, match=r"none of its 2 files can be used.*torn\.bvh"):
+    with pytest.raises(InputError, match=r"none of its 1 files can be used.*torn\.bvh"):
         read_motion(tmp_path, humanoid)
     write_take(tmp_path / "good.BVH", humanoid, play(humanoid, stock_clip("kick"), 0.5))
     warnings = []

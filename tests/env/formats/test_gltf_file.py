@@ -42,7 +42,7 @@ def test_accessors_may_be_interleaved_normalized_or_sparse(tmp_path):
         ({"bufferView": 1}, "no buffer view 1"),
         ({"bufferView": -1}, r"accessors\[0\].bufferView"),
         ({"bufferView": 0}, "NaN"),
-        ({"count": 2**31}, "has over"),
+        ({"count": 2**31}, "past the limit"),
     ],
 )
 def test_a_bad_accessor_is_named(tmp_path, accessor, message):
@@ -114,3 +114,20 @@ def test_a_matrix_comes_apart_and_goes_together_even_if_it_mirrors():
     matrices[:, :3, :3] = Rotation.random(50, rng=rng).as_matrix() * scales
     matrices[:, :3, 3] = rng.normal(size=(50, 3))
     assert compose(*decompose(matrices)) == pytest.approx(matrices)
+
+
+@pytest.mark.parametrize("name", ["my\u00a0take.bin", "歩き\u3000.bin"])
+def test_a_buffers_name_may_have_any_space(tmp_path, name):
+    (tmp_path / name).write_bytes(data := bytes([1, 2, 3, 4]))
+    accessor = {"bufferView": 0, "componentType": 5121}
+    assert one_accessor(tmp_path / "a.gltf", data, accessor, uri=name).tolist() == [[1, 2], [3, 4]]
+
+
+def test_accessors_without_buffers_are_limited_together(tmp_path, monkeypatch):
+    monkeypatch.setattr("env.formats.gltf_file.MAX_NUMBERS", 10_000)
+    accessors = [{"type": "SCALAR", "count": 9000, "componentType": 5126}] * 2
+    content = {"asset": {"version": "2.0"}, "accessors": accessors}
+    file = GltfFile(write_character(tmp_path / "a.gltf", content))
+    assert file.numbers(0, "SCALAR").size == file.numbers(0, "SCALAR").size == 9000
+    with pytest.raises(InputError, match="accessor 1 takes it past the limit"):
+        file.numbers(1, "SCALAR")

@@ -121,3 +121,18 @@ def test_a_take_as_motion_file_is_the_clip_that_import_writes(folder, humanoid):
     assert same_clips(build_scene(resume, stored).clips, stored.clips)
     write_take(folder / "$walk_$.bvh", humanoid, written.poses)
     assert not same_clips(build_scene(resume, stored).clips, stored.clips)
+
+
+def test_a_name_like_a_key_is_printed_as_a_path(folder, capsys):
+    assert main(["import", "$walk_$.bvh", "--out", "./--a.txt", "--json"]) == 0
+    words = shlex.split(json.loads(capsys.readouterr().out)["train_command"])
+    assert words[-4:] == ["--motion_file", "./--a.txt", "--output_path", "./--a_run"]
+
+
+def test_a_take_is_known_by_its_content_and_a_joint_map_may_have_spaces(folder, capsys):
+    (folder / "$walk_$.bvh").rename("walk.bvh.txt")
+    (folder / "my map.json").write_text('{"neck": "Neck"}', encoding="utf-16")
+    keys = ["--out", "a.txt", "--joint_map", "my map.json", "--json"]
+    assert main(["import", "walk.bvh.txt", *keys]) == 0
+    assert json.loads(capsys.readouterr().out)["joint_map"]["neck"] == "Neck"
+    assert main(["inspect", "walk.bvh.txt"]) == 0

@@ -81,3 +81,10 @@ def test_a_recording_shows_the_character_in_its_own_colours(files):
         picture = np.array(Image.open(files / "a.gif").convert("RGB")).astype(int)
         lead = picture[..., colour] - picture[..., other]
         assert np.ptp(np.nonzero(lead > 50)[0]) > 45 and not (lead < -50).any()
+
+
+def test_a_rigs_names_keep_their_bytes_in_any_encoding(files):
+    take = (files / "take.bvh").read_text().replace("Head", "Tête").encode("cp1252")
+    (files / "take.bvh").write_bytes(take)
+    assert main(["export", *WALK, "--rig", "take.bvh", "--out", "a.bvh"]) == 0
+    assert (files / "a.bvh").read_bytes().startswith(take.partition(b"MOTION")[0])
