@@ -13,7 +13,7 @@ _GROSS_M = (0.06, 0.1)  # a lean is left alone up to the first, and wholly taken
 _INSIDE_M, _MOST_M = 0.03, 0.3
 _HELPING_M = 0.06  # any body this near the floor may bear weight
 _KNEE_M = 0.1  # a shin is always near the floor, so it is judged by its knee, less this
-_SQUAT = 0.7  # leg lengths: hips lower than this may well rest on something
+SQUAT = 0.7  # leg lengths: hips lower than this may well rest on something
 _ANGLES = np.linspace(0, 2 * np.pi, 24, endpoint=False)
 _DIRECTIONS = np.column_stack([np.cos(_ANGLES), 0 * _ANGLES, np.sin(_ANGLES)])
 
@@ -29,16 +29,11 @@ def missing_reach(rig: Rig, poses: Array, stances: Array) -> Array:
     point = centre + (np.cross(g.UP, torque) - centre[:, 1:2] * force) / np.maximum(load, 1.0)
 
     may_bear = stances | (state.clearances[:, rig.feet] < _HELPING_M)
-    corners = np.where(
-        may_bear[..., None], (rig.sole_corners(state) @ _DIRECTIONS.T).max(axis=2), -9e9
-    )
-    beyond = point @ _DIRECTIONS.T - corners.max(
-        axis=1
-    )  # (frames, directions) past the soles' hull
+    beyond = beyond_soles(rig, state, point, may_bear)
     others = np.delete(state.clearances, [*rig.feet, *rig.knees], axis=1).min(axis=1)
     others = np.minimum(others, state.joint_positions[:, rig.knees, 1].min(axis=1) - _KNEE_M)
     is_on_feet = stances.any(axis=1) & (others > _HELPING_M)
-    is_on_feet &= poses[:, 1] > _SQUAT * rig.leg_length
+    is_on_feet &= poses[:, 1] > SQUAT * rig.leg_length
     weights = is_on_feet[:, None] * load.clip(0) / _G
     weights[[0, -1]] = 0.0  # else smoothing would repeat the ends for ever
     gaps = _DIRECTIONS[beyond.argmax(axis=1)] * beyond.max(axis=1, keepdims=True).clip(
@@ -48,3 +43,9 @@ def missing_reach(rig: Rig, poses: Array, stances: Array) -> Array:
     size = g.length(lean)
     size = np.minimum(size + _INSIDE_M, _MOST_M) * np.interp(size, _GROSS_M, (0, 1))
     return g.unit(lean) * size[:, None]
+
+
+def beyond_soles(rig: Rig, state: kinematics.Kinematics, point: Array, may_bear: Array) -> Array:
+    """(frames, directions) m by which `point` is past the hull of the feet that `may_bear`."""
+    reaches = (rig.sole_corners(state) @ _DIRECTIONS.T).max(axis=2)
+    return point @ _DIRECTIONS.T - np.where(may_bear[..., None], reaches, -9e9).max(axis=1)

@@ -25,6 +25,7 @@ from env.retarget.performer import LEG_M
 from env.retarget.planting import plant
 from env.retarget.posing import fit_poses, height_excess
 from env.retarget.proportions import Build, performers_body
+from env.retarget.props import find_props
 from env.retarget.quality import Quality, measure
 from env.retarget.repairs import Repair, at_frames, at_time, between
 from env.retarget.rig import Rig
@@ -155,7 +156,7 @@ def _fit(origin: Source, capture: Capture, rig: Rig, options: Options) -> Import
             repairs.append(between("speed", evidence, draft.times[0], draft.times[-1], advice))
         if speed != 1:
             draft, drafted = _draft(rig, marks, capture, options, speed)
-    repairs += drafted
+    repairs += drafted + find_props(rig, draft.poses, -draft.shifts[:, 1], draft.times)
 
     if (shift := flight.ballistic_shift(rig, draft.poses)).any():
         draft.poses[:, :3] += shift

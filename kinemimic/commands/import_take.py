@@ -11,6 +11,7 @@ from pydantic import Field
 
 from env.formats import ownership
 from env.formats.files import user_path, write_file
+from env.retarget.repairs import BEYOND_REPAIR
 from env.spec import InputError, Settings
 from kinemimic.commands import Outcome
 from kinemimic.config.rigs import read_joint_map
@@ -148,9 +149,10 @@ def _report(imported: Imported, out: Path) -> list[str]:
         "Joints:",
         *(f"  {role:15} {name}" for role, name in imported.joint_map.items()),
         "Repairs:",
-        *(f"  {repair.message}" for repair in imported.repairs),
+        *(f"  {repair.message}" for repair in imported.repairs if repair.kind not in BEYOND_REPAIR),
         f"Limb-direction error: {quality.limb_error_degrees:.1f} degrees "
         f"(most below the {worst[0].replace('_', ' ')}: {worst[1]:.1f})",
         f"Foot slide: {quality.foot_slide_cm_per_s:.1f} cm/s",
         f"Floor penetration: {quality.floor_penetration_cm:.1f} cm",
+        *(f"Problem: {each.message}" for each in imported.repairs if each.kind in BEYOND_REPAIR),
     ]
