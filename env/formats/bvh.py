@@ -54,6 +54,7 @@ class Take:
     frame_time: float
     channels: list[list[str]] = field(default_factory=list)  # per joint, as a BVH file lists them
     animation: str = ""  # which of a glTF file's it is
+    roles: dict[str, str] = field(default_factory=dict)  # joints by role, where the file says
 
     @property
     def frame_count(self) -> int:

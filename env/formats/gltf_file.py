@@ -8,6 +8,7 @@ import binascii
 import json
 import re
 import struct
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -29,6 +30,14 @@ AGAIN = "export it again as glTF 2.0"
 
 DTYPES = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
 WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
+_VRM_BONES = {"head": "neck"} | {
+    side + bone: f"{side}_{part}"
+    for side in ("left", "right")
+    for bone, part in (
+        *(("UpperLeg", "hip"), ("LowerLeg", "knee"), ("Foot", "ankle")),
+        *(("UpperArm", "shoulder"), ("LowerArm", "elbow"), ("Hand", "wrist")),
+    )
+}
 _COMPRESSIONS = ("EXT_meshopt_compression", "KHR_meshopt_compression")
 
 _Index = Annotated[int, Field(ge=0, lt=2**32)]
@@ -219,6 +228,17 @@ class GltfFile:
         if not (np.abs(matrices) < 1e15).all():
             raise self.damaged("its nodes are scaled to an absurd size")
         return matrices
+
+    @cached_property
+    def roles(self) -> dict[str, str]:
+        """The nodes' names by the humanoid's roles, from a VRM file's table of bones."""
+        for extension in ("VRMC_vrm", "VRMC_vrm_animation", "VRM"):
+            with suppress(LookupError, TypeError):  # the joints can be found without it
+                bones = self.contents.extensions[extension]["humanoid"]["humanBones"]
+                if isinstance(bones, list):  # before VRM 1.0
+                    bones = {each["bone"]: each for each in bones}
+                return {role: self.names[bones[bone]["node"]] for bone, role in _VRM_BONES.items()}
+        return {}
 
     def inverse_binds(self, skin: Skin) -> Array:
         """(joints, 4, 4) from the mesh's frame to each joint's, as they were when it was bound."""

@@ -58,7 +58,9 @@ def read_gltf_take(path: Path, name: str | None = None) -> Take:
     offsets = rest - np.vstack([rest, np.zeros(3)])[parents]
     names, orders = [file.names[node] for node in nodes], ["ZXY"] * len(nodes)
     frame_time = float(times[1] - times[0])
-    return Take(names, parents, offsets, translations, angles, orders, frame_time, animation=label)
+    return Take(
+        names, parents, offsets, translations, angles, orders, frame_time, [], label, file.roles
+    )
 
 
 def _choose(file: GltfFile, name: str | None) -> tuple[str, Animation]:

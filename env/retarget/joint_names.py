@@ -40,6 +40,7 @@ def roles_by_name(names: list[str], parents: list[int]) -> dict[str, int]:
     prefixes -= {*_SIDE_WORDS, "hand"}  # fingers can outnumber the rest
     carriers = set(parents)
     first: dict[tuple[str, str], int] = {}
+    shins: dict[tuple[str, int], int] = {}  # by side and parent
     for index, words in enumerate(worded):
         kept = [word for word in dropwhile(prefixes.__contains__, words) if word not in _FILLER]
         side, stem = _side_and_stem(kept)
@@ -50,6 +51,8 @@ def roles_by_name(names: list[str], parents: list[int]) -> dict[str, int]:
                 above == parents[index] and _is_marked(names[above], names[index])
             ):
                 first[side, stem] = index
+        elif stem in _STEMS["knee"]:  # a shin carries none either, if its foot is an IK bone
+            shins.setdefault((side, parents[index]), index)
     roles = {"neck": first["", "head"]} if ("", "head") in first else {}
     for side in SIDES:
         for part, stems in _STEMS.items():
@@ -57,7 +60,14 @@ def roles_by_name(names: list[str], parents: list[int]) -> dict[str, int]:
             free = [index for index in found if index not in roles.values()]
             if free:
                 roles[f"{side}_{part}"] = free[0]
+        hip = roles.get(f"{side}_hip", -1)
+        if (side, hip) in shins and all(parents[joint] != hip for joint in carriers - {-1}):
+            roles.setdefault(f"{side}_knee", shins[side, hip])
     return roles
+
+
+def is_named_head(name: str) -> bool:
+    return "head" in _words(name)
 
 
 def _is_marked(name: str, plain: str) -> bool:

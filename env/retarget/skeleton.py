@@ -1,13 +1,16 @@
 """Which of a take's joints plays each of the humanoid's, from names, geometry and the user."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
 from env.formats.bvh import Take
+from env.retarget.actors import branch, branches
 from env.retarget.geometry import dot, length, unit
-from env.retarget.joint_names import ARM, LEG, LIMBS, SIDES, roles_by_name
+from env.retarget.joint_names import ARM, LEG, LIMBS, SIDES, is_named_head, roles_by_name
 from env.retarget.limb_search import common_ancestor, find_pairs
 from env.spec import Array, InputError
 
@@ -23,10 +26,64 @@ def match_skeleton(take: Take, joint_map: Mapping[str, str]) -> tuple[Roles, lis
     `right_toe` and `left_toe` are there too, where a foot has a joint to point at.
     """
     frames = np.unique(np.linspace(1, take.frame_count - 1, _SAMPLED_FRAMES).astype(int))
-    placed, _ = take.forward(range(len(take.names)), frames)
-    positions = np.stack(list(placed.values()))  # (nodes, frames, 3)
-    given = _resolve(take, joint_map)
-    named = roles_by_name(take.names[: take.joint_count], take.parents[: take.joint_count])
+    take = replace(take, translations=take.translations[frames], angles=take.angles[frames])
+    positions = np.stack(list(take.forward(range(len(take.names)))[0].values()))
+    if not (actors := _find_actors(take, positions, joint_map)):
+        return _match(take, positions, joint_map)
+    top = _choose_actor(take, actors, joint_map)
+    own, nodes = branch(take, top)
+    if (root := _resolve(own, joint_map).get("root")) is not None and nodes[root] < actors[top]:
+        # It named the actor by an armature or a marker on the floor, which is no pelvis.
+        joint_map = {role: name for role, name in joint_map.items() if role.lower() != "root"}
+    roles, notes = _match(own, positions[nodes], joint_map)
+    return {role: nodes[joint] for role, joint in roles.items()}, notes
+
+
+def _find_actors(take: Take, positions: Array, joint_map: Mapping[str, str]) -> dict[int, int]:
+    """Each body's hips by the top of its branch, if the take has several that stand apart."""
+    actors, places = {}, []
+    for top in branches(take):
+        own, nodes = branch(take, top)
+        with suppress(InputError):
+            roles = _match(own, positions[nodes], {})[0]
+            actors[top] = nodes[roles["root"]]
+            places.append(positions[[nodes[roles[role]] for role in LIMBS[0][:2]]])
+    if len(actors) < 2:
+        return {}
+    with suppress(InputError):  # a hand's fingers can pass for a body's limbs
+        whole = _match(take, positions, joint_map)[0]
+        if any(whole[limb[1]] in take.chain(hips) for limb in LIMBS for hips in actors.values()):
+            return {}
+    (hip, knee), apart = places[0], np.ptp(places, axis=0)
+    is_copy = length(apart).max() < 0.2 * length(knee - hip).max()  # as for clothes, or controls
+    return {} if is_copy else actors
+
+
+def _choose_actor(take: Take, actors: dict[int, int], joint_map: Mapping[str, str]) -> int:
+    """The one that has every joint of `joint_map`."""
+    fitting = []
+    for top in actors:
+        with suppress(InputError):
+            _resolve(branch(take, top)[0], joint_map)
+            fitting.append(top)
+    if len(fitting) != 1:
+        names = [take.names[top] for top in actors]
+        choice = " or ".join(f"root={name.replace(' ', '_')}" for name in names)
+        raise InputError(
+            f"it has {len(actors)} actors, {', '.join(names):.500}"
+            + ", and none has all the joints that are given" * (not fitting)
+            + f"; choose one with --joint_map {choice:.500}, or export one actor per file"
+        )
+    return fitting[0]
+
+
+def _match(take: Take, positions: Array, joint_map: Mapping[str, str]) -> tuple[Roles, list[str]]:
+    """`positions` is (nodes, frames, 3)."""
+    given, names = _resolve(take, joint_map), take.names[: take.joint_count]
+    named = roles_by_name(names, take.parents[: take.joint_count])
+    named |= {
+        role: names.index(name) for role, name in take.roles.items() if names.count(name) == 1
+    }
     roles = {role: joint for role, joint in named.items() if joint not in given.values()} | given
     sides_are_known = any(role in roles for role in LIMB_ROLES)
     if any(role not in roles for role in LIMB_ROLES):
@@ -112,7 +169,10 @@ def _check_limbs(take: Take, positions: Array, roles: Roles, given: Roles) -> No
         bones = np.median(length(np.diff(positions[joints], axis=0)), axis=1)
         others = [roles[role] for role in LIMB_ROLES if role not in limb]
         most = 10 if all(role in given for role in limb) else 2 if limb in LIMBS[:2] else 3
-        if any(above not in take.chain(below)[:-1] for above, below in pairwise(joints)):
+        chained = (
+            joints[:2] if limb in LIMBS[:2] and _is_ik_foot(take, positions, joints) else joints
+        )
+        if any(above not in take.chain(below)[:-1] for above, below in pairwise(chained)):
             cause = "they do not hang from one another in that order"
         elif any(joints[0] in take.chain(other) for other in others):
             cause = "another limb hangs from them"
@@ -124,6 +184,15 @@ def _check_limbs(take: Take, positions: Array, roles: Roles, given: Roles) -> No
             f"{', '.join(take.names[joint] for joint in joints)} cannot be {', '.join(limb)}: "
             f"{cause}; name the right joints with {_ask(list(limb))}"
         )
+
+
+def _is_ik_foot(take: Take, positions: Array, leg: list[int]) -> bool:
+    """Whether the foot hangs from the root or the like, and only keeps to the end of the shin."""
+    hip, knee, ankle = leg
+    is_apart = hip not in take.chain(ankle) and ankle not in take.chain(knee)
+    has_own_foot = any(knee in take.chain(joint)[:-2] for joint in range(take.joint_count))
+    shortest, longest = np.quantile(length(positions[ankle] - positions[knee]), (0.1, 0.9))
+    return bool(is_apart and not has_own_foot and longest < 1.2 * shortest)
 
 
 def _between(positions: Array, roles: Roles, start: str, end: str) -> Array:
@@ -165,7 +234,10 @@ def _check_biped(take: Take, positions: Array, roles: Roles) -> None:
 
 
 def _find_head(take: Take, positions: Array, roles: Roles) -> int:
-    """The joint above the shoulders that reaches farthest up, or else the chest."""
+    """The joint above the shoulders that reaches farthest up, or else the chest.
+
+    Hair and hats reach farther, so a joint on the way that is named as the head comes first.
+    """
     arms = {
         joint
         for side in SIDES
@@ -179,7 +251,9 @@ def _find_head(take: Take, positions: Array, roles: Roles) -> int:
         for joint in range(take.joint_count)
         if roles["chest"] in take.chain(joint) and arms.isdisjoint(take.chain(joint))
     ]
-    return max(above, key=lambda joint: heights[joint], default=roles["chest"])
+    top = max(above, key=lambda joint: heights[joint], default=roles["chest"])
+    on_the_way = [joint for joint in take.chain(top) if joint in above]
+    return next((joint for joint in on_the_way if is_named_head(take.names[joint])), top)
 
 
 def _find_toes(take: Take, positions: Array, roles: Roles) -> Roles:

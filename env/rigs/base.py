@@ -64,7 +64,8 @@ class RigFile(ABC):
         above = skeleton.rest.rotations[0, skeleton.parents[mover]] if mover else skeleton.turn
         moved = rotation.rotate(rotation.conjugate(above), moved) / skeleton.scale
         offsets = captured.translations(retargeter, times) if captured else {}
-        return np.vstack(turns), offsets | {mover: skeleton.offsets[mover] + moved}
+        offsets[mover], local = skeleton.offsets[mover] + moved, np.vstack(turns)
+        return local, offsets | skeleton.loose_offsets(local, offsets)
 
 
 def source_of(path: Path, clip: Clip | None) -> Source | None:

@@ -33,10 +33,11 @@ class BvhRig(RigFile):
             raise InputError(f"{path}: {error}") from None
         self._pelvis = fit.retargeter.calibration.links[0].node
         movers = [j for j in take.chain(self._pelvis) if set(take.channels[j]) >= _POSITIONS]
-        if not movers:
+        feet = [j for j in fit.retargeter.skeleton.loose if not set(take.channels[j]) >= _POSITIONS]
+        if stuck := (feet if movers else [self._pelvis]):
             raise InputError(
-                f"{path}: {take.names[self._pelvis]} has no position channels, so the body could "
-                "not move; export the take again with its root's translation"
+                f"{path}: {take.names[stuck[0]]} has no position channels, so it could not move; "
+                "export the take again with that joint's translation"
             )
         super().__init__(path, fit, movers[-1], Captured(take, clip) if clip and source else None)
 

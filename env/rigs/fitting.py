@@ -70,7 +70,7 @@ def fit_take(
     offsets[: take.joint_count] = np.median(take.translations[frames], axis=0)
     skeleton = Skeleton(
         take.names, take.parents, offsets, q.mean(captured), q.IDENTITY, 1.0, first_joint
-    )
+    ).with_feet_on_shins(roles, take)
     if not source and np.ptp(take.angles, axis=0).max() < 1:
         return fit_standing(character, skeleton, roles, None)
 
@@ -118,6 +118,7 @@ def fit_standing(
     find_outline: FindOutline | None,
 ) -> Fit:
     """For a rig whose neutral pose stands. It sets off from there, the way that it faces."""
+    skeleton = skeleton.with_feet_on_shins(roles)
     points = {role: skeleton.rest.positions[:, node] for role, node in roles.items()}
     legs = [np.diff([points[role] for role in leg], axis=0) for leg in LIMBS[:2]]
     scale = Rig(character).leg_length / float(g.length(np.array(legs)).sum() / 2)

@@ -1,7 +1,7 @@
 """A rig's tree of joints, and its forward kinematics in the character's world."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from env import rotation
 from env.formats.bvh import Take
+from env.retarget.joint_names import SIDES
 from env.rigs import quaternions as q
 from env.spec import Array
 
@@ -33,13 +34,17 @@ class Skeleton:
     turn: Array  # (4,) from the file's axes to the character's
     scale: float  # m to one of the file's units: it gives the rig the character's length of leg
     first_joint: int = 0  # the nodes before it only hold the rig in its scene
+    # A foot that is an IK bone has the shin for its parent here. This is its parent in the file,
+    # which its rotations are still relative to. Either parent may come after it.
+    loose: Mapping[int, int] = field(default_factory=dict)
 
     @cached_property
     def chains(self) -> list[list[int]]:
         """For each node, the path from the root down to it, both included."""
-        chains: list[list[int]] = []
-        for node, parent in enumerate(self.parents):
-            chains.append([*(chains[parent] if node else []), node])
+        chains = [[node] for node in range(len(self.parents))]
+        for chain in chains:
+            while chain[0]:
+                chain.insert(0, self.parents[chain[0]])
         return chains
 
     @cached_property
@@ -55,13 +60,58 @@ class Skeleton:
         """`driven` holds (frames, 4) world rotations, which replace those nodes' local ones."""
         local, offsets = local_rotations.copy(), self.scale * self.offsets
         turns, positions = np.empty_like(local), np.empty((*local.shape[:2], 3))
-        for node, parent in enumerate(self.parents):
+        for node in self._order:
+            parent = self.parents[node]
             above, start = (turns[:, parent], positions[:, parent]) if node else (self.turn, 0.0)
+            holder = turns[:, self.loose[node]] if node in self.loose else above
             if node in driven:
-                local[:, node] = q.relative(above, driven[node])
-            turns[:, node] = rotation.multiply(above, local[:, node])
+                local[:, node] = q.relative(holder, driven[node])
+            turns[:, node] = rotation.multiply(holder, local[:, node])
             positions[:, node] = start + rotation.rotate(above, offsets[node])
         return Pose(local, turns, positions)
+
+    def with_feet_on_shins(
+        self, roles: Mapping[str, int], example: Take | None = None
+    ) -> "Skeleton":
+        """Loose feet keep the place on their shins that they have in `example`, or else at rest."""
+        parents, offsets, loose = list(self.parents), self.offsets.copy(), dict(self.loose)
+        for knee, ankle in ((roles[f"{side}_knee"], roles[f"{side}_ankle"]) for side in SIDES):
+            if knee in self.chains[ankle]:
+                continue
+            if example:
+                places, turns = example.forward([knee, ankle])
+                shins = turns[knee].apply(places[ankle] - places[knee], inverse=True)
+            else:
+                shins = (self.rest.positions[:, ankle] - self.rest.positions[:, knee]) / self.scale
+                shins = rotation.rotate(rotation.conjugate(self.rest.rotations[:, knee]), shins)
+            loose[ankle], parents[ankle] = parents[ankle], knee
+            offsets[ankle] = np.median(shins, axis=0)
+        return replace(self, parents=parents, offsets=offsets, loose=loose)
+
+    def loose_offsets(
+        self, local_rotations: Array, offsets: Mapping[int, Array]
+    ) -> dict[int, Array]:
+        """(frames, 3) for each loose foot, from its parent in the file. `offsets` are of the nodes
+        that slide."""
+
+        def place(end: int) -> tuple[Array, Array]:
+            position, turn = np.zeros(3), q.IDENTITY
+            for node in self.chains[end]:
+                position = position + rotation.rotate(turn, offsets.get(node, self.offsets[node]))
+                turn = q.product(turn, local_rotations[:, node])
+            return position, turn
+
+        found = {}
+        for foot, holder in self.loose.items():
+            start, turn = place(holder)
+            found[foot] = rotation.rotate(rotation.conjugate(turn), place(foot)[0] - start)
+        return found
+
+    @cached_property
+    def _order(self) -> list[int]:
+        """Loose feet and their toes come last."""
+        nodes = range(len(self.parents))
+        return sorted(nodes, key=lambda node: not self.loose.keys().isdisjoint(self.chains[node]))
 
 
 def local_rotations(take: Take, frames: Array) -> Array:
