@@ -1,12 +1,15 @@
 """What is wrong with a clip, and which bodies it puts on the ground. Frames count from 0."""
 
+import importlib.util
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
 from env import kinematics, rotation
 from env.character import REVOLUTE, Character
+from env.kinematics import Kinematics
 from env.motion import Clip
 from env.rotation import wrap_angle
 from env.spec import Array
@@ -19,6 +22,11 @@ _SEAM_HEIGHT_M, _SEAM_RAD = 0.03, 0.65
 _DIP_M, _SUNK_M = 0.08, 0.03  # under the floor in one frame, and in every frame
 _HOVER_M = 0.1  # above it in every frame
 _PAST_LIMIT_RAD = 0.1
+# Published robots' clips that train well slide at up to 0.33 m/s, and overlap by 2.3 cm.
+_SLIDE_SPEED, _LASTING_SECONDS, _OVERLAP_M = 0.4, 0.5, 0.03
+SLIDE_SECONDS = 0.1  # over which a slide is measured, so that jitter counts for little
+_BEARING_M = 0.02  # above the floor, or above the lowest point
+_MOST_COLLIDED_FRAMES = 5000
 
 _TOUCHING_M, _REACHING_M, _LYING_M = 0.01, 0.08, 0.15
 
@@ -39,6 +47,8 @@ def check_clip(character: Character, clip: Clip) -> list[Problem]:
         *_check_seam(character, clip),
         *_check_floor(character, clip),
         *_check_limits(character, clip),
+        *_check_slide(character, clip),
+        *_check_overlap(character, clip),
     ]
 
 
@@ -70,6 +80,18 @@ def feet(character: Character) -> Array:
     at_rest = kinematics.forward(character, character.rest_pose()[None]).clearances[0]
     ends = character.end_effectors
     return ends[at_rest[ends] <= at_rest.min() + 0.15 * np.ptp(at_rest)]
+
+
+def slides(character: Character, now: Kinematics, then: Kinematics) -> Array:
+    """(n,) metres along the floor, of the stillest of the points that are lowest `now`.
+
+    So a foot that rolls or pivots does not count, nor one that skims while the other stands.
+    """
+    joints = np.arange(len(character.joints))
+    before, after = (kinematics.ball_bottoms(character, each, joints) for each in (now, then))
+    is_low = before[..., 1] <= before[..., 1].min(axis=(1, 2), keepdims=True) + _BEARING_M
+    ways = np.linalg.norm((after - before)[..., ::2], axis=-1)
+    return ways.min(axis=(1, 2), where=is_low, initial=np.inf)
 
 
 def _least_heights(character: Character, clip: Clip) -> Array:
@@ -168,18 +190,19 @@ def _check_seam(character: Character, clip: Clip) -> Iterator[Problem]:
 def _check_floor(character: Character, clip: Clip) -> Iterator[Problem]:
     depths = -kinematics.forward(character, clip.poses).clearances
     frame, joint, depth = _worst(depths)
+    floor = f"the floor is at {'z' if character.robot else 'y'} = 0"
     if depth > _DIP_M or depths.max(axis=1).min() > _SUNK_M:
         yield Problem(
             "penetration",
             f"{character.names[joint]} is {depth * 100:.0f} cm under the floor at frame {frame}; "
-            "raise the root there (the floor is at y = 0)",
+            f"raise the root there ({floor})",
             fatal=bool(np.median(clip.poses[:, 1]) <= 0),
         )
     elif depth < -_HOVER_M:
         yield Problem(
             "hovering",
             f"the clip never touches the floor: it stays {-depth * 100:.0f} cm above it; lower "
-            "the root by that much (the floor is at y = 0)",
+            f"the root by that much ({floor})",
         )
 
 
@@ -195,4 +218,55 @@ def _check_limits(character: Character, clip: Clip) -> Iterator[Problem]:
             "joint_limit",
             f"{character.names[index]} is {angle:.2f} rad past its limit at frame {frame}; "
             "the simulated joint stops at the limit",
+        )
+
+
+def _check_slide(character: Character, clip: Clip) -> Iterator[Problem]:
+    """Of a robot's clip, since another tool has retargeted it. An import plants a take's feet."""
+    if not character.robot:
+        return
+    times = np.arange(0, clip.seconds, SLIDE_SECONDS / 2)
+    frames = np.unique(clip.times.searchsorted(times - 1e-6))
+    state = kinematics.forward(character, clip.poses[frames])
+    is_down = state.clearances.min(axis=1) < _BEARING_M
+    starts = np.flatnonzero(is_down[:-2] & is_down[2:])
+    window = round(2 * _LASTING_SECONDS / SLIDE_SECONDS) + 1
+    if len(starts) < window:
+        return
+    seconds = clip.times[frames[starts + 2]] - clip.times[frames[starts]]
+    speeds = slides(character, state[starts], state[starts + 2]) / seconds
+    lasting = ndimage.median_filter(speeds, window)
+    if lasting.max() > _SLIDE_SPEED:
+        worst = starts[lasting.argmax()]
+        yield Problem(
+            "sliding",
+            f"{character.names[state.clearances[worst].argmin()]} slides on the floor at "
+            f"{100 * lasting.max():.0f} cm/s around frame {frames[worst]}, while nothing else "
+            "stands still; the robot cannot follow that, so retarget the clip with planted feet",
+        )
+
+
+def _check_overlap(character: Character, clip: Clip) -> Iterator[Problem]:
+    """Of a robot's links, by the contacts of the model that judges it."""
+    if not character.robot or not importlib.util.find_spec("mujoco"):
+        return
+    import mujoco
+
+    model = mujoco.MjModel.from_xml_string(character.robot.mjcf)
+    data, deepest = mujoco.MjData(model), (0.0, 0, 0, 0)
+    for frame in range(0, len(clip.poses), 1 + len(clip.poses) // _MOST_COLLIDED_FRAMES):
+        data.qpos[7:] = clip.poses[frame, 7:]
+        mujoco.mj_kinematics(model, data)
+        mujoco.mj_collision(model, data)
+        for gap, (a, b) in zip(
+            data.contact.dist, model.geom_bodyid[data.contact.geom], strict=True
+        ):
+            if a and b:  # body 0 has the floor
+                deepest = max(deepest, (-gap, frame, a, b))
+    depth, frame, a, b = deepest
+    if depth > _OVERLAP_M:
+        yield Problem(
+            "overlap",
+            f"{model.body(a).name} and {model.body(b).name} overlap by {100 * depth:.1f} cm at "
+            f"frame {frame}; the robot cannot take that pose, so retarget the clip with them apart",
         )
