@@ -1,11 +1,12 @@
 """Describe a model, a clip or a robot, and list every check that it fails."""
 
+import re
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from env.formats.files import ROBOT_MODELS, ROBOT_MOTIONS
+from env.formats.files import MOTION_KINDS, ROBOT_MODELS, ROBOT_MOTIONS, take_format
 from env.spec import InputError, Settings
 from kinemimic.commands import Outcome
 from kinemimic.config import resources
@@ -29,8 +30,8 @@ def run(config: Config) -> Outcome:
     holds_clips = path.is_dir() and not any(path.glob("agent0_*")) and not any(path.glob("*.pt"))
     if path.suffix.lower() in ROBOT_MODELS:
         return _inspect_robot(path, config)
-    clip_suffixes = ".txt", ".json", ".bvh", ".fbx", ".glb", ".gltf", *ROBOT_MOTIONS
-    if holds_clips or path.suffix.lower() in clip_suffixes:
+    clip_suffixes = ".txt", ".json", ".fbx", *ROBOT_MOTIONS
+    if holds_clips or take_format(path) or path.suffix.lower() in clip_suffixes:
         return _inspect_clips(path, config)
     return _inspect_model(path, config, settings.deterministic)
 
@@ -48,7 +49,12 @@ def _inspect_model(path: Path, config: Config, deterministic: bool) -> Outcome:
     from kinemimic.config.policies import apply_keys, scene_for
     from kinemimic.policy.report import describe
 
-    policy, info = describe(path, partial(scene_for, config), deterministic)
+    try:
+        policy, info = describe(path, partial(scene_for, config), deterministic)
+    except InputError as error:
+        if path.is_file() and not re.search(r"\.(pt|onnx|ckpt)\b", path.name, re.I):
+            raise InputError(f"{error}. {MOTION_KINDS}") from None  # it may be meant as a motion
+        raise
     misfits = apply_keys(policy, config)[1] if policy else []
     facts = {
         "version": info.version,
