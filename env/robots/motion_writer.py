@@ -11,7 +11,7 @@ from env.formats.files import write_file
 from env.formats.joint_tracks import without_flips
 from env.kinematics import Kinematics
 from env.motion import Clip, Motions
-from env.robots.clips import body_origins
+from env.robots.weighing import body_origins
 from env.rotation import to_z_up
 from env.spec import Array
 
@@ -35,9 +35,10 @@ def write_npz(path: Path, character: Character, clip: Clip) -> None:
         content,
         allow_pickle=False,
         fps=[round(1 / clip.durations[0], 6)],
+        **arrays,
+        # Last, since cnpy, the reader in Unitree's deployer, stops at the first array of text.
         joint_names=robot.hinge_names,
         body_names=[character.names[joint] for joint in robot.bodies],
-        **arrays,
     )
     write_file(path, content.getvalue())
 

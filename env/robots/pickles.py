@@ -1,21 +1,26 @@
 """Reading a pickle of arrays and plain data, with no code of its choosing run, NumPy's included."""
 
 import io
+import math
 import pickle
+import zlib
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from env.formats.files import MAX_FILE_BYTES
 from env.spec import InputError
+
+_COMPRESSED = b"\x78", b"\x1f"  # how zlib and gzip begin, which joblib may use; no pickle does
 
 
 class _Type:
-    """Stands for `numpy.dtype`. An array of objects could be made to point anywhere."""
+    """Stands for `numpy.dtype`."""
 
     def __init__(self, code: str, *_: Any) -> None:
         self.dtype = np.dtype(str(code))
-        if self.dtype.kind not in "biufU":
+        if self.dtype.kind not in "biufSUO":
             raise InputError(
                 f"it holds an array of {self.dtype}, but only numbers and text are read"
             )
@@ -25,45 +30,89 @@ class _Type:
 
 
 class _Array:
-    """Stands for `numpy.ndarray`, which a pickle makes empty and then fills."""
+    """Stands for `numpy.ndarray`, which a pickle makes empty and then fills.
+
+    An array of objects could be made to point anywhere, so its items stay the list that they are.
+    """
+
+    values: Any = None
 
     def __init__(self, *_: Any) -> None:
-        self.values = np.zeros(0)
+        pass
 
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
+    def __setstate__(self, state: Any) -> None:
         _, shape, kind, is_fortran, data = state
-        self.values = _from_buffer(data, kind, shape, "F" if is_fortran else "C")
+        if kind.dtype.hasobject:
+            self.values = data if shape else data[0]
+        else:
+            self.values = _from_buffer(data, kind, shape, "F" if is_fortran else "C")
 
 
 def _from_buffer(data: bytes, kind: _Type, shape: Any = (), order: Any = "C") -> Any:
-    return np.frombuffer(data, kind.dtype).reshape(shape, order=order)
+    return np.frombuffer(data, kind.dtype).reshape(shape, order=order)  # it refuses objects
+
+
+def _joblib_array(stream: io.BytesIO) -> type:
+    """Stands for joblib's `NumpyArrayWrapper`, whose data follow it in the stream."""
+
+    class Wrapper(_Array):
+        def __setstate__(self, state: Any) -> None:
+            kind, shape = state["dtype"], tuple(map(int, state["shape"]))
+            if kind.dtype.hasobject:
+                self.values = unwrapped(_Unpickler(stream).load())
+                return
+            if state.get("numpy_array_alignment_bytes"):
+                stream.read(stream.read(1)[0])  # padding, after its length
+            data = stream.read(math.prod(shape) * kind.dtype.itemsize)
+            self.values = _from_buffer(data, kind, shape, state["order"])
+
+    return Wrapper
 
 
 _STAND_INS: dict[str, Any] = {
     "numpy.ndarray": _Array,
     "numpy.dtype": _Type,
     "numpy.core.multiarray._reconstruct": _Array,
-    "numpy.core.multiarray.scalar": lambda kind, data: _from_buffer(data, kind),
+    "numpy.core.multiarray.scalar": lambda kind, data: _from_buffer(data, kind).item(),
     "numpy.core.numeric._frombuffer": _from_buffer,  # protocol 5
     "_codecs.encode": lambda text, _: text.encode("latin-1"),  # bytes, in protocol 2
 }
 
 
 class _Unpickler(pickle.Unpickler):
+    def __init__(self, stream: io.BytesIO) -> None:
+        super().__init__(stream)
+        self._stream = stream
+
     def find_class(self, module: str, name: str) -> Any:
+        """A new object each time, so that the file cannot alter a stand-in."""
         whole = f"{module}.{name}"
+        if whole == "joblib.numpy_pickle.NumpyArrayWrapper":
+            return _joblib_array(self._stream)
         if (found := _STAND_INS.get(whole.replace("numpy._core", "numpy.core"))) is None:
             raise InputError(
                 f"it names {whole!r:.100}, which is not run; save only NumPy arrays and plain data"
             )
-        return lambda *arguments: found(*arguments)  # so that it cannot alter the stand-in
+        return lambda *arguments: found(*arguments)
 
 
-def read_pickle(path: Path, content: bytes) -> dict[str, Any]:
+def read_pickle(place: Path | str, content: bytes) -> Any:
+    """Pass what it holds through `unwrapped` before use."""
     try:
-        table = _Unpickler(io.BytesIO(content)).load()
-        return {str(k): v.values if isinstance(v, _Array) else v for k, v in table.items()}
+        if content.startswith(_COMPRESSED):
+            content = zlib.decompressobj(32 + zlib.MAX_WBITS).decompress(content, MAX_FILE_BYTES)
+            if len(content) == MAX_FILE_BYTES:
+                raise InputError(f"larger than the limit of {MAX_FILE_BYTES // 2**20} MB")
+        return _Unpickler(io.BytesIO(content)).load()
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{place}: {error}") from None
     except Exception:  # a damaged pickle fails in many ways
-        raise InputError(f"{path}: truncated, damaged, or not a pickle of a dictionary") from None
+        raise InputError(f"{place}: truncated, damaged, or not a pickle") from None
+
+
+def unwrapped(value: Any) -> Any:
+    """With real arrays for the stand-ins: the value itself, or the items of a list or tuple."""
+    value = value.values if isinstance(value, _Array) else value
+    if isinstance(value, list | tuple):
+        return [each.values if isinstance(each, _Array) else each for each in value]
+    return value

@@ -3,6 +3,7 @@
 import os
 import pickle
 
+import joblib
 import mujoco
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from env.rotation import to_y_up
 from env.spec import InputError
 from tests.robots import as_csv_rows, bowing
 
+ROOT = "x,y,z,qx,qy,qz,qw"
 BREADTH_FIRST = [0, 5, 10, 1, 6, 11, 12, 2, 7, 3, 8, 4, 9]
 
 
@@ -81,6 +83,74 @@ def test_a_header_names_the_columns(tmp_path, biped, qpos, check):
         check(tmp_path / "a.csv")
 
 
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("# x y z qx qy qz qw {spaced}", "{spaced}"),
+        ("x,y,z,qx,qy,qz,qw,{commas}", "{spaced}"),
+        ("x,y,z,quat,{commas}", "{commas}"),
+        ("frame,pos,rot,{commas}", "{frame},{commas}"),
+        ("{commas}", "{commas}"),
+        ("a,b,c,d,e,f,g,{commas},", "{commas},"),
+        (",x (m),y (m),z [m],qx,qy,qz,qw,{commas}", "{frame},{commas}"),
+        ("x,y,z,,qx,qy,qz,qw,{commas}", "{gap}"),
+        ("take,x,y,z,qx,qy,qz,qw,{commas},notes", "bow,{commas},{note}"),
+        ("Exported on 2 March, at 30 fps\nx,y,z,qx,qy,qz,qw,{commas}\n# the bow", "{commas}"),
+    ],
+)
+def test_joints_names_are_used_whatever_the_headers_form(tmp_path, biped, qpos, check, header, row):
+    names = biped.robot.hinge_names[::-1]
+    lines = [header.format(commas=",".join(names), spaced=" ".join(names))]
+    for frame, numbers in enumerate(as_csv_rows(qpos)[:, [*range(7), *range(19, 6, -1)]]):
+        cells = [f"{each:.7f}" for each in numbers]
+        forms = {"commas": ",".join(cells), "spaced": " ".join(cells), "frame": frame}
+        gap, note = ",".join([*cells[:3], "", *cells[3:]]), {5: "checked", 9: 2}.get(frame, "")
+        lines.append(row.format(**forms, gap=gap, note=note))
+    (tmp_path / "a.csv").write_text("\n".join(lines))
+    check(tmp_path / "a.csv")
+
+
+def test_joints_that_the_robot_lacks_are_named(tmp_path, biped, qpos):
+    names, angles = ["neck", *biped.robot.hinge_names], qpos[:, 6:]
+    table, warnings = gmr(qpos) | {"joint_names": names, "dof_pos": angles}, []
+    (tmp_path / "a.pkl").write_bytes(pickle.dumps(table))
+    clip = read_robot_clip(tmp_path / "a.pkl", biped, warn=warnings.append)
+    assert clip.poses[:, 7:] == pytest.approx(qpos[:, 7:])
+    assert len(warnings) == 1 and "passed over 'neck'" in warnings[0]
+
+
+def with_clock(path, biped, qpos, name, times):
+    header = ",".join([name, ROOT, *biped.robot.hinge_names])
+    path.write_text(f"{header}\n{text_of(np.column_stack([times, as_csv_rows(qpos)]))}")
+    return path
+
+
+@pytest.mark.parametrize(
+    ("name", "times", "rate"),
+    [
+        ("time", np.arange(60) / 100, 100),
+        ("Time (s)", (np.arange(60) / 60).round(2), 60),
+        ("t", 5 + np.arange(60) / 29.97, 29.97),
+        ("time_ms", np.arange(60), 1000),
+        ("timestamp", 1.7e9 + np.arange(60) / 50, 50),
+        ("timestamp", 1.7e18 + 2e7 * np.arange(60), 50),
+        ("frame", 4 * np.arange(60), 30),
+    ],
+)
+def test_a_clock_gives_the_rate(tmp_path, biped, qpos, check, name, times, rate):
+    check(with_clock(tmp_path / "a.csv", biped, qpos, name, times), rate)
+
+
+def test_a_clock_with_a_gap_or_a_fault(tmp_path, biped, qpos):
+    times = np.delete(np.arange(63), [20, 21, 22]) / 50
+    path = with_clock(tmp_path / "a.csv", biped, qpos, "time", times)
+    assert read_robot_clip(path, biped).times == pytest.approx(times)
+    times[31] = 0
+    with pytest.raises(InputError, match="does not advance from frame 30"):
+        read_robot_clip(with_clock(path, biped, qpos, "time", times), biped)
+    assert read_robot_clip(path, biped, 59).seconds == pytest.approx(1)
+
+
 def test_a_still_pose_that_fits_both_orders_is_ambiguous(tmp_path, biped):
     row = [0, 0, 0.59, 0, 0, 0, 1, *[0, 0, 0, 0.1, 0] * 2, 0, 0, 0]
     (tmp_path / "a.csv").write_text(text_of([row] * 5))
@@ -131,13 +201,13 @@ class Planted:
 
 def test_a_bad_file_is_refused_with_its_cause(tmp_path, biped, qpos):
     rows, broken, nested = as_csv_rows(qpos), as_csv_rows(qpos), [0.0] * 1000
-    broken[3, 9] = np.nan
+    broken[3, 9], names = np.nan, biped.robot.hinge_names
     for _ in range(3):
         nested = [nested] * 1000
     for name, content, cause in [
         ("pkl", gmr(qpos) | {"extra": Planted(tmp_path / "ran")}, "mkdir', which is not run"),
-        ("pkl", gmr(qpos) | {"dof_pos": np.array([None])}, "array of object"),
-        ("pkl", gmr(qpos) | {"dof_pos": qpos[:9, 7:]}, "9 frames, and the others 60"),
+        ("pkl", gmr(qpos) | {"dof_pos": np.array([None])}, r"dof_pos has the shape \(1,\)"),
+        ("pkl", gmr(qpos) | {"dof_pos": qpos[:9, 7:]}, "60 frames, and the others 9"),
         ("pkl", gmr(qpos) | {"fps": 0}, "fps is 0"),
         ("pkl", {"frames": nested}, "past the limit"),
         ("pkl", {"poses": 1}, "none of the keys"),
@@ -145,17 +215,47 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, biped, qpos):
         ("npz", {}, "not an NPZ"),
         ("csv", text_of(broken), "NaN in frame 3, column 9"),
         ("csv", text_of(rows[:, :-1]), "12 joints, and this robot 13"),
-        ("csv", text_of(rows) + "1,2", "line 61: 2 numbers"),
+        ("csv", text_of(rows) + "1,2", "line 61: 2 cells"),
         ("csv", text_of(rows) + "end", "line 61"),
         ("csv", "n/a" + text_of(rows)[9:], "line 1"),
         ("csv", text_of(rows[:1]), "has 1 frames"),
-        ("csv", text_of(np.hstack([rows[:, :7], np.degrees(rows[:, 7:])])), "radians"),
+        ("csv", text_of(np.hstack([rows[:, :7], rows[:, 7:] + 2])), "far past their limits"),
+        ("csv", text_of(rows * np.repeat([1, 2, 1], [3, 4, 13])), "no unit quaternion"),
+        ("csv", text_of(rows + np.eye(20)[2]), "1.00 m above the floor.*z = 0"),
+        ("csv", text_of(rows[:, [0, 2, 1, *range(3, 20)]]), "under the floor.*z must be up"),
+        ("csv", f"x,y,z,{','.join(names[1:])}\n{text_of(rows)}", "header has 15 names"),
+        ("csv", f"{','.join(f'arm_{n}' for n in 'abcdefghijklm')}\n{text_of(rows)}", "13 names"),
+        ("csv", f"{ROOT},{','.join(names)}\n{text_of(rows[:, :-1])}", "header has 20 names"),
+        ("pkl", gmr(qpos) | {"joint_names": names[1:]}, "names 12 joints, but has .* 13"),
+        ("pkl", gmr(qpos) | {"joint_names": dict.fromkeys(names)}, "not a list of names"),
+        ("pkl", gmr(qpos) | {"joint_names": ["neck", *names[1:]]}, "lacks .*hip_x, and has 'neck'"),
+        ("pkl", {"walk": gmr(qpos), "run": gmr(qpos)}, "holds 2 clips"),
+        ("pkl", {"joint_pos": qpos[:, 7:]}, "root's motion is missing"),
     ]:
         path = tmp_path / f"a.{name}"
         path.write_bytes(content.encode() if name == "csv" else pickle.dumps(content))
         with pytest.raises(InputError, match=cause):
             read_robot_clip(path, biped)
     assert not (tmp_path / "ran").exists()
+
+
+def test_objects_in_an_npz_or_from_joblib_run_no_code(tmp_path, biped, qpos):
+    table = gmr(qpos) | {"joint_names": np.array([Planted(tmp_path / "ran")])}
+    np.savez(tmp_path / "a.npz", **table)
+    joblib.dump(table, tmp_path / "a.pkl")
+    for name in "a.npz", "a.pkl":
+        with pytest.raises(InputError, match="mkdir', which is not run"):
+            read_robot_clip(tmp_path / name, biped)
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(("protocol", "compress"), [(2, 0), (4, 0), (5, 3), (4, "gzip")])
+def test_joblibs_pickle(tmp_path, biped, qpos, check, protocol, compress):
+    table = {"root_trans_offset": qpos[:, :3], "root_rot": gmr(qpos)["root_rot"], "fps": 30}
+    table["dof_names"] = np.array(biped.robot.hinge_names[::-1], object)
+    table["dof"] = np.asfortranarray(qpos[:, :6:-1], "f4")
+    joblib.dump({"bow": table}, tmp_path / "a.pkl", compress, protocol)
+    check(tmp_path / "a.pkl")
 
 
 def test_a_damaged_pickle_gives_a_clip_or_a_message(tmp_path, biped, biped_file):
@@ -181,6 +281,7 @@ def test_what_is_written_is_the_models_own_motion(tmp_path, biped_file, biped, q
     write_npz(tmp_path / "b.npz", biped, clip)
     check(tmp_path / "b.npz")
     written, wanted = np.load(tmp_path / "b.npz"), bodies(biped_file, qpos)["body_pos_w"]
+    assert [written[key].dtype.kind for key in written] == [*"fffffff", *"UU"]  # as cnpy needs
     assert written["body_pos_w"] == pytest.approx(wanted, abs=1e-5)
     assert written["body_lin_vel_w"][:-1] == pytest.approx(30 * np.diff(wanted, axis=0), abs=5e-3)
 
