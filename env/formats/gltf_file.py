@@ -24,7 +24,8 @@ from env.formats.files import MAX_FILE_BYTES, describe
 from env.spec import Array, InputError
 
 MAX_NODES = 20_000
-MAX_NUMBERS = 50_000_000  # in one accessor, and in all that are read beyond one for each byte
+MAX_NUMBERS = 50_000_000  # in one accessor
+MAX_UNSTORED = 10_000_000  # in all that are read, beyond one for each byte of the files
 MAX_JSON_BYTES = 2**26  # beside its data URIs
 AGAIN = "export it again as glTF 2.0"
 
@@ -260,19 +261,19 @@ class GltfFile:
         shape, dtype = (accessor.count, WIDTHS[accessor.type]), DTYPES[accessor.component_type]
         sparse = accessor.sparse
         size = max(shape[0], sparse.count if sparse else 0) * shape[1]
-        self._number_count += size * (index not in self._counted)
-        self._counted.add(index)
-        # Accessors may overlap, or have no buffer at all, so a small file can ask for any amount.
-        unstored = self._number_count - (MAX_FILE_BYTES - self._bytes_left)
-        if max(size, unstored) > MAX_NUMBERS:
-            raise InputError(
-                f"{self.path}: accessor {index} takes it past the limit of {MAX_NUMBERS} numbers; "
-                "export a lighter mesh or a shorter animation"
-            )
+        if size > MAX_NUMBERS:
+            raise self._too_heavy(f"accessor {index} has over {MAX_NUMBERS} numbers")
         if accessor.buffer_view is None:
             rows = np.zeros(shape, dtype)
         else:
             rows = self._rows(accessor.buffer_view, accessor.byte_offset, shape, dtype)
+        # Accessors may overlap, or have no buffer at all, so a small file can ask for any amount.
+        self._number_count += size * (index not in self._counted)
+        self._counted.add(index)
+        if self._number_count > MAX_UNSTORED + MAX_FILE_BYTES - self._bytes_left:
+            raise self._too_heavy(
+                f"its accessors have over {MAX_UNSTORED} more numbers than it stores"
+            )
         if sparse:
             at, new = sparse.indices, sparse.values
             kind, rows = DTYPES[at.component_type], rows.copy()
@@ -333,6 +334,9 @@ class GltfFile:
             f"{self.path}: refers to {uri!r:.120}, which is not a file in its own folder and is "
             "not read; move that there, or export one .glb that holds everything"
         )
+
+    def _too_heavy(self, what: str) -> InputError:
+        return InputError(f"{self.path}: {what}; export a lighter mesh or a shorter animation")
 
     def _read(self, path: Path) -> bytes:
         subject = f"{self.path}:" + (

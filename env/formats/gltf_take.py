@@ -100,7 +100,8 @@ def _skeleton(file: GltfFile, animated: set[int]) -> dict[int, int]:
     depths = {-1: 0}
     for node in file.order:
         depths[node] = depths[file.parents[node]] + 1
-        if not skins and file.parents[node] in wanted:
+        # A VRM animation has no skin, and may move only a part of its body.
+        if not skins and (file.parents[node] in wanted or file.names[node] in file.roles.values()):
             wanted.add(node)
     for node in reversed(file.order):
         if node in wanted:

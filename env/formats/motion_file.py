@@ -144,8 +144,13 @@ def _read_folder(
     """Its clips and its takes. A clip stands in for the take that it was imported from."""
     if len(files) > MAX_CLIPS:
         raise InputError(f"{folder}: {len(files):,} files are past the limit of {MAX_CLIPS:,}")
-    if takes:  # they often come with a licence or notes
-        files = [file for file in files if file in takes or format_of(file)]
+    # Takes often come with a licence or notes.
+    if notes := [file for file in files if takes and file not in takes and not format_of(file)]:
+        log.info(
+            "These are not clips, and are passed over: %.300s",
+            ", ".join(file.name for file in notes),
+        )
+        files = sorted(set(files) - set(notes))
     if not files:
         raise InputError(f"{folder}: the folder holds no .txt clips, and no takes")
     clips: dict[Path, Clip] = {}

@@ -42,7 +42,8 @@ def load_rig(config: Config, character: Character, clip: Clip | None = None) -> 
 def read_joint_map(words: tuple[str, ...]) -> dict[str, str]:
     """By role, the joint that `--joint_map` gives it."""
     if words and not any("=" in word for word in words):  # a file's name, split at its spaces
-        pairs = {role: str(name) for role, name in read_json(user_path(" ".join(words))).items()}
+        content = read_json(user_path(" ".join(words)))
+        pairs = {role.strip(): str(name).strip() for role, name in content.items()}
     else:
         pairs = dict(word.partition("=")[::2] for word in words)
     for role, name in pairs.items():

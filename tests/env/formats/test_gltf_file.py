@@ -42,7 +42,7 @@ def test_accessors_may_be_interleaved_normalized_or_sparse(tmp_path):
         ({"bufferView": 1}, "no buffer view 1"),
         ({"bufferView": -1}, r"accessors\[0\].bufferView"),
         ({"bufferView": 0}, "NaN"),
-        ({"count": 2**31}, "past the limit"),
+        ({"count": 2**31}, "has over"),
     ],
 )
 def test_a_bad_accessor_is_named(tmp_path, accessor, message):
@@ -124,10 +124,10 @@ def test_a_buffers_name_may_have_any_space(tmp_path, name):
 
 
 def test_accessors_without_buffers_are_limited_together(tmp_path, monkeypatch):
-    monkeypatch.setattr("env.formats.gltf_file.MAX_NUMBERS", 10_000)
+    monkeypatch.setattr("env.formats.gltf_file.MAX_UNSTORED", 10_000)
     accessors = [{"type": "SCALAR", "count": 9000, "componentType": 5126}] * 2
     content = {"asset": {"version": "2.0"}, "accessors": accessors}
     file = GltfFile(write_character(tmp_path / "a.gltf", content))
     assert file.numbers(0, "SCALAR").size == file.numbers(0, "SCALAR").size == 9000
-    with pytest.raises(InputError, match="accessor 1 takes it past the limit"):
+    with pytest.raises(InputError, match="more numbers than it stores"):
         file.numbers(1, "SCALAR")

@@ -59,9 +59,14 @@ def test_a_vrm_animation_is_a_loop_of_one_second(failing, capsys):
     assert (report["loop"], report["seconds"]) == ("wrap", pytest.approx(1, abs=0.005))
 
 
+def test_a_vrm_animation_of_one_arm_still_has_a_body(corpus, failing, capsys):
+    report = imported(corpus / "formats/three_vrm_test.vrma", capsys)
+    assert report["joint_map"]["left_wrist"] == "leftHand" and report["seconds"] > 2
+
+
 def test_many_huge_accessors_are_refused(failing, capsys):
     assert main(["import", str(failing.parent / "typed/acc_many.gltf"), "--out", "a.txt"]) == 2
-    assert "past the limit of 50000000 numbers" in capsys.readouterr().err
+    assert "more numbers than it stores" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("name", ["cmu_140_01", "cmu_139_16", "cmu_85_02", "cmu_05_09"])

@@ -131,7 +131,7 @@ def test_a_name_like_a_key_is_printed_as_a_path(folder, capsys):
 
 def test_a_take_is_known_by_its_content_and_a_joint_map_may_have_spaces(folder, capsys):
     (folder / "$walk_$.bvh").rename("walk.bvh.txt")
-    (folder / "my map.json").write_text('{"neck": "Neck"}', encoding="utf-16")
+    (folder / "my map.json").write_text('{"Neck": " neck "}', encoding="utf-16")
     keys = ["--out", "a.txt", "--joint_map", "my map.json", "--json"]
     assert main(["import", "walk.bvh.txt", *keys]) == 0
     assert json.loads(capsys.readouterr().out)["joint_map"]["neck"] == "Neck"
