@@ -44,7 +44,8 @@ class GltfRig(RigFile):
         for uri in uris + [image.uri for image in file.contents.images]:
             if uri and not uri.lower().startswith("data:"):
                 file.linked_file(uri)
-        joints = _find_joints(file)
+        source = source_of(path, clip)
+        joints = _find_joints(file, of_all_skins=bool(source) or "root" in hints.joint_map)
         self._nodes, first_joint = _with_ancestors(file, joints)
         self._indices = {node: at + 1 for at, node in enumerate(self._nodes)}
         matrices = np.vstack([np.eye(4)[None], file.world_matrices[self._nodes]])
@@ -62,7 +63,7 @@ class GltfRig(RigFile):
             first_joint,
         )
         captured = None
-        if clip and (source := source_of(path, clip)):
+        if clip and source:
             take = self._on_skeleton(read_gltf_take(path, source["animation"]))
             fit = fit_take(character, take, hints, source, self._find_outline, first_joint)
             self._check_scales(fit.retargeter.roles)
@@ -166,10 +167,12 @@ class GltfRig(RigFile):
         """Stand the bind pose up in the scene, whose Y is up, facing as the saved pose does."""
         default, bound = self._default, self._in_bind_pose(self._default)
         try:
-            roles = find_roles(_as_take(bound), hints.joint_map)
+            roles = find_roles(replace(_as_take(bound), roles=self._file.roles), hints.joint_map)
         except InputError as error:
             raise InputError(f"{self._file.path}: {error}") from None
         self._check_scales(roles)
+        default = default.with_feet_on_shins(roles)
+        bound = replace(default, neutral=bound.neutral)
         hips = default.rest.positions[0, [roles["right_hip"], roles["left_hip"]]]
         right = g.unit(hips[0] - hips[1]) * g.HORIZONTAL
         scene = q.facing(g.UP, squared(right) if g.length(right) > 0.5 else -g.FORWARD)
@@ -186,8 +189,9 @@ class GltfRig(RigFile):
         return fit
 
 
-def _find_joints(file: GltfFile) -> set[int]:
-    """Those of the largest skin, and of any other skin that shares a joint with it."""
+def _find_joints(file: GltfFile, of_all_skins: bool) -> set[int]:
+    """Those of the largest skin, and of any other skin that shares a joint with it. All skins
+    are needed where the names of joints are to choose among several characters."""
     contents = file.contents
     used = {node.skin for node in contents.nodes if node.skin is not None and node.mesh is not None}
     skins = [set(file.item(contents.skins, index, "skin").joints) for index in sorted(used)]
@@ -197,7 +201,7 @@ def _find_joints(file: GltfFile) -> set[int]:
             "armature, and export it with skinning"
         )
     largest = max(skins, key=len)
-    return largest.union(*(skin for skin in skins if skin & largest))
+    return largest.union(*(skin for skin in skins if of_all_skins or skin & largest))
 
 
 def _with_ancestors(file: GltfFile, joints: set[int]) -> tuple[list[int], int]:
