@@ -2,11 +2,13 @@
 
     python examples/robot_in_mujoco.py policy.onnx robot.xml [--seconds 60] [--tries 20]
 
-Both files come from `kinemimic export`. It needs only mujoco, onnxruntime and scipy.
+The policy comes from `kinemimic export`. So may the model, or it is any MJCF or URDF of that robot:
+the gains are the policy's. It needs only mujoco, onnxruntime and scipy.
 """
 
 import argparse
 from collections import deque
+from pathlib import Path
 
 import mujoco
 import numpy as np
@@ -18,14 +20,42 @@ def turn(quaternion: np.ndarray) -> Rotation:
     return Rotation.from_quat(quaternion, scalar_first=True)
 
 
+def numbers(meta: dict[str, str], key: str) -> np.ndarray:
+    return np.array(meta[key].split(","), float)
+
+
+def load(path: Path, meta: dict[str, str]) -> mujoco.MjModel:
+    """Free, on a floor, and with the controller's PD in place of the model's own actuators."""
+    spec, kinds = mujoco.MjSpec.from_file(str(path)), mujoco.mjtJoint
+    for mesh in spec.meshes:
+        if mesh.file and (path.parent / mesh.file).is_file():  # a URDF may name its folder twice
+            mesh.file = str(path.absolute().parent / mesh.file)
+    for each in [*spec.sensors, *spec.actuators, *spec.keys]:
+        spec.delete(each)
+    if not any(joint.type == kinds.mjJNT_FREE for joint in spec.joints):
+        spec.worldbody.bodies[0].add_freejoint()
+    if not spec.worldbody.geoms:
+        floor = spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=(0, 0, 1))
+        floor.contype = floor.conaffinity = 2**15 - 1
+    spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST  # stable at any Kd
+    step = 1 / float(meta["control_rate"])
+    spec.option.timestep = step / max(round(step / spec.option.timestep), 1)
+    gains = numbers(meta, "joint_stiffness"), numbers(meta, "joint_damping")
+    for name, kp, kd in zip(meta["joint_names"].split(","), *gains, strict=True):
+        servo = spec.add_actuator(target=name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
+        servo.set_to_position(kp, kd)
+        servo.gear[0], servo.ctrllimited, servo.forcelimited = 1, False, False
+    return spec.compile()
+
+
 def perform(
     policy: onnxruntime.InferenceSession, model: mujoco.MjModel, keys: argparse.Namespace, seed: int
 ) -> float | None:
     """The time of the fall, if there is one."""
     meta, data = policy.get_modelmeta().custom_metadata_map, mujoco.MjData(model)
-    default, scale = (
-        np.array(meta[key].split(","), float) for key in ("default_joint_pos", "action_scale")
-    )
+    default, scale = numbers(meta, "default_joint_pos"), numbers(meta, "action_scale")
+    joints = [model.joint(name) for name in meta["joint_names"].split(",")]
+    angles, speeds = [each.qposadr[0] for each in joints], [each.dofadr[0] for each in joints]
     anchor = data.body(meta["anchor_body_name"])
     row = meta["body_names"].split(",").index(anchor.name)
     names = [each.name for each in policy.get_outputs()]
@@ -36,11 +66,11 @@ def perform(
 
     # The first call only fetches the clip's first frame, on which the robot is placed.
     clip, action = ask(np.zeros(policy.get_inputs()[0].shape[1]), 0), np.zeros(len(default))
-    data.qpos[:] = np.r_[clip["body_pos_w"][0], clip["body_quat_w"][0], clip["joint_pos"]]
+    data.qpos[:7] = np.r_[clip["body_pos_w"][0], clip["body_quat_w"][0]]
     spin = turn(data.qpos[3:7]).inv().apply(clip["body_ang_vel_w"][0].astype(float))
-    data.qvel[:] = np.r_[clip["body_lin_vel_w"][0], spin, clip["joint_vel"]]
-    data.qpos[7:] += np.random.default_rng(seed).normal(0, 0.02, len(default))
-    queue = deque([data.qpos[7:].copy()] * round(keys.delay / model.opt.timestep))
+    data.qvel[:6], data.qvel[speeds] = np.r_[clip["body_lin_vel_w"][0], spin], clip["joint_vel"]
+    data.qpos[angles] = np.random.default_rng(seed).normal(clip["joint_pos"], 0.02)
+    queue = deque([data.qpos[angles]] * round(keys.delay / model.opt.timestep))
     rate, has_end = float(meta["control_rate"]), meta["clip_loops"] == "false"
     seconds = keys.seconds or (float(meta["clip_seconds"]) if has_end else 60)
 
@@ -48,7 +78,8 @@ def perform(
         mujoco.mj_kinematics(model, data)
         to_anchor, way = turn(anchor.xquat).inv(), clip["body_pos_w"][row] - anchor.xpos
         error = to_anchor * turn(clip["body_quat_w"][row])
-        if abs(way[2]) > 0.4 * clip["body_pos_w"][row, 2]:
+        heights = clip["body_pos_w"][:, 2]  # the anchor's frame may lie on the floor
+        if abs(way[2]) > 0.4 * max(heights[row], heights.mean()):
             return float(data.time)
         terms = {
             "command": np.r_[clip["joint_pos"], clip["joint_vel"]],
@@ -56,15 +87,15 @@ def perform(
             "motion_anchor_ori_b": error.as_matrix()[:, :2].ravel(),
             "base_lin_vel": turn(data.qpos[3:7]).inv().apply(data.qvel[:3]),
             "base_ang_vel": data.qvel[3:6],
-            "joint_pos": data.qpos[7:] - default,
-            "joint_vel": data.qvel[6:],
+            "joint_pos": data.qpos[angles] - default,
+            "joint_vel": data.qvel[speeds],
             "actions": action,
         }
         clip = ask(np.hstack([terms[name] for name in meta["observation_names"].split(",")]), step)
         action = clip["actions"]
         for _ in range(round(1 / (rate * model.opt.timestep))):
             queue.append(default + scale * action)
-            data.ctrl[:] = queue.popleft()  # the model's servos are the PD
+            data.ctrl[:] = queue.popleft()  # the servos are the PD
             mujoco.mj_step(model, data)
     return None
 
@@ -72,22 +103,25 @@ def perform(
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("policy")
-    parser.add_argument("robot")
+    parser.add_argument("robot", type=Path)
     parser.add_argument("--seconds", type=float, help="unset: the clip's, or 60 for a loop")
     parser.add_argument("--tries", type=int, default=1, help="each from slightly other angles")
     parser.add_argument("--friction", type=float, help="of every contact")
     parser.add_argument("--mass", type=float, default=1.0, help="a factor on every body's")
     parser.add_argument("--delay", type=float, default=0.0, help="of each target, in seconds")
     keys = parser.parse_args()
-    model = mujoco.MjModel.from_xml_path(keys.robot)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # more would only spin, between such small calls
+    policy = onnxruntime.InferenceSession(keys.policy, options)
+    try:
+        model = load(keys.robot, policy.get_modelmeta().custom_metadata_map)
+    except ValueError as error:
+        parser.error(f"{error}\nMend it with: kinemimic export --character_files MODEL --out M.xml")
     if keys.friction is not None:
         model.geom_friction[:, 0] = model.pair_friction[:, :2] = keys.friction
     model.body_mass[:] *= keys.mass
     model.body_inertia[:] *= keys.mass
     mujoco.mj_setConst(model, mujoco.MjData(model))
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1  # more would only spin, between such small calls
-    policy = onnxruntime.InferenceSession(keys.policy, options)
     falls = [perform(policy, model, keys, seed) for seed in range(keys.tries)]
     times = [round(time, 1) for time in falls if time is not None]
     print(f"Stayed up in {keys.tries - len(times)} of {keys.tries} tries; falls at {times} s")

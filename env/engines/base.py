@@ -44,6 +44,8 @@ class Engine(ABC):
         self.grounds = ground.as_given(physics, num_envs)  # these may change between steps
         self.prop: Body | None = None  # a loose body, of which each character has its own
         self._props = np.zeros((num_envs, PROP_SIZE))
+        # If a list, a simulator's step adds the (envs, pose) poses after each of its PD updates.
+        self.trace: list[Array] | None = None
 
     def read(self) -> tuple[Array, Array]:
         """Copies of the (envs, pose) poses and (envs, dofs) velocities."""
@@ -137,13 +139,26 @@ class Simulator(Engine):
     def step(self, targets: Array) -> None:
         if targets.shape != self._pose.shape:
             raise ValueError(f"expected targets of shape {self._pose.shape}, got {targets.shape}")
-        self._simulate(np.ascontiguousarray(targets, np.float64))
-        self._park_blown()
+        targets = np.ascontiguousarray(targets, np.float64)
+        if self.trace is None:
+            self._simulate(targets, self.pd_steps)
+            self._park_blown()
+        else:
+            self._simulate_traced(targets, self.trace)
         self._wrenches[:] = 0.0
 
+    def _simulate_traced(self, targets: Array, trace: list[Array]) -> None:
+        touched, blown = np.zeros_like(self.touched), np.zeros_like(self.blown)
+        for _ in range(self.pd_steps):
+            self._simulate(targets, 1)
+            self.touched[:] = touched = touched | self.touched
+            self.blown[:] = blown = blown | self.blown
+            self._park_blown()
+            trace.append(self._pose.copy())
+
     @abstractmethod
-    def _simulate(self, targets: Array) -> None:
-        """Run one control step under `_wrenches`, and refresh the state and all that is public."""
+    def _simulate(self, targets: Array, pd_steps: int) -> None:
+        """Run so many PD updates under `_wrenches`, and refresh all that is public."""
 
     def _park_blown(self) -> None:
         """Hold blown-up characters in the air, where their numbers cannot reach the simulator."""
@@ -160,10 +175,10 @@ class LibrarySimulator(Simulator):
         super().__init__(character, physics, num_envs)
         self._pd_scratch = stable_pd.scratch(len(character.joints), character.dof_count)
 
-    def _simulate(self, targets: Array) -> None:
+    def _simulate(self, targets: Array, pd_steps: int) -> None:
         self.touched[:] = self.blown[:] = False
         is_uneven = self.physics.is_uneven
-        for _ in range(self.pd_steps):
+        for _ in range(pd_steps):
             if is_uneven:
                 state = ground.place(self.character, self.grounds, self._pose, self._velocity)
                 self.touched |= state.clearances <= stable_pd.CONTACT_DISTANCE

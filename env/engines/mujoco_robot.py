@@ -1,11 +1,13 @@
 """A robot in MuJoCo, on the user's own model: its time step, its contacts and its Z up."""
 
+from typing import Any
+
 import mujoco
 import numpy as np
 from mujoco.batch import Batch, SimulationError
 
 from env import kinematics, rotation
-from env.character import Character
+from env.character import Character, Robot
 from env.engines.base import Simulator, Variation
 from env.engines.mujoco import add_prop, turn_spins
 from env.engines.stable_pd import CONTACT_DISTANCE, MAX_SPEED
@@ -16,6 +18,20 @@ from env.spec import Array, InputError
 _PROP_PARTS = 3, 7, 10  # where its rotation, velocity and spin begin
 
 
+def robot_spec(robot: Robot, physics: PhysicsSettings) -> Any:
+    """Its model under these settings, with a whole number of time steps in a control step."""
+    spec, rate = mujoco.MjSpec.from_string(robot.mjcf), physics.control_rate
+    spec.option.timestep = 1 / (rate * max(round(1 / (rate * spec.option.timestep)), 1))
+    spec.option.gravity = to_z_up(np.array(physics.gravity))
+    spec.option.disableflags &= ~int(mujoco.mjtDisableBit.mjDSBL_GRAVITY)
+    if physics.friction != robot.friction:
+        for geom in spec.geoms:
+            geom.friction[0] = physics.friction
+        for pair in spec.pairs:
+            pair.friction[:2] = physics.friction
+    return spec
+
+
 class MujocoRobotEngine(Simulator):
     """The model's servos are the PD, so a whole control step is one call."""
 
@@ -24,27 +40,24 @@ class MujocoRobotEngine(Simulator):
     def __init__(self, character: Character, physics: PhysicsSettings, num_envs: int) -> None:
         super().__init__(character, physics, num_envs)
         assert character.robot
-        self._robot, self._hinges = character.robot, character.dof_joints[6:]
+        self._robot, self._driven = character.robot, character.driven_hinges
+        self._hinges = character.dof_joints[6 + self._driven]  # the joint of each servo
         self._bodies = slice(1, 1 + len(self._robot.bodies))
         self._build()
 
     def _build(self) -> None:
         """A compiled model cannot gain a body, so a prop comes and goes with a new model."""
         try:
-            spec = mujoco.MjSpec.from_string(self._robot.mjcf)
+            spec = robot_spec(self._robot, self.physics)
             if self.prop:
+                spec.default.geom.friction[0] = self.physics.friction
                 add_prop(spec, self.prop)
                 spec.delete(spec.keys[0])
             self.model = model = spec.compile()
         except ValueError as error:
             raise InputError(f"MuJoCo cannot read the stored robot: {error!s:.300}") from None
-        rate = self.physics.control_rate
-        self._steps = max(round(1 / (rate * model.opt.timestep)), 1)
-        model.opt.timestep = 1 / (rate * self._steps)
-        model.opt.gravity = to_z_up(np.array(self.physics.gravity))
+        self.pd_steps = round(1 / (self.physics.control_rate * model.opt.timestep))
         model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_AUTORESET)  # it hides a blow-up
-        if self.physics.friction != self._robot.friction:
-            model.geom_friction[:, 0] = model.pair_friction[:, :2] = self.physics.friction
         self.batch = Batch(model, self.num_envs, nthread=1)
         self._qpos, self._qvel, self._targets, self._forces, self._torques, self._warm_start = map(
             self.batch.bind,
@@ -82,13 +95,13 @@ class MujocoRobotEngine(Simulator):
         self._qvel[ids, : velocity.shape[1]] = np.hstack(qvel)
         self._warm_start[ids] = 0.0
 
-    def _simulate(self, targets: Array) -> None:
+    def _simulate(self, targets: Array, pd_steps: int) -> None:
         pose, velocity, qpos, qvel = self._pose, self._velocity, self._qpos, self._qvel
         wrenches = to_z_up(self._wrenches[:, self._robot.bodies].reshape(self.num_envs, -1, 2, 3))
         self._forces[:, self._bodies] = wrenches.reshape(self.num_envs, -1, 6)
-        self._targets[:], self.blown[:] = targets[:, 7:], False
+        self._targets[:], self.blown[:] = targets[:, 7 + self._driven], False
         try:
-            self.batch.step(nstep=self._steps)
+            self.batch.step(nstep=pd_steps)
         except SimulationError as error:
             self.blown[error.ids] = True
         pose[:], velocity[:] = qpos[:, : pose.shape[1]], qvel[:, : velocity.shape[1]]

@@ -4,11 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from env.robots.gains import GainsFile
+from env.character import Character
+from env.kinematics import hip_height
+from env.robots.gains_file import GainsFile
 from env.spec import Array, InputError
 
-_FOOT_HEIGHT = 0.15  # above the lowest point, in the root's heights
+_FOOT_HEIGHT = 0.15  # above the lowest point, in the hips' heights
 _HAND_OFFSET = 0.08  # to one side of the root, likewise
+_HAND_SPAN = 0.3  # within which ends are the fingers of one hand, likewise
 
 
 class Anatomy(NamedTuple):
@@ -17,6 +20,7 @@ class Anatomy(NamedTuple):
     feet: list[int]
     hands: list[int]
     torso: int
+    height: float  # m, of the hips
 
 
 def find(model: Any, data: Any, bottoms: Array, file: GainsFile) -> Anatomy:
@@ -25,15 +29,41 @@ def find(model: Any, data: Any, bottoms: Array, file: GainsFile) -> Anatomy:
     matters = np.isfinite(bottoms) | (model.body_jntnum > 0)  # not a mere marker
     inner = {each for body in np.flatnonzero(matters) for each in _chain(parents, parents[body])}
     ends = [int(body) for body in np.flatnonzero(matters) if body not in inner]
-    height = data.xpos[1, 2] - floor
+    height = hip_height(data.xpos[1, 2] - floor, data.subtree_com[1, 2] - floor)
     feet = _named(model, file.feet) or [
         b for b in ends if bottoms[b] - floor < _FOOT_HEIGHT * height
     ]
     sides = np.abs(data.xipos[:, 1] - data.xpos[1, 1]) > _HAND_OFFSET * height
-    hands = [body for body in ends if sides[body] and body not in feet]
+    tips = np.array([body for body in ends if sides[body] and body not in feet], int)
+
+    def hand_of(tip: int) -> int:
+        is_near = np.linalg.norm(data.xipos[tips] - data.xipos[tip], axis=1) < _HAND_SPAN * height
+        is_near &= np.sign(data.xipos[tips, 1]) == np.sign(data.xipos[tip, 1])
+        palm = _meeting(parents, tips[is_near])
+        return palm if sides[palm] else tip
+
+    hands = sorted(set(map(hand_of, tips.tolist())))
     hands = hands if file.hands is None else _named(model, file.hands)
-    shared = set.intersection(*(set(_chain(parents, body)) for body in hands)) if hands[1:] else {1}
-    return Anatomy(feet, hands, _named(model, [file.torso])[0] if file.torso else max(shared))
+    torso = _meeting(parents, hands) if hands[1:] else 1
+    return Anatomy(feet, hands, _named(model, [file.torso])[0] if file.torso else torso, height)
+
+
+def named_as(stored: Character, model: Any, file: GainsFile) -> GainsFile:
+    """`file`, with the stored robot's parts where it names none and the model has such bodies."""
+    robot, names = stored.robot, np.array(stored.names)
+    assert robot
+    bodies = [model.body(index).name for index in range(model.nbody)]
+    hands = [end for end in stored.end_effectors if end not in robot.feet]
+    parts: dict[str, Any] = {"feet": list(robot.feet), "hands": hands, "torso": robot.torso}
+    kept = {
+        key: names[at].tolist() for key, at in parts.items() if np.isin(names[at], bodies).all()
+    }
+    return GainsFile(**kept | file.model_dump(exclude_defaults=True))
+
+
+def _meeting(parents: Array, bodies: Any) -> int:
+    """The last body that they all hang from."""
+    return max(set.intersection(*(set(_chain(parents, body)) for body in bodies)))
 
 
 def _chain(parents: Array, body: int) -> list[int]:

@@ -1,4 +1,4 @@
-"""MJCF that needs no other file: Z up, with a floor, and a position servo on every joint."""
+"""MJCF that needs no other file: Z up, with a floor, and a position servo on every motor."""
 
 from typing import Any
 
@@ -9,15 +9,25 @@ from scipy.spatial import ConvexHull
 from env import kinematics, rotation
 from env.character import Character
 from env.engines.mujoco import add_character
+from env.engines.mujoco_robot import robot_spec
 from env.formats.joint_tracks import plain_names
-from env.robots.gains import Motors
+from env.robots.actuators import Motors
 from env.robots.model_file import collides
 from env.settings import PhysicsSettings
+
+# What a new actuator would take from the file's default class.
+_INHERITED = (
+    "gear", "gainprm", "biasprm", "dyntype", "dynprm", "ctrlspec", "ctrllimited", "ctrlrange",
+    "forcelimited", "forcerange", "actdim", "actearly", "actlimited", "actrange", "velrange",
+    "ffrange", "armature", "damping", "delay", "nsample", "group",
+)  # fmt: skip
 
 
 def of_character(character: Character, physics: PhysicsSettings) -> str:
     if character.robot:
-        return character.robot.mjcf
+        spec = robot_spec(character.robot, physics)
+        spec.compile()
+        return str(spec.to_xml())
     spec, names = mujoco.MjSpec(), plain_names(character)
     spec.compiler.degree, spec.default.geom.friction[0] = False, physics.friction
     spec.option.gravity = rotation.to_z_up(np.array(physics.gravity))
@@ -56,12 +66,15 @@ def with_servos(spec: Any, model: Any, motors: Motors, height: float) -> str:
     for each in [*spec.actuators, *spec.keys, *spec.hfields]:
         spec.delete(each)
     spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST  # stable at any Kd
+    spec.option.disableactuator = 0
     for index in range(model.njnt - 1):
-        joint, limit = spec.joint(model.joint(index + 1).name), motors.torque_limit[index]
-        joint.stiffness[0], joint.damping[0] = 0.0, motors.damping[index]
-        joint.armature = motors.armature[index]
-        joint.actfrclimited, joint.actfrcrange = mujoco.mjtLimited.mjLIMITED_TRUE, (-limit, limit)
-        _add_servo(spec, joint.name, joint.name, motors.kp[index], motors.kd[index])
+        joint = spec.joint(model.joint(index + 1).name)
+        joint.stiffness[0], joint.damping[0] = motors.stiffness[index], motors.damping[index]
+        joint.armature, joint.springdamper = motors.armature[index], (0, 0)
+        joint.actfrclimited = mujoco.mjtLimited.mjLIMITED_TRUE
+        joint.actfrcrange = motors.torque_shares[index] * motors.torque_limit[index]
+        if not motors.is_passive[index]:
+            _add_servo(spec, joint.name, joint.name, motors.kp[index], motors.kd[index])
     spec.add_key(name="default", qpos=[0, 0, height, 1, 0, 0, 0, *motors.default])
     spec.compile()
     return str(spec.to_xml())
@@ -69,10 +82,10 @@ def with_servos(spec: Any, model: Any, motors: Motors, height: float) -> str:
 
 def _add_servo(spec: Any, name: str, joint: str, kp: float, kd: float) -> Any:
     servo = spec.add_actuator(name=name, target=joint, trntype=mujoco.mjtTrn.mjTRN_JOINT)
+    plain = mujoco.MjSpec()
+    for key in _INHERITED:
+        setattr(servo, key, getattr(plain.default.actuator, key))
     servo.set_to_position(kp, kd)
-    # The file's default class may have set these.
-    servo.gear, servo.ctrlrange, servo.forcerange = np.eye(6)[0], (0, 0), (0, 0)
-    servo.ctrllimited = servo.forcelimited = mujoco.mjtLimited.mjLIMITED_AUTO
     return servo
 
 

@@ -1,6 +1,5 @@
 """From an MJCF or URDF file to a character. MuJoCo compiles it, and its figures are kept."""
 
-from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -11,50 +10,70 @@ from env import rotation
 from env.character import Body, Character, Joint, Parts, Robot
 from env.formats.character_file import Warn
 from env.robots import anatomy, gains, geometry, mjcf
+from env.robots.actuators import Motors, read_motors
+from env.robots.contacts import Contacts, bear, bottoms
+from env.robots.gains_file import GainsFile, read_gains
 from env.robots.geometry import Geom
-from env.robots.model_file import compiled, open_model
+from env.robots.model_file import LEAST_INERTIA, LEAST_MASS, compiled, open_model
 from env.shapes import pack_mesh
 from env.spec import Array, InputError, log
 
-_LEAST_MASS = 1e-4  # kg, of a link between one body's hinges, or of a marker
 _MARKER_HEIGHT = 1.0  # m that are added to the clearance of a mere marker, which may lie on a sole
-_CLOSE_KIN = 3  # joints apart; a shape that was only fitted does not meet such a link
 
 
-def read_robot(path: Path, gains_path: Path | None = None, warn: Warn = log.warning) -> Character:
-    file = gains.read_gains(gains_path) if gains_path else gains.GainsFile()
+def read_robot(
+    path: Path,
+    gains_path: Path | None = None,
+    warn: Warn = log.warning,
+    stored: Character | None = None,
+) -> Character:
+    """`stored` is a policy's robot, of which this is another model. Its gains, default angles,
+    feet, hands and torso are kept, by their names, wherever the gains file gives none."""
+    file = read_gains(gains_path) if gains_path else GainsFile()
     notes: list[str] = []
     spec = open_model(path, warn, notes)
     for index, each in enumerate([*spec.bodies, *spec.joints]):
         each.name = each.name or f"unnamed_{index}"
     model = compiled(spec, path)
     names = _hinge_names(model, path)
-    contacts = _Contacts(model)
+    if stored:
+        file = anatomy.named_as(stored, model, file)
     rest = np.where(model.jnt_limited, 0.0, np.nan)[1:]
     rest = np.nan_to_num(rest.clip(*model.jnt_range[1:].T)) + model.qpos0[7:] * np.isnan(rest)
-    motors = gains.of_model(model, path)
+    data = _posed(model, model.key_qpos[0, 7:] if model.nkey else rest)
 
-    data = mujoco.MjData(model)
-    data.qpos[:7] = 0, 0, 0, 1, 0, 0, 0
-    data.qpos[7:] = np.where(np.isnan(motors.default), rest, motors.default)
-    mujoco.mj_kinematics(model, data)
-    mujoco.mj_comPos(model, data)
-    bottoms = _bottoms(model, data, contacts.on_floor)
-    if np.isinf(bottoms).all():
+    has_masks = (model.geom_contype | model.geom_conaffinity) > 0
+    lowest = bottoms(model, data, has_masks | Contacts(model).on_floor)
+    if np.isinf(lowest).all():
         raise InputError(f"{path}: no geom of the robot collides with a floor; give its feet some")
-    parts = anatomy.find(model, data, bottoms, file)
+    feet = [foot for foot in anatomy.find(model, data, lowest, file).feet if lowest[foot] < np.inf]
+    if missed := ", ".join(model.body(foot).name for foot in bear(spec, model, feet)):
+        notes.append(f"the floor's contype and conaffinity are widened, to bear {missed:.300}")
+    contacts = Contacts(model)
+    lowest = bottoms(model, data, contacts.on_floor)
+    parts = anatomy.find(model, data, lowest, file)
     if not parts.feet:
         raise InputError(
             f"{path}: no limb reaches the floor in its default pose; name its feet in a gains "
             "file, as `feet: [BODY, ...]`, and give that as --char_ctrl_files"
         )
-    notes += gains.settle(
-        motors, file, names, gains.loads(model, data, parts.feet, bottoms.min()), rest
-    )
+
+    loads = gains.loads(model, data, parts.feet, lowest.min(), parts.height)
+    motors = read_motors(model, loads.limits, path, warn)
+    settled = gains.Gains(model, motors, names)
+    if stored:
+        settled.keep(stored)
+    settled.read(file)
+    settled.complete(loads, rest, lambda message: warn(f"{path}: {message}"))
+    notes += settled.notes()
+    if (beyond_simd := _beyond_simd(model)) == "" and model.ntendon:
+        notes.append("its tendons exert no force but at their limits, which only MuJoCo keeps")
 
     joints, links, origins = _joints(model, data, contacts, motors, parts)
+    height = -bottoms(model, _posed(model, motors.default), contacts.on_floor).min()
+    has_gravity = not model.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_GRAVITY)
     robot = Robot(
-        mjcf=mjcf.with_servos(spec, model, motors, -bottoms.min()),
+        mjcf=mjcf.with_servos(spec, model, motors, height),
         hinge_names=tuple(names),
         default_angles=tuple(motors.default),
         bodies=tuple(links[1:]),
@@ -63,93 +82,60 @@ def read_robot(path: Path, gains_path: Path | None = None, warn: Warn = log.warn
         feet=tuple(links[body] for body in parts.feet),
         pairs=tuple((links[a], links[b]) for a, b in contacts.body_pairs()),
         friction=contacts.friction(parts.feet[0], data),
-        beyond_simd=_beyond_simd(model),
+        gravity=tuple(rotation.to_y_up(model.opt.gravity) * has_gravity + 0.0),  # with no -0
+        passive=tuple(np.flatnonzero(motors.is_passive)),
+        beyond_simd=beyond_simd,
         assumptions=tuple(notes),
     )
     return Character(joints=tuple(joints), robot=robot)
 
 
+def _posed(model: Any, angles: Array) -> Any:
+    """An `MjData`, with the root upright at the origin."""
+    data = mujoco.MjData(model)
+    data.qpos[:] = 0, 0, 0, 1, 0, 0, 0, *angles
+    mujoco.mj_kinematics(model, data)
+    mujoco.mj_comPos(model, data)
+    return data
+
+
 def _hinge_names(model: Any, path: Path) -> list[str]:
-    for index in range(1, model.njnt):
-        if model.jnt_type[index] != mujoco.mjtJoint.mjJNT_HINGE:
-            kind = mujoco.mjtJoint(model.jnt_type[index]).name.removeprefix("mjJNT_").lower()
-            raise InputError(
-                f"{path}: {model.joint(index).name!r:.60} is a {kind} joint, but a robot's must "
-                "be hinges; make it fixed, or make a ball three hinges"
-            )
+    for index in np.flatnonzero(model.jnt_type == mujoco.mjtJoint.mjJNT_BALL):
+        raise InputError(
+            f"{path}: {model.joint(index).name!r:.60} is a ball joint, but a robot's must be "
+            "hinges or slides; make it three hinges"
+        )
     return [model.joint(index).name for index in range(1, model.njnt)]
 
 
 def _beyond_simd(model: Any) -> str:
-    if model.neq:
-        return f"the equality {model.equality(0).name!r:.60} closes a chain or couples joints"
-    return f"it has the tendon {model.tendon(0).name!r:.60}" if model.ntendon else ""
+    def called(name: str, kind: Any, ids: Array) -> str:
+        members = (mujoco.mj_id2name(model, kind, each) for each in ids if each >= 0)
+        return f"{name!r:.60}" if name else f"on {' and '.join(filter(None, members)):.200}"
 
-
-class _Contacts:
-    """Which geoms can meet, by MuJoCo's rules."""
-
-    def __init__(self, model: Any) -> None:
-        self._model, self._floor = model, model.body_geomadr[0]
-        masks = (model.geom_contype[:, None] & model.geom_conaffinity) > 0
-        self._masks, self._paired = masks | masks.T, np.zeros_like(masks)
-        self._paired[model.pair_geom1, model.pair_geom2] = True
-        self._paired |= self._paired.T
-        self.on_floor = (self._masks | self._paired)[self._floor]  # (geoms,), as is the next
-        self.is_solid = (model.geom_contype | model.geom_conaffinity > 0) | self._paired.any(axis=0)
-
-    def body_pairs(self) -> list[tuple[int, int]]:
-        model, pairs = self._model, []
-        welds, parents = model.body_weldid, model.body_parentid
-        exact = [int(getattr(mujoco.mjtGeom, f"mjGEOM_{n}")) for n in ("SPHERE", "CAPSULE", "BOX")]
-        geoms = [
-            np.flatnonzero(self.is_solid & (model.geom_bodyid == b)) for b in range(model.nbody)
-        ]
-        for a, b in combinations(range(1, model.nbody), 2):
-            both = np.ix_(geoms[a], geoms[b])
-            if not (self._masks[both].any() or self._paired[both].any()):
-                continue
-            is_spared = welds[a] in (welds[b], welds[parents[welds[b]]])
-            is_spared |= (a << 16) + b in model.exclude_signature
-            if not np.isin(model.geom_type[[*geoms[a], *geoms[b]]], exact).all():
-                is_spared |= _joints_apart(parents, a, b) <= _CLOSE_KIN
-            if self._paired[both].any() or not is_spared:
-                pairs.append((a, b))
-        return pairs
-
-    def friction(self, foot: int, data: Any) -> float:
-        """Of its lowest geom on the floor."""
-        model = self._model
-        geoms = np.flatnonzero(self.on_floor & (model.geom_bodyid == foot))
-        if not len(geoms):
-            return float(model.geom_friction[self._floor, 0])
-        both = [self._floor, geoms[data.geom_xpos[geoms, 2].argmin()]]
-        for index, pair in enumerate(zip(model.pair_geom1, model.pair_geom2, strict=True)):
-            if set(pair) == set(both):
-                return float(model.pair_friction[index, 0])
-        return float(
-            max(zip(model.geom_priority[both], model.geom_friction[both, 0], strict=True))[1]
-        )
-
-
-def _joints_apart(parents: Array, a: int, b: int) -> int:
-    count = 0
-    while a != b:
-        a, b, count = min(a, b), parents[max(a, b)], count + 1
-    return count
-
-
-def _bottoms(model: Any, data: Any, on_floor: Array) -> Array:
-    bottoms = np.full(model.nbody, np.inf)
-    for index in np.flatnonzero(on_floor & (model.geom_bodyid > 0)).tolist():
-        body, balls = model.geom_bodyid[index], Geom(model, index, np.zeros(3)).balls()
-        heights = rotation.rotate(rotation.to_y_up(data.xquat[body]), balls[:, :3])[:, 1]
-        bottoms[body] = min(bottoms[body], data.xpos[body, 2] + (heights - balls[:, 3]).min())
-    return bottoms
+    kinds = mujoco.mjtObj
+    for index in np.flatnonzero(model.eq_active0).tolist():
+        is_coupling = model.eq_type[index] == mujoco.mjtEq.mjEQ_JOINT
+        kind = kinds.mjOBJ_JOINT if is_coupling else model.eq_objtype[index]
+        ids = np.array([model.eq_obj1id[index], model.eq_obj2id[index]])
+        effect = "couples joints" if is_coupling else "closes a chain"
+        return f"the equality {called(model.equality(index).name, kind, ids)} {effect}"
+    forces = "stiffness", "stiffnesspoly", "damping", "dampingpoly", "frictionloss", "armature"
+    for index in range(model.ntendon):
+        if any(getattr(model, f"tendon_{force}")[index].any() for force in forces):
+            wraps = model.tendon_adr[index] + np.arange(model.tendon_num[index])
+            is_fixed = model.wrap_type[wraps[0]] == mujoco.mjtWrap.mjWRAP_JOINT
+            kind = kinds.mjOBJ_JOINT if is_fixed else kinds.mjOBJ_SITE
+            ids = model.wrap_objid[wraps if is_fixed else wraps[[0, -1]]]
+            return f"the tendon {called(model.tendon(index).name, kind, ids)} exerts a force"
+    for hinge in np.flatnonzero(gains.slides(model)):
+        return f"the joint {model.joint(hinge + 1).name!r:.60} slides"
+    is_curved = model.jnt_stiffnesspoly.any() or model.dof_dampingpoly.any()
+    return "a joint's stiffness or damping is not linear" * bool(is_curved)
 
 
 def _joints(
-    model: Any, data: Any, contacts: _Contacts, motors: gains.Motors, parts: anatomy.Anatomy
+    model: Any, data: Any, contacts: Contacts, motors: Motors, parts: anatomy.Anatomy
 ) -> tuple[list[Joint], list[int], list[Array]]:
     """Also the joint that carries each body, and each joint's `Robot.origins`."""
     joints: list[Joint] = []
@@ -167,7 +153,11 @@ def _joints(
             anchor, zero = np.zeros(3), np.array([1.0, 0, 0, 0])
             if hinge is not None:
                 keys, anchor = _hinge(model, hinge, motors), rotation.to_y_up(model.jnt_pos[hinge])
-                mujoco.mju_axisAngle2Quat(zero, keys["axis"], -model.qpos0[6 + hinge])
+                to_zero = -model.qpos0[6 + hinge]  # the model is drawn with the joint at `ref`
+                if keys["slides"]:
+                    place = place + rotation.rotate(turn, to_zero * np.array(keys["axis"]))
+                else:
+                    mujoco.mju_axisAngle2Quat(zero, keys["axis"], to_zero)
             is_last = hinge is None or hinge == hinges[-1]
             joints.append(
                 Joint(
@@ -186,22 +176,26 @@ def _joints(
     return joints, links, origins
 
 
-def _hinge(model: Any, hinge: int, motors: gains.Motors) -> dict[str, Any]:
-    keys = "kp", "kd", "torque_limit", "armature", "damping"
+def _hinge(model: Any, hinge: int, motors: Motors) -> dict[str, Any]:
+    keys = "kp", "kd", "torque_limit", "armature", "damping", "stiffness"
+    shares, limit = motors.torque_shares[hinge - 1], motors.torque_limit[hinge - 1]
     return {key: getattr(motors, key)[hinge - 1] for key in keys} | {
         "kind": "revolute",
         "axis": tuple(rotation.to_y_up(model.jnt_axis[hinge])),
         "limits": tuple(model.jnt_range[hinge]) if model.jnt_limited[hinge] else None,
+        "slides": gains.slides(model)[hinge - 1],
+        "torque_range": tuple(shares * limit) if shares.sum() else None,
+        "spring_angle": model.qpos_spring[6 + hinge],
         "friction": model.dof_frictionloss[5 + hinge],
     }
 
 
 def _nothing() -> Body:
-    parts = Parts(inertia=(1e-9, 1e-9, 1e-9), balls=((0.0, 0.0, 0.0, 0.0),))
-    return Body(shape="box", size=(0, 0, 0), mass=_LEAST_MASS, collision_group=0, parts=parts)
+    parts = Parts(inertia=(LEAST_INERTIA,) * 3, balls=((0.0, 0.0, 0.0, 0.0),))
+    return Body(shape="box", size=(0, 0, 0), mass=LEAST_MASS, collision_group=0, parts=parts)
 
 
-def _body(model: Any, data: Any, contacts: _Contacts, body: int, origin: Array) -> Body:
+def _body(model: Any, data: Any, contacts: Contacts, body: int, origin: Array) -> Body:
     geoms = {n: Geom(model, n, origin) for n in np.flatnonzero(model.geom_bodyid == body).tolist()}
     solid = [geom for n, geom in geoms.items() if contacts.is_solid[n]]
     grounded = [geom for n, geom in geoms.items() if contacts.on_floor[n]]
@@ -227,7 +221,7 @@ def _body(model: Any, data: Any, contacts: _Contacts, body: int, origin: Array) 
     return Body(
         shape="box",
         size=tuple(2 * half),
-        mass=max(model.body_mass[body], _LEAST_MASS),
+        mass=max(model.body_mass[body], LEAST_MASS),
         offset=tuple(centre),
         rotation=tuple(axes),
         collision_group=-1 if grounded else 0,

@@ -81,6 +81,9 @@ def _forward(character: Character, angles: Flow, speeds: Flow, spin: Flow) -> _L
     turned = (angles @ by_joint).reshape(-1, 1, 1)
     frames = turned.op("Sin") * (fixed @ across) - turned.op("Cos") * (fixed @ across @ across)
     frames += fixed + fixed @ across @ across  # Rodrigues's formula
+    slides = np.zeros((count, 4, 4))
+    slides[:, :3, 3] = links["slide"]
+    frames += turned * (fixed @ slides)
     parents, below = links["parent"].clip(0), np.eye(count)
     while parents.any():  # each round doubles how far up the tree a frame reaches
         frames, below = frames.take(parents) @ frames, np.maximum(below, below[parents])
@@ -88,9 +91,14 @@ def _forward(character: Character, angles: Flow, speeds: Flow, spin: Flow) -> _L
 
     turns, origins = frames.take(range(3), 1).take(range(3), 2), frames.take(range(3), 1).take(3, 2)
     centres = origins + (turns @ links["body_offset"][..., None]).reshape(-1, 3)
-    axes = (turns @ links["axis"][..., None]).reshape(-1, 3) * (speeds @ by_joint).reshape(-1, 1)
+    rates = (speeds @ by_joint).reshape(-1, 1)
+    axes, ways = (
+        (turns @ links[key][..., None]).reshape(-1, 3) * rates for key in ("axis", "slide")
+    )
     spins = below @ axes + spin
-    return _Links(turns, centres, spins.cross(centres) - below @ axes.cross(origins), spins)
+    return _Links(
+        turns, centres, spins.cross(centres) + below @ (ways - axes.cross(origins)), spins
+    )
 
 
 def _inertias(character: Character) -> Array:

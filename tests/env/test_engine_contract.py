@@ -228,3 +228,16 @@ def test_a_blow_up_is_flagged_and_costs_the_others_nothing(build, humanoid, pois
     engine.step(pose)
     assert not engine.blown.any()
     np.testing.assert_allclose(engine.read()[0][0], clean.read()[0][0], atol=1e-3)
+
+
+def test_a_traced_step_gives_each_update_and_ends_where_a_plain_one_does(build, humanoid):
+    pose = standing(humanoid)
+    plain, traced = build(humanoid, pose), build(humanoid, pose)
+    traced.trace = []
+    for engine in (plain, traced) * 2:
+        engine.apply_force(0, 1, np.array([200.0, 0, 0]))
+        engine.step(pose)
+    assert len(traced.trace) == 2 * traced.pd_steps > 2
+    assert (np.diff([each[0, 0] for each in traced.trace][2:]) > 0).all()
+    assert (traced.trace[-1] == traced.read()[0]).all() and (traced.touched == plain.touched).all()
+    np.testing.assert_allclose(traced.read()[0], plain.read()[0], atol=1e-4)

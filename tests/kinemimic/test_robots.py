@@ -202,7 +202,7 @@ def test_exports_and_the_example_as_commands(trained, tmp_path, capsys):
         EXAMPLE, tmp_path / "a.onnx", tmp_path / "a.xml", "--friction", "0", "--mass", 9
     )
     assert "Stayed up in 0 of 1" in result.stdout
-    assert "import kinemimic" not in (text := EXAMPLE.read_text()) and text.count("\n") < 100
+    assert "import kinemimic" not in (text := EXAMPLE.read_text()) and text.count("\n") < 140
     assert run("eval", "--model_files", tmp_path / "a.onnx") == 2
     assert "give the .pt policy" in capsys.readouterr().err
 

@@ -48,7 +48,7 @@ class SimdEngine(Simulator):
     def _store(self, ids: Array) -> None:
         self.impulses[ids // lanes.WIDTH, :, ids % lanes.WIDTH] = 0.0
 
-    def _simulate(self, targets: Array) -> None:
+    def _simulate(self, targets: Array, pd_steps: int) -> None:
         count = self.num_envs
         inputs = targets, self._wrenches.reshape(count, -1), self.factors.reshape(count, -1)
         if self.physics.is_uneven:
@@ -58,7 +58,7 @@ class SimdEngine(Simulator):
             self._pose, self._velocity, *inputs, self.surfaces, self._tiles, *outputs
         )
         if self.prop is None:
-            self._run(batch)
+            self._run(batch, pd_steps)
             return
         pose, velocity = self._props[:, :7], self._props[:, 7:]
         at_rest, no_columns = np.zeros_like(velocity), np.zeros((count, 0))
@@ -66,7 +66,7 @@ class SimdEngine(Simulator):
         extras = pose, velocity, pose, at_rest, factors, no_columns, no_columns, at_rest, untouched
         joined = [np.hstack(both) for both in zip(batch, extras, strict=False)]
         whole = step.Batch._make([*joined, self.blown])
-        self._run(whole)
+        self._run(whole, pd_steps)
         for own, both in zip(batch, joined, strict=False):
             if own is not targets:
                 own[:] = both[:, : own.shape[1]]
@@ -80,10 +80,10 @@ class SimdEngine(Simulator):
         self._tiles[:, : block.ORIGIN] = ground.tile_heights(grounds, middles[:, None] + _AROUND)
         self._tiles[:, block.ORIGIN :] = ground.places(grounds, roots * (1, 0, 1)) - middles
 
-    def _run(self, batch: step.Batch) -> None:
+    def _run(self, batch: step.Batch, pd_steps: int) -> None:
         physics, is_robot = self.physics, self.character.robot is not None
         options = step.Options(
-            self.pd_steps,
+            pd_steps,
             physics.num_sim_substeps,
             self.timestep,
             self.pd_horizon,

@@ -19,7 +19,8 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 from env.spec import Array
 
 # Those that Numba compiles for. They are in its cache's key, so a cached kernel has this width.
-_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_NAMED = cast(Any, config).CPU_FEATURES
+_FEATURES = codegen.get_host_cpu_features() if _NAMED is None else _NAMED
 WIDTH = 16 if "+avx512f" in _FEATURES.split(",") else 8
 
 Lanes = Any  # in annotations: Python never holds one

@@ -107,13 +107,19 @@ def test_a_missing_mesh_is_a_warning_unless_it_collides(tmp_path):
         read_robot(path)
 
 
-TENDON = '<tendon><fixed name="belt"><joint joint="waist" coef="1"/></fixed></tendon>'
+BALL = 'type="ball"/><geom type="m'
+TENDON = '<tendon><fixed name="belt" stiffness="1"><joint joint="waist" coef="1"/></fixed></tendon>'
 
 
 @pytest.mark.parametrize(
     ("more", "cause"),
     [
         (TENDON, "tendon 'belt'"),
+        (TENDON.replace('name="belt"', ""), "tendon on waist"),
+        (
+            '<equality><joint joint1="left_knee" joint2="right_knee"/></equality>',
+            "on left_knee and right_knee couples",
+        ),
         (
             '<equality><connect name="rod" body1="left_arm" anchor="0 0 0"/></equality>',
             "'rod' closes a chain",
@@ -131,12 +137,25 @@ def test_what_only_mujoco_can_simulate_is_named(tmp_path, more, cause):
 @pytest.mark.parametrize(
     ("text", "more", "gains", "cause"),
     [
-        (MJCF.replace('name="waist"', 'name="waist" type="slide"'), "", "{}", "'waist' is a slide"),
+        (MJCF.replace('axis="0 0 1" range="-1 1"/>\n    <geom type="m', BALL), "", "{}", "a ball"),
+        (
+            MJCF,
+            '<actuator><damper joint="waist" ctrlrange="0 1"/></actuator>',
+            "{}",
+            "'waist' is of",
+        ),
         (MJCF, f'{TENDON}<actuator><motor name="m" tendon="belt"/></actuator>', "{}", "a tendon"),
         (MJCF[:-40], "", "{}", "MuJoCo cannot read it"),
         (MJCF, "", "joints: {elbow: {kp: 1}}", "no joint matches 'elbow'"),
         (MJCF, "", "joints: {waist: {kp: -1}}", r"joints\.waist\.kp"),
         (MJCF, "", "feet: [hoof]", "no body 'hoof'"),
+        (MJCF, "", "joints: {waist: {kp: yes}}", r"joints\.waist\.kp.*'yes'"),
+        (MJCF, "", "joints: {waist: {kp: 1, Kp: 2}}", "line 1 repeats 'kp'"),
+        (MJCF, "", "joints:\n  waist: {kp: 1}\n  waist: {kd: 2}", "line 3 repeats 'waist'"),
+        (MJCF, "", "joints: {}\njoints: {}", "line 2 repeats 'joints'"),
+        (MJCF, "", "joints:\n  *_knee: {kp: 1}", "needs quotes"),
+        (MJCF, "", "joints: {left_knee: {default: 40}}", "left_knee is 40.*radians"),
+        (MJCF, "", "torso: 2024-13-45", "no body '2024-13-45'"),
         (MJCF, "", "version: 2", "version"),
     ],
 )
@@ -169,8 +188,10 @@ def test_the_engines_agree_in_the_air_under_varied_physics(biped, qpos):
 def test_it_stands_on_its_feet_until_a_box_hits_it(biped, qpos, name):
     pose, engine = to_pose(qpos[:1]), engines.make_engine(biped, physics(name, friction=1.0), 1)
     engine.write(np.arange(1), pose, np.zeros((1, biped.dof_count)))
+    engine.trace = []
     for _ in range(10):
         engine.step(pose)
+    assert len(engine.trace) == {"simd": 40, "mujoco": 100}[name]
     assert np.flatnonzero(engine.touched[0]).tolist() == list(biped.robot.feet)
     assert engine.read()[0][0, :3] == pytest.approx(pose[0, :3], abs=0.03)
     engine.throw_box(pose[0, :3] + (0.6, 0.3, 0), np.array([-8.0, 0, 0]))
