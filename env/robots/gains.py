@@ -68,6 +68,14 @@ class Gains:
         """Those of a policy's robot. A real armature belongs to the model."""
         robot, motors = stored.robot, self._motors
         assert robot
+        if (
+            sorted(self._names) == sorted(robot.hinge_names)
+            and tuple(self._names) != robot.hinge_names
+        ):
+            raise InputError(
+                "--character_files lists its joints in another order than the policy's robot; "
+                f"put its bodies in that order: {', '.join(robot.hinge_names):.1000}"
+            )
         for index, (name, joint) in enumerate(zip(robot.hinge_names, stored.hinges, strict=True)):
             own = self._names == name
             figures = dict(joint) | {"default": robot.default_angles[index]}

@@ -8,6 +8,7 @@ import pytest
 
 from env import engines
 from env.robots.reader import read_robot
+from env.spec import InputError
 from tests.env.robots.test_reader import URDF, physics
 from tests.robots import HINGES, MJCF, write_biped
 
@@ -202,3 +203,6 @@ hands: [left_arm]"""
     assert robot.robot.default_angles == stored.robot.default_angles
     assert robot.end_effectors.tolist() == stored.end_effectors.tolist()
     assert re.search(r"kd: the policy \(13\)", " ".join(robot.robot.assumptions))
+    swapped = MJCF.replace("left", "?").replace("right", "left").replace("?", "right")
+    with pytest.raises(InputError, match="another order"):
+        read(tmp_path, text=swapped, stored=stored)
