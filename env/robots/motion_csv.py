@@ -138,12 +138,14 @@ def _read_cells(path: Path) -> tuple[list[list[str]], Array, dict[int, str]]:
     for number, line in lines:
         cells = _split(line, separator)
         row, wrong = _numbers(cells)
-        if not line.lstrip().startswith("#") and (rows or _is_frame(row)):
+        is_frame = len(row) - len(wrong) >= _LEAST_CELLS and not _is_count(row)
+        is_comment = re.match(r"\s*#(?![A-Z/0]+[!?A]\W)", line)  # but not #N/A or #REF!
+        if (rows or is_frame) and not is_comment:
             rows[number] = row
             for n in wrong:
                 fault = f"line {number}, cell {n + 1}: {cells[n]!r:.40} is not a number"
                 faults.setdefault(n, fault)
-        elif not rows:
+        elif not (rows or is_frame):
             line = re.sub(r" (?=[(\[])", "", line.lstrip("# ")).rstrip(" \t,;")  # "x (m)" is a name
             titles.append([cell.strip()[:MAX_NAME] for cell in _split(line, _separator(line))])
             if len(titles) > _TITLE_ROWS:
@@ -186,7 +188,7 @@ def _numbers(cells: list[str]) -> tuple[Array, list[int]]:
     return np.array(numbers), wrong
 
 
-def _is_frame(row: Array) -> bool:
-    """A row of 0, 1, 2 and so on is not: pandas names columns so."""
+def _is_count(row: Array) -> bool:
+    """0, 1, 2 and so on, in any order: pandas names columns so."""
     numbers = np.sort(row[np.isfinite(row)])
-    return len(numbers) >= _LEAST_CELLS and not (np.diff(numbers) == 1).all()
+    return len(numbers) >= _LEAST_CELLS and bool((np.diff(numbers) == 1).all())

@@ -141,7 +141,7 @@ def plain(name: str) -> str:
 
 def numbered_order(names: tuple[str, ...]) -> Array | None:
     """Of names that differ only in a number, such as joint_0, joint_1, joint_10; else None."""
-    parts = [re.split(r"(\d{1,9})(?=\D*$)", name) for name in names]
+    parts = [re.split(r"(\d{1,9})(?:\.0+)?(?=\D*$)", name) for name in names]
     if len({tuple(each[::2]) for each in parts}) > 1:
         return None
     return np.argsort([int(each[1]) if each[1:] else 0 for each in parts], kind="stable")
