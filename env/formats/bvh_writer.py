@@ -13,7 +13,7 @@ from env.character import Character
 from env.formats.files import write_file
 from env.formats.joint_tracks import local_rotations, plain_names
 from env.motion import Clip, Motions
-from env.spec import Array
+from env.spec import Array, InputError
 
 _ROTATIONS = "Zrotation Xrotation Yrotation"
 _MAX_RATE = 240  # Hz, for a clip whose frames must be evened out
@@ -21,6 +21,8 @@ _MAX_RATE = 240  # Hz, for a clip whose frames must be evened out
 
 def write_bvh(path: Path, character: Character, clip: Clip) -> None:
     """Metres, Y up. BVH has one frame time, so uneven frames are resampled over the same length."""
+    if slide := next((joint.name for joint in character.joints if joint.slides), None):
+        raise InputError(f"{path}: {slide} slides, but this BVH's joints only turn; name a .glb")
     poses = _even_poses(character, clip)
     order: list[int] = []
     lines = ["HIERARCHY", *_joint_lines(character, plain_names(character), 0, order), ""]

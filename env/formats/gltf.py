@@ -122,6 +122,11 @@ def glb_bytes(
     _add_shapes(document, character, rest)
     turns = local_rotations(character, clip.poses).swapaxes(0, 1)
     tracks = [(index, "rotation", track) for index, track in enumerate(turns)]
+    for index, link in enumerate(character.links):
+        if character.joints[index].slides:
+            way = rotation.rotate(link["rotation"], link["slide"])
+            travel = np.outer(clip.poses[:, link["pose_start"]], way)
+            tracks.append((index, "translation", link["offset"] + travel))
     if prop:
         tracks += _add_prop(document, prop, clip.times)
     if ground is not None:
