@@ -38,6 +38,8 @@ def open_model(path: Path, warn: Warn, notes: list[str]) -> Any:
     _find_meshes(spec, path, warn)
     if is_urdf:
         _keep_stated_masses(spec, notes)
+        for geom in [each for each in spec.geoms if not each.contype and not each.conaffinity]:
+            geom.size = np.maximum(geom.size, 1e-6)  # a visual of no size would stop the compiler
     _mend_inertias(spec, path, warn)
     for material in spec.materials:
         material.textures = [""] * len(material.textures)

@@ -34,12 +34,11 @@ def parse(path: Path, warn: Warn) -> tuple[Any, bool]:
     compiler = _child(_child(robot, "mujoco"), "compiler")
     compiler.attrib |= {"discardvisual": "false", "strippath": "false"}
     for visual in robot.iterfind("link/visual"):
-        _remove(visual, visual.findall("material")[1:])
+        _hide(visual.findall("material")[1:])
     try:
         return _spec(path, ElementTree.tostring(robot, "unicode")), True
     except InputError as error:  # perhaps only its looks are at fault
-        for each in [robot, *robot.iterfind("link")]:
-            _remove(each, [*each.iterfind("visual"), *each.iterfind("material")])
+        _hide([*robot.iterfind("link/visual"), *robot.iterfind("material")])
         spec = _spec(path, ElementTree.tostring(robot, "unicode"))
         warn(f"{error}; so its visuals are left out, and it is drawn as it collides")
         return spec, True
@@ -92,6 +91,7 @@ def _tree(path: Path, text: str) -> ElementTree.Element:
     """With no regard to namespaces: Gazebo's plugins use prefixes that they never declare."""
     builder, parser, trimmed = ElementTree.TreeBuilder(), expat.ParserCreate(), text.lstrip()
     parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
+    parser.CharacterDataHandler = builder.data  # the line ends, which MuJoCo's messages count
     try:
         parser.Parse(trimmed, True)
     except expat.ExpatError as error:
@@ -106,6 +106,7 @@ def _child(element: ElementTree.Element, tag: str) -> ElementTree.Element:
     return ElementTree.SubElement(element, tag) if found is None else found
 
 
-def _remove(parent: ElementTree.Element, children: list[ElementTree.Element]) -> None:
-    for child in children:
-        parent.remove(child)
+def _hide(elements: list[ElementTree.Element]) -> None:
+    """MuJoCo passes over an unknown element, and the lines after it keep their numbers."""
+    for element in elements:
+        element.tag = "hidden"

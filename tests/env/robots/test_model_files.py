@@ -56,6 +56,7 @@ def test_a_mesh_that_mujoco_refuses_is_a_warning_unless_it_collides(tmp_path, co
     [
         ("</visual>", '<material name="a"/><material name="b"/></visual>', ""),
         ("</visual>", "<origin/><origin/></visual>", "its visuals are left out"),
+        ("</link>", '<visual><geometry><sphere radius="0"/></geometry></visual></link>', ""),
         ("</robot>", '<gazebo><sensor:camera name="c"/></gazebo></robot>', ""),
         ("<robot", '\n<?xml version="1.0"?><!-- ---- <mujoco> ---- --><robot xmlns="urn:a"', ""),
         ("</robot>", f'<link name="pad"><collision>{BOX}</collision></link><joint name="mount" '
@@ -69,6 +70,12 @@ def test_a_urdf_with_a_blemish_is_the_same_robot(tmp_path, old, new, warning):
     assert robot.links["mass"].sum() == 4 and len(robot.hinges) == 1
     assert sorted(robot.joints[0].body.inertia) == pytest.approx([0.1, 0.15, 0.22], abs=0.03)
     assert len(warnings) == bool(warning) and warning in "".join(warnings)
+
+
+def test_a_fault_of_a_urdf_is_given_with_its_line(tmp_path):
+    for new in 'xyz="0 one 0"', "xyz=0":
+        with pytest.raises(InputError, match="line 6"):
+            read_urdf(tmp_path, 'xyz="0 1 0"', new)
 
 
 def test_a_package_is_found_in_any_folder_above(tmp_path):
