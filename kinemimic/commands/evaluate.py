@@ -22,8 +22,8 @@ class EvalSettings(Settings):
     """Evaluation"""
 
     episodes: int = Field(32, ge=1, le=100_000)
-    """Episodes to play, each from a random time in the clip. A folder's clips are also each
-    performed from the start: this many times if it is given, else 4."""
+    """Episodes to play, each from a random time in the clip. A folder's clips are each performed
+    from the start instead: this many times if it is given, else 4."""
     push_sweep: bool = False
     """Also find the largest forward and sideways push survived, as the DeepMimic paper does."""
     push_curve: bool = False
@@ -42,6 +42,7 @@ def run(config: Config) -> Outcome:
         raise InputError(f"--push_plot {settings.push_plot}: the name must end in .png")
     if settings.push_curve and settings.push_plot:
         ownership.check(user_path(settings.push_plot))
+    from env.tasks import TASKS, Imitate
     from kinemimic.config.policies import load_policy
     from kinemimic.evaluation import by_clip, push_curve
     from kinemimic.evaluation.push_sweep import sweep
@@ -52,7 +53,10 @@ def run(config: Config) -> Outcome:
     direction, more = load_direction(config, policy.scene), dict[str, Any]()
     pushes = sweep(under_the_rules(policy)) if settings.push_sweep else {}
     curves = push_curve.curves(under_the_rules(policy)) if settings.push_curve else {}
-    result = evaluate(policy, settings.episodes, seed)
+    is_folder = "motion_file" in config and config.find("motion_file").is_dir()
+    each_clip = is_folder and issubclass(TASKS[policy.scene.task.name], Imitate)
+    tries = config.values.get("episodes", _TRIES_OF_A_CLIP) if each_clip else settings.episodes
+    result = evaluate(policy, tries, seed, each_clip)
     terms = ", ".join(f"{name} {value:.3f}" for name, value in result.reward_terms.items())
     slide = None
     if (own_slide := result.foot_slide_cm_per_s) is not None:
@@ -62,10 +66,14 @@ def run(config: Config) -> Outcome:
         for name, value, style in (
             ("normalized_return", result.normalized_return, ".3f"),
             ("survival_rate", result.survival_rate, ".3f"),
+            ("performed_rate", result.performed_rate, ".3f"),
             ("untrained_return", result.untrained_return, ".3f"),
             ("episodes", result.episodes, "d"),
             ("joint_error_cm", result.joint_error_cm if terms else None, ".1f"),
             ("joint_error_rad", result.joint_error_rad, ".3f"),
+            ("root_error_cm", result.root_error_cm, ".1f"),
+            ("end_error_cm", result.end_error_cm, ".1f"),
+            ("yaw_error_degrees", result.yaw_error_degrees, ".1f"),
             ("speed_ratio", result.speed_ratio, ".3f"),
             ("foot_slide_cm_per_s", slide, "s"),
             ("jerk_ratio", result.jerk_ratio, ".2f"),
@@ -80,11 +88,8 @@ def run(config: Config) -> Outcome:
         )
         if value is not None
     ]
-    if terms and "motion_file" in config and config.find("motion_file").is_dir():
-        tries = config.values.get("episodes", _TRIES_OF_A_CLIP)
-        rows = by_clip.score_clips(under_the_rules(policy), tries, seed)
-        lines = [*by_clip.table(rows), "", *lines]
-        more["clips"] = list(map(asdict, rows))
+    if result.clips:
+        lines = [*by_clip.table(result.clips), "", *lines]
     if direction.acts:
         performed = score_sequence(under_the_rules(policy), direction, settings.episodes, seed)
         lines.append(f"{'sequence':23}{_performances(performed)}")

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from env.formats import ownership
 from env.formats.files import user_path
-from env.spec import Array, InputError, Settings, log
+from env.spec import InputError, Settings, log
 from kinemimic.commands import Outcome
 from kinemimic.config.direction import (
     CueSettings,
@@ -23,10 +23,7 @@ from kinemimic.config.settings import SCENE_GROUPS, FileSettings, OutputSettings
 from kinemimic.config.values import Config
 
 if TYPE_CHECKING:
-    from env.character import Character
-    from env.formats.gltf import Prop
     from env.motion import Clip
-    from env.rigs.base import RigFile
 
 
 class ExportSettings(Settings):
@@ -38,7 +35,8 @@ class ExportSettings(Settings):
     seconds: float | None = Field(None, gt=0)
     """Length of the motion. Unset: the clip's, but at least 10 for a policy whose clip loops."""
     fps: float | None = Field(None, ge=1, le=1000)
-    """Frames per second of the motion. Unset: its own, or the take's if --rig is that take."""
+    """Frames per second of the motion. Unset: its own, the take's if --rig is that take, and 30
+    in a CSV."""
     assist: bool = False
     """Where the character would fall, carry it through with a force of at most its weight, and
     say when and how much."""
@@ -138,27 +136,33 @@ def _export_policy(config: Config, out: Path) -> Outcome:
 def _export_simulation(config: Config, out: Path, settings: ExportSettings) -> Outcome:
     from env.tasks import TASKS, Imitate
     from kinemimic.config.policies import load_policy
-    from kinemimic.evaluation.rollout import resample, simulate
+    from kinemimic.evaluation import shortfalls
+    from kinemimic.evaluation.motion_files import frame_rate, write_motion
+    from kinemimic.evaluation.rollout import simulate
 
     policy = load_policy(config)
-    character, episode = policy.scene.character, policy.scene.episode
+    character, episode, clips = policy.scene.character, policy.scene.episode, policy.scene.clips
     direction = load_direction(config, policy.scene)
-    rig = load_rig(config, character, None if direction.acts else policy.scene.clips[0])
-    if settings.assist and not issubclass(TASKS[policy.scene.task.name], Imitate):
+    is_tracking = issubclass(TASKS[policy.scene.task.name], Imitate)
+    if is_tracking and len(clips) > 1 and not direction.acts:
+        if "motion_file" in policy.changed_keys:
+            raise InputError(_several(config, len(clips)))
+        log.info("This is %s, the first of its %d clips; see --sequence", clips[0].name, len(clips))
+    rig = load_rig(config, character, None if direction.acts else clips[0])
+    if settings.assist and not is_tracking:
         raise InputError("--assist pulls toward a clip, so it needs a policy that tracks one")
     if episode.enable_rand_perturbs and episode.perturb_time_min is not None:
         log.info("The motion has random pushes; --enable_rand_perturbs false leaves them out")
-    seed = config.build(SeedSettings).rand_seed or 0
-    rollout = simulate(policy, settings.seconds, seed, direction, settings.assist)
+    seed, rate = config.build(SeedSettings).rand_seed or 0, frame_rate(out, rig, settings.fps)
+    rollout = simulate(policy, settings.seconds, seed, direction, settings.assist, rate)
     if late := [cue.time for cue in direction.cues if cue.time >= rollout.clip.seconds]:
         log.warning("The motion ends before the cue at %g s; give more --seconds", min(late))
     if (prop := rollout.prop) and (rig or out.suffix.lower() != ".glb"):
         log.info(
             "The motion shows what the %s does, but only a .glb with no --rig holds it", prop.name
         )
-    rate = settings.fps or (rig and rig.rate)
-    motion = resample(character, rollout.clip, rate) if rate else rollout.clip
-    outcome = _write_motion(out, character, motion, rig, prop, rollout.ground)
+    named = write_motion(out, character, rollout.clip, rig, prop, rollout.ground)
+    outcome = _written(out, rollout.clip, named)
     lines = [outcome.text] + [
         f"Assisted from {each.start:.2f} s to {each.end:.2f} s: {each.mean_newtons:.0f} N on "
         f"average, and at most {each.peak_newtons:.0f} N and {each.peak_newton_metres:.0f} N m"
@@ -166,64 +170,44 @@ def _export_simulation(config: Config, out: Path, settings: ExportSettings) -> O
     ]
     if settings.assist and not rollout.assistance:
         lines.append("It needed no assistance")
-    if rollout.fell_at is not None:
-        log.warning(
-            "The character fell after %.2f s, and the motion shows that. Train for longer, or "
-            "give fewer --seconds%s",
-            rollout.fell_at,
-            "" if settings.assist else " or --assist true",
+    if rollout.errors:
+        lines.append(
+            "The root is {root_error_cm:.0f} cm from the clip's path on average, and "
+            "{end_error_cm:.0f} cm at the end; the joints are {joint_error_cm:.1f} cm off".format(
+                **rollout.errors
+            )
         )
+    if shortfall := shortfalls.explain(policy, direction, rollout):
+        log.warning("warning: %s", shortfall)
     more = {"fell_at": rollout.fell_at, "assistance": list(map(asdict, rollout.assistance))}
-    return Outcome("\n".join(lines), outcome.data | more)
+    status = int(rollout.fell_at is not None)
+    return Outcome("\n".join(lines), outcome.data | more | rollout.errors, status)
 
 
 def _export_clip(config: Config, out: Path, settings: ExportSettings) -> Outcome:
     from kinemimic.config.scenes import load_character, load_clips
+    from kinemimic.evaluation.motion_files import frame_rate, write_motion
     from kinemimic.evaluation.rollout import replay, resample
 
-    character, path = load_character(config), config.find("motion_file")
-    clip, *others = load_clips(config, character)
+    character = load_character(config)
+    clip, *others = load_clips(config, character, loop="none")
     if others:
-        raise InputError(f"{path} is a dataset of {len(others) + 1} clips; name one of them")
+        raise InputError(_several(config, len(others) + 1))
     rig, seconds = load_rig(config, character, clip), settings.seconds
-    if rate := settings.fps or (rig and rig.rate):
+    if rate := frame_rate(out, rig, settings.fps):
         clip = resample(character, clip, rate, seconds)
-    elif seconds or rig or out.suffix.lower() in (".csv", ".npz"):  # their frames are even
+    elif seconds or rig or out.suffix.lower() == ".npz":  # their frames are even
         clip = replay(character, clip, seconds or clip.seconds)
-    return _write_motion(out, character, clip, rig)
+    return _written(out, clip, write_motion(out, character, clip, rig))
 
 
-def _write_motion(
-    out: Path,
-    character: Character,
-    clip: Clip,
-    rig: RigFile | None,
-    prop: Prop | None = None,
-    ground: Array | None = None,
-) -> Outcome:
-    from env.formats.bvh_writer import write_bvh
-    from env.formats.gltf import write_glb
-    from env.formats.motion_file import write_clip
-    from env.robots.motion_writer import write_csv, write_npz
+def _several(config: Config, count: int) -> str:
+    path = config.find("motion_file")
+    kind = "folder" if path.is_dir() else "dataset"
+    return f"{path} is a {kind} of {count} clips, and a file holds one motion; name one of them"
 
-    named: dict[str, str] = {}
-    if rig:
-        named = rig.write(out, clip)
-    elif out.suffix.lower() in (".csv", ".npz"):
-        if not character.robot:
-            raise InputError(
-                f"--out {out}: only a robot's motion is CSV or NPZ; name a .bvh or .glb"
-            )
-        is_csv = out.suffix.lower() == ".csv"
-        write_csv(out, clip) if is_csv else write_npz(out, character, clip)
-        if is_csv:
-            log.info("A CSV has no frame rate; this one's is %.6g", 1 / clip.durations[0])
-    elif out.suffix.lower() == ".txt":
-        write_clip(out, clip)
-    elif out.suffix.lower() == ".bvh":
-        write_bvh(out, character, clip)
-    else:
-        write_glb(out, character, clip, prop, ground)
+
+def _written(out: Path, clip: Clip, named: dict[str, str]) -> Outcome:
     data = {"out": str(out), "frames": len(clip.poses), "seconds": round(clip.seconds, 6)}
     text = f"Wrote {out}: {len(clip.poses)} frames, {clip.seconds:.2f} s"
     text += "".join(f", as the {kind} {name!r}" for kind, name in named.items())

@@ -46,9 +46,17 @@ def fit_policy(config: Config, path: Path | None = None) -> Policy:
         for problem in clip_checks.check_clip(scene.character, clip):
             if problem.fatal:  # it may still be watched
                 log.warning("%s: %s", clip.name, problem.message)
+    changed = _changed_keys(policy.scene, scene, config)
     if config.build(PlanningSettings).planning:
         policy = policy.planning()
-    return replace(policy, scene=scene, given_keys=frozenset(config.values))
+    return replace(policy, scene=scene, given_keys=frozenset(config.values), changed_keys=changed)
+
+
+def _changed_keys(own: Scene, scene: Scene, config: Config) -> tuple[str, ...]:
+    changed = [key for key, value in scene.physics if value != getattr(own.physics, key)]
+    if scene.character != own.character:
+        changed += [key for key in ("character_files", "char_ctrl_files") if key in config]
+    return (*changed, *["motion_file"] * (scene.clips[0].poses is not own.clips[0].poses))
 
 
 def apply_keys(policy: Policy, config: Config) -> tuple[Scene, list[str]]:

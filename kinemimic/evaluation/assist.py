@@ -63,7 +63,8 @@ class Assist:
         if not isinstance(env.task, Imitate) or (sequencer and sequencer.is_down[0]):
             return False
         errors = Errors.between(env.levelled, env.task.reference.state)
-        return bool(errors.height[0] > _STRAY_M or errors.angle[0] > _STRAY_ANGLE)
+        distance = np.linalg.norm((env.levelled.pose - env.task.reference.state.pose)[0, :3])
+        return bool(distance > _STRAY_M or errors.angle[0] > _STRAY_ANGLE)
 
     def reinforce(self, fell: int) -> int | None:
         """The step to go back to after a fall at that one; None if no more can be done."""

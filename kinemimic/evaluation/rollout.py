@@ -19,8 +19,10 @@ from env.formats.motion_file import MAX_FRAMES
 from env.motion import Clip, Motions
 from env.scene import Scene
 from env.spec import Array, Done, InputError, RunError
+from env.tasks import Imitate
 from kinemimic.evaluation.assist import Assist, Assistance
 from kinemimic.evaluation.direction import Direction, sequencer_of
+from kinemimic.evaluation.path_error import PathError
 
 if TYPE_CHECKING:
     from kinemimic.policy.policy import Policy
@@ -36,6 +38,7 @@ class Rollout:
     prop: Prop | None  # the task's ball, or a box if one was thrown
     assistance: list[Assistance]
     ground: Array | None  # if it is uneven
+    errors: dict[str, float]  # of a tracked clip: the figures of `PathError`, and `performed`
 
 
 def in_clip_axes(scene: Scene, has_every_clip: bool = False) -> Scene:
@@ -51,8 +54,10 @@ def simulate(
     seed: int = 0,
     direction: Direction | None = None,
     is_assisted: bool = False,
+    rate: float | None = None,
 ) -> Rollout:
-    """Mean actions from the clip's start: the first pose, then one per control step.
+    """Mean actions from the clip's start: the first pose, then one per control step, or `rate`
+    a second. A rate above the control rate shows the physics' own substeps.
 
     The simulation goes on through a fall, so the length is always the one asked for. With no
     length, a sequence lasts until it is finished.
@@ -65,6 +70,8 @@ def simulate(
     steps = _count_steps(seconds or direction.most_seconds(scene) or usual, step_seconds)
     with closing(direction.open(scene, 1, seed)) as env:
         run, assist = _Run(env, policy, direction), Assist(env, steps)
+        if rate and rate > scene.physics.control_rate:
+            env.engine.trace = []
         marks, fell = [run.mark()] if is_assisted else [], None
         while (step := len(run.poses) - 1) < steps:
             assist.apply(step)
@@ -83,7 +90,20 @@ def simulate(
     name = "sequence" if direction.acts else source.name
     clip = _even_clip(name, np.array(run.poses), step_seconds)
     prop = moving_prop(env, clip, run.boxes)
-    return Rollout(clip, fell and fell * step_seconds, prop, assist.report(), env.uneven_ground)
+    if trace := env.engine.trace:
+        clip = _even_clip(name, np.vstack([run.poses[0], *trace]), clip.seconds / len(trace))
+    errors = {key: each.item() for key, each in run.path.figures().items()} if run.path else {}
+    if run.path:
+        is_whole = source.loops or clip.seconds > source.seconds - step_seconds
+        errors["performed"] = is_whole and run.path.is_performed(fell is not None).item()
+    return Rollout(
+        resample(scene.character, clip, rate) if rate else clip,
+        fell and fell * step_seconds,
+        prop,
+        assist.report(),
+        env.uneven_ground,
+        errors,
+    )
 
 
 def moving_prop(env: CharacterEnv, clip: Clip, poses: Sequence[Array]) -> Prop | None:
@@ -106,6 +126,7 @@ class _Run:
         self._env, self._policy = env, policy
         self._observations, self._hidden = env.reset(start_time=0.0), policy.new_hidden()
         self._disturbances = Disturbances(env, direction.cues)
+        self.path = PathError(env) if isinstance(env.task, Imitate) else None
         self.poses, ball = [env.state.pose[0].copy()], env.engine.prop_pose()
         self.boxes = [np.full(7, np.nan) if ball is None else ball]
 
@@ -124,13 +145,16 @@ class _Run:
                 f"the simulation blew up after {seconds:.2f} s; give fewer --seconds, or more "
                 "--num_update_substeps"
             )
+        if self.path:
+            self.path.add()
         self._observations, box = step.observations, env.engine.prop_pose()
         self.poses.append(env.state.pose[0].copy())
         self.boxes.append(self.boxes[-1] if box is None else box)
         return bool(step.done[0] == Done.FAILED)
 
     def mark(self) -> _Mark:
-        own = {key: vars(self)[key] for key in ("_observations", "_hidden", "_disturbances")}
+        keys = "_observations", "_hidden", "_disturbances", "path"
+        own = {key: vars(self)[key] for key in keys}
         return _Mark(len(self.poses) - 1, self._copy({"run": own, "env": vars(self._env)}))
 
     def rewind(self, mark: _Mark) -> None:
@@ -140,6 +164,8 @@ class _Run:
         vars(env).update(saved["env"])
         env.engine.remove_box()
         env.engine.write(np.arange(1), env.state.pose, env.state.velocity)
+        if trace := env.engine.trace:
+            del trace[mark.step * len(trace) // (len(self.poses) - 1) :]
         del self.poses[mark.step + 1 :], self.boxes[mark.step + 1 :]
 
     def _copy(self, parts: dict[str, Any]) -> dict[str, Any]:

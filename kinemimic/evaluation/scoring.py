@@ -12,7 +12,7 @@ from env.character_env import CharacterEnv
 from env.scene import Mode, Scene
 from env.spec import Array
 from env.tasks import TASKS, HeadingGetUp, Imitate, make_task
-from kinemimic.evaluation import score_rules
+from kinemimic.evaluation import by_clip, score_rules
 from kinemimic.evaluation.foresight import reward_errors
 from kinemimic.evaluation.getting_up import recovery_times
 from kinemimic.evaluation.performance import FromStartEnv, HeldEnv, Watch, WatchedEnv
@@ -63,6 +63,12 @@ class Evaluation:
     speed_ratio: float | None = None  # of its travel along the reference's, over that one's
     # With get-ups and a heading: the share of falls after which it is on its way within 6 s.
     get_up_rate: float | None = None
+    # Of whole performances, to their end or fall: see `PathError`.
+    performed_rate: float | None = None
+    root_error_cm: float | None = None
+    end_error_cm: float | None = None
+    yaw_error_degrees: float | None = None
+    clips: list[by_clip.ClipRow] | None = None
 
 
 class _Untrained(Inference):
@@ -78,37 +84,49 @@ def under_the_rules(policy: Policy) -> Policy:
     return replace(policy, scene=score_rules.apply(policy.scene, policy.given_keys))
 
 
-def evaluate(policy: Policy, episodes: int, seed: int) -> Evaluation:
-    def play(scene: Scene, inference: Inference, make: MakeEnv = CharacterEnv) -> Score:
+def evaluate(policy: Policy, episodes: int, seed: int, each_clip: bool = False) -> Evaluation:
+    """With `each_clip`, the episodes are so many whole performances of every clip."""
+    batches = [
+        (min(episodes - first, EPISODES_AT_ONCE), seed + first)
+        for first in range(0, episodes, EPISODES_AT_ONCE)
+    ]
+
+    def play(
+        scene: Scene, make: MakeEnv = CharacterEnv, inference: Inference = policy.inference
+    ) -> Score:
         total = Score()
-        for first in range(0, episodes, EPISODES_AT_ONCE):
-            count = min(episodes - first, EPISODES_AT_ONCE)
-            with closing(make(scene, count, "test", seed + first)) as env:
+        for count, own_seed in batches:
+            with closing(make(scene, count, "test", own_seed)) as env:
                 total += play_episodes(env, inference)
         return total
 
-    scene, own_rules, from_start, standing = under_the_rules(policy).scene, None, None, None
-    watch = Watch(scene) if issubclass(TASKS[scene.task.name], Imitate) else None
-    total = play(scene, policy.inference, partial(WatchedEnv, watch) if watch else CharacterEnv)
-    if watch and not any(clip.loops for clip in scene.clips):
-        standing = play(scene, policy.inference, HeldEnv).survival_rate
-        whole = play(scene, policy.inference, FromStartEnv)
-        falls = sorted(round(each.end, 2) for each in whole.passages if each.fell)
-        from_start = FromStart(whole.normalized_return, whole.survival_rate, falls)
+    scene, more = under_the_rules(policy).scene, dict[str, Any]()
+    task = TASKS[scene.task.name]
+    if issubclass(task, Imitate):
+        total, more = _track(scene, play, each_clip)
+    else:
+        total = play(scene)
+    if not each_clip:
+        more["untrained_return"] = play(scene, inference=_Untrained(scene)).normalized_return
     departures = score_rules.departures(scene)
     if (stored := score_rules.departures(policy.scene)) != departures:
-        own = play(policy.scene, policy.inference)
-        own_rules = {
+        own = play(policy.scene)
+        more["own_rules"] = {
             "departures": stored,
             "normalized_return": own.normalized_return,
             "survival_rate": own.survival_rate,
         }
-    metrics, targets = total.metrics, total.metric_sums.get("targets_ended")
-    recoveries: list[float] = []
-    for first in range(0, episodes, EPISODES_AT_ONCE):
-        if issubclass(TASKS[scene.task.name], HeadingGetUp):
-            count = min(episodes - first, EPISODES_AT_ONCE)
-            recoveries.extend(recovery_times(policy, scene, count, seed + first))
+    if issubclass(task, HeadingGetUp):
+        times = np.hstack([recovery_times(policy, scene, *batch) for batch in batches])
+        more["get_up_rate"] = float(np.isfinite(times).mean()) if times.size else None
+    if policy.has_dynamics:
+        count = min(episodes, _FORESIGHT_EPISODES)
+        more["reward_errors"] = reward_errors(replace(policy, scene=scene), count, seed)
+    metrics = total.metrics
+    if metrics.get("targets_ended"):
+        more["targets_reached"] = metrics["targets_reached"] / metrics["targets_ended"]
+    if metrics.get("speed_square"):
+        more["speed_ratio"] = metrics["speed_product"] / metrics["speed_square"]
     return Evaluation(
         total.normalized_return,
         total.survival_rate,
@@ -116,21 +134,36 @@ def evaluate(policy: Policy, episodes: int, seed: int) -> Evaluation:
         metrics.get("joint_error_cm", float("nan")),
         {k.removeprefix("reward_"): v for k, v in metrics.items() if k.startswith("reward_")},
         policy.scene.physics.engine,
-        metrics.get("warped_error_cm"),
-        metrics.get("heading_error_degrees"),
-        total.metric_sums["targets_reached"] / targets if targets else None,
-        play(scene, _Untrained(scene)).normalized_return,
-        departures,
-        own_rules,
-        reward_errors(replace(policy, scene=scene), min(episodes, _FORESIGHT_EPISODES), seed)
-        if policy.has_dynamics
-        else None,
-        from_start,
-        standing,
-        watch.own.slide_cm_per_s if watch else None,
-        watch.reference.slide_cm_per_s if watch else None,
-        watch.jerk_ratio if watch else None,
-        metrics.get("joint_error_rad"),
-        metrics["speed_product"] / square if (square := metrics.get("speed_square")) else None,
-        float(np.isfinite(recoveries).mean()) if recoveries else None,
+        time_warped_error_cm=metrics.get("warped_error_cm"),
+        heading_error_degrees=metrics.get("heading_error_degrees"),
+        joint_error_rad=metrics.get("joint_error_rad"),
+        departures=departures,
+        **more,
     )
+
+
+def _track(
+    scene: Scene, play: Callable[[Scene, MakeEnv], Score], each_clip: bool
+) -> tuple[Score, dict[str, Any]]:
+    """The score of a tracking task, and those fields of `Evaluation` that only it has."""
+    watch, loops, more = Watch(scene), scene.motions.loops, dict[str, Any]()
+    if each_clip:
+        total, more["clips"] = Score(), []
+        for clip in scene.clips:
+            alone, first = replace(scene, clips=(replace(clip, weight=1.0),)), len(watch.batches)
+            total += (score := play(alone, partial(FromStartEnv, watch)))
+            more["clips"].append(by_clip.row(clip, score, watch.errors(first)))
+    else:
+        total = play(scene, partial(WatchedEnv, watch))
+    whole, whole_watch = total, watch  # a loop is whole from any phase
+    if not (each_clip or loops.all()):
+        whole = play(scene, partial(FromStartEnv, whole_watch := Watch(scene)))
+    if not loops.any():
+        falls = sorted(round(each.end, 2) for each in whole.passages if each.fell)
+        more["from_start"] = FromStart(whole.normalized_return, whole.survival_rate, falls)
+        more["standing_rate"] = None if each_clip else play(scene, HeldEnv).survival_rate
+    return total, more | whole_watch.errors() | {
+        "foot_slide_cm_per_s": watch.own.slide_cm_per_s,
+        "clip_foot_slide_cm_per_s": watch.reference.slide_cm_per_s,
+        "jerk_ratio": watch.jerk_ratio,
+    }

@@ -29,7 +29,8 @@ class Policy:
     model: Model | None = None  # None where the file holds no networks that we can train
     training: dict[str, Any] = field(default_factory=dict)  # samples, minutes, test scores
     version: int | None = None  # of our policy file's format
-    given_keys: frozenset[str] = frozenset()  # by which the user has changed its scene
+    given_keys: frozenset[str] = frozenset()  # by which the user may have changed its scene
+    changed_keys: tuple[str, ...] = ()  # those that have changed its clips, body or physics
 
     def act(self, observations: Array, hidden: Array | None = None) -> Array:
         """The mean action for one observation, or for each of a batch.

@@ -1,0 +1,47 @@
+"""A motion as a file of any kind, for `export` and the viewer alike."""
+
+from pathlib import Path
+
+from env.character import Character
+from env.formats.bvh_writer import write_bvh
+from env.formats.gltf import Prop, write_glb
+from env.formats.motion_file import write_clip
+from env.motion import Clip
+from env.rigs.base import RigFile
+from env.robots.clips import USUAL_RATE
+from env.robots.motion_writer import write_csv, write_npz
+from env.spec import Array, InputError, log
+
+
+def frame_rate(out: Path, rig: RigFile | None, fps: float | None) -> float | None:
+    """None where the motion keeps its own. A CSV states none, and its readers assume 30."""
+    return fps or (rig and rig.rate) or (USUAL_RATE if out.suffix.lower() == ".csv" else None)
+
+
+def write_motion(
+    out: Path,
+    character: Character,
+    clip: Clip,
+    rig: RigFile | None,
+    prop: Prop | None = None,
+    ground: Array | None = None,
+) -> dict[str, str]:
+    """By kind, the name of what was added to a rig's file. `clip` is at the `frame_rate`."""
+    suffix = out.suffix.lower()
+    if rig:
+        return rig.write(out, clip)
+    if suffix in (".csv", ".npz") and not character.robot:
+        raise InputError(f"--out {out}: only a robot's motion is CSV or NPZ; name a .bvh or .glb")
+    if suffix == ".csv":
+        write_csv(out, clip)
+        if (rate := round(1 / clip.durations[0], 6)) != USUAL_RATE:
+            log.info("A CSV has no frame rate: read this one with --motion_fps %g", rate)
+    elif suffix == ".npz":
+        write_npz(out, character, clip)
+    elif suffix == ".txt":
+        write_clip(out, clip)
+    elif suffix == ".bvh":
+        write_bvh(out, character, clip)
+    else:
+        write_glb(out, character, clip, prop, ground)
+    return {}

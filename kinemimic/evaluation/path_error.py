@@ -1,0 +1,66 @@
+"""How far a performance strays from its clip's path, and whether it counts as performed."""
+
+import numpy as np
+
+from env import rotation
+from env.character_env import CharacterEnv
+from env.spec import Array
+from env.tasks.imitate import Imitate
+from env.tasks.reference import Reference
+from env.tasks.reward import Errors
+
+MOST_JOINT_ERROR_CM, MOST_ROOT_ERROR_CM = 8.0, 30.0  # means, of a take that is performed
+
+
+class PathError:
+    """Follows a batch from its reset. Every figure is (envs,), over the steps that counted.
+
+    A task moves a loop's reference onto its character at each cycle's end, which would hide any
+    drift. So the path is that of a reference which is left alone. A sequence has only the task's.
+    """
+
+    def __init__(self, env: CharacterEnv) -> None:
+        assert isinstance(env.task, Imitate)
+        self._env, own = env, env.task.reference
+        self._path = None
+        if not (env.task.sequencer and env.task.sequencer.acts):
+            self._path = Reference(own.motions, env.num_envs, own.step_seconds)
+            self._path.restart(own.everyone, own.clip_ids, own.times, _yaw(own.turns))
+        self._steps, self._sums = np.zeros(env.num_envs), np.zeros((3, env.num_envs))
+        self.end_error_cm = np.zeros(env.num_envs)
+
+    def add(self, counted: Array | bool = True) -> None:
+        """Call after each step."""
+        assert isinstance(self._env.task, Imitate)
+        state, reference = self._env.levelled, self._env.task.reference
+        if self._path:
+            self._path.advance(state.pose, sync_position=False, sync_heading=False)
+        wanted = (self._path or reference).state.pose
+        distances = 100 * np.linalg.norm((state.pose - wanted)[:, :3:2], axis=1)
+        yaws = _yaw(rotation.multiply(state.pose[:, 3:7], rotation.conjugate(wanted[:, 3:7])))
+        joints = 100 * Errors.between(state, reference.state).joints
+        self._sums += np.where(counted, [distances, np.degrees(np.abs(yaws)), joints], 0.0)
+        self._steps += counted
+        self.end_error_cm = np.where(counted, distances, self.end_error_cm)
+
+    def figures(self) -> dict[str, Array]:
+        """By their names in the output of `eval` and `export`."""
+        root, yaw, joints = self._sums / np.maximum(self._steps, 1)
+        return {
+            "root_error_cm": root,
+            "end_error_cm": self.end_error_cm,
+            "yaw_error_degrees": yaw,
+            "joint_error_cm": joints,
+        }
+
+    def is_performed(self, has_fallen: Array | bool) -> Array:
+        """Of clips that were played from their start to their end."""
+        figures = self.figures()
+        is_near = figures["root_error_cm"] < MOST_ROOT_ERROR_CM
+        is_alike = figures["joint_error_cm"] < MOST_JOINT_ERROR_CM
+        return is_near & is_alike & np.logical_not(has_fallen)
+
+
+def _yaw(turns: Array) -> Array:
+    """(n,) radians of twist about Y. Unlike a heading, it suits a body that lies or flips."""
+    return rotation.wrap_angle(2 * np.arctan2(turns[:, 2], turns[:, 0]))

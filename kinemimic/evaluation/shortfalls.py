@@ -1,0 +1,55 @@
+"""Why a simulated motion falls short of its clip, and what to do about it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from env.clip_checks import check_clip
+from kinemimic.evaluation.direction import Direction
+from kinemimic.evaluation.path_error import MOST_JOINT_ERROR_CM, MOST_ROOT_ERROR_CM
+from kinemimic.evaluation.rollout import Rollout
+
+if TYPE_CHECKING:
+    from kinemimic.policy.policy import Policy
+
+_BLAMED_SECONDS = 5.0  # after a push
+_HELD_SURVIVAL = 0.95
+
+
+def explain(policy: Policy, direction: Direction, rollout: Rollout) -> str | None:
+    """None if it does not. A loop has no place to be, so its drift is no fault."""
+    errors, loops = rollout.errors, policy.scene.clips[0].loops
+    if rollout.fell_at is not None:
+        fault = f"the character fell after {rollout.fell_at:.2f} s, and the motion shows that"
+    elif errors.get("root_error_cm", 0) >= MOST_ROOT_ERROR_CM and not loops:
+        fault = f"the character strays over {MOST_ROOT_ERROR_CM:g} cm from the clip's path"
+    elif errors.get("joint_error_cm", 0) >= MOST_JOINT_ERROR_CM:
+        fault = f"the joints are over {MOST_JOINT_ERROR_CM:g} cm from the clip's"
+    else:
+        return None
+    return f"{fault}. {_cause(policy, direction, rollout)}"
+
+
+def _cause(policy: Policy, direction: Direction, rollout: Rollout) -> str:
+    scene, clip, fell_at = policy.scene, policy.scene.clips[0], rollout.fell_at
+    since, until = (
+        (0.0, rollout.clip.seconds) if fell_at is None else (fell_at - _BLAMED_SECONDS, fell_at)
+    )
+    if cues := [cue for cue in direction.cues if since <= cue.time <= until]:
+        cue = max(cues)
+        return f"That follows the {'box' if cue.is_box else 'push'} at {cue.time:g} s"
+    if scene.episode.enable_rand_perturbs and scene.episode.perturb_time_min is not None:
+        return "It is pushed at random; --enable_rand_perturbs false stops that"
+    if changed := [key for key in policy.changed_keys if key != "motion_file"]:
+        return f"The policy was not trained with this --{' or --'.join(changed)}"
+    if fell_at and fell_at > clip.seconds and not (clip.loops or direction.acts):
+        return f"The clip is over at {clip.seconds:.2f} s; give fewer --seconds"
+    assist = "" if rollout.assistance or not rollout.errors else ", or add --assist true"
+    if "motion_file" in policy.changed_keys:
+        faults = "".join(f"{clip.name}: {p.message}. " for p in check_clip(scene.character, clip))
+        return f"{faults}The policy was not trained on {clip.name}: train on it{assist}"
+    survival = policy.training.get("survival_rate", 0.0)
+    if survival >= _HELD_SURVIVAL and fell_at:
+        remedy = assist and "; --assist true carries it through"
+        return f"That is rare, since {survival:.0%} of the policy's test survived{remedy}"
+    return f"Train for longer{assist}"
