@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 import numpy as np
 
-from env import kinematics
+from env import clip_checks, kinematics
 from env.character import Character
 from env.motion import Clip, Motions
 from env.settings import EngineName, EpisodeSettings, PhysicsSettings, TaskSettings
@@ -22,14 +22,14 @@ Mode = Literal["train", "test", "play"]
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    character: Character
+    given_character: Character  # with its own gains; `character` is the one simulated
     clips: tuple[Clip, ...]
     physics: PhysicsSettings = field(default_factory=PhysicsSettings)
     episode: EpisodeSettings = field(default_factory=EpisodeSettings)
     task: TaskSettings = field(default_factory=TaskSettings)  # or the named task's own subclass
 
     def __post_init__(self) -> None:
-        count = len(self.character.joints)
+        count = len(self.given_character.joints)
         for key in ("fall_contact_bodies", "perturb_part_ids"):
             self.check_bodies(key, getattr(self.episode, key) or ())
         if self.physics.is_uneven and self.character.robot:
@@ -48,6 +48,11 @@ class Scene:
     def check_bodies(self, key: str, bodies: Sequence[int]) -> None:
         if (body := max(bodies, default=0)) > (last := len(self.character.joints) - 1):
             raise InputError(f"--{key} {body}: the character's bodies are 0 to {last}")
+
+    @cached_property
+    def character(self) -> Character:
+        given, seconds = self.given_character, self.physics.foot_damping
+        return given if seconds is None or given.robot else _with_foot_damping(given, seconds)
 
     @cached_property
     def motions(self) -> Motions:
@@ -80,7 +85,17 @@ class Scene:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain types and arrays."""
-        groups = "character", "physics", "episode", "task"
+        groups = "physics", "episode", "task"
         content = {name: getattr(self, name).model_dump(mode="json") for name in groups}
         clips = [{k: v for k, v in asdict(clip).items() if v is not None} for clip in self.clips]
-        return content | {"clips": clips}
+        return content | {"character": self.given_character.model_dump(mode="json"), "clips": clips}
+
+
+@lru_cache(maxsize=8)  # so that a scene's copies share one character, and its tables
+def _with_foot_damping(character: Character, seconds: float) -> Character:
+    """A foot weighs so little that a leg's usual damping slows it past balancing with."""
+    joints = list(character.joints)
+    for foot in clip_checks.feet(character):
+        joint = joints[foot]
+        joints[foot] = joint.model_copy(update={"kd": min(joint.kd, joint.kp * seconds)})
+    return Character(joints=tuple(joints))

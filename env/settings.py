@@ -35,11 +35,10 @@ class PhysicsSettings(Settings):
     self_collision: Fixed[Literal["all", "no_ancestors"]] = "all"
     """Bodies collide with all but their parent, or with all but their ancestors."""
     late_contacts: Fixed[bool] = False
-    """On simd a box meets the ground only once it has sunk in, as on PyBullet. A new run on over
-    5 s of clips takes true, but for a robot."""
-    foot_damping: Fixed[float | None] = Field(None, gt=0)
-    """The feet's Kd is at most their Kp times this many seconds. Unset: the character's own. A
-    new tracking run takes 0.01."""
+    """On simd a box meets the ground only once it has sunk in, as on PyBullet."""
+    foot_damping: Fixed[float | None] = Field(0.01, gt=0)
+    """The feet's Kd is at most their Kp times this many seconds; none leaves the character's own.
+    Under DeepMimic's gains a foot is too slow to balance on. A robot keeps its own."""
     ground_slope: Fixed[float] = Field(0.0, ge=-45, le=45)
     """Degrees at which the floor rises along +X, or falls if negative. Training also meets gentler
     slopes, both ways."""
@@ -117,7 +116,7 @@ class TaskSettings(Settings):
     action_layout: Fixed[str] = "reference_offset"
     """How an action becomes PD targets. In AMP's tasks the default is absolute."""
     observe_ground: Fixed[bool] = False
-    """The policy also sees the heights around it. A new run on uneven ground takes true."""
+    """The policy also sees the heights around it. On uneven ground the default is true."""
     sync_char_root_pos: Fixed[bool] = True
     """At each cycle's end, move the reference onto the character. False for the `robot` layout."""
     sync_char_root_rot: Fixed[bool] = False

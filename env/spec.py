@@ -87,10 +87,6 @@ class EnvSpec:
     def action_size(self) -> int:
         return len(self.action_mean)
 
-    @property
-    def style(self) -> ObservationGroup | None:
-        return self.groups.get("style")
-
 
 @dataclass(frozen=True)
 class Step:
@@ -107,10 +103,6 @@ class Step:
     engine_seconds: float = 0.0  # the part of the call spent in the physics engine
     groups: dict[str, Array] = field(default_factory=dict)  # (envs, size), as `observations`
     demonstration: Array | None = None  # (envs, actions) of a teacher in the agent's place
-
-    @property
-    def styles(self) -> Array | None:
-        return self.groups.get("style")
 
 
 class VecEnv(ABC):

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from env.spec import Step as Step
     from env.tasks.base import StepOutcome as StepOutcome
     from env.tasks.base import Task as Task
-    from env.tasks.base import Verdict as Verdict
     from env.tasks.imitate import Imitate as Imitate
     from kinemimic.api import evaluate as evaluate
     from kinemimic.api import load_policy as load_policy
@@ -36,7 +35,7 @@ _NAMES = {
     "env.character_env": "CharacterEnv",
     "env.kinematics": "Kinematics",
     "env.spec": "Done EnvSpec InputError RunError Step",
-    "env.tasks.base": "Task StepOutcome Verdict",
+    "env.tasks.base": "Task StepOutcome",
     "env.tasks.imitate": "Imitate",
     "kinemimic.api": "make_env train load_policy evaluate "
     "register_reward register_task register_algorithm",

@@ -15,7 +15,7 @@ from env.spec import InputError, Settings
 from env.tasks import TASKS, reward
 from env.tasks.base import Task
 from kinemimic.commands import every_group
-from kinemimic.config import scenes
+from kinemimic.config import layers, scenes
 from kinemimic.config.agent_file import load_agent
 from kinemimic.config.keys import announce_unread, choices, fields_of
 from kinemimic.config.resolve import Groups, resolve
@@ -127,8 +127,7 @@ def _scene(config: Config) -> Scene:
         from kinemimic.config import policies
 
         return policies.load_policy(config).scene
-    # Only DeepMimic's agent files bear on an environment, and none is a default.
-    scene = scenes.build_scene(config, None, load_agent(config) if "agent_files" in config else {})
+    scene, _ = layers.merge(config, agent=load_agent(config))
     announce_unread(config, scene.task)
     scene = scenes.on_an_installed_engine(scene, config)
     scenes.check_trainable(scene)
@@ -147,14 +146,6 @@ def _checked(name: str, given: Any, base: type, group: type[Settings]) -> Any:
     own, others = given.Settings, choices(group)  # type: ignore[attr-defined]
     if not (isinstance(own, type) and issubclass(own, group)):
         raise TypeError(f"{given.__name__}.Settings must be a subclass of {base.__name__}.Settings")
-    # With no keys of its own it may read any built-in one's, but for the world model's, whose
-    # checks would refuse what it may well do.
-    built_in = [each for key, each in others.items() if key in _BUILT_IN - {"world_model"}]
-    if own is group or own in built_in:
-        parents = [
-            a for a in dict.fromkeys(built_in) if not any(a in b.mro()[1:] for b in built_in)
-        ]
-        return type(given.__name__, (given,), {"Settings": type("Settings", tuple(parents), {})})
     taken = fields_of([each for each in every_group() if each is not group])
     for key, field in own.model_fields.items():
         rivals = [each.model_fields.get(key, field) for n, each in others.items() if n != name]

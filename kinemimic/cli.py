@@ -52,7 +52,7 @@ def main(words: Sequence[str] | None = None) -> int:
             config = _resolve(name, typed, operands)
         if name == "train" or launch.is_first_rank():
             is_asked = config.deferring(["overwrite"]).values.get("overwrite", False)
-            with ownership.guarding(is_asked or name == "train"):  # a run guards its own folder
+            with ownership.guarding(is_asked):
                 return _finish(command(name).run(config), as_json)
         return 0
     except (InputError, RunError) as error:

@@ -88,26 +88,21 @@ class Episodes:
 
     def returns(
         self,
-        values: Any,
-        final_values: Any,
+        values: Tensor,
+        final_values: Tensor,
         discount: float,
         td_lambda: float,
         success_value: float = 1.0,
         average_reward: Any = None,
-    ) -> Any:
+    ) -> Tensor:
         """(steps,) TD(lambda) returns of rewards times (1 - discount), so within [0, 1].
 
         `values` are those of `observations`. A segment that timed out or was cut goes on from its
         `final_values`; after a failure comes 0, and after success `success_value`. An
         `average_reward` is subtracted from both and from each reward, and nothing is discounted.
-        Arrays give an array, and tensors a tensor on their device.
         """
-        is_array = not isinstance(values, Tensor)
-        device = torch.device("cpu") if is_array else values.device
         endings = np.array([self._endings & flag > 0 for flag in (Flag.FAILED, Flag.SUCCEEDED)])
-        values, final_values, rewards, (failed, succeeded) = (
-            upload(each, device) for each in (values, final_values, self.rewards, endings)
-        )
+        rewards, (failed, succeeded) = (upload(x, values.device) for x in (self.rewards, endings))
         ahead = final_values * (1 - failed - succeeded) + success_value * succeeded
         scale = 1 - discount
         if average_reward is not None:
@@ -119,7 +114,7 @@ class Episodes:
             step, end = slice(end - count, end), end - count
             own = returns[step].add_(ahead[:count], alpha=discount)
             torch.lerp(values[step], own, td_lambda, out=ahead[:count])
-        return returns.numpy() if is_array else returns
+        return returns
 
     def average_reward(self, discount: float, success_value: float) -> Any:
         """The `average_reward` at which `returns` gain nothing over these segments.

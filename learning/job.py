@@ -86,16 +86,20 @@ def device_name(world: Group, roles: Roles) -> str:
 
 
 def check_memory(job: Job, world: Group, roles: Roles) -> None:
-    """Refuse playback memories that this host could not hold once they are full."""
-    learners_here = sum(world.same_host().share(world.rank in roles.actors))
+    """Refuse playback memories that this host, or a learner's GPU, could not hold once full."""
+    device, place = device_of(roles, world.rank), "on this host"
+    places = world.same_host().share(world.rank in roles.actors and str(device))
+    learners_here, total = places.count(str(device)), psutil.virtual_memory().total
+    if device.type == "cuda":
+        total, place = torch.cuda.get_device_properties(device).total_memory, f"on {device}"
     width = RowLayout(job.spec, job.agent.recurrent_size).width
     steps = {"memory_size": job.agent.memory_size, "batch_size": 2 * job.agent.batch_size}
     key = max(steps, key=steps.__getitem__)
     needed = 4 * width * steps[key] * learners_here / len(roles.actors)
-    if needed > (total := psutil.virtual_memory().total):
+    if needed > total:
         raise InputError(
             f"--{key} {getattr(job.agent, key)} needs {needed / 2**30:.0f} GB of playback memory "
-            f"on this host, which has {total / 2**30:.0f} GB; lower it"
+            f"{place}, which has {total / 2**30:.0f} GB; lower it"
         )
 
 
@@ -216,7 +220,7 @@ class _Rank:
             ALGORITHMS[job.agent.algorithm],
             RowLayout(job.spec, inference.recurrent_size),
         )
-        memory = PlaybackMemory(layout, capacity, device if kind.reads_tensors else None)
+        memory = PlaybackMemory(layout, capacity, device)
         algorithm = kind(flat.model, job.spec, job.agent, self._rng, minibatches, memory)
         Learner(link, actors, memory, algorithm, timer, lambda: self._vitals(role)).run()
 

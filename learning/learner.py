@@ -103,7 +103,7 @@ class Learner:
         score, tally = self._actors.test(directive)
         weights = None
         # By now an asynchronous server may hold newer ones.
-        if self._link.is_spokesman and directive.order is Order.TEST:
+        if self._link.is_spokesman:
             state = self._link.flat.model.state_dict()
             weights = {name: tensor.cpu().clone() for name, tensor in state.items()}
         return Report(directive, tally + self._vitals(), score=score, tested_weights=weights)

@@ -62,6 +62,7 @@ def directive_columns(directive: Directive) -> dict[str, float]:
     return {
         "Stage": directive.stage.value,
         "Pretrain_Engine": int(directive.pretraining),
+        "Drill": int(directive.drilling),
         "Hardening": int(directive.hardening),
         "Exp_Rate": directive.exploration.rate,
         "Exp_Noise": directive.exploration.noise,

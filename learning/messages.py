@@ -74,4 +74,6 @@ class Report:
     metrics: dict[str, float] = field(default_factory=dict)  # the algorithm's
     moments: Moments | None = None
     score: Score | None = None
-    tested_weights: dict[str, Any] | None = None  # a state dict, from one of the testers
+    tested_weights: dict[str, Any] | None = (
+        None  # a state dict, from one of those that test or probe
+    )

@@ -135,6 +135,9 @@ class ParameterServer:
         self._averaged += 1
         self._mean.lerp_(self._parameters, 1 / self._averaged)
 
+    def forget_mean(self) -> None:
+        self._averaged = 0
+
     def take_mean(self) -> bool:
         """Make the parameters the mean of those added since the last call, if there are any."""
         if not self._averaged:
@@ -174,8 +177,7 @@ class ParameterServer:
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        # Not strictly: networks and norms that nothing reads have come and gone between versions.
-        self.model.load_state_dict(state["model"], strict=False)
+        self.model.load_state_dict(state["model"])
         self.load_states(state["optimizers"])
         self._flat.version, self.updates, self._refusals[0], self.stale = state["counts"]
         if state.get("mean"):

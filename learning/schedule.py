@@ -1,12 +1,13 @@
 """A run's pace: how far its schedules are, when it is scored, on which engine, and when it is done.
 
-A *test* is the score on the judge, and only a tested policy is saved. Where training runs on a far
+A *test* is the score on the judge, and a run ends on a tested policy. Where training runs on a far
 faster engine, a *probe* is a short score there, which steers the run between its few tests.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from learning.score import Score
 from learning.settings import AgentSettings, RunSettings
@@ -43,6 +44,7 @@ class Engines:
     test_cost: float = 1.0  # of a test's step, in samples of training on that engine
     has_drill: bool = False  # an environment that dwells on where episodes fail
     hardening_samples: int = 0  # that a skill which holds is then pushed for, if any
+    must_harden: bool = False  # even in a budget with little room for it
 
 
 class Mark(NamedTuple):
@@ -60,6 +62,7 @@ class ScheduleState:
     span: float | None = None  # the samples that all of it would take, once the skill is found
     is_drilling: bool = False
     is_hardening: bool = False
+    must_harden: bool = False
     next_probe: int = 0  # in samples
     next_test: int = 0
     wants_test: bool = False  # a probe has asked for one
@@ -75,7 +78,11 @@ class Schedule:
     def __init__(self, agent: AgentSettings, run: RunSettings, engines: Engines) -> None:
         self._agent, self._run, self._engines = agent, run, engines
         self.has_budget = bool(run.max_samples or run.max_minutes)
-        self.state = ScheduleState()
+        self.state = ScheduleState(must_harden=engines.must_harden)
+
+    def restore(self, stored: Mapping[str, Any]) -> None:
+        self.state = ScheduleState(**stored)
+        self.state.must_harden |= self._engines.must_harden
 
     def progress(self, samples: float, seconds: float, test_seconds: float) -> float:
         """From 0 to 1: the share of the budget spent, with time kept back for the last test."""
@@ -123,13 +130,13 @@ class Schedule:
         """The return of the probe that asked for this test, and so was of the same weights."""
         return Mark(*self.state.probes[-1]).normalized_return if self.state.wants_test else None
 
-    def record_probe(self, score: Score, samples: int) -> None:
+    def record_probe(self, score: Score, samples: int, progress: float) -> None:
         state = self.state
         state.next_probe = samples + self._spacing(score.steps * _PROBE_COST)
         state.probes.append(list(_mark(score, samples)))
         is_just_found = self._note_if_found(score, samples)  # and so worth saving, to be watched
-        if self.has_budget and self._engines.hardening_samples and _is_found(score):
-            state.is_hardening |= _survival(state.probes) >= _HELD_SURVIVAL
+        starts_hardening = _is_found(score) and self._hardens_in_budget(samples, progress)
+        state.is_hardening |= starts_hardening
         starts_drill = self._needs_drill()  # what is there so far is worth saving too
         if starts_drill:
             state.is_drilling, state.progress = True, 0.0
@@ -138,6 +145,7 @@ class Schedule:
             samples >= state.next_test
             or is_just_found
             or starts_drill
+            or starts_hardening
             or self.meets_target(score.normalized_return, score.survival_rate)
             or self._ending(state.probes) is not None
         )
@@ -192,6 +200,15 @@ class Schedule:
         left = max(1 - state.progress, 1e-9)
         state.span = min(max(_REFINING * samples, _MIN_REFINING) / left, self._run.search_samples)
         return True
+
+    def _hardens_in_budget(self, samples: int, progress: float) -> bool:
+        """Pushes cost tracking and time, so unasked they need the room of a run with no budget."""
+        state, run = self.state, self._run
+        if state.is_hardening or not (self.has_budget and self._engines.hardening_samples):
+            return False
+        has_room = samples * (1 - progress) >= run.search_samples * progress
+        is_wanted = state.must_harden or (has_room and run.target_return is None)
+        return is_wanted and _survival(state.probes) >= _HELD_SURVIVAL
 
     def _needs_drill(self) -> bool:
         state = self.state

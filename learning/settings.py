@@ -19,9 +19,9 @@ class AgentSettings(Settings):
     algorithm: Fixed[str] = "ppo"
     """The learning algorithm: ppo, amp, awr, cacla, reinforce, world_model, or one of yours."""
     actor_layers: Widths = (128, 128)
-    """Widths of the actor's hidden layers."""
+    """Widths of the actor's hidden layers. On over 30 s of tracked clips the default is 256 256."""
     critic_layers: Widths = (128, 128)
-    """Widths of the critic's hidden layers."""
+    """The same for the critic."""
     activation: Fixed[Literal["elu", "relu", "leaky_relu"]] = "relu"
     """Nonlinearity of the networks. leaky_relu has a slope of 0.1 below zero."""
     recurrent_size: Fixed[int] = Field(0, ge=0, le=4096)
@@ -132,14 +132,14 @@ class RunSettings(Settings):
     """Budget in minutes of wall time, over all resumed parts. With no budget at all, the run
     stops once the skill holds and its score has levelled off."""
     search_samples: int = Field(8_000_000, ge=1)
-    """With no budget, the samples that the schedules span until the skill is found. A new tracking
-    run takes 400,000 for each second of its clips, if that is more."""
+    """With no budget, the samples that the schedules span until the skill is found. In tracking
+    the default is 400,000 for each second of the clips, if that is more."""
     target_return: float | None = Field(None, gt=0, le=1)
     """Stop at the first test with this normalized return and --target_survival."""
     target_survival: float = Field(0.9, ge=0, le=1)
     """The survival rate that --target_return also waits for."""
-    test_episodes: int = Field(16, ge=1, le=4096)
-    """Episodes of each test during training. While it trains on simd the default is 8."""
+    test_episodes: int = Field(8, ge=1, le=4096)
+    """Episodes of each test during training. Off simd, which has probes, the default is 16."""
     test_share: float = Field(0.06, gt=0, le=1)
     """Tests are spaced to cost about this share of the training, and so are probes."""
     num_envs: int | None = Field(None, ge=1, le=16384)

@@ -14,7 +14,7 @@ from learning.agent import Exploration
 from learning.messages import Directive, Order, Report, Stage, Tally
 from learning.normalizer import Moments
 from learning.param_server import ParameterServer
-from learning.schedule import Engines, Schedule, ScheduleState
+from learning.schedule import Engines, Schedule
 from learning.score import Passage, Score
 from learning.settings import AgentSettings, RunSettings
 
@@ -26,16 +26,9 @@ class Output(Protocol):
 
     def write_row(self, row: dict[str, float], progress: float) -> None: ...
 
-    def offer_policy(
-        self,
-        weights: Mapping[str, Any],
-        score: Score,
-        samples: int,
-        seconds: float,
-        probed: float | None,
-        is_hardened: bool,
-    ) -> None:
-        """Keep these weights if no others are as good. `probed` is their probe's return."""
+    def offer_policy(self, weights: Mapping[str, Any], record: dict[str, Any]) -> None:
+        """Keep these weights if no others are as good. `record` has their test's scores, their
+        probe's return, or both."""
 
     def note_passages(self, passages: Sequence[Passage], samples: int) -> None:
         """Those of a probe or a test."""
@@ -179,7 +172,7 @@ class Trainer:
 
     def restore(self, state: Mapping[str, Any]) -> None:
         self.counters = Counters(**state["counters"])
-        self.schedule.state = ScheduleState(**state["schedule"])
+        self.schedule.restore(state["schedule"])
         self._started -= self.counters.seconds
         self.server.load_state_dict(state["server"])
         self._keeps_offset_scale = state["keeps_offset_scale"]
@@ -246,6 +239,8 @@ class Trainer:
         self._advance_stage(reports)
         if self.schedule.has_budget and self.progress() > 1 - self._agent.averaged_share:
             self.server.add_to_mean()
+        else:  # a resumed run's budget may have grown
+            self.server.forget_mean()
         if self._run.int_output_path and counters.iteration % self._run.int_output_iters == 0:
             weights = self.server.model.state_dict()
             self._output.save_numbered(weights, counters.iteration, counters.samples)
@@ -308,8 +303,9 @@ class Trainer:
             self._record_test(score, reports)
         elif not self.ending:  # else a signal may have cut it short
             self.counters.test_columns |= log_row.probe_columns(score, directive.samples)
+            self._offer_policy(reports, probe_return=score.normalized_return)
             was_drilling = self.schedule.state.is_drilling
-            self.schedule.record_probe(score, directive.samples)
+            self.schedule.record_probe(score, directive.samples, self.progress())
             if self.schedule.state.is_drilling and not was_drilling:
                 log.info("Some episodes still fall, so it drills them; the score will dip at first")
         if self.schedule.state.is_hardening and not was_hardening:
@@ -327,15 +323,26 @@ class Trainer:
             counters.tested_at = -1
             return
         counters.test_columns |= log_row.test_columns(score, samples)
-        weights = next(report.tested_weights for report in reports if report.tested_weights)
-        probed, is_hardened = schedule.probe_beside_test(), schedule.is_hardened(self.progress())
-        self._output.offer_policy(weights, score, samples, self.seconds(), probed, is_hardened)
+        record = {
+            "normalized_return": score.normalized_return,
+            "survival_rate": score.survival_rate,
+        }
+        if (probed := schedule.probe_beside_test()) is not None:
+            record["probe_return"] = probed
+        self._offer_policy(reports, **record)
         was_carrying_over = schedule.state.is_carrying_over
         self.ending = schedule.record_test(score, samples, self.progress()) or self.ending
         counters.test_seconds = score.full_seconds
         self._save_requested |= not self._has_checkpoint
         if schedule.state.is_carrying_over and not was_carrying_over:
             log.info("The score lags that of the pretraining engine, so training moves to --engine")
+
+    def _offer_policy(self, reports: Sequence[Report], **scores: float) -> None:
+        weights = next(report.tested_weights for report in reports if report.tested_weights)
+        record = {"samples": reports[0].directive.samples, "minutes": self.seconds() / 60, **scores}
+        if self.schedule.is_hardened(self.progress()):
+            record["is_hardened"] = True
+        self._output.offer_policy(weights, record)
 
     def _write_row(self) -> None:
         """Write the held row, if any. Checkpoints follow rows, so the log never lags one."""

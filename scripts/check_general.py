@@ -20,22 +20,21 @@ from typing import Any
 from matplotlib.figure import Figure
 from results import kept, kinemimic
 
+from kinemimic.policy.loader import open_policy
 from kinemimic.training import launch
-from learning.models.policy_file import read_policy
 
-MOST_ERROR_CM = 8.0
 _START_UP = 3.0  # s of a command that its budget does not count
 
 
 def success(folder: Path, policy: Path, takes: Path) -> float:
-    """The share of tries that reach the end, of a take whose mean joint error is small enough."""
+    """The share of tries that count as performed."""
     words = "eval", "--model_files", policy, "--motion_file", takes, "--episodes", 4
     rows = kept(folder / f"{policy.stem}_{takes.name}.json", partial(kinemimic, *words))["clips"]
-    return fmean(row["survival_rate"] * (row["joint_error_cm"] < MOST_ERROR_CM) for row in rows)
+    return fmean(row["performed_rate"] for row in rows)
 
 
 def curve(folder: Path, copies: Path, *sets: Path) -> None:
-    by_samples = {read_policy(path).training["samples"]: path for path in copies.glob("*.pt")}
+    by_samples = {open_policy(path).training["samples"]: path for path in copies.glob("*.pt")}
     millions = [samples / 1e6 for samples in sorted(by_samples)]
     policies = [by_samples[samples] for samples in sorted(by_samples)]
     figure = Figure((6.4, 3.4), layout="constrained")

@@ -20,7 +20,7 @@ from env.character import Character
 from env.formats.character_file import read_character
 from env.retarget.importer import Options, import_take
 from env.spec import Array, InputError
-from kinemimic.config.resources import PRESETS
+from kinemimic.config.resources import SHIPPED
 
 MAX_TILT_DEGREES, MAX_KNEE_DEGREES = 10.0, 5.0
 # By up axis, where a proper rotation sends the take's X, Y and Z.
@@ -139,7 +139,7 @@ def main() -> int:
     parser.add_argument("--every", type=int, default=1, help="check only every nth take")
     keys = parser.parse_args()
     files = [f for at in keys.takes for f in (sorted(at.glob("*.bvh*")) if at.is_dir() else [at])]
-    character = read_character(PRESETS / "data/characters/humanoid3d.txt")
+    character = read_character(SHIPPED / "data/characters/humanoid3d.txt")
     found: dict[str, list[Array]] = {axis: [] for axis in keys.up_axes.split(",")}
     failures = 0
     with tempfile.TemporaryDirectory() as folder:

@@ -18,7 +18,7 @@ from env.scene import Scene
 from env.spec import Array, Done
 from env.tasks.imitate import Imitate
 from env.tasks.reflexes import SIGNALS
-from kinemimic.config.scenes import build_scene
+from kinemimic.config.layers import merge
 from kinemimic.config.values import Config
 
 PAIRS, STEPS = 256, 90
@@ -104,7 +104,7 @@ def main() -> None:
     parser.add_argument("folder")
     parser.add_argument("--generations", type=int, default=500)
     given = parser.parse_args()
-    gains = fit(build_scene(Config(KEYS | {"motion_file": given.folder})), given.generations)
+    gains = fit(merge(Config(KEYS | {"motion_file": given.folder}))[0], given.generations)
     print(HEADER)
     for name, row in zip(SIGNALS, gains, strict=True):
         cells = ",".join(f"{round(1000 * gain):5d}" for gain in row.flat)

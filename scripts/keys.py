@@ -3,8 +3,10 @@
 from pathlib import Path
 
 from kinemimic.commands import COMMANDS, command, every_group
+from kinemimic.config import presets
 from kinemimic.config.deepmimic_keys import IDLE_KEYS
 from kinemimic.config.keys import default_of, sections
+from kinemimic.config.words import to_words
 
 PAGE = Path(__file__).resolve().parent.parent / "docs/keys.md"
 _HEAD = """# Keys
@@ -13,15 +15,16 @@ Every key, as `python scripts/keys.py` writes it from the settings. A key means 
 `--key value`, in an arg file, and as a keyword in Python. The agent's keys may also stand in an
 agent file. `none` switches a setting off.
 
-A setting takes its value from the last of these that has one: its default, the task's default, a
-policy or run that is carried on, the agent file, the arg file, and the command line. A key that the
-command, the task or the algorithm does not read is accepted, and listed as having no effect. A
-resumed run cannot change the keys marked *fixed*.
+A key takes its value from the last of these that has one: the default below, the preset, a policy
+or run that is carried on, the agent file, the arg file, and the command line. The defaults are
+the preset `skill`; where [another preset](training.md#presets) differs, its value follows. A key
+that the command, the task or the algorithm does not read is accepted, and listed as having no
+effect. A resumed run cannot change the keys marked *fixed*.
 """
 
 
 def page() -> str:
-    lines = [_HEAD]
+    lines, every = [_HEAD], presets.every()
     for group in every_group():
         readers = [f"`{name}`" for name in COMMANDS if group in command(name).SETTINGS]
         for index, (title, fields) in enumerate(sections([group])):
@@ -34,7 +37,13 @@ def page() -> str:
             for key, field in fields.items():
                 meaning = " ".join((field.description or "").split()).replace("*", "\\*")
                 meaning += " *Fixed.*" * ("fixed" in field.metadata)
-                lines.append(f"| `{key}` | `{default_of(field)}` | {meaning} |")
+                others: dict[str, list[str]] = {}
+                for preset, values in every.items():
+                    if key in values:
+                        others.setdefault(" ".join(to_words(values[key])), []).append(preset)
+                defaults = [f"`{default_of(field)}`"]
+                defaults += [f"{', '.join(names)}: `{word}`" for word, names in others.items()]
+                lines.append(f"| `{key}` | {'; '.join(defaults)} | {meaning} |")
             lines.append("")
     idle = ", ".join(f"`{key}`" for key in IDLE_KEYS)
     return "\n".join([*lines, f"## DeepMimic's keys that have no effect\n\n{idle}\n"])

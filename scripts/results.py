@@ -26,8 +26,8 @@ from matplotlib.figure import Figure
 
 from kinemimic.logs import LOG_NAME
 from kinemimic.logs.reader import read_log
+from kinemimic.policy.loader import open_policy
 from kinemimic.training import launch
-from learning.models.policy_file import read_policy
 
 ROOT = Path(__file__).resolve().parent.parent
 POLICY = "agent0_model.pt"
@@ -125,7 +125,7 @@ def before_hardening(path: Path) -> dict[str, Any]:
     """When the skill held, and what its saved policy's probe has lost since its best until then."""
     log = read_log(path / LOG_NAME)
     row = int(np.append(log["Hardening"], 1).argmax()) - 1
-    saved, loss = read_policy(path / POLICY).training, None
+    saved, loss = open_policy(path / POLICY).training, None
     if saved.get("is_hardened") and "probe_return" in saved:
         loss = np.nanmax(log["Probe_Return"][: row + 1]) - saved["probe_return"]
     return {"held": 3600 * log["Wall_Time"][row], "loss": loss}

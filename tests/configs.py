@@ -1,6 +1,7 @@
 """Resolved settings, as `train` would be handed them."""
 
 from kinemimic.commands import every_group
+from kinemimic.config import layers
 from kinemimic.config import words as parser
 from kinemimic.config.resolve import resolve
 from kinemimic.config.settings import TRAIN_GROUPS
@@ -12,3 +13,7 @@ def from_words(words, groups=TRAIN_GROUPS):
 
 def from_keys(keys):
     return resolve(parser.from_keywords(keys), TRAIN_GROUPS, every_group)
+
+
+def build_scene(config, stored=None):
+    return layers.merge(config, stored and layers.Stored(stored))[0]

@@ -11,6 +11,7 @@ from kinemimic.config import resources
 os.environ.setdefault("MPIR_CVAR_ENABLE_HEAVY_YIELD", "1")
 
 SLOWEST = ["test_mpi.py", "test_browser.py", "test_train_command.py", "test_failures.py"]
+SLOWEST += ["test_presets.py", "test_browser_controls.py"]
 SLOWEST += ["test_algorithms.py", "test_installing.py", "test_bench.py", "test_wheel.py"]
 
 

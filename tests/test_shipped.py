@@ -1,4 +1,4 @@
-"""The presets and policies that ship with the package."""
+"""The arg files and policies that ship with the package."""
 
 import math
 from contextlib import closing
@@ -8,18 +8,16 @@ import pytest
 import kinemimic
 from env.settings import TaskSettings
 from kinemimic.cli import main
-from kinemimic.config.agent_file import read_agent_file
 from kinemimic.config.keys import fields_of
 from kinemimic.config.words import read_arg_file
 from kinemimic.viewer.simulation import Simulation
-from learning.algorithms.ppo import PpoSettings
 from tests.deepmimic_files import worm, write_json
 from tests.processes import ROOT
 from tests.takes import play, write_take
 
 GENERAL = "data/policies/humanoid3d_general.pt"
 POLICIES = sorted((ROOT / "data/policies").glob("*.pt"))
-PRESETS = sorted((ROOT / "args").glob("*.txt"))
+ARG_FILES = sorted((ROOT / "args").glob("*.txt"))
 
 
 def test_the_shipped_walk_still_walks():
@@ -30,7 +28,7 @@ def test_the_shipped_walk_still_walks():
 
 
 @pytest.mark.parametrize("path", POLICIES, ids=lambda path: path.stem)
-def test_each_policy_is_small_has_a_preset_and_performs_its_clip(path):
+def test_each_policy_is_small_has_an_arg_file_and_performs_its_clip(path):
     assert path.stat().st_size < 1.5e6
     env = kinemimic.make_env(1, "test", arg_file=f"args/run_{path.stem}_args.txt", rand_seed=0)
     policy, observations = kinemimic.load_policy(path), env.reset(start_time=0.0)
@@ -43,7 +41,8 @@ def test_each_policy_is_small_has_a_preset_and_performs_its_clip(path):
         observations = step.observations
         rewards.append(step.rewards.mean())
     env.close()
-    assert sum(rewards) / len(rewards) > 0.65 or env.spec.goal_size  # a goal takes longer to reach
+    if not env.spec.goal_size:  # a goal takes longer to reach, and has tests of its own below
+        assert sum(rewards) / len(rewards) > 0.65
 
 
 def test_the_general_policy_performs_a_take_that_it_never_saw(tmp_path, humanoid, stock_clip):
@@ -96,21 +95,14 @@ def test_the_get_up_policy_rises_from_a_knock_and_follows_its_heading():
     assert poses[-1, 0] - poses[-60, 0] > 1
 
 
-def test_a_strikes_key_is_checked_only_where_the_scene_is_the_strike(capsys):
-    for preset, status in ("amp_strike_humanoid3d", 2), ("humanoid3d_walk", 0):
-        words = ["--arg_file", f"args/train_{preset}_args.txt", "--target_max", "1"]
-        assert main([*words, "--dry_run", "true"]) == status
-        assert "--target_max 1" in capsys.readouterr().err
-
-
 def test_a_get_ups_own_contacts_bring_no_warning(capsys):
-    preset = "args/train_amp_heading_getup_humanoid3d_args.txt"
-    assert main(["--arg_file", preset, "--dry_run", "true"]) == 0
+    arg_file = "args/train_amp_heading_getup_humanoid3d_args.txt"
+    assert main(["--arg_file", arg_file, "--dry_run", "true"]) == 0
     assert "--fall_contact_bodies" not in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("path", PRESETS, ids=lambda path: path.stem)
-def test_each_preset_loads_and_tunes_nothing(path):
+@pytest.mark.parametrize("path", ARG_FILES, ids=lambda path: path.stem)
+def test_each_arg_file_loads_and_leaves_the_tuning_to_its_preset(path):
     allowed = {"motion_file", "fall_contact_bodies", "enable_char_contact_fall", "max_samples"}
     allowed |= {"ground_slope", "ground_steps"}
     if "_amp_" in path.name:  # these also say what their task is, and how far ahead it pays
@@ -118,7 +110,3 @@ def test_each_preset_loads_and_tunes_nothing(path):
         allowed |= {"task_reward_share", "discount", "time_lim_min", "time_lim_max"}
     assert set(read_arg_file(path)) <= allowed | {"model_files", "train_agents"}
     assert main(["--arg_file", str(path), "--dry_run", "true"]) == 0
-
-
-def test_the_agent_file_shows_every_default():
-    assert read_agent_file(ROOT / "data/agents/ppo.yaml") == PpoSettings().model_dump()

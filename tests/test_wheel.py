@@ -32,7 +32,7 @@ def test_the_built_wheel_trains_from_an_empty_folder(tmp_path):
     lend_kernels(site)
 
     # The checkout has this preset too, so only a change to the wheel's shows which one is read.
-    with (site / "kinemimic/presets/args/train_humanoid3d_walk_args.txt").open("a") as preset:
+    with (site / "kinemimic/shipped/args/train_humanoid3d_walk_args.txt").open("a") as preset:
         preset.write("--output_path from_the_wheel\n")
     empty.mkdir()
     done = subprocess.run(
@@ -44,4 +44,4 @@ def test_the_built_wheel_trains_from_an_empty_folder(tmp_path):
     )
     assert done.returncode == 0, done.stderr
     assert (empty / "from_the_wheel/agent0_model.pt").exists()
-    assert (site / "kinemimic/presets/data/policies/humanoid3d_walk.pt").exists()
+    assert (site / "kinemimic/shipped/data/policies/humanoid3d_walk.pt").exists()

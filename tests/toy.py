@@ -136,8 +136,9 @@ class Notebook:
     def note_passages(self, passages, samples):
         raise AssertionError("the toy follows no clip")
 
-    def offer_policy(self, weights, score, samples, seconds, probed, is_hardened):
-        self.scores.append(score.normalized_return)
+    def offer_policy(self, weights, record):
+        if "normalized_return" in record:
+            self.scores.append(record["normalized_return"])
 
     def save_numbered(self, weights, iteration, samples):
         self.numbered.append(iteration)

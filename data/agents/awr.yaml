@@ -1,6 +1,6 @@
 # Advantage-weighted regression from the playback memory.
-# Keys that are left out have their defaults: see docs/keys.md.
-version: 2
+# Keys that are left out are the preset's: see docs/keys.md.
+version: 3
 algorithm: awr
 memory_size: 16384
 awr_temperature: 1.0

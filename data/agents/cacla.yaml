@@ -1,6 +1,6 @@
 # CACLA from the playback memory, with one-step returns.
-# Keys that are left out have their defaults: see docs/keys.md.
-version: 2
+# Keys that are left out are the preset's: see docs/keys.md.
+version: 3
 algorithm: cacla
 memory_size: 16384
 td_lambda: 0.0

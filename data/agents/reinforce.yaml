@@ -1,6 +1,6 @@
 # REINFORCE with a baseline: whole returns, and one pass over each batch.
-# Keys that are left out have their defaults: see docs/keys.md.
-version: 2
+# Keys that are left out are the preset's: see docs/keys.md.
+version: 3
 algorithm: reinforce
 td_lambda: 1.0
 temperature_start: 1.2

@@ -47,10 +47,10 @@ def note_sources(digests: Iterable[str]) -> None:
         command.sources.update(digests)
 
 
-def sources() -> list[str]:
-    """The digests of all that the command has read, and of what that was made from."""
-    command = _command.get(_Command(True))
-    return sorted(command.sources | {_digest(path) for path in command.inputs if path.is_file()})
+def inputs() -> dict[str, str]:
+    """By its digest, the path of each file that the command has read."""
+    paths = _command.get(_Command(True)).inputs
+    return {_digest(path): str(path) for path in sorted(paths) if path.is_file()}
 
 
 def check(*paths: Path) -> None:

@@ -17,6 +17,8 @@ from env.tasks.reflexes import Reflexes
 class ActionLayout(ABC):
     """How (envs, actions) become PD targets. The four arrays are those of `EnvSpec`."""
 
+    description: str  # for a program that has only an exported file's metadata
+    uses_reference = False
     mean: Array
     std: Array
     low: Array
@@ -36,6 +38,13 @@ class ReferenceOffset(ActionLayout):
 
     The target also leads the reference by Kd/Kp times its velocity, which cancels the PD's lag.
     """
+
+    uses_reference = True
+    description = (
+        "Offsets from `reference`. Sample its pose q and velocity v half a control step ahead. For "
+        "each joint, d = action + v * kd / kp. The target is q + d for a revolute joint, and "
+        "q * quaternion_of_rotation_vector(d) for a spherical one."
+    )
 
     def __init__(self, character: Character) -> None:
         super().__init__(character)
@@ -75,26 +84,38 @@ def _offset_targets(
 class ReflexOffset(ReferenceOffset):
     """On top of a biped's balance reflexes too."""
 
+    description = (
+        "First add to the action the balance feedback that `reflexes` defines, which is not in the "
+        f"graph. Then: {ReferenceOffset.description}"
+    )
+
     def __init__(self, character: Character) -> None:
         super().__init__(character)
         self.reflexes = Reflexes(character)
 
 
 class RobotOffset(ActionLayout):
-    """An angle per hinge on top of the reference, which leads by its velocity as above. That is
+    """An angle per motor on top of the reference, which leads by its velocity as above. That is
     linear in what a robot's controller is given."""
+
+    uses_reference = True
+    description = (
+        "Offsets from `reference`. Sample its pose q and velocity v at the present time. Each "
+        "joint's target is q + action + v * (kd / kp + 0.5 / control_rate)."
+    )
 
     def __init__(self, character: Character) -> None:
         super().__init__(character)
         if character.robot is None:
             raise InputError("--action_layout robot_offset is for a robot, from MJCF or URDF")
-        figures = np.outer((0, 1, -np.pi, np.pi), np.ones(len(character.hinges)))
+        figures = np.outer((0, 1, -np.pi, np.pi), np.ones(len(character.driven_hinges)))
         self.mean, self.std, self.low, self.high = figures
         self._lags = robot_layouts.lags(character)
 
     def targets(self, reference: Reference, actions: Array) -> Array:
         targets, leads = reference.state.pose.copy(), self._lags + reference.step_seconds / 2
-        targets[:, 7:] += leads * reference.state.velocity[:, 6:] + actions
+        targets[:, 7:] += leads * reference.state.velocity[:, 6:]
+        targets[:, 7 + self.character.driven_hinges] += actions
         return targets
 
 
@@ -102,6 +123,10 @@ class DeepMimicTargets(ActionLayout):
     """The targets themselves, whatever the reference does: a rotation vector or an angle each."""
 
     is_legacy = False
+    description = (
+        "Absolute targets, each relative to the joint's parent. No reference is added. A revolute "
+        "joint has an angle, and a spherical one a rotation vector, cut to a length of 2 pi."
+    )
 
     def __init__(self, character: Character) -> None:
         super().__init__(character)
@@ -124,6 +149,10 @@ class LegacyDeepMimicTargets(DeepMimicTargets):
     """A spherical joint takes an angle and an axis instead."""
 
     is_legacy = True
+    description = (
+        "Absolute targets, each relative to the joint's parent. No reference is added. A revolute "
+        "joint has an angle, and a spherical one an angle and then an axis, to be normalized."
+    )
 
 
 ACTIONS: dict[str, type[ActionLayout]] = {

@@ -28,9 +28,6 @@ class StepOutcome:
     succeeded: Array | bool = False  # the task is done, which ends the episode
 
 
-Verdict = StepOutcome  # its first public name
-
-
 class Task(ABC):
     """What the character is to do. The environment owns the engine, falls, timers and pushes."""
 

@@ -27,11 +27,11 @@ class ImitateSettings(AidSettings):
     enable_root_rot_fail: Fixed[bool] = False
     """A root more than 90 degrees from the reference's counts as a fall."""
     hold_end_frame: float = Field(0.0, ge=0)
-    """Seconds for which training and playback hold the last pose of a clip that does not loop. A
-    new run takes 2, if that pose can be held."""
+    """Seconds for which training and playback hold the last pose of a clip that does not loop.
+    The default is 2 if that pose can be held."""
     change_seconds: float | None = Field(None, gt=0)
     """Mean seconds until training asks for another of a dataset's clips. Unset: it learns no
-    changes, and no getting up after a fall. A new run on 2 to 12 clips takes 2."""
+    changes, and no getting up after a fall. On 2 to 12 clips the default is 2."""
     extra_rewards: tuple[str, ...] = ()
     """Training only: names of reward terms that you registered."""
 
@@ -112,6 +112,12 @@ class Imitate(ClipTask):
 
     def variation(self, ids: Array, rng: np.random.Generator) -> Variation | None:
         return self._varied.draw(ids, rng) if self._varied else None
+
+    def with_reflexes(self, actions: Array, state: Kinematics) -> Array:
+        actions = super().with_reflexes(actions, state)
+        if self.sequencer and self.mode == "play":
+            return self.sequencer.steadied(actions, state)
+        return actions
 
     def moments(self) -> Array:
         return np.column_stack([self.reference.clip_ids, self.reference.times])

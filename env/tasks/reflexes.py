@@ -18,6 +18,7 @@ from env.motion import Frames
 from env.spec import Array, InputError
 from env.tasks.reference import Cursors, Reference, sample_at
 from env.tasks.reflex_gains import GAINS
+from env.tasks.reflex_rule import RULE
 
 # Each signal's usual size, and the power of length in its unit. An error is the character's value
 # less the reference's. These turn a joint about the pitch axis, and again about the roll axis.
@@ -85,6 +86,16 @@ class Reflexes:
         self._units = np.array([usual * self._size**power for usual, power in SIGNALS.values()])
         # (1 or envs, signals, joints, gates) radians for a signal of its usual size
         self.gains = np.reshape([GAINS[name] for name in SIGNALS], (1, len(SIGNALS), 3, 4)) / 1000
+
+    def describe(self) -> dict[str, object]:
+        """All that another program needs to compute `added`."""
+        return {
+            "legs": self._legs,
+            "size": self._size,
+            "units": dict(zip(SIGNALS, self._units, strict=True)),
+            "gains": dict(zip(SIGNALS, self.gains[0], strict=True)),
+            "rule": RULE,
+        }
 
     def added(self, actions: Array, reference: Reference, state: Kinematics) -> Array:
         """To (envs, actions) of the layout `reference_offset`."""

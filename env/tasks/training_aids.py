@@ -45,29 +45,28 @@ class AidSettings(TaskSettings):
     limb_weight: float = Field(7.0, ge=0)
     """Training only: the reward is divided by 1 + this * --balance_weight * the square of the
     farthest that any joint is from its place on the root, in metres."""
-    planting_weight: float = Field(0.0, ge=0)
+    planting_weight: float = Field(2.0, ge=0)
     """Training only: the reward is divided by 1 + this * the m/s at which the feet slide, beyond
-    the clip's own. A foot that is down where the clip's is up counts as 0.2. A new PPO run
-    takes 2."""
-    start_offset: float = Field(0.0, ge=0, le=1)
+    the clip's own. A foot that is down where the clip's is up counts as 0.2. The default is 0
+    for an algorithm other than PPO."""
+    start_offset: float = Field(0.1, ge=0, le=1)
     """Training only: episodes start off the reference, along the floor, with a deviation of this
-    many metres and metres a second. Above 0, a take's first frame is also drawn more often. A new
-    run takes 0.1."""
+    many metres and metres a second. Above 0, a take's first frame is also drawn more often."""
     helping_share: float = Field(0.6, ge=0, le=1)
     """Training only: share of the budget in which an assistive force may act where episodes
     keep failing."""
     hard_start_share: float = Field(0.3, ge=0, le=1)
     """Share of training episodes that start just before others failed, or where those that failed
     early started. Above 0, the others also favour the start of a clip that does not loop."""
-    sturdiness: float = Field(0.0, ge=0, le=3)
+    sturdiness: float = Field(1.0, ge=0, le=3)
     """Training only: once the skill holds, harden it with pushes and varied physics. This scales
-    both, and how long that takes; 0 turns it off. A new PPO run on up to 5 s of clips takes 1,
-    unless it has a budget, a target or uneven ground, or no contact is a fall."""
+    both, and how long that takes. Unless it is given, a target or a short budget leaves hardening
+    out. The default is 0 where no contact is a fall, and for an algorithm other than PPO."""
     library: bool = False
     """Training only: the clips are examples, for a policy that is to track any. Mirrored,
     backward and varied copies join them, and starts are drawn where episodes sometimes fail, in
     place of hard starts and the assistive force. On simd its physics varies, and it is shoved. The
-    latest policy is saved, not the best. A new run on over 12 clips takes true."""
+    latest policy is saved, not the best. On over 12 clips the default is true."""
 
 
 def shape(settings: AidSettings, rewards: Array, errors: Errors) -> Array:

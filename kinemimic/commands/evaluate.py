@@ -48,8 +48,14 @@ def run(config: Config) -> Outcome:
     from kinemimic.evaluation.push_sweep import sweep
     from kinemimic.evaluation.scoring import evaluate, under_the_rules
     from kinemimic.evaluation.sequences import score_sequence
+    from kinemimic.policy.onnx_metadata import NO_MOTION
 
     policy = load_policy(config)
+    if policy.scene.clips[0].name.startswith(NO_MOTION):
+        raise InputError(
+            f"{policy.path} holds no motion to be scored by; give its clips, or the .pt policy "
+            "that it came from, as --motion_file"
+        )
     direction, more = load_direction(config, policy.scene), dict[str, Any]()
     pushes = sweep(under_the_rules(policy)) if settings.push_sweep else {}
     curves = push_curve.curves(under_the_rules(policy)) if settings.push_curve else {}

@@ -69,7 +69,9 @@ def run(config: Config) -> Outcome:
         if settings.fps:
             raise InputError("--fps is for motion; a policy runs at its own control rate")
         refuse_without_a_policy(config)
-        return _export_policy(config, out)
+        from kinemimic.commands.export_policy import export_policy
+
+        return export_policy(config, out)
     if config.build(FileSettings).model_files:
         return _export_simulation(config, out, settings)
     if "motion_file" not in config:
@@ -81,56 +83,24 @@ def run(config: Config) -> Outcome:
 def _export_character(config: Config, out: Path) -> Outcome:
     from env import engines
     from env.formats.files import write_file
+    from env.scene import Scene
     from env.settings import PhysicsSettings
+    from kinemimic.config.layers import from_the_character
     from kinemimic.config.policies import fit_policy
     from kinemimic.config.scenes import load_character
 
     engines.require("mujoco")
     from env.robots.mjcf import of_character
 
-    scene = fit_policy(config).scene if "model_files" in config else None
-    character = scene.character if scene else load_character(config)
-    text = of_character(character, scene.physics if scene else config.build(PhysicsSettings))
+    if "model_files" in config:
+        scene = fit_policy(config).scene
+    else:
+        own = load_character(config)
+        scene = Scene(own, (), config.build(PhysicsSettings, from_the_character(config, own)))
+    character, text = scene.character, of_character(scene.character, scene.physics)
     write_file(out, text.encode())
     servos = character.dof_count - 6
     return Outcome(f"Wrote {out}: {servos} position servos", {"out": str(out), "servos": servos})
-
-
-def _export_policy(config: Config, out: Path) -> Outcome:
-    from env.formats.files import write_file
-    from kinemimic.config.policies import fit_policy
-    from kinemimic.policy import robot_onnx
-    from kinemimic.policy.onnx_metadata import write_metadata
-    from learning.models.onnx_writer import to_onnx, world_model_to_onnx
-    from learning.models.policy_file import PolicyFile, policy_bytes
-    from learning.networks.world_model import WorldModel
-
-    policy = fit_policy(config)
-    if policy.model is None:
-        raise InputError(f"{policy.path} is ONNX already; export the policy that it came from")
-    if out.suffix.lower() == ".pt":
-        write_file(
-            out, policy_bytes(PolicyFile(policy.model, policy.scene.to_dict(), policy.training))
-        )
-        return Outcome(f"Wrote {out}", {"out": str(out)})
-    if policy.scene.character.robot:
-        if robot_onnx.suits(policy.scene, policy.model):
-            write_file(out, robot_onnx.to_onnx(policy.scene, policy.model))
-            return Outcome(f"Wrote {out}, for BeyondMimic's controller", {"out": str(out)})
-        log.warning("BeyondMimic's controller cannot run this policy, so the file is ML-Agents'")
-    parts = world_model_to_onnx(WorldModel(policy.model)) if policy.has_dynamics else {}
-    paths = {name: out.with_stem(f"{out.stem}_{name}") for name in parts}
-    ownership.check(*paths.values())
-    write_file(out, to_onnx(policy.model, write_metadata(policy.scene, policy.action_size)))
-    sizes = {"observation_size": policy.observation_size, "action_size": policy.action_size}
-    text = f"Wrote {out}: {policy.observation_size} observations, {policy.action_size} actions"
-    for name, path in paths.items():
-        write_file(path, parts[name])
-        text += f"\nWrote {path}: its {name} network"
-    if config.values.get("planning"):
-        log.warning("%s acts without planning; plan with the three networks beside it", out)
-    networks = {"networks": {name: str(path) for name, path in paths.items()}} if paths else {}
-    return Outcome(text, {"out": str(out), **sizes, **networks})
 
 
 def _export_simulation(config: Config, out: Path, settings: ExportSettings) -> Outcome:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kinemimic.commands import Outcome
 from kinemimic.config.settings import TRAIN_GROUPS
 from kinemimic.config.values import Config
+from kinemimic.logs.result import ENDINGS
 from kinemimic.training import launch
 
 if TYPE_CHECKING:
@@ -15,20 +17,13 @@ if TYPE_CHECKING:
 
 SETTINGS = TRAIN_GROUPS
 
-_ENDINGS = {
-    "budget": "Spent the budget",
-    "target": "Reached the target",
-    "converged": "Stopped, since the skill holds and its score has levelled off,",
-    "stalled": "Stopped, since the score has levelled off short of its goal,",
-}
-
 
 def run(config: Config) -> Outcome:
     with launch.importing_quickly():
         from kinemimic.config.runs import train
 
     result = train(config)
-    data = asdict(result) | {"model_file": result.model_file and str(result.model_file)}
+    data = {key: str(x) if isinstance(x, Path) else x for key, x in asdict(result).items()}
     return Outcome(_summary(result), data)
 
 
@@ -39,18 +34,20 @@ def describe_shares(shares: dict[str, float]) -> str:
 def _summary(result: TrainingResult) -> str:
     if result.ending == "dry_run":
         return "Everything loads and the simulation steps. Nothing was written."
-    ending = _ENDINGS.get(result.ending, f"Stopped by {result.ending}")
-    lines = [f"{ending} after {result.samples:,} samples and {result.minutes:.1f} minutes."]
+    reason = ENDINGS.get(result.ending, f"by {result.ending}")
+    lines = [
+        f"Stopped {reason}, after {result.samples:,} samples and {result.minutes:.1f} minutes."
+    ]
     for role, shares in result.time_shares.items():
         lines.append(f"Time as {role}: {describe_shares(shares)}")
-    if result.ending not in _ENDINGS:
+    if result.ending not in ENDINGS:
         lines.append("The run is saved: --resume true carries it on.")
     if result.ending == "stalled":
         lines.append("A new run with a larger --max_samples explores for longer.")
+    if result.normalized_return is not None:
+        score = f"normalized return {result.normalized_return:.3f}"
+        lines.append(f"Saved policy: {score}, survival {result.survival_rate:.0%}.")
     if result.model_file:
-        lines.append(
-            f"Best policy: normalized return {result.normalized_return:.3f}, "
-            f"survival {result.survival_rate:.0%}. To watch it:\n"
-            f"  {launch.own_command('play', '--model_files', str(result.model_file))}"
-        )
+        command = launch.own_command("play", "--model_files", str(result.model_file))
+        lines.append(f"To watch it:\n  {command}")
     return "\n".join(lines)

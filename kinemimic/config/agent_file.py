@@ -1,7 +1,7 @@
 """Agent files: our YAML, or DeepMimic's JSON."""
 
 import re
-from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -9,69 +9,51 @@ import yaml
 
 from env.formats.files import MAX_SETTINGS_BYTES, read_json, read_text
 from env.scene import Scene
-from env.settings import TaskSettings
 from env.spec import InputError
-from env.tasks import TASKS
-from env.tasks.style import Style
 from kinemimic.config import deepmimic_agent
 from kinemimic.config.keys import fields_of
 from kinemimic.config.resolve import parse
 from kinemimic.config.scenes import deepmimic_layouts
-from kinemimic.config.settings import AgentFileSettings
 from kinemimic.config.values import Config
 from kinemimic.config.words import Given, suggest, to_words
+from kinemimic.migrations import AGENT_FILE_DEFAULTS
 from learning.settings import AgentSettings
 
-VERSION = 2
-# What a version 1 file meant by leaving these out.
-_VERSION_1_DEFAULTS = {
-    "activation": "elu",
-    "batch_size": 4096,
-    "minibatch_size": 512,
-    "epochs": 3,
-    "target_kl": 0.25,
-    "critic_stepsize": 1e-3,
-    "actor_momentum": 0.9,
-    "critic_momentum": 0.9,
-    "discount": 0.97,
-    "td_lambda": 0.75,
-    "noise_start": 0.35,
-    "noise_end": 0.08,
-}
+VERSION = 3
 
 
-def read_agent_file(path: Path) -> dict[str, Any]:
-    """The defaults that an agent file sets, by key."""
+@dataclass(frozen=True)
+class AgentFile:
+    written: dict[str, Any] = field(default_factory=dict)  # by key
+    implied: dict[str, Any] = field(default_factory=dict)  # by its version, or its kind
+    preset: str | None = None  # that its kind needs
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return self.implied | self.written
+
+
+def read_agent_file(path: Path) -> AgentFile:
     text = read_text(path, MAX_SETTINGS_BYTES)
     if re.search(r'"(AgentType|ActorNet)"\s*:', text, re.IGNORECASE):
-        return {
-            **deepmimic_agent.read_defaults(path, read_json(path)),
-            "action_layout": "deepmimic",
-        }
+        return AgentFile(deepmimic_agent.read_defaults(path, read_json(path)), preset="deepmimic")
     return _read_yaml(path, text)
 
 
-def load_agent(config: Config, known: Scene | None = None) -> dict[str, Any]:
-    """The defaults of `--agent_files`. DeepMimic's agent brings its observation and actions too.
+def load_agent(config: Config, known: Scene | None = None) -> AgentFile:
+    """That of `--agent_files`, if any. DeepMimic's agent brings its observation and actions too.
 
-    A `known` scene (a checkpoint's) that is in one of DeepMimic's layouts keeps it.
+    A `known` scene that is in one of DeepMimic's layouts keeps it.
     """
-    name = config.build(TaskSettings, dict(known.task) if known else {}).name
-    is_style = name in TASKS and issubclass(TASKS[name], Style)
-    usual = "data/agents/amp.yaml" if is_style else AgentFileSettings().agent_files
-    defaults = read_agent_file(config.find("agent_files", usual)) | {"agent_files": usual}
-    if not is_deepmimics(defaults):
-        return defaults
-    if known and known.task.action_layout.startswith("deepmimic"):
-        return defaults | known.task.model_dump(include={"observation_layout", "action_layout"})
-    return defaults | deepmimic_layouts(config)
+    if not config.values.get("agent_files"):
+        return AgentFile()
+    file = read_agent_file(config.find("agent_files"))
+    if file.preset == "deepmimic" and not (known and "deepmimic" in known.task.action_layout):
+        return AgentFile(file.written, deepmimic_layouts(config), file.preset)
+    return file
 
 
-def is_deepmimics(defaults: Mapping[str, Any]) -> bool:
-    return "action_layout" in defaults  # our YAML holds agent settings alone
-
-
-def _read_yaml(path: Path, text: str) -> dict[str, Any]:
+def _read_yaml(path: Path, text: str) -> AgentFile:
     try:
         # Nodes, not values: they keep their lines, and `1e-4` is left for pydantic to read.
         root = yaml.compose(text.expandtabs(), yaml.SafeLoader)
@@ -95,11 +77,9 @@ def _read_yaml(path: Path, text: str) -> dict[str, Any]:
             " ".join(given.words) if key == "version" else parse(key, given, fields[key], place)
         )
     version = values.pop("version", str(VERSION))
-    if version == "1":
-        values = _VERSION_1_DEFAULTS | values
-    elif version != str(VERSION):
+    if version not in map(str, AGENT_FILE_DEFAULTS):
         raise InputError(f"{path}: only versions up to {VERSION} can be read; upgrade Kinemimic")
-    return values
+    return AgentFile(values, AGENT_FILE_DEFAULTS[int(version)])
 
 
 def _words(node: yaml.Node, place: str) -> tuple[str, ...]:

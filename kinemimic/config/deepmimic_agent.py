@@ -1,4 +1,4 @@
-"""DeepMimic's agent files, as defaults for our settings."""
+"""DeepMimic's agent files, as our settings. The preset `deepmimic` has what they all share."""
 
 from pathlib import Path
 from typing import Any
@@ -7,48 +7,9 @@ from pydantic import ConfigDict, Field
 
 from env.formats.character_file import Entry, parse
 from env.spec import InputError, log
-from kinemimic.config.settings import NO_TIME_LIMIT
 
-_NET, _GATED_NET, _WIDTHS = "fc_2layers_1024units", "fc_2layers_gated_1024units", (1024, 512)
+_NET, _GATED_NET = "fc_2layers_1024units", "fc_2layers_gated_1024units"
 _ENDLESS = 2**62  # samples
-
-# What DeepMimic's PPO does whatever its file says. Our own aids to learning are all off.
-_ALWAYS = {
-    "algorithm": "ppo",
-    "actor_layers": _WIDTHS,
-    "critic_layers": _WIDTHS,
-    "activation": "relu",
-    "weight_init": "xavier",
-    "optimizer": "momentum",
-    "max_gradient_norm": None,
-    "target_kl": None,
-    "final_stepsize_share": 1.0,
-    "averaged_share": 0.0,
-    "success_value": 0.0,
-    "action_bound_weight": 10.0,
-    "pretrain_iterations": 0,
-    "learn_noise_shape": False,
-    "level_advantages": False,
-    "smoothness": 0.0,
-    "temperature_start": 1.0,
-    "temperature_end": 1.0,
-    "pretrain_engine": "none",
-    "stray_angle": None,
-    "stray_distance": None,
-    "action_weight": 0.0,
-    "helping_share": 0.0,
-    "stray_speed": None,
-    "balance_weight": 0.0,
-    "limb_weight": 0.0,
-    "hard_start_share": 0.0,
-    "steering_weight": 0.0,
-    "enable_amp_obs_local_root": False,
-    "value_bins": 0,
-    "critic_count": 1,
-    "recurrent_size": 0,
-    "time_lim_min": NO_TIME_LIMIT,
-    "time_lim_max": NO_TIME_LIMIT,
-}
 
 
 class _Exploration(Entry):
@@ -111,7 +72,7 @@ def read_defaults(path: Path, content: dict[str, Any]) -> dict[str, Any]:
         file = parse(_AmpAgentFile, path, content)
         amp = file.model_dump(include=set(_AmpAgentFile.model_fields) - {*_AgentFile.model_fields})
         _check_net(path, "DiscNet", amp.pop("disc_net"), _NET)
-        amp |= {"algorithm": "amp", "discriminator_layers": _WIDTHS}
+        amp |= {"algorithm": "amp", "discriminator_layers": (1024, 512)}
     elif file.agent_type.upper() != "PPO":
         raise InputError(
             f"{path}: AgentType {file.agent_type:.40} is not supported; use PPO or AMP"
@@ -134,7 +95,7 @@ def read_defaults(path: Path, content: dict[str, Any]) -> dict[str, Any]:
     }
     if_positive = file.model_dump(include={"int_output_iters", "test_episodes"})
     return {
-        **_ALWAYS,
+        "algorithm": "ppo",
         **file.model_dump(include=same_names),
         **{key: value for key, value in if_positive.items() if value},
         "critic_loss_scale": value_scale ** (-4 / 3),

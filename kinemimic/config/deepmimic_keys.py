@@ -15,22 +15,6 @@ IDLE_KEYS = (
     *("enable_char_soft_contact", "state_files", "cam_track_mode"),
     "enable_test_time_warp",  # that error is always measured
 )
-# An arg file for another scene may hold anything under these scenes' keys.
-_SCENES_OWN = {
-    "heading_amp_getup": (
-        *("getup_motion_ids", "head_id", "recover_episode_prob"),
-        *("getup_height_root", "getup_height_head"),
-    ),
-    "strike_amp": (
-        *("target_min", "target_max", "target_radius", "target_hit_reset_time", "hit_tar_speed"),
-        *("tar_reward_scale", "tar_near_dist", "tar_far_prob", "init_hit_prob", "strike_bodies"),
-        "fail_tar_contact_bodies",
-    ),
-    "dribble_amp": (
-        *("rand_tar_obj_time_min", "rand_tar_obj_time_max", "min_tar_obj_dist"),
-        *("max_tar_obj_dist", "ball_radius"),
-    ),
-}
 _ONE_PER_CHARACTER = (
     *("character_files", "char_types", "char_ctrls", "char_ctrl_files"),
     *("agent_files", "model_files"),
@@ -47,12 +31,6 @@ SLOW_KEYS = (
     *("agent_files", "num_update_substeps", "num_sim_substeps"),
     *(*_TIME_LIMITS, "timer_type", "anneal_samples"),
 )
-
-
-def is_another_scenes(key: str, given: Mapping[str, Given]) -> bool:
-    """Whether `key` is of the get-up, the strike or the dribble, and --scene does not name that."""
-    scene = " ".join(given["scene"].words).lower() if "scene" in given else None
-    return any(key in keys for name, keys in _SCENES_OWN.items() if name != scene)
 
 
 def screen(given: Mapping[str, Given]) -> dict[str, Given]:

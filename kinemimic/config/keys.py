@@ -46,6 +46,11 @@ def fields_of(groups: Iterable[type[Settings]]) -> Fields:
     return {key: field for _, fields in sections(groups) for key, field in fields.items()}
 
 
+def fixed(group: type[Settings]) -> list[str]:
+    """Its keys that a resumed run must keep."""
+    return [key for key, field in group.model_fields.items() if "fixed" in field.metadata]
+
+
 def default_of(field: FieldInfo) -> str:
     """As one would type it."""
     default = field.get_default(call_default_factory=True)

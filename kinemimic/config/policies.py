@@ -5,9 +5,11 @@ from functools import partial
 from pathlib import Path
 
 from env import clip_checks
+from env.formats.files import digest
 from env.scene import Scene
 from env.spec import InputError, log
-from kinemimic.config import keys, recipe, scenes
+from kinemimic.config import keys, layers, scenes
+from kinemimic.config.agent_file import AgentFile
 from kinemimic.config.settings import PlanningSettings
 from kinemimic.config.values import Config
 from kinemimic.policy.loader import Kind, open_policy
@@ -38,10 +40,7 @@ def fit_policy(config: Config, path: Path | None = None) -> Policy:
     """The one at `path`, or else at `--model_files`."""
     policy = open_policy(path or config.find("model_files"), partial(scene_for, config))
     scene, misfits = apply_keys(policy, config)
-    if misfits:
-        if policy.scene.task.name == "imitate" and "_amp" in scene.task.name:
-            misfits.append("to train a style policy from it, give it as --teacher_file")
-        raise InputError(f"{policy.path} does not fit this environment: {'; '.join(misfits)}")
+    refuse_misfits(policy, misfits, config)
     for clip in () if scene.clips is policy.scene.clips else scene.clips:
         for problem in clip_checks.check_clip(scene.character, clip):
             if problem.fatal:  # it may still be watched
@@ -50,6 +49,13 @@ def fit_policy(config: Config, path: Path | None = None) -> Policy:
     if config.build(PlanningSettings).planning:
         policy = policy.planning()
     return replace(policy, scene=scene, given_keys=frozenset(config.values), changed_keys=changed)
+
+
+def refuse_misfits(policy: Policy, misfits: list[str], config: Config) -> None:
+    if misfits and policy.scene.task.name == "imitate" and "_amp" in config.values.get("scene", ""):
+        misfits = [*misfits, "to train a style policy from it, give it as --teacher_file"]
+    if misfits:
+        raise InputError(f"{policy.path} does not fit this environment: {'; '.join(misfits)}")
 
 
 def _changed_keys(own: Scene, scene: Scene, config: Config) -> tuple[str, ...]:
@@ -61,18 +67,34 @@ def _changed_keys(own: Scene, scene: Scene, config: Config) -> tuple[str, ...]:
 
 def apply_keys(policy: Policy, config: Config) -> tuple[Scene, list[str]]:
     """The policy's scene as changed by the keys, and every reason why it cannot run there."""
-    # First, since the policy's own clip cannot even be loaded on another character.
-    own, damping = policy.scene, policy.scene.physics.foot_damping
-    character = scenes.load_character(config, own)
+    if misfits := find_other_character(policy, config):
+        return policy.scene, misfits
+    stored = layers.Stored(policy.scene, {"preset": policy.config.get("preset")})
+    scene, _ = layers.merge(as_trained(policy, config), stored)
+    return scene, find_misfits(policy, scene)
+
+
+def find_other_character(policy: Policy, config: Config) -> list[str]:
+    """Ask this first, since the policy's own clip cannot even be loaded on another character."""
+    own, character = policy.scene, scenes.load_character(config, policy.scene)
     if misfits := compare_characters(own.character, character):
-        return own, misfits
-    if recipe.is_general(own) and scenes.with_nimble_feet(character, damping) != own.character:
-        return own, [
+        return misfits
+    is_general = own.task.observation_layout == "general"
+    if is_general and replace(own, given_character=character).character != own.character:
+        return [
             "it is for another character (the joints are alike, but not the sizes, masses or "
             "gains); leave out --character_files and --char_ctrl_files, or train a library on yours"
         ]
-    scene = scenes.build_scene(config, own)
-    return scene, find_misfits(policy, scene)
+    return []
+
+
+def as_trained(policy: Policy, config: Config) -> Config:
+    """A file that the policy was trained on is read at the frame rate that it was then."""
+    rate = policy.config.get("motion_fps")
+    path = config.find("motion_file") if rate and "motion_file" in config else None
+    if path and path.is_file() and digest(path) in policy.sources:
+        return replace(config, values={"motion_fps": rate, **config.values})
+    return config
 
 
 def scene_for(config: Config, kind: Kind) -> Scene | None:
@@ -80,12 +102,11 @@ def scene_for(config: Config, kind: Kind) -> Scene | None:
     if "motion_file" not in config:
         return None
     if kind == "onnx":
-        return scenes.build_scene(config)
+        return layers.merge(config)[0]
     if kind == "deepmimic":
-        return scenes.build_scene(
-            config, None, _DEEPMIMIC_PHYSICS | scenes.deepmimic_layouts(config)
-        )
-    scene = scenes.build_scene(config, None, _PORT_PHYSICS | _PORT_LAYOUTS)
+        values = _DEEPMIMIC_PHYSICS | scenes.deepmimic_layouts(config)
+        return layers.merge(config, agent=AgentFile(values, preset="deepmimic"))[0]
+    scene, _ = layers.merge(config, agent=AgentFile(_PORT_PHYSICS | _PORT_LAYOUTS, {}, "deepmimic"))
     log.info(
         "The checkpoint is in DeepMimic's older layout, so the physics is its PyBullet port's, "
         "whatever an arg file says; the command line overrides it. In use: %s",

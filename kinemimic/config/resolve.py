@@ -14,7 +14,7 @@ from pydantic.fields import FieldInfo
 from env.settings import FALL_KEYS, TaskSettings
 from env.spec import InputError, Settings, log
 from kinemimic.config import deepmimic_keys, keys, resources
-from kinemimic.config.settings import BUDGET_KEYS, DeepMimicSettings
+from kinemimic.config.settings import BUDGET_KEYS, CutSettings, DeepMimicSettings
 from kinemimic.config.values import Config
 from kinemimic.config.words import Given, convert, read_arg_file, single, suggest
 from learning.settings import AgentSettings
@@ -52,14 +52,7 @@ def resolve(
     if idle := sorted(idle + [key for key in unread if key not in typed]):
         log.info("These have no effect here: --%s", ", --".join(idle))
 
-    values = {}
-    for key in filter(fields.__contains__, given):
-        try:
-            values[key] = parse(key, given[key], fields[key])
-        except InputError as error:
-            if not deepmimic_keys.is_another_scenes(key, given):
-                raise
-            log.warning("%s. It is passed over", error)
+    values = {key: parse(key, given[key], fields[key]) for key in given if key in fields}
     config = Config(
         values, arg_file, frozenset(values.keys() - typed.keys()), tuple(operands), started
     )
@@ -71,7 +64,8 @@ def resolve(
         config = config.deferring(BUDGET_KEYS)
     is_retyped = "motion_file" in config and "motion_file" in typed.keys() & in_file.keys()
     if is_retyped and not _is_same_clip(config, in_file["motion_file"]):
-        config = replace(config.deferring(FALL_KEYS), replaces_clip=True)  # they were its clip's
+        its_clips = (*FALL_KEYS, *CutSettings.model_fields)
+        config = replace(config.deferring(its_clips), replaces_clip=True)
     return replace(config, values=MappingProxyType(config.values))
 
 
@@ -93,7 +87,7 @@ def parse(key: str, given: Given, field: FieldInfo, place: str = "") -> Any:
     if key in ("scene", "algorithm"):  # in any case, unless a registered name has capitals
         group = TaskSettings if key == "scene" else AgentSettings
         return value if value.islower() or value in keys.choices(group) else value.lower()
-    return value
+    return value.lower() if key == "preset" and value else value
 
 
 def _read_arg_file(typed: Mapping[str, Given]) -> tuple[Path | None, dict[str, Given]]:

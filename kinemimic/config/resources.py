@@ -11,23 +11,24 @@ from pathlib import Path
 
 from env.formats.files import user_path
 from env.spec import InputError
+from kinemimic import migrations
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 # A wheel carries args/ and data/ inside the package; a checkout has them beside it.
-PRESETS = _PACKAGE / "presets" if (_PACKAGE / "presets").is_dir() else _PACKAGE.parent
+SHIPPED = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE.parent
 
 
 def find(name: str | Path, named_in: Path | None = None) -> Path:
-    """Look in the working folder, beside `named_in`, in the presets, then in `pybullet_data`."""
+    """Look in the working folder, beside `named_in`, in `SHIPPED`, then in `pybullet_data`."""
     path, package = user_path(name), importlib.util.find_spec("pybullet_data")
-    folders = [Path(), *([named_in.parent] if named_in else []), PRESETS]
+    folders = [Path(), *([named_in.parent] if named_in else []), SHIPPED]
     folders += [Path(package.origin).parent] if package and package.origin else []
     candidates = [folder / path for folder in folders]
     for candidate in candidates:
         # A TensorFlow checkpoint is named by the prefix of its files.
         if os.path.exists(candidate) or os.path.exists(f"{candidate}.index"):
             return candidate
-    policy = PRESETS / "data/policies" / f"{path.stem}.pt"
+    policy = SHIPPED / "data/policies" / f"{path.stem}.pt"
     is_stock = path.parent == Path("data/motions") and path.match("humanoid3d_*.txt")
     if is_stock and os.path.exists(policy):
         return _clip_from(policy)
@@ -40,7 +41,7 @@ def _clip_from(policy: Path) -> Path:
     """Where PyBullet is absent: the stock clip that a shipped policy embeds, to the last digit."""
     from learning.models.policy_file import read_policy
 
-    clip = read_policy(policy).scene["clips"][0]
+    clip = read_policy(policy, migrations.policy).scene["clips"][0]
     rows = zip(clip["durations"].tolist(), clip["poses"].tolist(), strict=True)
     content = {"Loop": "wrap" if clip["loops"] else "none", "Frames": [[t, *p] for t, p in rows]}
     path = Path(tempfile.mkdtemp(prefix="kinemimic_"), f"{policy.stem}.txt")

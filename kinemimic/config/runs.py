@@ -2,88 +2,76 @@
 
 from collections.abc import Mapping
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
 from env import engines
-from env.motion import same_clips
+from env.formats import ownership
 from env.scene import Scene
-from env.settings import FALL_KEYS, EngineName, TaskSettings
-from env.spec import InputError, log
+from env.settings import EngineName, TaskSettings
+from env.spec import EnvSpec, InputError, log
 from env.tasks import make_task
 from env.tasks.base import choose
-from kinemimic.config import keys, policies, recipe, scenes
-from kinemimic.config.agent_file import is_deepmimics, load_agent
-from kinemimic.config.resources import PRESETS
+from kinemimic.config import keys, layers, policies, resuming, scenes
+from kinemimic.config.agent_file import AgentFile, load_agent
 from kinemimic.config.settings import (
     BUDGET_KEYS,
     AgentFileSettings,
+    CutSettings,
     FileSettings,
     PlanningSettings,
+    PresetSettings,
     SeedSettings,
 )
 from kinemimic.config.values import Config
 from kinemimic.logs.writer import require_tensorboard
+from kinemimic.policy.loader import open_policy
 from kinemimic.policy.policy import Policy, find_misfits
-from kinemimic.policy.stored_scene import restore_scene
 from kinemimic.training import launch
 from kinemimic.training.run import TrainingResult, run_training
 from kinemimic.training.settings import TrainSettings
 from kinemimic.training.setup import Setup
 from kinemimic.training.teacher import load_teacher
 from learning.algorithms import ALGORITHMS
-from learning.models import storage
 from learning.models.deepmimic import initialize_as_deepmimic
 from learning.networks.model import Model
 from learning.settings import AgentSettings, RunSettings
-
-_ONE_LAUNCH_ONLY = ("resume", "overwrite", "dry_run", "output_path")
-_DEEPMIMIC_SAMPLES = 100_000_000  # its paper's skills took from 41 to 191 million, most under 90
 
 
 def train(config: Config) -> TrainingResult:
     with launch.agreeing_on_input():
         settings, is_dry = config.build(RunSettings), config.build(TrainSettings).dry_run
-    return run_training(settings, is_dry, partial(make_setup, config), config.started)
+    with ownership.guarding(may_overwrite=True):  # a run guards its own folder
+        return run_training(settings, is_dry, partial(make_setup, config), config.started)
 
 
 def make_setup(
     config: Config, drawn_seed: int = 0, checkpoint: Mapping[str, Any] | None = None
 ) -> Setup:
     """`drawn_seed` serves where the user has given none."""
-    stored, start, known = _stored_keys(checkpoint), None, None
-    if checkpoint:  # a run stays on its engine, and with the falls that its typed clip was given
-        engines.require(stored["engine"])
-        if "motion_file" in config and "motion_file" not in config.from_file:
-            config = config.deferring(FALL_KEYS)
-        known = restore_scene(Path("the checkpoint"), storage.swap_arrays(checkpoint["scene"]))
+    start, stored = None, None
+    if checkpoint:
+        config, stored = resuming.carry_on(config, checkpoint)
     elif "model_files" in config:
-        start = policies.fit_policy(config)
-        known = start.scene
-    dropped = _ONE_LAUNCH_ONLY + (BUDGET_KEYS if any(key in config for key in BUDGET_KEYS) else ())
-    defaults = {key: value for key, value in stored.items() if key not in dropped}
-    in_agent_file: dict[str, Any] = {}
-    if not checkpoint or _gives_another_agent(config, stored):
-        in_agent_file = load_agent(config, known)
-        defaults |= in_agent_file
-        _advise_on_agent(config, in_agent_file, defaults)
+        start = open_policy(config.find("model_files"), partial(policies.scene_for, config))
+        policies.refuse_misfits(start, policies.find_other_character(start, config), config)
+        config = policies.as_trained(start, config)
+    file = load_agent(config, known.scene if (known := start or stored) else None)
+    if start:
+        stored = _inherited(start, {**file.values, **config.values})
+    scene, defaults = layers.merge(config, stored, file)
+    if any(key in config for key in BUDGET_KEYS):  # it replaces any other, whichever its unit
+        defaults |= dict.fromkeys(BUDGET_KEYS)
+    if start:
+        policies.refuse_misfits(start, find_misfits(start, scene), config)
 
-    scene = scenes.on_an_installed_engine(scenes.build_scene(config, known, defaults), config)
-    name = config.build(AgentSettings, defaults).algorithm
-    is_new = known is None or (start and recipe.is_general(known))
-    if is_new and scene.task.name in recipe.TASKS and not is_deepmimics(in_agent_file):
-        scene, for_these_clips = recipe.applied(scene, config, name)
-        defaults |= for_these_clips
-    if known is None and scene.physics.is_uneven:
-        scene = recipe.with_defaults(scene, config, {"observe_ground": True})
+    scene = scenes.on_an_installed_engine(scene, config)
     engines.check(scene.character, scene.physics)
     options = config.build(TrainSettings, defaults)
     pretrain_engine = _pretrain_engine(options, scene)
-    if (pretrain_engine or scene.physics.engine) == "simd":
-        defaults = {"test_episodes": 8} | defaults  # probes do the steering
-    else:
+    if (pretrain_engine or scene.physics.engine) != "simd":  # it has no probes to steer by
+        defaults = {"test_episodes": 16} | defaults
         defaults["pretrain_share"] = defaults.get("pretrain_share") or 0.9
     spec = make_task(scene, 1, "train").spec
     scenes.check_trainable(scene)
@@ -93,52 +81,36 @@ def make_setup(
     seed = config.build(SeedSettings, defaults).rand_seed
     seed = drawn_seed if seed is None else seed
 
-    algorithm = choose(ALGORITHMS, name, "algorithm")
-    agent = config.build(algorithm.Settings, defaults)
-    if start:  # its networks keep their shapes, whatever is given
-        agent = Config(_trainable(start, scene).architecture.as_keys()).build(
-            type(agent), dict(agent)
-        )
-    algorithm.check(spec, agent)
-    model = Model.untrained(spec, agent, seed, **algorithm.networks(spec, agent))
-    if start and start.model:
-        model.inherit(start.model)
-        if is_new and not getattr(scene.task, "library", False):
-            model.noise_shape.data.zero_()  # a library leaves the hips and knees too little
-    elif options.weight_init == "xavier":
-        initialize_as_deepmimic(model, agent.critic_loss_scale, seed)
+    name = config.build(AgentSettings, defaults).algorithm
+    agent = config.build(choose(ALGORITHMS, name, "algorithm").Settings, defaults)
+    agent, model = _first_model(scene, spec, agent, options, seed, start)
     planning = config.build(PlanningSettings, defaults)
     if planning.planning and not model.architecture.has_dynamics:
         raise InputError(
             "--planning needs a learned model: --agent_files data/agents/world_model.yaml"
         )
-    teacher = None
-    if options.teacher_file:
-        path = config.find("teacher_file", options.teacher_file)
+    teacher, agent_files = None, config.build(AgentFileSettings, defaults)
+    if agent_files.teacher_file:
+        path = config.find("teacher_file", agent_files.teacher_file).resolve()  # for a resume
         teacher = load_teacher(path, scene)
-        if known is None:  # its actions suit its own feet
-            feet = {"foot_damping": teacher.scene.physics.foot_damping}
-            scene = recipe.with_defaults(scene, config, feet)
-        options = options.model_copy(update={"teacher_file": str(path.resolve())})  # for a resume
+        agent_files = agent_files.model_copy(update={"teacher_file": str(path)})
     keys.announce_unread(config, scene.task)
-    keys.announce_unread(
-        {*config.values, *(in_agent_file if "agent_files" in config else ())}, agent
-    )
+    keys.announce_unread({*config.values, *file.written}, agent)
+    _advise(config, file, run, pretrain_engine or scene.physics.engine)
 
-    files = config.build(FileSettings, defaults), config.build(AgentFileSettings, defaults)
-    groups = *files, planning, options, run, agent, scene.physics, scene.episode, scene.task
+    inputs = [config.build(each, defaults) for each in (PresetSettings, FileSettings, CutSettings)]
+    groups = *inputs, agent_files, planning, options, run, agent
     record: dict[str, Any] = {"rand_seed": seed}
-    for group in groups:
+    for group in (*groups, scene.physics, scene.episode, scene.task):
         record |= group.model_dump(mode="json")
-    for key, field in keys.fields_of([AgentSettings, TaskSettings]).items():  # those unread too
-        value = config.values.get(
-            key, defaults.get(key, field.get_default(call_default_factory=True))
-        )
-        record.setdefault(key, to_jsonable_python(value, fallback=str))
-    if checkpoint and known:
-        fields = [each for group in groups for each in type(group).model_fields.items()]
-        fixed = {key: record[key] for key, field in fields if "fixed" in field.metadata}
-        _refuse_changes(fixed, scene, stored, known)
+    # What was asked for stays on record, even if this task or algorithm does not read it.
+    asked = {**(checkpoint["config"] if checkpoint else {}), **file.values, **config.values}
+    for key in filter(asked.__contains__, keys.fields_of([AgentSettings, TaskSettings])):
+        record.setdefault(key, to_jsonable_python(asked[key], fallback=str))
+    sources = dict.fromkeys(start.sources if start else (), "") | ownership.inputs()
+    if checkpoint and stored:
+        resuming.refuse_changes(stored, scene, record, groups)
+        sources = checkpoint["sources"]
     return Setup(
         scene,
         spec,
@@ -150,58 +122,71 @@ def make_setup(
         options,
         seed,
         record,
-        teacher,
-        planning.planning,
+        sources,
+        must_harden="sturdiness" in config or bool(start and start.training.get("is_hardened")),
+        teacher=teacher,
+        plans=planning.planning,
     )
 
 
-def _stored_keys(checkpoint: Mapping[str, Any] | None) -> dict[str, Any]:
-    """What a checkpoint says of its run; the same keys need not be given again."""
-    stored = dict(checkpoint["config"]) if checkpoint else {}
-    if checkpoint and checkpoint["version"] == 1:  # spell out what its unset keys meant
-        if stored.get("pretrain_engine") == "auto":
-            stored["pretrain_engine"] = "mujoco" if engines.is_installed("mujoco") else "none"
-        if not any(stored.get(key) for key in BUDGET_KEYS):
-            stored["max_minutes"] = 10.0
-        widest = max((*stored["actor_layers"], *stored["critic_layers"], 0))
-        if stored.get("precision", "auto") == "auto" and widest < 256:
-            stored["precision"] = "float32"
-    return stored
+def _inherited(start: Policy, given: Mapping[str, Any]) -> layers.Stored:
+    """A warm start keeps its policy's agent. Another algorithm keeps the critic's discount."""
+    own = start.config
+    is_same = given.get("algorithm", own.get("algorithm")) == own.get("algorithm")
+    names = {"preset", "discount", *(keys.fields_of([AgentSettings]) if is_same else ())}
+    kept = {key: value for key, value in own.items() if key in names}
+    if start.version is None:  # a checkpoint of DeepMimic's
+        return layers.Stored(start.scene, {"preset": "deepmimic"}, is_a_start=True)
+    is_a_start = _is_library(start.scene) and ("motion_file" in given or "library" in given)
+    is_another_task = given.get("scene", start.scene.task.name) != start.scene.task.name
+    return layers.Stored(start.scene, kept, is_a_start or is_another_task)
 
 
-def _gives_another_agent(config: Config, stored: Mapping[str, Any]) -> bool:
-    """A shipped agent file may have changed with an upgrade, and the run must not."""
-    if "agent_files" not in config:
-        return False
-    is_shipped = config.find("agent_files").resolve().is_relative_to(PRESETS / "data/agents")
-    return not (is_shipped and config.values["agent_files"] == stored["agent_files"])
+def _first_model(
+    scene: Scene,
+    spec: EnvSpec,
+    agent: AgentSettings,
+    options: TrainSettings,
+    seed: int,
+    start: Policy | None,
+) -> tuple[AgentSettings, Model]:
+    """With its agent, since the networks of a `start` keep their shapes, whatever is given."""
+    if start and start.model is None:
+        raise InputError(f"{start.path} cannot be trained further; give the .pt policy")
+    if start and start.model:
+        agent = Config(start.model.architecture.as_keys()).build(type(agent), dict(agent))
+    algorithm = ALGORITHMS[agent.algorithm]
+    algorithm.check(spec, agent)
+    model = Model.untrained(spec, agent, seed, **algorithm.networks(spec, agent))
+    if start and start.model:
+        model.inherit(start.model)
+        if _is_library(start.scene) and not _is_library(scene):
+            model.noise_shape.data.zero_()  # a library leaves the hips and knees too little
+    elif options.weight_init == "xavier":
+        initialize_as_deepmimic(model, agent.critic_loss_scale, seed)
+    return agent, model
 
 
-def _advise_on_agent(
-    config: Config, in_agent_file: dict[str, Any], defaults: dict[str, Any]
-) -> None:
-    """DeepMimic's agent also gets a budget that fits it in `defaults`, if the run has none."""
-    if is_deepmimics(in_agent_file):
+def _is_library(scene: Scene) -> bool:
+    return bool(dict(scene.task).get("library"))
+
+
+def _advise(config: Config, file: AgentFile, run: RunSettings, engine: EngineName) -> None:
+    """`engine` is the one that trains."""
+    if file.preset == "deepmimic":
         log.info(
             "This is DeepMimic's agent, which needs tens of millions of samples. For Kinemimic's "
             "faster agent, physics rate and time limits, add --fast true"
         )
-        if not any(key in config or defaults.get(key) for key in BUDGET_KEYS):
-            defaults["max_samples"] = _DEEPMIMIC_SAMPLES
-            log.info("No budget is given, so it is --max_samples %d", _DEEPMIMIC_SAMPLES)
+        if run.max_samples and not any(key in config for key in BUDGET_KEYS):
+            log.info("No budget is given, so it is --max_samples %d", run.max_samples)
     elif "anneal_samples" in config and "anneal_samples" in config.from_file:
         log.info(
             "The arg file's substeps and time limits, if DeepMimic's, slow this agent down; "
             "--fast true sets them aside"
         )
-
-
-def _trainable(start: Policy, scene: Scene) -> Model:
-    if start.model is None:
-        raise InputError(f"{start.path} cannot be trained further; give the .pt policy")
-    if misfits := find_misfits(start, scene):
-        raise InputError(f"{start.path} does not fit --agent_files: {'; '.join(misfits)}")
-    return start.model
+    if config.values.get("sturdiness") and engine != "simd":
+        log.warning("--sturdiness has no effect on %s, since hardening runs on simd", engine)
 
 
 def _pretrain_engine(options: TrainSettings, scene: Scene) -> EngineName | None:
@@ -215,22 +200,3 @@ def _pretrain_engine(options: TrainSettings, scene: Scene) -> EngineName | None:
         return None
     engines.check(scene.character, scene.on_engine(name).physics)
     return name
-
-
-def _refuse_changes(
-    fixed: dict[str, Any], scene: Scene, before: dict[str, Any], was: Scene
-) -> None:
-    changes = [
-        f"--{key} was {before[key]} and is now {value}"
-        for key, value in fixed.items()
-        if key in before and before[key] != value
-    ]
-    if scene.character != was.character:
-        changes.insert(0, "--character_files or --char_ctrl_files gives another character")
-    if not same_clips(scene.clips, was.clips):
-        changes.insert(0, "--motion_file gives another motion")
-    if changes:
-        raise InputError(
-            f"the run cannot be resumed: {'; '.join(changes)}. Undo that, or start a new run "
-            "from its policy with --model_files and another --output_path"
-        )

@@ -1,73 +1,26 @@
-"""Assembling a scene from the user's keys and files."""
+"""A scene's character, clips and falls, from the user's keys and files."""
 
 import functools
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-from env import clip_checks, clip_repairs, engines
+from env import clip_checks, engines
 from env.character import Character
 from env.formats.character_file import Controller, Warn, parse, read_character
-from env.formats.files import ROBOT_MODELS, digest
-from env.formats.motion_file import TAKE_SUFFIXES
+from env.formats.files import ROBOT_MODELS
 from env.motion import Clip, same_clips
 from env.scene import Scene
-from env.settings import FALL_KEYS, EpisodeSettings, PhysicsSettings, TaskSettings
+from env.settings import FALL_KEYS
 from env.spec import InputError, log
-from env.tasks import TASKS
-from env.tasks.base import choose
 from env.tasks.deepmimic_layouts import BodyObservation
 from env.tasks.getting_up import falls_in_force
-from kinemimic.config.motions import read_motion
+from kinemimic.config.motions import cut_clip, read_motion
 from kinemimic.config.settings import FileSettings
 from kinemimic.config.values import Config
-from kinemimic.evaluation.score_rules import follows_character, with_falls_of_clips
+from kinemimic.evaluation.score_rules import with_falls_of_clips
 
 _NAMED_CLIPS = 5
-_FOR_ROBOTS = {
-    "scene": "imitate_robot",
-    "engine": "mujoco",
-    "control_rate": 50.0,
-    "num_update_substeps": 3,  # simd's step is then 5 ms
-}
-
-
-def build_scene(
-    config: Config, stored: Scene | None = None, defaults: Mapping[str, Any] | None = None
-) -> Scene:
-    """Keys given win over `defaults` (an agent file's), which win over a `stored` scene."""
-    character = load_character(config, stored)
-    clips = _load_clips(config, character, stored)
-    base: dict[str, Any] = {}
-    if character.robot:
-        base |= _FOR_ROBOTS | {"friction": character.robot.friction}
-    elif stored is None and "char_ctrl_files" in config:
-        base["control_rate"] = _load_controller(config).query_rate
-    for group in (stored.physics, stored.episode, stored.task) if stored else ():
-        base |= dict(group)
-    base |= defaults or {}
-    if base.get("action_layout") == "deepmimic_legacy":  # DeepMimic's port never read these
-        config = config.deferring(("num_update_substeps", "num_sim_substeps"))
-    task = choose(TASKS, config.build(TaskSettings, base).name, "scene")
-    base = task.defaults | base
-    layout = config.build(task.Settings, base).observation_layout
-    base.setdefault("sync_char_root_pos", follows_character(layout))
-    physics, episode = config.build(PhysicsSettings, base), config.build(EpisodeSettings, base)
-    character = with_nimble_feet(character, physics.foot_damping)
-    scene = Scene(character, clips, physics, episode, config.build(task.Settings, base))
-    return _settle_falls(scene, config, stored)
-
-
-def with_nimble_feet(character: Character, seconds: float | None) -> Character:
-    """A foot weighs so little that a leg's usual damping slows it past balancing with."""
-    if seconds is None or character.robot:
-        return character
-    joints = list(character.joints)
-    for foot in clip_checks.feet(character):
-        joint = joints[foot]
-        joints[foot] = joint.model_copy(update={"kd": min(joint.kd, joint.kp * seconds)})
-    return Character(joints=tuple(joints))
 
 
 def on_an_installed_engine(scene: Scene, config: Config) -> Scene:
@@ -94,7 +47,8 @@ def load_character(config: Config, stored: Scene | None = None) -> Character:
     files = FileSettings()
     has_controller = "char_ctrl_files" in config
     if "character_files" in config and is_robot(path := config.find("character_files")):
-        return load_robot(path, config)
+        keeps_gains = stored and stored.character.robot and not config.values.get("resume")
+        return load_robot(path, config, stored=stored.character if stored and keeps_gains else None)
     if stored and stored.character.robot and has_controller and "character_files" not in config:
         raise InputError("--char_ctrl_files needs the robot's model too, as --character_files")
     # A typed character's own gains come before those that an arg file names for another.
@@ -105,14 +59,14 @@ def load_character(config: Config, stored: Scene | None = None) -> Character:
             return character
     if "character_files" in config and not has_controller:
         # Enough to show a clip. Gains that fit are borrowed, so that a reshaped body trains too.
-        donor = stored.character if stored else load_character(Config())
+        donor = stored.given_character if stored else load_character(Config())
         if donor.names != character.names:
             return character
         joints = zip(character.joints, donor.joints, strict=True)
         gains = (own.model_copy(update={"kp": other.kp, "kd": other.kd}) for own, other in joints)
         return Character(joints=tuple(gains))
     if stored and not has_controller:
-        return stored.character
+        return stored.given_character
     return read_character(
         config.find("character_files", files.character_files),
         config.find("char_ctrl_files", files.char_ctrl_files),
@@ -123,7 +77,10 @@ def is_robot(path: Path) -> bool:
     return path.suffix.lower() in ROBOT_MODELS
 
 
-def load_robot(path: Path, config: Config, warn: Warn = log.warning) -> Character:
+def load_robot(
+    path: Path, config: Config, warn: Warn = log.warning, stored: Character | None = None
+) -> Character:
+    """It keeps the gains of a `stored` robot, which its policy was trained with."""
     if not engines.is_installed("mujoco"):
         raise InputError(
             f"{path}: a robot is read by MuJoCo, which is not installed; "
@@ -132,7 +89,7 @@ def load_robot(path: Path, config: Config, warn: Warn = log.warning) -> Characte
     from env.robots.reader import read_robot
 
     gains = config.find("char_ctrl_files") if "char_ctrl_files" in config else None
-    return read_robot(path, gains, warn)
+    return read_robot(path, gains, warn, stored)
 
 
 def load_clips(
@@ -144,7 +101,7 @@ def load_clips(
 
 def deepmimic_layouts(config: Config) -> dict[str, str]:
     """Those that the controller file asks for."""
-    file = _load_controller(config)
+    file = load_controller(config)
     flags = file.enable_phase_input, file.record_world_root_pos, file.record_world_root_rot
     return {"observation_layout": BodyObservation(False, *flags).name, "action_layout": "deepmimic"}
 
@@ -172,35 +129,27 @@ def check_trainable(scene: Scene) -> None:
             )
 
 
-def _load_clips(config: Config, character: Character, stored: Scene | None) -> tuple[Clip, ...]:
+def choose_clips(
+    config: Config, character: Character, stored: Scene | None, loop: Literal["auto", "none"]
+) -> tuple[Clip, ...]:
+    """Those of `--motion_file`, or else the stored ones. Unchanged, these are the very same."""
     if "motion_file" in config:
-        if stored and config.values.get("resume") and _is_take_of(config, stored.clips):
-            return stored.clips  # another machine or release may import it a little differently
-        clips = load_clips(config, character)
-        if stored and stored.character.pose_size == character.pose_size:
-            # They may have been stored before a repair was made on reading.
-            repaired = tuple(clip_repairs.repair(character, clip)[0] for clip in stored.clips)
-            return stored.clips if same_clips(repaired, clips) else clips
-        return clips
-    if stored:
-        return stored.clips
-    raise InputError(
-        "there is no clip: give --motion_file, or a preset such as "
-        "--arg_file args/train_humanoid3d_walk_args.txt"
-    )
+        clips = load_clips(config, character, loop)
+    elif stored:
+        clips = tuple(cut_clip(config, stored.character, clip) for clip in stored.clips)
+    else:
+        raise InputError(
+            "there is no clip: give --motion_file, or an arg file such as "
+            "--arg_file args/train_humanoid3d_walk_args.txt"
+        )
+    return stored.clips if stored and same_clips(stored.clips, clips) else clips
 
 
-def _is_take_of(config: Config, clips: tuple[Clip, ...]) -> bool:
-    path, source = config.find("motion_file"), clips[0].source
-    is_take = path.suffix.lower() in TAKE_SUFFIXES and path.is_file()
-    return bool(is_take and len(clips) == 1 and source and source["sha256"] == digest(path))
-
-
-def _load_controller(config: Config) -> Controller:
+def load_controller(config: Config) -> Controller:
     return parse(Controller, config.find("char_ctrl_files", FileSettings().char_ctrl_files))
 
 
-def _settle_falls(scene: Scene, config: Config, stored: Scene | None) -> Scene:
+def settle_falls(scene: Scene, config: Config, stored: Scene | None) -> Scene:
     """As the keys say, or else as each clip shows. `scene` holds them as given, or as `stored`."""
     episode, has_stored_clips = scene.episode, stored and scene.clips is stored.clips
     names_bodies = "fall_contact_bodies" in config and episode.fall_contact_bodies

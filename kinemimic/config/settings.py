@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from env.settings import EpisodeSettings, PhysicsSettings, TaskSettings
-from env.spec import Settings
+from env.spec import Fixed, Settings
 from kinemimic.training.settings import TrainSettings
 from learning.settings import AgentSettings, RunSettings
 
@@ -25,7 +25,7 @@ class CommonSettings(Settings):
 
 
 class FileSettings(Settings):
-    """Files (looked for in the working folder, beside the file that names them, in the presets)"""
+    """Files (sought in the working folder, beside the file that names them, then in Kinemimic)"""
 
     motion_file: str | None = None
     """A DeepMimic clip, a take, a robot's CSV, NPZ or pickle, a dataset or folder of them, or a
@@ -52,12 +52,22 @@ class CutSettings(Settings):
     nothing but a cycle becomes a loop, and a clip is as its file says."""
 
 
-class AgentFileSettings(Settings):
-    """Agent file (for training; a policy brings its own layouts)"""
+class PresetSettings(Settings):
+    """Preset"""
 
-    agent_files: str = "data/agents/ppo.yaml"
-    """The agent's settings: our YAML, or DeepMimic's JSON. In AMP's tasks the default is
-    data/agents/amp.yaml."""
+    preset: Fixed[str | None] = None
+    """A file of data/presets, whose values replace the defaults: skill, long, rough, library,
+    finetune, robot, robot_library, amp or deepmimic. Unset: a policy's own, or the one that suits
+    the task, the character and the clips."""
+
+
+class AgentFileSettings(Settings):
+    """Agent file and teacher (for training; a policy brings its own layouts)"""
+
+    agent_files: str | None = None
+    """Agent settings to lay over the preset's: our YAML, or DeepMimic's JSON."""
+    teacher_file: str | None = None
+    """AMP: a tracking policy, whose actions the new policy copies in the PRETRAIN stage."""
 
 
 class DeepMimicSettings(Settings):
@@ -109,6 +119,7 @@ class LaunchSettings(Settings):
 SCENE_GROUPS: tuple[type[Settings], ...] = (
     FileSettings,
     CutSettings,
+    PresetSettings,
     AgentFileSettings,
     DeepMimicSettings,
     SeedSettings,

@@ -19,8 +19,7 @@ Group = TypeVar("Group", bound=Settings)
 class Config:
     """The keys that were given and that the command reads. `resolve` has checked each one.
 
-    A setting takes its value from the last of these that has one: its default, the task's
-    `defaults`, a policy or run that is carried on, the agent file, and this.
+    They are the last of the `layers`.
     """
 
     values: Mapping[str, Any] = field(default_factory=dict)

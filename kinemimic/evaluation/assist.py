@@ -62,8 +62,13 @@ class Assist:
         env, sequencer = self._env, sequencer_of(self._env)
         if not isinstance(env.task, Imitate) or (sequencer and sequencer.is_down[0]):
             return False
-        errors = Errors.between(env.levelled, env.task.reference.state)
-        distance = np.linalg.norm((env.levelled.pose - env.task.reference.state.pose)[0, :3])
+        reference = env.task.reference
+        errors, way = (
+            Errors.between(env.levelled, reference.state),
+            env.levelled.pose - reference.state.pose,
+        )
+        loops = reference.motions.loops[reference.clip_ids[0]]  # and so has no place to be
+        distance = errors.height[0] if loops else np.linalg.norm(way[0, :3])
         return bool(distance > _STRAY_M or errors.angle[0] > _STRAY_ANGLE)
 
     def reinforce(self, fell: int) -> int | None:

@@ -26,7 +26,7 @@ class PathError:
         if not (env.task.sequencer and env.task.sequencer.acts):
             self._path = Reference(own.motions, env.num_envs, own.step_seconds)
             self._path.restart(own.everyone, own.clip_ids, own.times, _yaw(own.turns))
-        self._steps, self._sums = np.zeros(env.num_envs), np.zeros((3, env.num_envs))
+        self._steps, self._sums = np.zeros(env.num_envs), np.zeros((4, env.num_envs))
         self.end_error_cm = np.zeros(env.num_envs)
 
     def add(self, counted: Array | bool = True) -> None:
@@ -36,16 +36,17 @@ class PathError:
         if self._path:
             self._path.advance(state.pose, sync_position=False, sync_heading=False)
         wanted = (self._path or reference).state.pose
-        distances = 100 * np.linalg.norm((state.pose - wanted)[:, :3:2], axis=1)
+        paths = np.array([wanted, reference.state.pose])
+        distances, lags = 100 * np.linalg.norm((state.pose - paths)[..., :3:2], axis=2)
         yaws = _yaw(rotation.multiply(state.pose[:, 3:7], rotation.conjugate(wanted[:, 3:7])))
         joints = 100 * Errors.between(state, reference.state).joints
-        self._sums += np.where(counted, [distances, np.degrees(np.abs(yaws)), joints], 0.0)
+        self._sums += np.where(counted, [distances, np.degrees(np.abs(yaws)), joints, lags], 0.0)
         self._steps += counted
         self.end_error_cm = np.where(counted, distances, self.end_error_cm)
 
     def figures(self) -> dict[str, Array]:
         """By their names in the output of `eval` and `export`."""
-        root, yaw, joints = self._sums / np.maximum(self._steps, 1)
+        root, yaw, joints, _ = self._sums / np.maximum(self._steps, 1)
         return {
             "root_error_cm": root,
             "end_error_cm": self.end_error_cm,
@@ -54,11 +55,10 @@ class PathError:
         }
 
     def is_performed(self, has_fallen: Array | bool) -> Array:
-        """Of clips that were played from their start to their end."""
-        figures = self.figures()
-        is_near = figures["root_error_cm"] < MOST_ROOT_ERROR_CM
-        is_alike = figures["joint_error_cm"] < MOST_JOINT_ERROR_CM
-        return is_near & is_alike & np.logical_not(has_fallen)
+        """Of clips that were played whole. A loop's place counts afresh in each cycle."""
+        _, _, joints, lags = self._sums / np.maximum(self._steps, 1)
+        is_near = (lags < MOST_ROOT_ERROR_CM) & (joints < MOST_JOINT_ERROR_CM)
+        return is_near & np.logical_not(has_fallen)
 
 
 def _yaw(turns: Array) -> Array:

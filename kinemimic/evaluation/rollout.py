@@ -41,10 +41,10 @@ class Rollout:
     errors: dict[str, float]  # of a tracked clip: the figures of `PathError`, and `performed`
 
 
-def in_clip_axes(scene: Scene, has_every_clip: bool = False) -> Scene:
-    """The scene that starts on its first clip, with no random turn."""
+def in_clip_axes(scene: Scene) -> Scene:
+    """The scene that starts on its first clip, with no random turn. A task may need the rest."""
     first, *others = scene.clips
-    clips = replace(first, weight=1.0), *(replace(c, weight=0.0) for c in others if has_every_clip)
+    clips = replace(first, weight=1.0), *(replace(c, weight=0.0) for c in others)
     return replace(scene, clips=clips).with_task(enable_rand_rot_reset=False)
 
 
@@ -63,15 +63,14 @@ def simulate(
     length, a sequence lasts until it is finished.
     """
     direction = direction or Direction()
-    changes = direction.acts or getattr(policy.scene.task, "change_seconds", None)
-    scene = in_clip_axes(policy.scene, has_every_clip=bool(changes))
+    scene = in_clip_axes(policy.scene)
     source, step_seconds = scene.clips[0], 1 / scene.physics.control_rate
     usual = max(_LOOP_SECONDS, source.seconds) if source.loops else source.seconds
     steps = _count_steps(seconds or direction.most_seconds(scene) or usual, step_seconds)
     with closing(direction.open(scene, 1, seed)) as env:
         run, assist = _Run(env, policy, direction), Assist(env, steps)
         if rate and rate > scene.physics.control_rate:
-            env.engine.trace = []
+            env.engine.trace = run.trace
         marks, fell = [run.mark()] if is_assisted else [], None
         while (step := len(run.poses) - 1) < steps:
             assist.apply(step)
@@ -90,7 +89,7 @@ def simulate(
     name = "sequence" if direction.acts else source.name
     clip = _even_clip(name, np.array(run.poses), step_seconds)
     prop = moving_prop(env, clip, run.boxes)
-    if trace := env.engine.trace:
+    if trace := run.trace:
         clip = _even_clip(name, np.vstack([run.poses[0], *trace]), clip.seconds / len(trace))
     errors = {key: each.item() for key, each in run.path.figures().items()} if run.path else {}
     if run.path:
@@ -126,6 +125,7 @@ class _Run:
         self._env, self._policy = env, policy
         self._observations, self._hidden = env.reset(start_time=0.0), policy.new_hidden()
         self._disturbances = Disturbances(env, direction.cues)
+        self.trace: list[Array] = []  # (1, pose) after each substep, if the engine is given it
         self.path = PathError(env) if isinstance(env.task, Imitate) else None
         self.poses, ball = [env.state.pose[0].copy()], env.engine.prop_pose()
         self.boxes = [np.full(7, np.nan) if ball is None else ball]
@@ -164,7 +164,7 @@ class _Run:
         vars(env).update(saved["env"])
         env.engine.remove_box()
         env.engine.write(np.arange(1), env.state.pose, env.state.velocity)
-        if trace := env.engine.trace:
+        if trace := self.trace:
             del trace[mark.step * len(trace) // (len(self.poses) - 1) :]
         del self.poses[mark.step + 1 :], self.boxes[mark.step + 1 :]
 

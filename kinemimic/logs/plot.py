@@ -10,6 +10,7 @@ from typing import Final, Literal
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
@@ -21,6 +22,7 @@ from kinemimic.logs.falls import Falls, read_falls
 from kinemimic.logs.groups import Group, group_seeds
 from kinemimic.logs.lettering import as_text
 from kinemimic.logs.reader import read_log
+from kinemimic.logs.result import read_result
 from kinemimic.logs.run_log import TEST_COLUMNS, Column, RunLog, block_means
 from kinemimic.logs.summary import short_name
 
@@ -83,8 +85,7 @@ def draw(groups: Sequence[Group], axis: str = "Samples") -> Figure:
         if len(panel.columns) > 1:
             axes.legend(handles=handles, fontsize=7, ncols=2, framealpha=0.7)
         if len(logs) == 1:
-            for row in logs[0].engine_changes()[:1]:
-                axes.axvline(logs[0][axis][row] * scale, color="0.4", linestyle=":", linewidth=1)
+            _mark_phases(axes, logs[0], axis, scale, is_labelled=place == 1)
         _format_axes(axes, panel, axis)
         axes.set_xlim(0, max(log.best(axis) for log in logs) * scale * 1.02 or 1)
     if falls:
@@ -172,14 +173,33 @@ def _draw_seeds(axes: Axes, curves: Sequence[Curve], index: int, name: str) -> N
                 axes.plot(part, np.interp(part, x, y), color=color, linewidth=0.7, alpha=0.6)
 
 
+def _mark_phases(axes: Axes, log: RunLog, axis: str, scale: float, is_labelled: bool) -> None:
+    """The first panel, which is the score's, also names them and rings the saved policy."""
+    for row, name in log.phases():
+        axes.axvline(x := log[axis][row] * scale, color="0.4", linestyle=":", linewidth=1)
+        if is_labelled:
+            place = axes.get_xaxis_transform()
+            axes.text(x, 0.04, f" {name}", transform=place, rotation=90, fontsize=8, ha="right")
+    result = read_result(log.path) if is_labelled else None
+    if result and (policy := result.policy) and policy.normalized_return is not None:
+        point = (
+            np.interp(policy.samples, log["Samples"], log[axis]) * scale,
+            policy.normalized_return,
+        )
+        axes.plot(*point, "o", color="C3", markerfacecolor="none", ms=9, clip_on=False)
+        axes.annotate("saved", point, (-2, -16), textcoords="offset points", fontsize=8, ha="right")
+
+
 def _draw_falls(axes: Axes, falls: Falls, along: Column, axis: str) -> None:
     """`along` is each probe's or test's place on the horizontal axis."""
     edges, shares = falls.shares()
     colors = colormaps["Reds"].with_extremes(bad="0.85")  # grey where no episode came
-    axes.pcolormesh(np.append(0, along), edges, shares.T, cmap=colors, vmin=0, vmax=1)
+    axes.pcolormesh(np.append(0, along), edges, shares.T, cmap=colors, norm=PowerNorm(0.3, 0, 1))
     _format_axes(axes, _Panel("Falls, by seconds into the clip", ()), axis)
     axes.set_ylim(0, edges[-1])
     axes.grid(False)
+    if not np.nansum(shares[len(shares) // 2 :]):
+        axes.text(0.98, 0.5, "no falls in the later half", transform=axes.transAxes, ha="right")
     if 1 < len(falls.clips) <= _MAX_TERM_PANELS:  # they lie end to end
         axes.set_yticks(falls.offsets[:-1], ["0"] * len(falls.clips))
         for clip, start in zip(falls.clips, falls.offsets, strict=False):

@@ -56,6 +56,13 @@ class RunLog:
         """The rows that are the first on another engine."""
         return np.flatnonzero(np.abs(np.diff(self["Pretrain_Engine"])) == 1) + 1
 
+    def phases(self) -> list[tuple[int, str]]:
+        """The first row of each phase after the search, with its name, in order."""
+        found = [(int(row), "on the judge") for row in self.engine_changes()[:1]]
+        for column in ("Drill", "Hardening"):
+            found += [(int(row), column.lower()) for row in np.flatnonzero(self[column] == 1)[:1]]
+        return sorted(found)
+
     def series(self, name: str, axis: str = "Samples") -> tuple[Column, Column]:
         """The finite (axis, value) pairs. Each test or probe stands once."""
         x, y = self[axis], self[name]

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from kinemimic.logs.groups import Group
+from kinemimic.logs.result import ENDINGS, Result, read_result
 from kinemimic.logs.run_log import RunLog
 
 
 def summarize(log: RunLog, findings: Sequence[str]) -> dict[str, Any]:
     """One entry of `runs` under --json; nan and None are what the log does not say."""
     iterations, samples = log.last("Iteration"), log.last("Samples")
+    result = read_result(log.path)
     return {
         "path": str(log.path),
         "iterations": int(iterations) if math.isfinite(iterations) else None,
@@ -21,6 +23,9 @@ def summarize(log: RunLog, findings: Sequence[str]) -> dict[str, Any]:
         "hours": log.last("Wall_Time"),
         "best_test_return": log.best("Test_Return"),
         "best_normalized_return": log.best("Normalized_Return"),
+        "phases": [{"name": name, "samples": log["Samples"][row]} for row, name in log.phases()],
+        "ending": result and result.ending,
+        "saved_policy": result and result.policy and result.policy.model_dump(),
         "findings": list(findings),
     }
 
@@ -48,6 +53,10 @@ def describe(log: RunLog, findings: Sequence[str]) -> str:
             ("test return {:.1f}", log.best("Test_Return")),
             ("score {:.3f}", log.best("Normalized_Return")),
         ]),
+        "phases": ", ".join(
+            f"{name} from {log['Samples'][row]:,.0f} samples" for row, name in log.phases()
+        ),
+        **_describe_result(read_result(log.path)),
         "reward": ", ".join(
             f"{short_name(name)} {log.last(name):.2f}" for name in log.starting("Reward_")
         ),
@@ -67,6 +76,17 @@ def describe(log: RunLog, findings: Sequence[str]) -> str:
             break_on_hyphens=False,
         )
     return "\n".join(lines)
+
+
+def _describe_result(result: Result | None) -> dict[str, str]:
+    parts = {"ended": ENDINGS.get(result.ending, f"by {result.ending}")} if result else {}
+    if result and (policy := result.policy):
+        score = policy.normalized_return
+        parts["saved"] = (
+            f"the {'hardened ' * policy.is_hardened}policy of {policy.samples:,} samples, "
+            + ("not yet tested" if score is None else f"score {score:.3f}")
+        )
+    return parts
 
 
 def compare(groups: Sequence[Group]) -> str:

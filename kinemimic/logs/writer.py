@@ -32,15 +32,15 @@ class LogWriter:
         self.path = folder / LOG_NAME
         self._columns: list[str] = []  # without the version, which ends every line
         rows = [] if resume_after_iteration is None else self._read(resume_after_iteration)
-        self._rewrite(rows)
-        with self._stopping_the_run():
+        with stopping_the_run(self.path):
+            self._rewrite(rows)
             self._events = _Events(folder / "tensorboard") if tensorboard else None
 
     def write(self, row: Mapping[str, float | int]) -> None:
         """Append a row. A new key adds a column, and whatever a row lacks is nan."""
         fields = {"_".join(key.split()): _spell(value) for key, value in row.items()}
         new = [key for key in fields if key not in self._columns and key != VERSION_COLUMN]
-        with self._stopping_the_run():
+        with stopping_the_run(self.path):
             is_cleared = not (self.path.exists() and self.path.stat().st_size)
             if new or (is_cleared and self.path.parent.is_dir()):  # with the folder went its lock
                 rows = self._read(math.inf)
@@ -54,7 +54,7 @@ class LogWriter:
     def close(self) -> None:
         events, self._events = self._events, None
         if events:
-            with self._stopping_the_run():
+            with stopping_the_run(self.path):
                 events.close()
 
     def _read(self, last_iteration: float) -> list[dict[str, str]]:
@@ -81,16 +81,18 @@ class LogWriter:
     def _line(self, fields: Mapping[str, str]) -> str:
         return _pad([*(fields.get(name, "nan") for name in self._columns), str(LOG_VERSION)])
 
-    @contextmanager
-    def _stopping_the_run(self) -> Iterator[None]:
-        remedy = "free some space or restore the folder, then go on with --resume true"
-        try:
-            yield
-        except OSError as error:
-            place = error.filename or self.path
-            raise RunError(f"{place}: cannot be written: {error.strerror}; {remedy}") from None
-        except InputError as error:
-            raise RunError(f"{error}; {remedy}") from None
+
+@contextmanager
+def stopping_the_run(path: Path) -> Iterator[None]:
+    """A run's file that cannot be written is a failed run, and no bad input."""
+    remedy = "free some space or restore the folder, then go on with --resume true"
+    try:
+        yield
+    except OSError as error:
+        place = error.filename or path
+        raise RunError(f"{place}: cannot be written: {error.strerror}; {remedy}") from None
+    except InputError as error:
+        raise RunError(f"{error}; {remedy}") from None
 
 
 class _Events:

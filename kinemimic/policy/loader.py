@@ -10,6 +10,7 @@ from env.formats.files import refuse_other_formats
 from env.scene import Scene
 from env.spec import InputError
 from env.tasks import make_task
+from kinemimic import migrations
 from kinemimic.logs import LOG_NAME
 from kinemimic.policy.policy import Policy, from_model
 from kinemimic.policy.stored_scene import restore_scene
@@ -37,9 +38,10 @@ def open_policy(path: Path, scene_for: SceneFor = lambda kind: None) -> Policy:
         from kinemimic.policy.onnx_policy import open_onnx  # onnxruntime is slow to import
 
         return open_onnx(path, lambda: scene_for("onnx"))
-    file = read_policy(path)
+    file = read_policy(path, migrations.policy)
+    ownership.note_sources(file.sources)
     policy = from_model(path, restore_scene(path, file.scene), file.model, **file.training)
-    return replace(policy, version=file.version)
+    return replace(policy, config=file.config, sources=tuple(file.sources), version=file.version)
 
 
 def policies_in(folder: Path) -> list[Path]:

@@ -1,67 +1,95 @@
 """The metadata of an exported policy: all that Kinemimic, or another engine, needs to run it."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from env.character import Character
 from env.motion import Clip
 from env.scene import Scene
 from env.spec import InputError
+from env.tasks import TASKS, ImitateRobot, Style
+from env.tasks.actions import ACTIONS
+from env.tasks.clip_task import ClipTask
+from kinemimic import migrations
 from learning.models.storage import NewerFormatError
 
-VERSION = 1
+VERSION = 2
 VERSION_KEY, SCENE_KEY = "kinemimic.version", "kinemimic.scene"
 ROBOT_KEY = "kinemimic.robot_version"  # of a file for a robot's controller, which has no scene
+NO_MOTION = "no motion"  # begins the name of a clip that was left out
 
 _CONVENTIONS = (
     "Metres, radians, seconds; right-handed, Y up. Quaternions are w, x, y, z. A pose is the "
-    "root's position and rotation, then each joint's quaternion (spherical) or angle about its "
-    "own Z (revolute), in the order of `joints`. A target is held for one control step, under "
-    "stable PD with the joint's kp and kd, up to its torque_limit."
+    "root's position and rotation, then each joint's quaternion (spherical) or angle (revolute), "
+    "in the order of `joints`. A target is held for one control step, under {control} with the "
+    "joint's kp and kd, up to its torque_limit. A revolute joint turns about its own {axis}. "
+    "Between frames, a reference's pose is interpolated (slerp). A frame's velocity is its change "
+    "to the next over the time between them, in each joint's own axes and the root's in the "
+    "world's; the last frame has that of the one before; and velocities are interpolated linearly."
 )
-_ROBOTS = (
-    " This is a robot: its joints turn about their own axes, its PD is plain, and its reference "
-    "is carried half a step ahead by its velocity."
-)
-_OFFSET_TARGETS = (
-    "Offsets from `reference`. Sample its pose q and velocity v half a control step ahead. For "
-    "each joint, d = action + v * kd / kp, with v in the joint's own axes. The target is q + d "
-    "for a revolute joint, and q * quaternion_of_rotation_vector(d) for a spherical one."
-)
-_ABSOLUTE_TARGETS = (
-    "Absolute targets: each joint's numbers are its PD target relative to its parent. No "
-    "reference is added."
-)
-_VECTORS = " A revolute joint has an angle, a spherical one a rotation vector."
-_ENCODINGS = {
-    "absolute": _VECTORS,
-    "deepmimic": _VECTORS,
-    "deepmimic_legacy": " A revolute joint has an angle, a spherical one an angle and then an "
-    "axis, which must be normalized.",
-}
 
 
-def write_metadata(scene: Scene, action_size: int) -> dict[str, str]:
-    is_offset = scene.task.action_layout in ("reference_offset", "robot_offset")
-    absolute = _ABSOLUTE_TARGETS + _ENCODINGS.get(scene.task.action_layout, "")
+def write_metadata(scene: Scene, action_size: int, holds_motion: bool = True) -> dict[str, str]:
+    """Unless it `holds_motion`, the scene's clips are cut down to the poses at their ends."""
+    name, robot = scene.task.action_layout, scene.character.robot
+    layout = ACTIONS[name](scene.character) if is_described(scene) else None
+    words = ("plain PD", "axis") if robot else ("stable PD", "Z")
+    stored = scene if holds_motion else replace(scene, clips=_without_motion(scene.clips))
     entries = {
         VERSION_KEY: VERSION,
-        SCENE_KEY: scene.to_dict(),
+        SCENE_KEY: stored.to_dict(),
         "observation_layout": scene.task.observation_layout,
-        "action_layout": scene.task.action_layout,
+        "action_layout": name,
         "control_rate": scene.physics.control_rate,
-        "conventions": _CONVENTIONS + _ROBOTS * bool(scene.character.robot),
+        "conventions": _CONVENTIONS.format(control=words[0], axis=words[1]),
         "joints": _joints(scene.character, action_size),
-        "action_to_target": _OFFSET_TARGETS if is_offset else absolute,
+        "action_to_target": layout.description
+        if layout
+        else f"As the method `targets` of the task {scene.task.name} has it.",
     }
-    if is_offset:
+    if layout and layout.uses_reference:
         entries["reference"] = [_reference(clip) for clip in scene.clips]
+    if layout and layout.reflexes:
+        entries["reflexes"] = layout.reflexes.describe()
     return {
         key: value if isinstance(value, str) else json.dumps(value, default=lambda x: x.tolist())
         for key, value in entries.items()
     }
+
+
+def is_described(scene: Scene) -> bool:
+    """Not if a task of the user's makes its own targets."""
+    targets = TASKS[scene.task.name].targets
+    return (
+        targets in (ClipTask.targets, ImitateRobot.targets) and scene.task.action_layout in ACTIONS
+    )
+
+
+def needs_motion(scene: Scene) -> bool:
+    """A style policy that neither sees its clip nor acts from it runs without one."""
+    task, seen = scene.task, scene.task.observation_layout
+    is_blind = seen.startswith(("body", "deepmimic")) and "phase" not in seen
+    is_style = issubclass(TASKS[task.name], Style) and is_described(scene)
+    return not (is_style and is_blind) or ACTIONS[task.action_layout].uses_reference
+
+
+def _without_motion(clips: Sequence[Clip]) -> tuple[Clip, ...]:
+    """Each keeps its length, and its first and last poses: a start, and a get-up's end."""
+    return tuple(
+        replace(
+            clip,
+            name=f"{NO_MOTION} {index}",
+            durations=np.array([clip.seconds, 0.0]),
+            poses=clip.poses[[0, -1]],
+            source=None,
+        )
+        for index, clip in enumerate(clips)
+    )
 
 
 def read_scene(path: Path, metadata: Mapping[str, str]) -> Any:
@@ -76,8 +104,8 @@ def read_scene(path: Path, metadata: Mapping[str, str]) -> Any:
     try:
         version = int(metadata[VERSION_KEY])
         if version <= VERSION:
-            return dict(json.loads(metadata[SCENE_KEY]))
-    except (KeyError, TypeError, ValueError, RecursionError):
+            return migrations.onnx_scene(dict(json.loads(metadata[SCENE_KEY])), version)
+    except (KeyError, TypeError, ValueError, AttributeError, RecursionError):
         raise InputError(f"{path}: damaged: its metadata cannot be read; export it again") from None
     raise NewerFormatError(
         f"{path}: its metadata's version is {version}, and this Kinemimic reads up to {VERSION}; "
@@ -88,7 +116,10 @@ def read_scene(path: Path, metadata: Mapping[str, str]) -> Any:
 def _joints(character: Character, action_size: int) -> list[dict[str, Any]]:
     """`actions` are a joint's columns of the action; None if the layout is not one per joint."""
     moved = character.joints[1:]
-    encodings = [0, *(j.dof_count for j in moved)], [0, *(j.pose_size for j in moved)]
+    encodings = [[0, *(j.dof_count for j in moved)], [0, *(j.pose_size for j in moved)]]
+    if character.robot:  # a passive hinge has none
+        driven = character.dof_joints[6:][character.driven_hinges]
+        encodings.append([int(index in driven) for index in range(len(character.joints))])
     widths = next((each for each in encodings if sum(each) == action_size), None)
     fields = {"name", "kind", "parent", "kp", "kd", "torque_limit", "limits"}
     return [

@@ -28,6 +28,8 @@ class Policy:
     action_size: int
     model: Model | None = None  # None where the file holds no networks that we can train
     training: dict[str, Any] = field(default_factory=dict)  # samples, minutes, test scores
+    config: dict[str, Any] = field(default_factory=dict)  # its run's settings, as far as known
+    sources: tuple[str, ...] = ()  # SHA-256 of the files that it was made from
     version: int | None = None  # of our policy file's format
     given_keys: frozenset[str] = frozenset()  # by which the user may have changed its scene
     changed_keys: tuple[str, ...] = ()  # those that have changed its clips, body or physics

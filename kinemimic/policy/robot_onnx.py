@@ -1,6 +1,6 @@
 """A robot's policy for BeyondMimic's controller: how its tensors and metadata follow from ours."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from learning.models.onnx_graph import Graph, floats
 from learning.networks.model import Model
 
 VERSION = 1
+_CONTROLLER_RATE = 50.0  # Hz; it never reads the file's
+_FIT_SURVIVAL = 0.9
 
 
 def suits(scene: Scene, model: Model) -> bool:
@@ -24,6 +26,21 @@ def suits(scene: Scene, model: Model) -> bool:
     task = scene.task
     is_sensed = task.observation_layout in (layouts.WITH_ESTIMATOR, layouts.WITHOUT_ESTIMATOR)
     return is_sensed and task.action_layout == "robot_offset" and model.recurrence is None
+
+
+def doubts(scene: Scene, survival: float | None) -> Iterator[str]:
+    """What its owner must know before the file drives motors. `survival` is of its last test."""
+    assert scene.character.robot
+    if (rate := scene.physics.control_rate) != _CONTROLLER_RATE:
+        yield (
+            f"the policy acts at {rate:g} Hz. Set the controller to that: at its usual "
+            f"{_CONTROLLER_RATE:g}, the clip plays at the wrong speed"
+        )
+    if survival is not None and survival < _FIT_SURVIVAL:
+        yield f"the policy fell in {1 - survival:.0%} of its test; train it for longer"
+    for note in scene.character.robot.assumptions:
+        if "derived" in note:
+            yield f"{note}; these drive the real motors, so train with theirs in --char_ctrl_files"
 
 
 def to_onnx(scene: Scene, model: Model) -> bytes:
@@ -51,6 +68,7 @@ def to_onnx(scene: Scene, model: Model) -> bytes:
     errors = robot_graph.errors(character, terms, terms["joint_pos"] + defaults, clip, frame)
     inputs = joined([errors, frame.row_of(cues.table)]).reshape(1, -1)
     offsets = Flow(graph, graph.mean_actions(model, graph.latents(model, inputs.name), ""))
+    offsets = offsets @ np.eye(count)[character.driven_hinges]  # a passive hinge has none
     leads = np.vstack([np.eye(count), np.diag(layouts.lags(character) + step / 2)])
     results = {"actions": (offsets + terms["command"] @ leads - defaults) * (1 / scales)}
     outputs = [floats("actions", 1, count)]

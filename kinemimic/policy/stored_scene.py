@@ -17,12 +17,6 @@ def restore_scene(path: Path, content: Any) -> Scene:
     """The inverse of `Scene.to_dict`. Compiled kernels trust its indices, so they are checked."""
     try:
         scene = _from_dict(content)
-        root, *others = scene.character.joints
-        if (root.kind, root.parent) != ("root", -1) or not all(
-            joint.kind != "root" and 0 <= joint.parent <= index
-            for index, joint in enumerate(others)
-        ):
-            raise ValueError("the joints are not a tree")
         if not sum(clip.weight for clip in scene.clips) > 0 or not all(
             clip.durations.shape == clip.poses.shape[:-1]
             and clip.durations[:-1].min() > 0
@@ -37,11 +31,16 @@ def restore_scene(path: Path, content: Any) -> Scene:
 
 
 def _from_dict(content: Any) -> Scene:
-    """Arrays may have become lists on the way. Version 1 stored every task's keys."""
-    task = {"limb_weight": 0.0, **content["task"]}  # an aid newer than the scene stays off
+    """Arrays may have become lists on the way."""
+    task, character = content["task"], Character.model_validate(content["character"])
+    root, *others = character.joints
+    if (root.kind, root.parent) != ("root", -1) or not all(
+        joint.kind != "root" and 0 <= joint.parent <= index for index, joint in enumerate(others)
+    ):
+        raise ValueError("the joints are not a tree")
     settings = TASKS.get(task.get("scene", ""), Imitate).Settings  # --scene may yet replace it
     return Scene(
-        Character.model_validate(content["character"]),
+        character,
         tuple(
             Clip(
                 **{**clip, **{name: np.array(clip[name], float) for name in ("durations", "poses")}}

@@ -13,7 +13,10 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from env.spec import InputError, RunError, log
+from kinemimic import migrations
 from kinemimic.evaluation import score_rules
+from kinemimic.logs.result import Result, write_result
+from kinemimic.policy.loader import POLICY_NAME
 from kinemimic.training import launch
 from kinemimic.training.run_folder import Recorder, RunFolder
 from kinemimic.training.setup import Setup
@@ -38,6 +41,7 @@ class TrainingResult:
     samples: int = 0
     minutes: float = 0.0
     time_shares: dict[str, dict[str, float]] = field(default_factory=dict)  # by role, then phase
+    other_model_file: Path | None = None  # of a run with hardening: the best of the other kind
 
 
 def run_training(
@@ -57,11 +61,14 @@ def run_training(
             if world.rank == 0 and (run.resume or not is_dry):
                 folder = stack.enter_context(closing(RunFolder(run)))
                 checkpoint = folder.find_checkpoint(locks=not is_dry)
-        stored = checkpoint and {key: checkpoint[key] for key in ("version", "config", "scene")}
+        stored = checkpoint and {key: checkpoint[key] for key in ("config", "scene", "sources")}
         seed, stored = world.broadcast((secrets.randbelow(2**31), stored))
         with launch.agreeing_on_input():
             setup = make_setup(seed, stored)
             gpus = job.usable_gpus(setup.run)
+            if checkpoint:
+                fresh = setup.model.state_dict()
+                checkpoint["server"]["model"] = migrations.checkpoint_weights(checkpoint, fresh)
         roles = job.agree_on_roles(world, setup.run, gpus)
         with launch.agreeing_on_input():
             job.check_memory(setup.job(), world, roles)
@@ -148,24 +155,29 @@ def _step_once(setup: Setup) -> None:
 def _conclude(trainer: Trainer, recorder: Recorder) -> TrainingResult:
     from kinemimic.logs.plot import plot_run
 
-    minutes = trainer.seconds() / 60
-    was_hardened = trainer.schedule.is_hardened(trainer.progress())
-    if was_hardened and not recorder.best.get("is_hardened"):
+    minutes, ending = trainer.seconds() / 60, trainer.ending or "budget"
+    saved, other = recorder.policies.record, recorder.policies.other()
+    if other and other[1].get("is_hardened"):
         log.warning(
-            "Pushes cost the skill too much, so the saved policy is from before them; a lower "
+            "Pushes cost the skill too much, so the run's policy is from before them; a lower "
             "--sturdiness may suit it"
         )
+    if other:
+        kind = "hardened policy" if other[1].get("is_hardened") else "policy without hardening"
+        log.info("The best %s scores %.3f: %s", kind, other[1]["normalized_return"], other[0])
     if trainer.counters.iteration:
         try:
-            plot_run(recorder.policy_path.parent)
+            write_result(recorder.folder, Result(ending=ending, policy=saved or None))
+            plot_run(recorder.folder)
         except InputError as error:
             log.warning("The run is saved, but has no plot: %s", error)
     return TrainingResult(
-        trainer.ending or "budget",
-        recorder.policy_path if recorder.best else None,
-        recorder.best.get("normalized_return"),
-        recorder.best.get("survival_rate"),
+        ending,
+        recorder.folder / POLICY_NAME if saved else None,
+        saved.get("normalized_return"),
+        saved.get("survival_rate"),
         trainer.counters.samples,
         minutes,
         {role: log_row.shares(seconds) for role, seconds in trainer.total.seconds.items()},
+        other and other[0],
     )

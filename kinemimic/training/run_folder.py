@@ -12,21 +12,24 @@ import yaml
 
 from env.formats.files import user_path, write_file
 from env.spec import InputError, log
-from kinemimic.logs import LOG_NAME, PLOT_NAME
+from kinemimic import migrations
+from kinemimic.logs import FALLS_NAME, LOG_NAME, PLOT_NAME, RESULT_NAME
 from kinemimic.logs.falls import FallsWriter
-from kinemimic.logs.writer import LogWriter
+from kinemimic.logs.writer import LogWriter, stopping_the_run
 from kinemimic.policy.loader import POLICY_NAME
 from kinemimic.training.progress import Progress
+from kinemimic.training.saved_policies import KIND_NAMES, SavedPolicies
 from kinemimic.training.setup import Setup
 from learning.models import storage
 from learning.models.checkpoint import Checkpoints
-from learning.models.policy_file import PolicyFile, read_policy, write_policy
-from learning.score import Passage, Score
+from learning.models.policy_file import PolicyFile, policy_bytes
+from learning.score import Passage
 from learning.settings import RunSettings
 
 CONFIG_VERSION = 1
 _RESULTS = (POLICY_NAME, LOG_NAME, "agent0_model.ckpt.index")  # the last is DeepMimic's
-_STURDY_WORTH = 0.04  # of return, that a hardened policy may lose and still be the one saved
+_OF_AN_ENDED_RUN = (PLOT_NAME, RESULT_NAME)
+_BESIDE_THE_LOG = ("config.yaml", FALLS_NAME, *_OF_AN_ENDED_RUN, *KIND_NAMES.values())
 
 
 class RunFolder:
@@ -44,6 +47,7 @@ class RunFolder:
         results = [self.path / name for name in _RESULTS]
         # An empty log is all that a run leaves if its first checkpoint cannot be written.
         if not (self._checkpoints.paths() or any(p.exists() and p.stat().st_size for p in results)):
+            self._refuse_users_files()
             if self._run.resume:
                 log.info("%s holds no run to resume, so a new one starts", self.path)
             return None
@@ -56,7 +60,7 @@ class RunFolder:
                 f"{self.path} already holds a run: {resume}, --overwrite true replaces it, "
                 "or give another --output_path"
             )
-        return state
+        return migrations.checkpoint(state)
 
     def open(self, setup: Setup, checkpoint: dict[str, Any] | None) -> Recorder:
         if not self._lock.is_locked:
@@ -65,6 +69,14 @@ class RunFolder:
 
     def close(self) -> None:
         self._lock.release()
+
+    def _refuse_users_files(self) -> None:
+        found = [name for name in _BESIDE_THE_LOG if (self.path / name).exists()]
+        if found and not (self._run.overwrite or (self.path / LOG_NAME).exists()):
+            raise InputError(
+                f"{self.path / found[0]} would be overwritten, and is not a run's; give another "
+                "--output_path, or --overwrite true"
+            )
 
     def _take_lock(self) -> None:
         try:
@@ -91,8 +103,7 @@ class Recorder:
         setup: Setup,
         checkpoint: dict[str, Any] | None,
     ) -> None:
-        self.policy_path = folder / POLICY_NAME
-        self._checkpoints, self._setup = checkpoints, setup
+        self.folder, self._checkpoints, self._setup = folder, checkpoints, setup
         self._scene = setup.scene.to_dict()
         self._progress = Progress(setup.run.max_minutes, setup.run.max_samples)
         self._log: LogWriter | None = None
@@ -100,58 +111,34 @@ class Recorder:
         self._falls = FallsWriter(folder, setup.scene.clips)
         if not setup.run.overwrite:
             self._begin(checkpoint and checkpoint["counters"])
-        self.best: dict[str, Any] = {}  # the saved policy's record
-        if checkpoint and self.policy_path.exists():
-            try:  # it may be newer, and so better, than the checkpoint knows
-                self.best = read_policy(self.policy_path).training
-            except InputError as error:
-                log.warning("%s. The next test replaces it", error)
+        # A library's tests differ more by their clips than by their policies.
+        keeps_latest = bool(dict(setup.scene.task).get("library"))
+        self.policies = SavedPolicies(folder, self._write, keeps_latest)
+        if checkpoint:
+            self.policies.restore()
 
     def write_row(self, row: dict[str, float], progress: float) -> None:
         self._once_begun(lambda writer: writer.write(row))
         self._progress.show(row, progress)
 
-    def offer_policy(
-        self,
-        weights: Mapping[str, Any],
-        score: Score,
-        samples: int,
-        seconds: float,
-        probed: float | None,
-        is_hardened: bool,
-    ) -> None:
-        record = {
-            "samples": samples,
-            "minutes": seconds / 60,
-            "normalized_return": score.normalized_return,
-            "survival_rate": score.survival_rate,
-        }
-        gain = score.normalized_return - self.best.get("normalized_return", -1.0)
-        if probed is not None:  # a test's few starts can miss what a probe's many show
-            record["probe_return"] = probed
-            gain += probed - self.best.get("probe_return", probed)
-        if is_hardened:
-            record["is_hardened"] = True
-        worth = _STURDY_WORTH * (1 + (probed is not None))
-        is_better = gain + worth * (is_hardened - self.best.get("is_hardened", False)) > 0
-        # A library's tests differ more by their clips than by their policies.
-        if is_better or getattr(self._setup.scene.task, "library", False):
-            self._write(self.policy_path, weights, record)
-            self.best = record
+    def offer_policy(self, weights: Mapping[str, Any], record: dict[str, Any]) -> None:
+        self.policies.offer(record, lambda: self._pack(weights, record))
 
     def note_passages(self, passages: Sequence[Passage], samples: int) -> None:
         self._once_begun(lambda _: self._falls.write(passages, samples))
 
     def save_numbered(self, weights: Mapping[str, Any], iteration: int, samples: int) -> None:
         folder = user_path(self._setup.run.int_output_path or "") / "agent0_models"
-        self._write(folder / f"agent0_int_model_{iteration:010d}.pt", weights, {"samples": samples})
+        content = self._pack(weights, {"samples": samples})
+        self._write(folder / f"agent0_int_model_{iteration:010d}.pt", content)
 
     def save_checkpoint(self, state: Mapping[str, Any]) -> None:
-        stored = {"config": self._setup.config, "scene": storage.swap_arrays(self._scene)}
+        setup, scene = self._setup, storage.swap_arrays(self._scene)
+        stored = {"config": setup.config, "scene": scene, "sources": setup.sources}
         self._checkpoints.save(state["counters"]["iteration"], {**state, **stored})
         if self._log is None:
-            for name in (POLICY_NAME, PLOT_NAME):
-                self.policy_path.with_name(name).unlink(missing_ok=True)
+            for name in (POLICY_NAME, *KIND_NAMES.values()):
+                (self.folder / name).unlink(missing_ok=True)
             self._begin(None)
 
     def close(self) -> None:
@@ -160,16 +147,19 @@ class Recorder:
 
     def _begin(self, resumed: Mapping[str, Any] | None) -> None:
         """`resumed` is a checkpoint's counters."""
-        folder, config = self.policy_path.parent, {"config_version": CONFIG_VERSION}
+        folder, config = self.folder, {"config_version": CONFIG_VERSION}
         text = yaml.safe_dump(
             config | self._setup.config,
             sort_keys=False,
             default_flow_style=None,
             allow_unicode=True,
         )
-        write_file(folder / "config.yaml", text.encode())
         last_row = resumed["iteration"] - 1 if resumed else None
         self._log = LogWriter(folder, last_row, self._setup.options.tensorboard)
+        with stopping_the_run(folder):
+            write_file(folder / "config.yaml", text.encode())
+        for name in _OF_AN_ENDED_RUN:
+            (folder / name).unlink(missing_ok=True)
         self._falls.begin(resumed["samples"] if resumed else -1)
         while self._held:
             self._held.pop(0)(self._log)
@@ -180,7 +170,15 @@ class Recorder:
         else:
             self._held.append(write)
 
-    def _write(self, path: Path, weights: Mapping[str, Any], record: dict[str, Any]) -> None:
+    def _write(self, path: Path, content: bytes) -> None:
+        self._once_begun(lambda _: storage.save(path, content))
+
+    def _pack(self, weights: Mapping[str, Any], record: dict[str, Any]) -> bytes:
         model = copy.deepcopy(self._setup.model)
         model.load_state_dict(weights)
-        self._once_begun(lambda _: write_policy(path, PolicyFile(model, self._scene, record)))
+        # A policy is passed on, and should not tell of its maker's folders.
+        config = {
+            key: Path(value).name if isinstance(value, str) and Path(value).is_absolute() else value
+            for key, value in self._setup.config.items()
+        }
+        return policy_bytes(PolicyFile(model, self._scene, record, config, [*self._setup.sources]))

@@ -13,10 +13,8 @@ class TrainSettings(Settings):
     pretrain_engine: Literal["auto", "none", "simd", "mujoco", "pybullet"] = "auto"
     """The engine that trains, until the judge's score lags. auto: simd or, for a character that it
     cannot represent, mujoco where that is installed. none: the judge."""
-    teacher_file: str | None = None
-    """AMP: a tracking policy, whose actions the new policy copies in the PRETRAIN stage."""
     teacher_iterations: int = Field(40, ge=1)
-    """Iterations of that stage, in place of --pretrain_iterations."""
+    """With --teacher_file, iterations of the PRETRAIN stage, in place of --pretrain_iterations."""
     weight_init: Literal["fan_in", "xavier"] = "fan_in"
     """The spread of a new network's weights. xavier is DeepMimic's."""
     dry_run: bool = False

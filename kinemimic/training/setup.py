@@ -40,6 +40,8 @@ class Setup:
     options: TrainSettings
     seed: int
     config: dict[str, Any]  # every resolved setting
+    sources: dict[str, str]  # by SHA-256, the path of each file that it is made from, if known
+    must_harden: bool = False  # even in a short budget
     teacher: Policy | None = None
     plans: bool = False
 
@@ -70,7 +72,9 @@ class Setup:
             drill.suits(self.scene),
             hardening.samples(self.scene, self.run.search_samples),
         )
-        return Engines(first != judge, first == "simd", test_cost, has_drill, span)
+        return Engines(
+            first != judge, first == "simd", test_cost, has_drill, span, self.must_harden
+        )
 
     def job(self) -> Job:
         return Job(

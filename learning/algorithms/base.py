@@ -35,8 +35,6 @@ class Algorithm(ABC):
     """Losses only: it owns no optimizer, buffer or loop over the environment."""
 
     Settings: ClassVar[type[AgentSettings]] = AgentSettings  # its keys; subclass it for more
-    # It reads every feature of its episodes through `tensor`, so the memory can live on a GPU.
-    reads_tensors: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -163,9 +161,3 @@ def moments(values: Tensor, optimize: Optimize, counted: Tensor | None = None) -
     count, total, squares = optimize.total(powers @ weights.double())
     mean, square = total / count.clamp(min=1), squares / count.clamp(min=1)
     return torch.stack([mean, (square - mean**2).clamp(min=0).sqrt()]).float()
-
-
-def mean_and_deviation(values: Tensor, optimize: Optimize) -> tuple[float, float]:
-    """Their `moments` as plain numbers, for which a GPU must be waited for."""
-    mean, deviation = moments(values, optimize).tolist()
-    return mean, deviation

@@ -38,7 +38,6 @@ class OffPolicy(Algorithm):
 
     Settings = OffPolicySettings
     settings: OffPolicySettings
-    reads_tensors = True
     _iterations = 0
     _average_reward: Any = None
 

@@ -24,10 +24,9 @@ class PpoSettings(AgentSettings):
     """Bound on standardized advantages."""
     level_advantages: bool = True
     """Advantage scaling: divide each by the size that is usual in its state."""
-    smoothness: float = Field(0.0, ge=0)
+    smoothness: float = Field(0.2, ge=0)
     """Weight of the loss on the change of mean actions from step to step. More gives smoother
-    joints and looser tracking. It has no effect on a recurrent policy. A new tracking run takes
-    0.2."""
+    joints and looser tracking. It has no effect on a recurrent policy."""
 
 
 class Ppo(Algorithm):
@@ -35,7 +34,6 @@ class Ppo(Algorithm):
 
     Settings = PpoSettings
     settings: PpoSettings
-    reads_tensors = True
 
     def update(self, episodes: Episodes, optimize: Optimize) -> Metrics:
         settings, model = self.settings, self.model

@@ -7,8 +7,6 @@ from learning.episodes import Episodes
 class Reinforce(Algorithm):
     """Makes each action more likely by how much its return beat the critic's value."""
 
-    reads_tensors = True
-
     def update(self, episodes: Episodes, optimize: Optimize) -> Metrics:
         observations, actions = self.tensor(episodes.observations), self.tensor(episodes.actions)
         temperatures = self.tensor(episodes.temperatures)

@@ -7,7 +7,7 @@ from typing import Any
 from env.spec import InputError, log
 from learning.models import storage
 
-VERSION = 2
+VERSION = 3
 
 
 class Checkpoints:
@@ -29,7 +29,7 @@ class Checkpoints:
             self._last_good = path
 
     def load(self) -> dict[str, Any] | None:
-        """The newest sound checkpoint, or None if there never was one."""
+        """The newest sound checkpoint, as its version stored it; None if there never was one."""
         faults = []
         for path in self.paths():
             try:
@@ -42,16 +42,10 @@ class Checkpoints:
             if faults:
                 log.warning("%s. Falling back to the previous checkpoint, %s", faults[0], path.name)
             self._last_good = path
-            return _from_version_1(state) if state["version"] == 1 else state
+            return state
         if faults:
             raise InputError(
                 f"no checkpoint can be read: {faults[0]}. To go on from the best policy, give it "
                 "as --model_files with a new --output_path"
             )
         return None
-
-
-def _from_version_1(state: dict[str, Any]) -> dict[str, Any]:
-    """Its one figure of the schedule stood among the counters."""
-    counters = dict(state["counters"])
-    return state | {"schedule": {"next_test": counters.pop("next_test")}, "counters": counters}

@@ -1,5 +1,6 @@
 """Our policy file: a model, and the scene that it was trained in."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from env.spec import InputError
 from learning.models import storage
 from learning.networks.model import Architecture, Model
 
-VERSION = 2
+VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,8 @@ class PolicyFile:
     model: Model
     scene: dict[str, Any]  # plain types and arrays; opaque here
     training: dict[str, Any] = field(default_factory=dict)  # samples, minutes, test scores
+    config: dict[str, Any] = field(default_factory=dict)  # every setting of its run
+    sources: list[str] = field(default_factory=list)  # SHA-256 of the files that it was made from
     version: int = VERSION  # of the file that it was read from
 
 
@@ -33,26 +36,27 @@ def policy_bytes(policy: PolicyFile) -> bytes:
         "weights": weights,
         "scene": storage.swap_arrays(policy.scene),
         "training": policy.training,
+        "config": policy.config,
+        "sources": policy.sources,
     }
     return storage.pack("policy", VERSION, content)
 
 
-def read_policy(path: Path) -> PolicyFile:
+def read_policy(path: Path, migrate: Callable[[dict[str, Any]], dict[str, Any]]) -> PolicyFile:
+    """`migrate` takes the content of any version to that of today's."""
     content = storage.load(path, "policy", VERSION)
     try:
+        content = migrate(content)
         with torch.device("meta"):  # sizes are not trusted until the weights bear them out
-            shape = content["architecture"]
-            shape = _from_version_1(dict(shape)) if content["version"] == 1 else shape
-            model = Model(Architecture.model_validate(shape))
+            model = Model(Architecture.model_validate(content["architecture"]))
         model.load_state_dict(content["weights"], assign=True)
-        scene, training = storage.swap_arrays(content["scene"]), dict(**content["training"])
-        return PolicyFile(model.float(), scene, training, content["version"])
-    except (KeyError, TypeError, ValueError, RuntimeError, ArithmeticError):
+        return PolicyFile(
+            model.float(),
+            storage.swap_arrays(content["scene"]),
+            dict(**content["training"]),
+            dict(**content["config"]),
+            list(map(str, content["sources"])),
+            content["version"],
+        )
+    except (LookupError, TypeError, ValueError, RuntimeError, ArithmeticError, AttributeError):
         raise InputError(f"{path}: damaged: its parts do not fit together") from None
-
-
-def _from_version_1(shape: dict[str, Any]) -> dict[str, Any]:
-    """Its one named network was AMP's discriminator, which had keys of its own."""
-    layers, size = shape.pop("discriminator_layers", ()), shape.pop("style_size", 0)
-    named = {"groups": {"style": size}, "networks": {"discriminator": (size, *layers, 1)}}
-    return shape | named if layers else shape

@@ -1,7 +1,5 @@
 """The fixed support of a categorical critic."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
@@ -26,7 +24,6 @@ class ValueSupport(nn.Module):
         self._width = 1 / (bins - 2 * _MARGIN - 1)
         self.register_buffer("centres", (torch.arange(bins) - _MARGIN) * self._width)
         self.register_buffer("precision", torch.tensor(_PRIOR_SPREAD**-2))
-        self.register_load_state_dict_pre_hook(_without_a_prior)
 
     def logits(self, outputs: Tensor) -> Tensor:
         """Affine in the outputs: what is quadratic in the location is the same in every bin."""
@@ -42,8 +39,3 @@ class ValueSupport(nn.Module):
         # The floor keeps the tails from becoming denormal numbers, which are slow.
         targets = (-0.5 * distances.square()).clamp(min=-30).softmax(dim=-1)
         return -(targets * self.logits(outputs).log_softmax(dim=-1)).sum(dim=-1)
-
-
-def _without_a_prior(_: nn.Module, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:
-    if f"{prefix}centres" in state:
-        state.setdefault(f"{prefix}precision", torch.zeros((), device="cpu"))

@@ -172,7 +172,13 @@ def test_straying_ends_only_training_episodes_and_shaping_never_reaches_the_scor
     tests = [play_out(build(scene(task=task), 1, "test")) for task in (harsh, lenient)]
     assert [step.rewards[0] for step in tests[0]] == [step.rewards[0] for step in tests[1]]
     assert len(play_out(build(scene(task=harsh), 1, "train"))) < len(tests[0]) / 2
-    plain = play_out(build(scene(task=lenient | {"balance_weight": 0}), 1, "train"))
+    plain = play_out(
+        build(
+            scene(task=lenient | {"balance_weight": 0, "start_offset": 0, "planting_weight": 0}),
+            1,
+            "train",
+        )
+    )
     assert [step.rewards[0] for step in plain] == [step.rewards[0] for step in tests[0]]
 
 
@@ -254,7 +260,7 @@ def test_help_comes_only_before_failures_early_in_training(scene, mode, progress
     [("kick", "train", 0.5), ("kick", "test", 0.25), ("walk", "train", 0.25)],
 )
 def test_starts_are_uniform_but_in_training_on_a_clip_that_ends(scene, name, mode, early):
-    task, ids = make_task(scene(name), 4000, mode), np.arange(4000)
+    task, ids = make_task(scene(name, {"start_offset": 0}), 4000, mode), np.arange(4000)
     task.start(ids, np.random.default_rng(0))
     assert np.mean(task.reference.phases(ids) < 0.25) == pytest.approx(early, abs=0.03)
 

@@ -13,14 +13,13 @@ from env.scene import Scene
 from env.settings import EpisodeSettings, PhysicsSettings, TaskSettings
 from env.spec import Done, InputError
 from env.tasks.reflexes import Reflexes, legs
-from kinemimic.config.scenes import with_nimble_feet
 from tests.characters import odd_creature
 
 
 def env_of(character, clip, layout="reflex_offset", engine="simd", count=1):
     physics = PhysicsSettings(engine=engine, late_contacts=True)
     falls, task = EpisodeSettings(fall_contact_bodies=(0, 1, 2)), TaskSettings(action_layout=layout)
-    scene = Scene(with_nimble_feet(character, 0.01), (clip,), physics, falls, task)
+    scene = Scene(character, (clip,), physics, falls, task)
     return CharacterEnv(scene, count, "test", 0)
 
 

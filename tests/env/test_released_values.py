@@ -9,6 +9,7 @@ import kinemimic
 from tests.processes import ROOT
 
 RECORDED = ROOT / "tests/stored/version_1/steps.json"
+THEN = {"limb_weight": 0, "foot_damping": "none", "start_offset": 0, "planting_weight": 0}
 SCENES = {
     "backflip": {"arg_file": "args/train_humanoid3d_backflip_args.txt"},
     "turned": {
@@ -23,12 +24,12 @@ SCENES = {
 
 def after_six_steps(keys, mode):
     """On PyBullet, across the end of a cycle. A step right on it would go by the CPU's rounding."""
-    env = kinemimic.make_env(1, mode, rand_seed=1, limb_weight=0, **keys)
+    env = kinemimic.make_env(1, mode, rand_seed=1, **THEN, **keys)
     env.reset(start_time=env.scene.clips[0].seconds - 0.11)
     for actions in np.random.default_rng(0).normal(0, 0.2, (6, 1, env.spec.action_size)):
         step = env.step(actions)
     env.close()
-    styles = [] if step.styles is None else step.styles[0]
+    styles = step.groups["style"][0] if step.groups else []
     return [*step.observations[0], *step.rewards, *styles]
 
 

@@ -85,8 +85,8 @@ def test_the_clips_own_steps_are_the_discriminators_examples(started):
     state = task.reference.at(ONE, 1 / 30)
     task.advance(state, STANDING)
     styles = task.observe_groups(state, ONE)["style"]
-    assert styles.shape == (1, task.spec.style.size) == (1, 226 - 2 * 8)
-    np.testing.assert_allclose(styles, task.spec.style.sample(1, Midway()), atol=1e-5)
+    assert styles.shape == (1, task.spec.groups["style"].size) == (1, 226 - 2 * 8)
+    np.testing.assert_allclose(styles, task.spec.groups["style"].sample(1, Midway()), atol=1e-5)
 
 
 @pytest.mark.parametrize("turn", [np.pi / 2, np.pi, -2.0])

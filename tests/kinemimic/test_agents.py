@@ -10,9 +10,11 @@ import yaml
 
 import kinemimic
 from env.tasks import make_task
+from kinemimic import migrations
 from kinemimic.cli import main
 from kinemimic.config.agent_file import read_agent_file
 from kinemimic.config.runs import make_setup
+from kinemimic.config.values import Config
 from learning.algorithms.ppo import PpoSettings
 from learning.models.checkpoint import Checkpoints
 from learning.models.policy_file import PolicyFile, write_policy
@@ -146,7 +148,7 @@ def test_a_version_1_run_keeps_its_engine_budget_and_agent_under_its_first_comma
     checkpoint = Checkpoints(STORED / "checkpoints").load()
     checkpoint["config"] |= {"pretrain_engine": "auto", "max_samples": None}
     first = from_words(["--agent_files", "data/agents/ppo.yaml"])
-    plan = make_setup(first, 0, checkpoint)
+    plan = make_setup(first, 0, migrations.checkpoint(checkpoint))
     assert (plan.pretrain_engine, plan.run.pretrain_share) == ("mujoco", 0.9)
     assert plan.scene.task.limb_weight == 0
     assert (plan.run.max_minutes, plan.run.precision) == (10, "float32")
@@ -155,7 +157,8 @@ def test_a_version_1_run_keeps_its_engine_budget_and_agent_under_its_first_comma
 
 def test_a_version_1_agent_file_means_what_it_did(tmp_path):
     (tmp_path / "old.yaml").write_text("version: 1\nepochs: 5")
-    agent = PpoSettings(**read_agent_file(tmp_path / "old.yaml")).model_dump(mode="json")
+    agent = Config().build(PpoSettings, read_agent_file(tmp_path / "old.yaml").values)
+    agent = agent.model_dump(mode="json")
     then = yaml.safe_load((STORED / "config.yaml").read_text()) | {"epochs": 5}
     its_own = {"batch_size", "init_samples", "actor_layers", "critic_layers", "noise_start"}
     assert {key for key in agent if key in then and agent[key] != then[key]} <= its_own

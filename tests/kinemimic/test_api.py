@@ -42,7 +42,7 @@ def test_the_package_and_help_load_nothing_heavy():
 
 def test_every_public_name_exists():
     names = [getattr(kinemimic, name).__name__ for name in kinemimic.__all__]
-    assert names == [name.replace("Verdict", "StepOutcome") for name in dir(kinemimic)]
+    assert names == dir(kinemimic)
 
 
 def test_train_load_act_and_evaluate(example, tmp_path, capsys):
@@ -55,6 +55,7 @@ def test_the_reward_term_counts_in_training_alone(example):
     rewards = {}
     for mode, terms in (("train", []), ("test", ["head_height"]), ("train", ["head_height"])):
         keys = {"extra_rewards": terms, "rand_seed": 0, "balance_weight": 0, **WALK}
+        keys |= {"start_offset": 0, "planting_weight": 0}
         with closing(kinemimic.make_env(2, mode, **keys)) as env:
             env.reset()
             step = env.step(np.zeros((2, 28)))

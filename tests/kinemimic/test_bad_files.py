@@ -134,6 +134,6 @@ def test_an_export_has_the_pushes_that_are_asked_for(capsys):
         "--enable_rand_perturbs true --perturb_time_min 0.2 --min_perturb 600 --max_perturb 900"
     )
     for more in [], pushes.split():
-        assert main([*words, *more]) == 0
+        assert main([*words, *more]) == bool(more)
         out, err = capsys.readouterr()
         assert (json.loads(out)["fell_at"] is not None) == ("random pushes" in err) == bool(more)

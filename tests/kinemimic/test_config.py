@@ -106,7 +106,7 @@ def test_a_control_rate_that_would_hang_is_refused():
 def test_yaml_takes_what_a_command_line_does(path):
     path.write_text("memory_size: 1e5\ncritic_layers: 8 4\ndiscriminator_layers: none")
     expected = {"memory_size": 100_000, "critic_layers": (8, 4), "discriminator_layers": ()}
-    assert read_agent_file(path) == expected
+    assert read_agent_file(path).values == expected
 
 
 def test_a_misspelt_key_gets_a_suggestion(path):
@@ -118,7 +118,7 @@ def test_yaml_as_people_write_it(path):
     text = "\ufeffActor_Stepsize: 1e-4\r\nactor_layers: [8,\t4]\r\n\r\ntarget_kl: None # off\r\n"
     path.write_bytes(text.encode())
     expected = {"actor_stepsize": 1e-4, "actor_layers": (8, 4), "target_kl": None}
-    assert read_agent_file(path) == expected
+    assert read_agent_file(path).values == expected
 
 
 @pytest.mark.parametrize(
@@ -132,7 +132,7 @@ def test_yaml_as_people_write_it(path):
         ("epochs: {a: 1}", "line 1: epochs must be a word"),
         (f"? {NESTED_ANCHORS}\n: 1", "line 1: a key must be one word"),
         (f"actor_layers: {NESTED_ANCHORS}", "line 1: actor_layers must be a word"),
-        ("version: 3", "only versions up to 2"),
+        ("version: 4", "only versions up to 3"),
     ],
 )
 def test_bad_yaml_names_the_cause(path, text, message):
@@ -146,7 +146,7 @@ def test_bad_yaml_names_the_cause(path, text, message):
 def test_dumped_yaml_reads_back(path, stepsize, layers, flag, inline):
     values = {"actor_stepsize": stepsize, "actor_layers": layers, "learn_noise_shape": flag}
     path.write_text(yaml.safe_dump(values, default_flow_style=inline))
-    assert read_agent_file(path) == values | {"actor_layers": tuple(layers)}
+    assert read_agent_file(path).values == values | {"actor_layers": tuple(layers)}
 
 
 @QUICK
@@ -154,6 +154,6 @@ def test_dumped_yaml_reads_back(path, stepsize, layers, flag, inline):
 def test_no_text_crashes_the_readers(path, pieces):
     path.write_text("".join(pieces))
     with suppress(InputError):
-        assert read_agent_file(path).keys() <= fields_of([AgentSettings]).keys()
+        assert read_agent_file(path).values.keys() <= fields_of([AgentSettings]).keys()
     with suppress(InputError):
         assert from_words(["--arg_file", str(path)]).build(AgentSettings).epochs >= 1

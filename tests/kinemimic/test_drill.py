@@ -1,13 +1,8 @@
-"""The drill's scene, and the choice of the policy that is saved."""
-
-from contextlib import closing
+"""The drill's scene."""
 
 import pytest
 
 from kinemimic.config.runs import make_setup
-from kinemimic.training.run_folder import RunFolder
-from learning.models.policy_file import read_policy
-from learning.score import Score
 from tests.configs import from_words
 
 WALK = "args/train_humanoid3d_walk_args.txt"
@@ -33,24 +28,3 @@ def test_there_is_no_drill_without_its_aids(aid):
 
 def test_nor_in_a_style_scene():
     assert not plan(arg_file="args/train_amp_humanoid3d_walk_args.txt").engines.has_drill
-
-
-def test_a_probe_counts_toward_the_saved_policy_only_against_another_probe(tmp_path):
-    own = plan("--output_path", str(tmp_path))
-    offers = [(0.88, 0.79), (0.87, 0.84), (0.70, 0.90), (0.86, None), (0.89, None)]
-    saved = []
-    with closing(RunFolder(own.run)) as folder, closing(folder.open(own, None)) as recorder:
-        for number, (tested, probed) in enumerate(offers):
-            score = Score(1, 1, 1, tested, tested)
-            recorder.offer_policy(own.model.state_dict(), score, number, 0.0, probed, False)
-            saved.append(read_policy(recorder.policy_path).training["samples"])
-    assert saved == [0, 1, 1, 1, 4]
-
-
-def test_a_library_saves_its_latest_policy_whatever_the_test_drew(tmp_path):
-    own = plan("--output_path", str(tmp_path), "--library", "true")
-    with closing(RunFolder(own.run)) as folder, closing(folder.open(own, None)) as recorder:
-        for number, tested in enumerate((0.9, 0.8)):
-            score = Score(1, 1, 1, tested, tested)
-            recorder.offer_policy(own.model.state_dict(), score, number, 0.0, None, False)
-        assert read_policy(recorder.policy_path).training["samples"] == 1

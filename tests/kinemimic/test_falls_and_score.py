@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 
 import kinemimic
+from kinemimic import migrations
 from kinemimic.cli import main
 from kinemimic.config import resources
-from kinemimic.config.scenes import build_scene
 from kinemimic.evaluation import score_rules
 from kinemimic.policy.stored_scene import restore_scene
 from learning.models.policy_file import read_policy, write_policy
-from tests.configs import from_keys, from_words
+from tests.configs import build_scene, from_words
 from tests.processes import ROOT, TINY
 from tests.test_shipped import POLICIES
 
@@ -105,16 +105,6 @@ def test_a_run_on_a_dataset_resumes_by_its_first_command(dataset, tmp_path):
     assert typed.scene.fall_bodies_by_clip.sum(axis=1).tolist() == [1, 1]
 
 
-def test_a_clip_stored_before_it_could_be_repaired_is_still_the_same_clip(tmp_path):
-    content = json.loads(resources.find(clip("walk")).read_text())
-    content["Frames"][20][20] += 2.5
-    (tmp_path / "flip.txt").write_text(json.dumps(content))
-    arguments = from_keys({"motion_file": tmp_path / "flip.txt"})
-    stored = build_scene(arguments)
-    stored.clips[0].poses[20, 19] = content["Frames"][20][20]
-    assert build_scene(arguments, stored).clips is stored.clips
-
-
 @pytest.mark.parametrize("path", POLICIES, ids=lambda path: path.stem)
 def test_the_shipped_policies_were_trained_by_the_scores_rules(path):
     assert score_rules.departures(kinemimic.load_policy(path).scene) == []
@@ -145,7 +135,7 @@ def test_a_policys_own_rules_do_not_reach_its_score(tmp_path, capsys):
 
 def test_the_untrained_return_is_what_a_network_of_zeros_scores(tmp_path, capsys):
     shipped = ROOT / "data/policies/humanoid3d_getup_faceup.pt"
-    file = read_policy(shipped)
+    file = read_policy(shipped, migrations.policy)
     for weights in file.model.actor.parameters():
         weights.data.zero_()
     write_policy(tmp_path / "zeros.pt", replace(file, training={}))

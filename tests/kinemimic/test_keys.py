@@ -39,7 +39,7 @@ def test_an_algorithm_reads_every_key_that_it_owns(name, read):
         ALGORITHMS[name].Settings.model_fields.keys()
         - kinemimic.Algorithm.Settings.model_fields.keys()
     )
-    agent = read_agent_file(ROOT / f"data/agents/{name}.yaml") | toy.AGENT
+    agent = read_agent_file(ROOT / f"data/agents/{name}.yaml").values | toy.AGENT
     kind = type("Tasked", (toy.Forgery,), {"spec": replace(toy.Forgery.spec, has_task_reward=True)})
     toy.train(agent, {"max_samples": 2048, "test_episodes": 1}, kind=kind)
     assert own | {"discount", "td_lambda", "action_weight"} <= read
@@ -90,7 +90,7 @@ def test_a_key_means_the_same_typed_in_either_file_and_in_python(keys, tmp_path)
     python = dict(from_keys(keys).values)
     assert from_words((tmp_path / "a.txt").read_text().split()).values == python
     assert from_words(["--arg_file", str(tmp_path / "a.txt")]).values == python
-    assert read_agent_file(tmp_path / "a.yaml") == python
+    assert read_agent_file(tmp_path / "a.yaml").values == python
     assert python.get("algorithm", "awr") == "awr" and python.get("batch_size", 3000) == 3000
 
 

@@ -1,4 +1,4 @@
-"""Whole performances: a new run's recipe, `eval`'s figures, sequences, shoves and assistance."""
+"""Whole performances: a new run's settings, `eval`'s figures, sequences, shoves and assistance."""
 
 import json
 from contextlib import closing
@@ -25,8 +25,9 @@ def setup_of(name, **keys):
 
 
 def run_json(capsys, *words):
-    assert main([*map(str, words), "--json"]) == 0
-    return json.loads(capsys.readouterr().out)
+    status, result = main([*map(str, words), "--json"]), json.loads(capsys.readouterr().out)
+    assert status == (result.get("fell_at") is not None)
+    return result
 
 
 @pytest.fixture(scope="module")

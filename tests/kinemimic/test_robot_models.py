@@ -85,3 +85,16 @@ def test_the_example_opens_a_urdf(tmp_path):
     model = runpy.run_path(str(EXAMPLE))["load"](tmp_path / "a.urdf", meta)
     assert model.nq == 8 and model.actuator_biasprm[0, :3].tolist() == [0, -7, -2]
     assert model.geom_type[0] == mujoco.mjtGeom.mjGEOM_PLANE
+
+
+def test_a_passive_hinge_has_no_action(tmp_path):
+    motors = "".join(f'<motor joint="{side}_knee"/>' for side in ("left", "right"))
+    model = write_biped(tmp_path, f"<actuator>{motors}</actuator>")
+    np.savetxt(tmp_path / "bow.csv", as_csv_rows(bowing(model)), delimiter=",")
+    words = ["--character_files", model, "--motion_file", tmp_path / "bow.csv", *TINY]
+    assert run(*words, "--output_path", tmp_path / "run", "--max_samples", 1000) == 0
+    policy = kinemimic.load_policy(tmp_path / "run")
+    assert policy.act(CharacterEnv(policy.scene, 1, "test").reset()).shape == (1, 2)
+    session = onnxruntime.InferenceSession(robot_onnx.to_onnx(policy.scene, policy.model))
+    inputs = {"obs": np.zeros((1, 80), np.float32), "time_step": np.float32([[0]])}
+    assert session.run(["actions"], inputs)[0].shape == (1, 13)

@@ -22,6 +22,7 @@ from env.kinematics import displace, forward
 from env.robots.motion_writer import tracks
 from env.rotation import to_y_up
 from env.tasks import robot_layouts
+from kinemimic import migrations
 from kinemimic.cli import main
 from kinemimic.evaluation import score_rules
 from kinemimic.policy import robot_graph, robot_onnx
@@ -114,7 +115,7 @@ def test_joints_near_their_limits_cost_reward(trained):
 def test_the_example_moves_the_robot_as_kinemimic_does(files, layout, size, loops, tmp_path):
     words = [*files, *TINY, "--observation_layout", layout, "--max_samples", 512]
     assert run(*words, "--output_path", tmp_path) == 0
-    file = read_policy(tmp_path / "agent0_model.pt")
+    file = read_policy(tmp_path / "agent0_model.pt", migrations.policy)
     with torch.no_grad():  # so that every input tells
         file.model.actor[-1].weight.normal_(0, 0.004, generator=torch.Generator().manual_seed(0))
     write_policy(tmp_path / "agent0_model.pt", file)
@@ -195,7 +196,8 @@ def test_the_graphs_kinematics_are_the_environments_in_any_state(trained):
 def test_exports_and_the_example_as_commands(trained, tmp_path, capsys):
     for name in "a.onnx", "a.xml", "a.csv", "a.npz", "a.glb":
         keys = ["--fps", 25, "--seconds", 1] * (name[2:] in ("csv", "npz"))
-        assert run("export", "--model_files", trained, "--out", tmp_path / name, *keys) == 0
+        status = run("export", "--model_files", trained, "--out", tmp_path / name, *keys)
+        assert status == ("the character fell" in capsys.readouterr().err)
     assert np.loadtxt(tmp_path / "a.csv", delimiter=",").shape == (26, 7 + HINGES)
     assert np.load(tmp_path / "a.npz")["fps"] == [25]
     result = python(

@@ -1,7 +1,7 @@
 """Hardening, the push curve, and uneven ground as a user meets them."""
 
 import json
-from contextlib import closing
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -16,10 +16,7 @@ from env.tasks.shoves import Shoves
 from kinemimic.cli import main
 from kinemimic.config.runs import make_setup
 from kinemimic.evaluation import push_curve
-from kinemimic.training.run_folder import RunFolder
 from kinemimic.viewer.renderer import Renderer
-from learning.models.policy_file import read_policy
-from learning.score import Score
 from tests.configs import from_keys
 from tests.processes import ROOT
 
@@ -36,13 +33,12 @@ def plan(**keys):
         ({}, 5),
         ({"sturdiness": 0}, 0),
         ({"sturdiness": 0.4}, 2),
-        ({"max_minutes": 1}, 0),
-        ({"target_return": 0.9}, 0),
+        ({"max_minutes": 1}, 5),  # the schedule decides if there is room for it
+        ({"algorithm": "awr"}, 0),
         ({"motion_file": "data/motions/humanoid3d_roll.txt"}, 0),  # which cannot fall
-        ({"max_minutes": 1, "sturdiness": 1}, 5),
     ],
 )
-def test_a_new_run_is_hardened_unless_it_is_in_a_hurry(keys, millions):
+def test_a_new_run_is_hardened_unless_that_would_teach_nothing(keys, millions):
     assert plan(**keys).engines.hardening_samples == millions * 10**6
 
 
@@ -77,18 +73,7 @@ def test_pushes_grow_in_each_direction_to_what_is_survived(strength, ahead):
     assert np.median(shoves.sizes[:, 1:], axis=0) == pytest.approx(1.1, abs=0.2)
 
 
-def test_a_hardened_policy_is_saved_unless_it_has_lost_much(tmp_path):
-    setup, saved = plan(output_path=str(tmp_path)), []
-    offers = [(0.95, False), (0.94, False), (0.89, True), (0.93, True), (0.96, False), (0.94, True)]
-    with closing(RunFolder(setup.run)) as folder, closing(folder.open(setup, None)) as recorder:
-        for number, (value, is_hardened) in enumerate(offers):
-            score = Score(1, 1, 1, value, value)
-            recorder.offer_policy(setup.model.state_dict(), score, number, 0, value, is_hardened)
-            saved.append(read_policy(recorder.policy_path).training["samples"])
-    assert saved == [0, 0, 0, 3, 3, 5]
-
-
-def test_a_run_goes_through_hardening_and_saves_its_result(tmp_path, unplotted):
+def test_a_run_goes_through_hardening_and_keeps_both_policies(tmp_path, capsys):
     keys = {"noise_start": 0.03, "target_kl": 0.01, "actor_stepsize": 1e-5, "batch_size": 2048}
     result = kinemimic.train(
         model_files=WALK,
@@ -100,7 +85,13 @@ def test_a_run_goes_through_hardening_and_saves_its_result(tmp_path, unplotted):
         rand_seed=0,
         **keys,
     )
-    assert result.ending == "converged" and read_policy(result.model_file).training["is_hardened"]
+    assert result.ending == "converged" and result.other_model_file.name == "agent0_tracking.pt"
+    kinds = (kinemimic.load_policy(each).training for each in (tmp_path, result.other_model_file))
+    assert [each.get("is_hardened") for each in kinds] == [True, None]
+    assert main(["logs", str(tmp_path)]) == 0
+    summary = capsys.readouterr().out
+    assert "hardening from" in summary and "since the skill holds" in summary
+    assert re.search(f"saved +the hardened policy .* score {result.normalized_return:.3f}", summary)
 
 
 def test_the_curves_figure_is_where_survival_first_drops_under_90_percent(monkeypatch):

@@ -13,6 +13,7 @@ import yaml
 
 from env import engines
 from env.spec import RunError
+from kinemimic import migrations
 from kinemimic.cli import main
 from kinemimic.config import resources
 from kinemimic.training import launch
@@ -60,7 +61,7 @@ def test_a_run_leaves_its_log_policy_settings_plot_and_checkpoints(finished):
     assert log_column(folder, "Samples") == [256, 512, 768, 1024]
     assert log_column(folder, "Learners") == [2] * 4
     best = max(score for score in log_column(folder, "Normalized_Return") if score > 0)
-    saved = read_policy(folder / "agent0_model.pt").training["normalized_return"]
+    saved = read_policy(folder / "agent0_model.pt", migrations.policy).training["normalized_return"]
     assert saved == pytest.approx(best, rel=1e-4)
     config = yaml.safe_load((folder / "config.yaml").read_text())
     assert (config["rand_seed"], config["batch_size"], config["max_minutes"]) == (3, 256, None)
@@ -194,7 +195,7 @@ def test_a_run_outlives_the_deletion_of_its_log(tmp_path, monkeypatch, capsys, a
     words = ["--output_path", str(folder), "--max_samples", "1024", "--checkpoint_seconds", "0"]
     assert main([*ALONE, *words]) == 0
     out, err = capsys.readouterr()
-    assert "Best policy" in out
+    assert "Saved policy" in out
     if at == 2:
         assert log_column(folder, "Iteration") == [2, 3]
         assert (folder / "agent0_log.png").exists()
@@ -251,11 +252,11 @@ def test_on_windows_the_launcher_is_waited_for_and_gives_its_status(monkeypatch)
 
 
 def test_overwrite_replaces_a_run_and_a_warm_start_keeps_the_offset_scale(run):
-    start = read_policy(run / "agent0_model.pt").model
+    start = read_policy(run / "agent0_model.pt", migrations.policy).model
     words = ["--model_files", str(run), "--overwrite", "true", "--max_samples", "512"]
     assert main([*ALONE, "--output_path", str(run), *words, "--rand_seed", "4"]) == 0
     assert log_column(run, "Iteration") == [0, 1]
-    model = read_policy(run / "agent0_model.pt").model
+    model = read_policy(run / "agent0_model.pt", migrations.policy).model
     assert torch.equal(model.observation_norm.scale, start.observation_norm.scale)
     assert torch.equal(model.actor[0].weight, start.actor[0].weight)
 
@@ -283,7 +284,10 @@ def test_a_staged_run_has_one_log_and_saves_a_pybullet_policy(tmp_path, capsys, 
     )
     assert f"runs on {engine}" in capsys.readouterr().err
     assert log_column(tmp_path, "Pretrain_Engine") == [1, 1, 0, 0]
-    assert read_policy(tmp_path / "agent0_model.pt").scene["physics"]["engine"] == "pybullet"
+    assert (
+        read_policy(tmp_path / "agent0_model.pt", migrations.policy).scene["physics"]["engine"]
+        == "pybullet"
+    )
     assert len(list((tmp_path / "int" / "agent0_models").iterdir())) == 2
 
 

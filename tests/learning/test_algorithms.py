@@ -21,7 +21,7 @@ from tests.processes import ROOT, program
 
 def shipped(name, **changes):
     """The shipped agent, at the toy's sizes."""
-    return read_agent_file(ROOT / f"data/agents/{name}.yaml") | toy.AGENT | changes
+    return read_agent_file(ROOT / f"data/agents/{name}.yaml").values | toy.AGENT | changes
 
 
 CASES = {

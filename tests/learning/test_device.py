@@ -47,7 +47,7 @@ class Uploads(TorchDispatchMode):
 
 
 def untrained(name, **keys):
-    values = read_agent_file(ROOT / f"data/agents/{name}.yaml") | toy.AGENT | keys
+    values = read_agent_file(ROOT / f"data/agents/{name}.yaml").values | toy.AGENT | keys
     kind = ALGORITHMS[values["algorithm"]]
     agent, spec = kind.Settings(**values), toy.Forgery.spec
     return kind, agent, Model.untrained(spec, agent, 0, **kind.networks(spec, agent))
@@ -73,7 +73,7 @@ def test_an_update_never_reads_the_device_nor_sends_it_observations_again(name, 
     actor = Actor(lambda _, count: toy.Forgery(count), LocalInference(model), work, rng, timer)
     (segments,), _ = actor.collect(Directive(Order.ITERATE, Stage.TRAIN, Exploration(1, 1, 1)))
     layout = RowLayout(spec, agent.recurrent_size)
-    memory = PlaybackMemory(layout, 100, META if kind.reads_tensors else None)
+    memory = PlaybackMemory(layout, 100, META)
     with Uploads() as uploads:
         memory.add(segments)
     assert uploads.sizes == [(len(segments.rows),), segments.rows.shape]

@@ -52,7 +52,7 @@ def test_a_sample_is_of_distinct_whole_segments_that_are_still_stored():
 def test_average_reward_returns_are_not_discounted():
     # r' = 0.5 (r - 0.6);  G1 = 0.2 + 0.3;  G0 = -0.2 + (0.5 * G1 + 0.5 * -0.1)
     episodes = stored(([0.2, 1], 0)).episodes()
-    returns = episodes.returns(np.array([0.9, -0.1]), np.array([0.3]), 0.5, 0.5, 1.0, 0.6)
+    returns = episodes.returns(torch.tensor([0.9, -0.1]), torch.tensor([0.3]), 0.5, 0.5, 1.0, 0.6)
     assert returns == pytest.approx([0.0, 0.5], abs=1e-6)
 
 
@@ -61,7 +61,7 @@ def test_at_the_average_reward_undiscounted_returns_neither_gain_nor_lose():
     episodes = stored(*parts).episodes()
     average = episodes.average_reward(0.9, 0.8)
     assert average == pytest.approx((4.4 + 10 * 0.8) / (6 + 10 + 10))
-    one_step = episodes.returns(np.zeros(6), np.zeros(3), 0.9, 0.0, 0.8, average)
+    one_step = episodes.returns(torch.zeros(6), torch.zeros(3), 0.9, 0.0, 0.8, average)
     assert one_step.sum() == pytest.approx(0, abs=1e-6)
 
 
@@ -78,7 +78,7 @@ def test_features_are_built_on_first_use_and_kept():
 def test_returns_bootstrap_at_time_outs_and_not_at_falls(ending, wanted):
     # G1 = 0.5 + 0.5 * (0.6, 0 or 1);  G0 = 0.5 + 0.5 * (0.5 * G1 + 0.5 * 0.4)
     episodes = stored(([1, 1], ending)).episodes()
-    returns = episodes.returns(np.array([0.9, 0.4]), np.array([0.6]), 0.5, 0.5)
+    returns = episodes.returns(torch.tensor([0.9, 0.4]), torch.tensor([0.6]), 0.5, 0.5)
     assert returns == pytest.approx(wanted)
 
 
@@ -93,8 +93,8 @@ def test_returns_equal_the_weighted_sum_of_n_step_returns(seed):
         return np.cos(observation)
 
     found = episodes.returns(
-        value(episodes.observations[:, 0]),
-        value(episodes.final_observations[:, 0]),
+        torch.tensor(value(episodes.observations[:, 0])),
+        torch.tensor(value(episodes.final_observations[:, 0])),
         discount,
         td_lambda,
     )

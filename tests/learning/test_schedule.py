@@ -28,7 +28,7 @@ def play(probed, judged=None, hardening=0, **run):
         if schedule.has_budget and progress >= 1:
             return "budget", *where, tests
         if schedule.wants_probe(samples, progress):
-            schedule.record_probe(score(*probed(*where), 128, 150), samples)
+            schedule.record_probe(score(*probed(*where), 128, 150), samples, progress)
         if schedule.wants_test(samples, progress):
             tests += 1
             result = score(*(judged or probed)(*where), 8, 600)
@@ -96,7 +96,7 @@ def test_only_a_skill_that_is_found_but_falls_is_drilled_and_only_once(level, ru
     exploration = []
     for samples in range(BATCH, 2 * 10**7, 10 * BATCH):
         schedule.advance(10 * BATCH)
-        schedule.record_probe(score(*level, 128, 150), samples)
+        schedule.record_probe(score(*level, 128, 150), samples, 0.0)
         exploration.append(schedule.exploration_progress(schedule.progress(samples, 0, 0)))
     assert (np.diff(exploration) < 0).sum() == drills
     assert exploration[-1] == (0.8 if drills else 1.0)
@@ -127,13 +127,26 @@ def test_hardening_follows_a_skill_that_holds_for_just_its_span_and_no_other():
     assert play(shaky, hardening=4_000_000) == play(shaky)
 
 
-def test_under_a_budget_hardening_starts_with_the_second_probe_that_holds():
-    schedule = Schedule(
-        AgentSettings(), RunSettings(max_samples=10**7), Engines(True, True, 40.0, False, 1)
-    )
-    states = []
-    for samples, survival in enumerate((0.2, 1.0, 1.0, 0.5), start=1):
-        schedule.record_probe(score(0.9 * survival, survival, 128, 150), samples * 10**5)
-        states.append(schedule.state.is_hardening)
-    assert states == [False, False, True, True]
-    assert schedule.is_hardened(0.95) and not schedule.is_hardened(0.5)
+@pytest.mark.parametrize(
+    ("run", "is_asked", "hardens"),
+    [
+        ({"max_samples": 10**7}, False, True),
+        ({"max_samples": 10**6}, False, False),
+        ({"max_samples": 10**6}, True, True),
+        ({"max_minutes": 600}, False, True),
+        ({"max_minutes": 1}, False, False),
+        ({"max_samples": 10**7, "target_return": 0.99}, False, False),
+    ],
+)
+def test_a_budget_with_room_hardens_from_the_second_probe_that_holds(run, is_asked, hardens):
+    engines = Engines(True, True, 40.0, False, 1, is_asked)
+    schedule, states = Schedule(AgentSettings(), RunSettings(**run), engines), []
+    for number, survival in enumerate((0.2, 1.0, 1.0, 0.5), start=1):
+        samples = number * 10**5
+        schedule.state.next_test = 10**9
+        progress = schedule.progress(samples, samples / 50_000, 0)
+        schedule.record_probe(score(0.9 * survival, survival, 128, 150), samples, progress)
+        states.append((schedule.state.is_hardening, schedule.state.wants_test))
+    # A test keeps the policy from before the pushes.
+    assert states == [(False, False), (False, False), (hardens, hardens), (hardens, False)]
+    assert schedule.is_hardened(0.95) == hardens and not schedule.is_hardened(0.5)

@@ -1,4 +1,4 @@
-"""These tests describe release 0.1.0 by its public interface alone. Add to them; never edit one."""
+"""These tests describe earlier releases. Edit one only with its upgrade step in CHANGELOG.md."""
 
 import json
 import logging

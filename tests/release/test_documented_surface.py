@@ -1,4 +1,4 @@
-"""Uses each name and key that release 0.1.0 documents, as a user's program would."""
+"""Uses each name and key of release 0.1.0, as a program would after CHANGELOG.md's steps."""
 
 import json
 import logging
@@ -14,11 +14,11 @@ import numpy as np
 import pytest
 import torch
 import yaml
-from env.renderer import Renderer
 from PIL import Image
 
 import kinemimic
 import kinemimic.cli
+from kinemimic.viewer.renderer import Renderer
 
 WALK = "args/train_humanoid3d_walk_args.txt"
 CLIP = "data/motions/humanoid3d_walk.txt"
@@ -26,7 +26,7 @@ TERMS = {"pose", "velocity", "end_effector", "root", "com"}
 SKILLS = """backflip cartwheel crawl dance_a dance_b getup_facedown getup_faceup jump kick punch
 roll run spin spinkick walk"""
 NAMES = """Algorithm CharacterEnv Done EnvSpec Evaluation Imitate InputError Kinematics Policy
-RunError Step Task TrainingResult Verdict evaluate load_policy make_env register_algorithm
+RunError Step Task TrainingResult StepOutcome evaluate load_policy make_env register_algorithm
 register_reward register_task train"""
 COLUMNS = """Iteration Wall_Time Samples Train_Return Test_Return Normalized_Return Survival_Rate
 Test_Samples Train_Reward Episode_Length Fall_Rate Stage Pretrain_Engine Samples_Per_Second Exp_Rate
@@ -87,11 +87,7 @@ DEEPMIMIC = yaml.safe_load("""{
 fast: true, terrain_file: data/terrain/plane.txt, char_types: general, char_ctrls: ct_pd,
 kin_ctrl: clips}""")
 IDLE = """world_scale terrain_blend char_init_pos_xs enable_rand_char_placement
-enable_char_soft_contact state_files cam_track_mode enable_test_time_warp getup_motion_ids head_id
-recover_episode_prob getup_height_root getup_height_head target_min target_max target_radius
-target_hit_reset_time hit_tar_speed tar_reward_scale tar_near_dist tar_far_prob init_hit_prob
-strike_bodies fail_tar_contact_bodies rand_tar_obj_time_min rand_tar_obj_time_max min_tar_obj_dist
-max_tar_obj_dist ball_radius"""
+enable_char_soft_contact state_files cam_track_mode enable_test_time_warp"""
 
 
 def read_log(folder="output"):
@@ -450,7 +446,7 @@ def test_a_task_written_from_nothing_trains(worm, tiny):
 
         def advance(self, state, fallen):
             half = np.full(self.num_envs, 0.5)
-            return kinemimic.Verdict(rewards=half, failed=fallen, metrics={"reward_half": half})
+            return kinemimic.StepOutcome(rewards=half, failed=fallen, metrics={"reward_half": half})
 
         def steps_to_finish(self, ids):
             return np.full(len(ids), 10)
@@ -466,7 +462,7 @@ def test_a_task_written_from_nothing_trains(worm, tiny):
 
 def test_a_subclass_of_imitate_finds_its_settings_and_reference():
     keys = {key: SCENE[key] for key in ("stray_angle", "balance_weight", "sync_char_root_rot")}
-    keys |= {key: SCENE[key] for key in ("hard_start_share", "hold_end_frame", "tar_speed")}
+    keys |= {key: SCENE[key] for key in ("hard_start_share", "hold_end_frame")}
 
     class Still(kinemimic.Imitate):
         def start(self, ids, rng, time=None):
@@ -493,7 +489,7 @@ def test_a_subclass_of_imitate_finds_its_settings_and_reference():
 @pytest.mark.parametrize("recurrent_size", [0, 4])
 def test_an_algorithm_finds_its_settings_model_and_memory(worm, recurrent_size):
     agent = AGENT | {"algorithm": "released_algorithm", "recurrent_size": recurrent_size}
-    del agent["discriminator_layers"]
+    agent = {key: agent[key] for key in agent if key in kinemimic.Algorithm.Settings.model_fields}
 
     class Replay(kinemimic.Algorithm):
         def update(self, episodes, optimize):

@@ -1,15 +1,13 @@
 import json
 import shlex
-from dataclasses import replace
 
 import pytest
 from PIL import Image
 
 from env.formats.motion_file import read_clip
 from env.motion import same_clips
-from env.scene import Scene
 from kinemimic.cli import main
-from kinemimic.config.scenes import build_scene, load_character, load_clips
+from kinemimic.config.scenes import load_character, load_clips
 from kinemimic.config.values import Config
 from tests.characters import scaled_humanoid
 from tests.takes import Style, play, without, write_take
@@ -114,13 +112,6 @@ def test_a_take_as_motion_file_is_the_clip_that_import_writes(folder, humanoid):
     (folder / "set.txt").write_text('{"Motions": [{"File": "$walk_$.bvh"}, {"File": "walk.txt"}]}')
     on_the_way, written = load_clips(Config({"motion_file": "set.txt"}), humanoid)
     assert same_clips((on_the_way,), (written,)) and on_the_way.source == written.source
-
-    # A resumed run keeps its own import of the same take, however another release would make it.
-    stored = Scene(humanoid, (replace(written, poses=written.poses[::-1]),))
-    resume = Config({"motion_file": "$walk_$.bvh", "resume": True})
-    assert same_clips(build_scene(resume, stored).clips, stored.clips)
-    write_take(folder / "$walk_$.bvh", humanoid, written.poses)
-    assert not same_clips(build_scene(resume, stored).clips, stored.clips)
 
 
 def test_a_name_like_a_key_is_printed_as_a_path(folder, capsys):

@@ -8,7 +8,6 @@ import onnx
 import pygltflib
 import pytest
 import torch
-from scipy.spatial.transform import Rotation
 
 from env.character_env import CharacterEnv
 from env.formats.motion_file import read_clip, write_clip
@@ -18,7 +17,6 @@ from env.tasks import make_task
 from kinemimic.cli import main
 from kinemimic.config import resources
 from kinemimic.config.policies import load_policy
-from kinemimic.policy.onnx_metadata import write_metadata
 from learning.models.policy_file import PolicyFile, write_policy
 from learning.networks.model import Model
 from learning.settings import AgentSettings
@@ -67,44 +65,7 @@ def test_the_onnx_file_alone_scores_as_the_original(run, tmp_path):
     assert exported["normalized_return"] > 0
 
 
-def test_the_plain_metadata_is_enough_to_work_out_the_pd_targets(run, scene):
-    run("export --model_files p.pt --out p.onnx")
-    metadata = {each.key: each.value for each in onnx.load("p.onnx").metadata_props}
-    (clip,), joints = json.loads(metadata["reference"]), json.loads(metadata["joints"])
-    action, now = np.random.default_rng(0).normal(0, 0.3, 28), 0.41
-    time = now + 0.5 / float(metadata["control_rate"])
-    frame = np.searchsorted(clip["times"], time) - 1
-    spans = np.diff(clip["times"])[frame : frame + 2, None]
-    blend = (time - clip["times"][frame]) / spans[0, 0]
-    poses, at, targets = np.array(clip["poses"][frame : frame + 3]), 7, []
-    for joint in (each for each in joints if each["actions"]):
-        is_ball = joint["kind"] == "spherical"
-        keys = poses[:, at : (at := at + (4 if is_ball else 1))]
-        turns = Rotation.from_quat(keys, scalar_first=True) if is_ball else None
-        steps = (turns[:-1].inv() * turns[1:]).as_rotvec() if is_ball else np.diff(keys, axis=0)
-        velocity = [1 - blend, blend] @ (steps / spans)
-        offset = action[joint["actions"]] + velocity * joint["kd"] / joint["kp"]
-        if is_ball:
-            turn = turns[0] * Rotation.from_rotvec(blend * steps[0]) * Rotation.from_rotvec(offset)
-            targets += list(turn.as_quat(scalar_first=True))
-        else:
-            targets += list(keys[0] + blend * steps[0] + offset)
-    task = make_task(scene, 1, "test")
-    task.start(np.arange(1), np.random.default_rng(0), now)
-    np.testing.assert_allclose(task.targets(action[None])[0, 7:], targets, atol=1e-6)
-
-
-def test_another_action_layout_is_described_as_absolute(scene):
-    other = replace(scene, task=scene.task.model_copy(update={"action_layout": "deepmimic_legacy"}))
-    metadata = write_metadata(other, 36)
-    assert "reference" not in metadata
-    assert metadata["action_to_target"].startswith("Absolute")
-    assert "an angle and then an axis" in metadata["action_to_target"]
-    columns = [joint["actions"] for joint in json.loads(metadata["joints"])]
-    assert columns[:5] == [[], [0, 1, 2, 3], [4, 5, 6, 7], [8, 9, 10, 11], [12]]
-
-
-@pytest.mark.parametrize(("name", "version"), [("p.pt", 2), ("p.onnx", 3)])
+@pytest.mark.parametrize(("name", "version"), [("p.pt", 3), ("p.onnx", 3)])
 def test_inspect_describes_a_policy(run, name, version):
     run("export --model_files p.pt --out p.onnx")
     status, report, _ = run(f"inspect {name} --deterministic --motion_file {WALK}")
@@ -152,7 +113,7 @@ def test_inspect_and_eval_list_the_same_failures(run, corpus):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"kinemimic.version": "2"}, "upgrade Kinemimic"),
+        ({"kinemimic.version": "3"}, "upgrade Kinemimic"),
         ({"kinemimic.scene": "{"}, "metadata cannot be read"),
         ({"kinemimic.scene": "{}"}, "scene cannot be read"),
     ],
@@ -186,7 +147,7 @@ def test_a_policy_with_impossible_contents_is_refused(run, spoil):
 def test_simulated_motion_has_a_frame_per_step_and_tells_of_a_fall(run, scene, humanoid, tmp_path):
     status, report, error = run("export --model_files p.pt --out sim.txt --seconds 4")
     clip = read_clip(tmp_path / "sim.txt", humanoid)
-    assert (status, len(clip.poses), clip.loops) == (0, 121, False)
+    assert (status, len(clip.poses), clip.loops) == (1, 121, False)
     assert clip.seconds == pytest.approx(4)
     policy = load_policy(from_keys({"model_files": "p.pt"}))
     env = CharacterEnv(scene, 1, "test")

@@ -80,6 +80,15 @@ def test_our_own_file_is_kept_from_a_command_that_reads_it(folder, refusal):
     assert "reads it" in refusal("export --model_files mine.pt --out mine.pt")
 
 
+def test_our_own_clip_is_kept_from_the_policy_that_was_made_from_it(folder, refusal, unplotted):
+    assert main(WRITERS["mine.txt"].split()) == 0
+    assert main(["--motion_file", "mine.txt", "--max_samples", "1", "--test_episodes", "1"]) == 0
+    assert main(["export", "--model_files", "output", "--out", "copy.pt"]) == 0
+    for policy in ("output", "copy.pt"):
+        assert "made from it" in refusal(f"export --model_files {policy} --out mine.txt")
+    assert main(WRITERS["mine.txt"].split()) == 0
+
+
 def test_an_arg_file_that_overwrites_its_run_does_not_overwrite_a_take(folder, refusal):
     (folder / "args.txt").write_text(f"{WALK} --overwrite true")
     assert "take.bvh" in refusal("export --arg_file args.txt --out take.bvh")

@@ -7,6 +7,7 @@ import yaml
 
 from env.spec import InputError
 from kinemimic import cli
+from kinemimic.config import presets
 from kinemimic.config.agent_file import read_agent_file
 from kinemimic.config.runs import make_setup
 from kinemimic.config.values import Config
@@ -99,22 +100,22 @@ def test_an_amp_agent_file_gives_its_discriminator_and_gates(tmp_path):
     nets = dict.fromkeys(("ActorNet", "CriticNet"), "fc_2layers_gated_1024units")
     figures = {"DiscStepSize": 1e-5, "DiscGradPenalty": 7, "TaskRewardLerp": 0.7, "RewardScale": 2}
     content = AGENT | nets | figures | {"AgentType": "AMP", "DiscNet": "fc_2layers_1024units"}
-    agent = Config().build(AmpSettings, read_agent_file(write_json(tmp_path / "a", content)))
+    agent = Config().build(AmpSettings, read_agent_file(write_json(tmp_path / "a", content)).values)
     assert (agent.algorithm, agent.gated, agent.discriminator_layers) == ("amp", True, (1024, 512))
     assert (agent.discriminator_stepsize, agent.gradient_penalty) == (1e-5, 7)
     assert (agent.task_reward_share, agent.style_reward_scale) == (0.7, 2)
 
 
-def test_an_agent_file_sets_every_setting_that_ppo_reads(tmp_path):
+def test_an_agent_file_and_its_preset_give_deepmimics_ppo(tmp_path):
     figures = {"TDLambda": 0.8, "MiniBatchSize": 7, "Discount": 0.875, "NormAdvClip": 3}
     figures |= {"ExpParamsBeg": {"Rate": 1, "Noise": 0.05}, "ExpParamsEnd": {"Noise": 0.05}}
-    defaults = read_agent_file(write_json(tmp_path / "a.txt", AGENT | figures))
-    assert PpoSettings.model_fields.keys() <= defaults.keys()
-    agent = Config().build(PpoSettings, defaults)
+    defaults = read_agent_file(write_json(tmp_path / "a.txt", AGENT | figures)).values
+    agent = Config().build(PpoSettings, presets.read("deepmimic") | defaults)
+    assert (agent.optimizer, agent.smoothness, agent.actor_layers) == ("momentum", 0, (1024, 512))
     assert (agent.td_lambda, agent.minibatch_size, agent.advantage_clip) == (0.8, 7, 3)
     assert (agent.exploration_rate_start, agent.exploration_rate_end) == (1, 0.2)
     assert (agent.noise_end, agent.critic_loss_scale) == (0.05, pytest.approx(16))
-    older = read_agent_file(write_json(tmp_path / "a.txt", AGENT | {"UpdatePeriod": 1}))
+    older = read_agent_file(write_json(tmp_path / "a.txt", AGENT | {"UpdatePeriod": 1})).values
     assert older["critic_loss_scale"] == pytest.approx(16 ** (1 / 3))
 
 

@@ -1,3 +1,4 @@
+import contextvars
 import json
 import os
 
@@ -21,8 +22,8 @@ def test_following_waits_reports_survives_a_resume_and_ends_with_the_run(
         (tmp_path / "agent0_log.png").touch()
         yield
 
-    steps = training()
-    monkeypatch.setattr(follow.time, "sleep", lambda seconds: next(steps))
+    steps, elsewhere = training(), contextvars.Context()  # as another process is
+    monkeypatch.setattr(follow.time, "sleep", lambda seconds: elsewhere.run(next, steps))
     assert main(["logs", str(tmp_path), "--follow", "true", "--json"]) == 0
     said = capsys.readouterr()
     progress = [line for line in said.err.splitlines() if line.startswith("iteration")]

@@ -25,6 +25,9 @@ def test_json_holds_the_documented_keys(save, capsys):
             "hours": 1.5,
             "best_test_return": 500.5,
             "best_normalized_return": None,
+            "phases": [],
+            "ending": None,
+            "saved_policy": None,
             "findings": [],
         }
     ]

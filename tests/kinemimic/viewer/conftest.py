@@ -1,11 +1,10 @@
 import pytest
 
 from env.tasks import make_task
-from kinemimic.config.scenes import build_scene
 from learning.models.policy_file import PolicyFile, write_policy
 from learning.networks.model import Model
 from learning.settings import AgentSettings
-from tests.configs import from_keys
+from tests.configs import build_scene, from_keys
 
 
 @pytest.fixture(scope="session")

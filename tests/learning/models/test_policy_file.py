@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from env.spec import InputError
+from kinemimic import migrations
 from learning.models.policy_file import PolicyFile, read_policy, write_policy
 from learning.networks.model import Architecture, Model
 
@@ -16,10 +17,10 @@ def test_a_policy_comes_back_whole(tmp_path):
     model.observation_norm.set(np.array([1.0, 2, 3]), np.array([4.0, 5, 6]))
     scene = {"clips": [{"poses": np.eye(2)}]}
     write_policy(tmp_path / "p.pt", PolicyFile(model, scene, {"samples": 7}))
-    back = read_policy(tmp_path / "p.pt")
+    back = read_policy(tmp_path / "p.pt", migrations.policy)
     torch.testing.assert_close(back.model.state_dict(), model.state_dict(), rtol=0, atol=0)
     np.testing.assert_array_equal(back.scene["clips"][0]["poses"], np.eye(2))
-    assert (back.model.architecture, back.training, back.version) == (SHAPE, {"samples": 7}, 2)
+    assert (back.model.architecture, back.training, back.version) == (SHAPE, {"samples": 7}, 3)
 
 
 @pytest.mark.parametrize(
@@ -40,4 +41,4 @@ def test_parts_that_disagree_are_refused(tmp_path, spoil):
     spoil(content)
     torch.save(content, path)
     with pytest.raises(InputError, match="do not fit together"):
-        read_policy(path)
+        read_policy(path, migrations.policy)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from learning.algorithms.base import Algorithm, Metrics, Optimize, mean_and_deviation
+from learning.algorithms.base import Algorithm, Metrics, Optimize, moments
 from learning.episodes import Episodes
 
 
@@ -13,7 +13,7 @@ class Reinforce(Algorithm):
         observations, actions = self.tensor(episodes.observations), self.tensor(episodes.actions)
         temperatures = self.tensor(episodes.temperatures)
         returns, values = self.returns_and_values(episodes, observations)
-        mean, deviation = mean_and_deviation(returns - values, optimize)
+        mean, deviation = moments(returns - values, optimize).tolist()
         advantages = (returns - values - mean) / (deviation + 1e-8)
         advantages *= self.tensor(episodes.exploring)  # a mean action says nothing of its rivals
 

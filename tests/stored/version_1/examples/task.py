@@ -13,7 +13,7 @@ class Corridor(kinemimic.Imitate):
     def observe(self, state: kinemimic.Kinematics, ids: np.ndarray) -> np.ndarray:
         return np.hstack([super().observe(state, ids), state.pose[:, 2:3]])  # the root's z
 
-    def advance(self, state: kinemimic.Kinematics, fallen: np.ndarray) -> kinemimic.Verdict:
+    def advance(self, state: kinemimic.Kinematics, fallen: np.ndarray) -> kinemimic.StepOutcome:
         verdict = super().advance(state, fallen)
         return replace(verdict, failed=verdict.failed | (abs(state.pose[:, 2]) > HALF_WIDTH))
 

@@ -1,0 +1,6 @@
+# Up to 5 s of clips, on uneven ground. long.yaml gives the reasons.
+observation_layout: preview
+late_contacts: true
+balance_weight: 0.3
+stray_speed: 1.5
+sturdiness: 0.0

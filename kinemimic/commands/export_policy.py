@@ -1,0 +1,80 @@
+"""The part of `export` that writes a policy: a copy, or ONNX for ML-Agents or a robot."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from env.formats import ownership
+from env.formats.files import write_file
+from env.spec import InputError, log
+from kinemimic.commands import Outcome
+from kinemimic.config.policies import fit_policy
+from kinemimic.config.values import Config
+from kinemimic.policy import onnx_metadata, robot_onnx
+from kinemimic.policy.policy import Policy
+from learning.models.onnx_writer import to_onnx, world_model_to_onnx
+from learning.models.policy_file import PolicyFile, policy_bytes
+from learning.networks.model import Model
+from learning.networks.world_model import WorldModel
+
+
+def export_policy(config: Config, out: Path) -> Outcome:
+    policy = fit_policy(config)
+    if (model := policy.model) is None:
+        raise InputError(f"{policy.path} is ONNX already; export the policy that it came from")
+    if out.suffix.lower() == ".pt":
+        scene, sources = policy.scene.to_dict(), sorted({*policy.sources, *ownership.inputs()})
+        keys = policy.config | scene["physics"] | scene["episode"] | scene["task"]
+        write_file(out, policy_bytes(PolicyFile(model, scene, policy.training, keys, sources)))
+        return Outcome(f"Wrote {out}", {"out": str(out)})
+    if policy.scene.character.robot:
+        if robot_onnx.suits(policy.scene, model):
+            return _for_a_controller(policy, model, config, out)
+        log.warning("BeyondMimic's controller cannot run this policy, so the file is ML-Agents'")
+    return _for_ml_agents(policy, model, config, out)
+
+
+def _for_a_controller(policy: Policy, model: Model, config: Config, out: Path) -> Outcome:
+    scene = policy.scene
+    if "motion_file" in config and not dict(scene.task).get("library"):
+        # The clip is the very one that it was trained on, however its file would be read now.
+        own = fit_policy(replace(config, values={"model_files": policy.path})).scene.clips
+        name = config.find("motion_file").stem
+        if not (clips := tuple(clip for clip in own if clip.name == name)):
+            names = ", ".join(clip.name for clip in own)
+            raise InputError(f"{policy.path} was not trained on {name}, but on: {names:.500}")
+        scene = replace(scene, clips=(replace(clips[0], weight=1.0),))
+    write_file(out, robot_onnx.to_onnx(scene, model))
+    for doubt in robot_onnx.doubts(scene, policy.training.get("survival_rate")):
+        log.warning("warning: %s", doubt)
+    return Outcome(f"Wrote {out}, for BeyondMimic's controller", {"out": str(out)})
+
+
+def _for_ml_agents(policy: Policy, model: Model, config: Config, out: Path) -> Outcome:
+    """Such a file ships in a game, so it holds no more capture than it needs, or is given."""
+    scene, is_given = (
+        policy.scene,
+        "motion_file" in config and "motion_file" not in config.from_file,
+    )
+    if dict(scene.task).get("library") and not is_given:
+        scene = replace(scene, clips=(replace(scene.clips[0], weight=1.0),))
+    holds_motion = is_given or onnx_metadata.needs_motion(scene)
+    metadata = onnx_metadata.write_metadata(scene, policy.action_size, holds_motion)
+    parts = world_model_to_onnx(WorldModel(model)) if policy.has_dynamics else {}
+    paths = {name: out.with_stem(f"{out.stem}_{name}") for name in parts}
+    ownership.check(*paths.values())
+    write_file(out, to_onnx(model, metadata))
+    names = [clip.name for clip in scene.clips] * holds_motion
+    lines = [
+        f"Wrote {out}: {policy.observation_size} observations, {policy.action_size} actions",
+        f"It holds the motion of: {', '.join(names) or 'no clip, as it needs none':.500}",
+    ]
+    for name, path in paths.items():
+        write_file(path, parts[name])
+        lines.append(f"Wrote {path}: its {name} network")
+    if "reflexes" in metadata:
+        log.warning("Its balance reflexes are not in the graph; the metadata's `reflexes` has them")
+    if config.values.get("planning"):
+        log.warning("%s acts without planning; plan with the three networks beside it", out)
+    sizes = {"observation_size": policy.observation_size, "action_size": policy.action_size}
+    networks = {"networks": {name: str(path) for name, path in paths.items()}} if paths else {}
+    return Outcome("\n".join(lines), {"out": str(out), **sizes, "clips": names, **networks})

@@ -1,0 +1,93 @@
+"""Presets: which one suits a scene, and what is measured from its character and clips instead."""
+
+from typing import Any
+
+import numpy as np
+import yaml
+
+from env import kinematics
+from env.motion import Clip
+from env.scene import Scene
+from env.tasks import TASKS, Imitate
+from env.tasks.base import choose
+from env.tasks.reflexes import legs
+from env.tasks.style import Style
+from kinemimic.config.motions import MOST_SKILLS
+from kinemimic.config.resources import SHIPPED
+from learning.settings import RunSettings
+
+_LONG_SECONDS, _WIDE_SECONDS = 5.0, 30.0  # of the clips
+_SAMPLES_PER_SECOND = 400_000  # of the clips, for the search
+_HOLD_SECONDS, _CHANGE_SECONDS = 2.0, 2.0
+_TRANSITION_SECONDS = 1.25  # a typical one's
+# A last pose can be held if the body is this slow, and this near to being over what it rests on.
+_HELD_SPEED, _HELD_LEAN, _RESTING_M = 1.5, 0.25, 0.05  # m/s, m
+
+
+def every() -> dict[str, dict[str, Any]]:
+    """By name, each preset's values."""
+    paths = sorted((SHIPPED / "data/presets").glob("*.yaml"))
+    return {path.stem: yaml.safe_load(path.read_bytes()) or {} for path in paths}
+
+
+def read(name: str) -> dict[str, Any]:
+    return choose(every(), name, "preset")
+
+
+def pick(scene: Scene, is_from_a_library: bool = False) -> str:
+    is_library = dict(scene.task).get("library")
+    if issubclass(TASKS.get(scene.task.name, Imitate), Style):
+        return "amp"
+    if scene.character.robot:
+        return "robot_library" if is_library else "robot"
+    if is_library:
+        return "library"
+    if is_from_a_library and len(scene.clips) == 1 and not scene.physics.is_uneven:
+        return "finetune"
+    if _seconds(scene) > _LONG_SECONDS:
+        return "long"
+    return "rough" if scene.physics.is_uneven else "skill"
+
+
+def from_the_clips(scene: Scene, given: dict[str, Any]) -> dict[str, Any]:
+    """The values that no preset can know. `given` are the keys of the agent file and the user."""
+    values: dict[str, Any] = {"observe_ground": scene.physics.is_uneven}
+    if not issubclass(TASKS[scene.task.name], Imitate):
+        return values
+    count, ending = len(scene.clips), [clip for clip in scene.clips if not clip.loops]
+    library = values["library"] = given.get("library", count > MOST_SKILLS)
+    changes = _CHANGE_SECONDS if 1 < count <= MOST_SKILLS and not library else None
+    values["change_seconds"] = given.get("change_seconds", changes)
+    is_held = ending and all(_can_be_held(scene, clip) for clip in ending)
+    values["hold_end_frame"] = _HOLD_SECONDS if is_held else 0.0
+    if library and not scene.character.robot and legs(scene.character) is not None:
+        values["action_layout"] = "reflex_offset"
+    seconds = _seconds(scene.with_task(**values))
+    search = round(_SAMPLES_PER_SECOND * seconds)
+    values["search_samples"] = max(RunSettings().search_samples, search)
+    if seconds > _WIDE_SECONDS:
+        values["actor_layers"] = values["critic_layers"] = (256, 256)
+    if not scene.fall_bodies_by_clip.any():  # no push is too large, and none teaches
+        values["sturdiness"] = 0.0
+    if given.get("algorithm", "ppo") != "ppo":  # these change rewards, and so outdate replayed ones
+        values["sturdiness"] = values["planting_weight"] = 0.0
+    return values
+
+
+def _seconds(scene: Scene) -> float:
+    """Of the clips, and of the transitions between them."""
+    count, has_changes = len(scene.clips), bool(dict(scene.task).get("change_seconds"))
+    transitions = _TRANSITION_SECONDS * count * (count - 1) * has_changes
+    return sum(clip.seconds for clip in scene.clips) + transitions
+
+
+def _can_be_held(scene: Scene, clip: Clip) -> bool:
+    first = max(int(clip.times.searchsorted(clip.seconds - 0.1)) - 1, 0)
+    state = kinematics.forward(scene.character, clip.poses[[first, -1]])
+    before, centre = state.com[:, :3]
+    resting = state.body_positions[1, state.clearances[1] < _RESTING_M]
+    if not len(resting):
+        return False
+    lean = (centre - centre.clip(resting.min(axis=0), resting.max(axis=0)))[::2]
+    speed = np.linalg.norm(centre - before) / (clip.seconds - clip.times[first])
+    return bool(speed < _HELD_SPEED and np.linalg.norm(lean) < _HELD_LEAN)

@@ -1,0 +1,78 @@
+"""A robot's policy with other files than its own: another model, clip or frame rate."""
+
+import json
+
+import numpy as np
+import onnx
+import pytest
+
+import kinemimic
+from kinemimic.cli import main
+from tests import robots
+
+pytestmark = pytest.mark.usefixtures("unplotted")
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    """On two clips at 50 frames a second, with gains of its own at the knees."""
+    folder = tmp_path_factory.mktemp("robot")
+    model = robots.write_biped(folder)
+    (folder / "clips").mkdir()
+    for name, frames in ("clips/short", 26), ("clips/long", 51), ("other", 41):
+        rows = robots.as_csv_rows(robots.bowing(model, frames))
+        np.savetxt(folder / f"{name}.csv", rows, delimiter=",")
+    (folder / "gains.yaml").write_text('joints: {"*_knee": {kp: 77, kd: 3}}')
+    keys = {"character_files": model, "char_ctrl_files": folder / "gains.yaml", "motion_fps": 50}
+    keys |= {"max_samples": 1, "test_episodes": 1, "change_seconds": "none"}
+    kinemimic.train(motion_file=folder / "clips", output_path=folder / "run", **keys)
+    return folder
+
+
+@pytest.fixture
+def run(trained, monkeypatch, capsys):
+    monkeypatch.chdir(trained)
+
+    def run(line):
+        status = main([*line.split(), "--json"])
+        out, err = capsys.readouterr()
+        return status, out and json.loads(out), err
+
+    return run
+
+
+def test_a_policy_keeps_its_gains_on_another_model_of_its_robot(trained):
+    heavier = robots.MJCF.replace('size="0.06"', 'size="0.09"')
+    (trained / "heavier").mkdir()
+    model = robots.write_biped(trained / "heavier", text=heavier)
+    own, other = (
+        kinemimic.load_policy(trained / "run", character_files=each).scene.character
+        for each in (None, model)
+    )
+    assert other.links["mass"].sum() > own.links["mass"].sum() + 2
+    for key in ("kp", "kd", "torque_limit"):
+        assert [getattr(j, key) for j in other.hinges] == [getattr(j, key) for j in own.hinges]
+    assert 77 in [joint.kp for joint in other.hinges]
+
+
+def test_its_own_file_is_read_at_the_rate_that_it_was_trained_with(trained):
+    for name, seconds in ("clips/long", 1.0), ("other", 40 / 30):
+        scene = kinemimic.load_policy(trained / "run", motion_file=trained / f"{name}.csv").scene
+        assert scene.clips[0].seconds == pytest.approx(seconds)
+
+
+def test_a_controllers_file_holds_only_a_clip_that_was_trained_and_tells_of_doubts(run):
+    status, _, err = run("export --model_files run --motion_file clips/long.csv --out a.onnx")
+    metadata = {each.key: each.value for each in onnx.load("a.onnx").metadata_props}
+    assert (status, metadata["run_path"], metadata["clip_seconds"]) == (0, "long", "1")
+    assert "derived" in err and "real motors" in err and "Hz" not in err
+    status, _, err = run("export --model_files run --motion_file other.csv --out b.onnx")
+    assert status == 2 and "not trained on other" in err
+    line = "export --model_files run --motion_file clips/long.csv --control_rate 30 --out c.onnx"
+    assert "acts at 30 Hz" in run(line)[2]
+
+
+def test_an_exported_csv_comes_back_at_its_own_speed(run):
+    written = run("export --model_files run --out a.csv")[1]
+    read = run("inspect a.csv --character_files biped.xml")[1]
+    assert read["seconds"] == pytest.approx(written["seconds"]) == 1.0
