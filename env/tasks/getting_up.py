@@ -15,6 +15,8 @@ from env.tasks.shoves import knocks
 from env.tasks.steering import Heading, HeadingSettings
 from env.tasks.transitions import find_skills
 
+_RISEN, _TOPPLED = 0.85, 0.5  # shares of `getup_height_head`
+
 
 class GetUpSettings(HeadingSettings):
     getup_motion_ids: Fixed[BodyIds] = ()
@@ -73,6 +75,8 @@ class HeadingGetUp(Heading):
         self._allowed = scene.motions.seconds[self._is_get_up].max()
         self.since_fall = np.full(num_envs, np.inf)  # s
         self._has_failed, self._is_knocked = np.zeros((2, num_envs), bool)
+        # Whether each went down in the last step, even while contact was allowed.
+        self.has_toppled, self._has_risen = np.zeros((2, num_envs), bool)
 
     @property
     def is_getting_up(self) -> Array:
@@ -85,6 +89,7 @@ class HeadingGetUp(Heading):
         pose, velocity = super().start(ids, rng, time)
         is_get_up = self._is_get_up[reference.clip_ids[ids]]
         self.since_fall[ids] = np.where(is_get_up, reference.times[ids], np.inf)
+        self._has_risen[ids] = ~is_get_up
         if self.mode == "train":
             chances = settings.recover_episode_prob, settings.knock_down_prob
             goes_on, is_knocked = (rng.random((len(ids), 2)) < chances).T
@@ -112,5 +117,7 @@ class HeadingGetUp(Heading):
         outcome, settings = super().advance(state, self._has_failed), self.settings
         root = (state.pose[:, 1] / settings.getup_height_root).clip(0, 1)
         head = (state.body_positions[:, self.head, 1] / settings.getup_height_head).clip(0, 1)
+        self.has_toppled = self._has_risen & (head < _TOPPLED)
+        self._has_risen = (self._has_risen & ~self.has_toppled) | (head > _RISEN)
         rewards = np.where(self.is_getting_up, 0.2 * root + 0.8 * head, outcome.rewards)
         return replace(outcome, rewards=rewards)
