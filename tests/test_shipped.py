@@ -90,7 +90,7 @@ def test_the_get_up_policy_rises_from_a_knock_and_follows_its_heading():
         simulation.advance(5.0)
         simulation.push(1, math.pi / 2, 1500)
         simulation.advance(12.0)
-        poses = simulation.motion()[0].poses
+        poses = simulation.history.motion()[0].poses
     assert poses[150:, 1].min() < 0.3 and poses[-30:, 1].min() > 0.7
     assert poses[-1, 0] - poses[-60, 0] > 1
 

@@ -10,6 +10,7 @@ from env.formats.files import digest
 from env.motion import Clip, Source
 from env.retarget import geometry as g
 from env.rigs.captured import Captured
+from env.rigs.colors import Colors
 from env.rigs.fitting import Fit
 from env.rigs.skin import Skin
 from env.spec import Array, InputError, log
@@ -36,8 +37,8 @@ class RigFile(ABC):
         """Write the rig with `motion`, whose frames are even. Returns what the report adds."""
 
     @abstractmethod
-    def appearance(self) -> tuple[Skin, Array | None]:
-        """What to draw, and its (triangles, 3) uint8 colours if it has any."""
+    def appearance(self) -> tuple[Skin, Colors | None]:
+        """What to draw, and its colours if it has any."""
 
     def animate(self, motion: Clip) -> tuple[Array, dict[int, Array]]:
         """(frames, nodes, 4) local rotations, and the (frames, 3) offsets that change, by node."""

@@ -15,7 +15,7 @@ from env.rigs.base import RigFile, source_of
 from env.rigs.captured import Captured
 from env.rigs.fitting import Hints, fit_take
 from env.rigs.skin import Skin, stick_skin
-from env.spec import Array, InputError, log
+from env.spec import InputError, log
 
 _MOTION = re.compile(r"motion\s*frames\s*:\s*(\d+)\s*frame\s+time\s*:\s*\S+\s*(.*)", re.IGNORECASE)
 _HELD = "MOTION\nFrames: 2\nFrame Time: 0.1\n"
@@ -69,7 +69,7 @@ class BvhRig(RigFile):
         write_frames(path, hierarchy, rows, motion.durations[0], encoding)  # names keep their bytes
         return {}
 
-    def appearance(self) -> tuple[Skin, Array | None]:
+    def appearance(self) -> tuple[Skin, None]:
         return stick_skin(self.retargeter.skeleton, self._pelvis), None
 
 

@@ -21,12 +21,12 @@ from env.retarget.skeleton import Roles
 from env.rigs import quaternions as q
 from env.rigs.base import RigFile, source_of
 from env.rigs.captured import Captured
-from env.rigs.colors import triangle_colors
+from env.rigs.colors import Colors, read_colors
 from env.rigs.fitting import Fit, Hints, find_roles, fit_standing, fit_take, squared, standing_turn
 from env.rigs.floor import Outline
 from env.rigs.skeleton import Skeleton
 from env.rigs.skin import Skin, read_skin
-from env.spec import Array, InputError
+from env.spec import InputError
 
 _UNEVEN = 1.02  # the most that a joint's scales may differ by, as a ratio
 
@@ -96,13 +96,13 @@ class GltfRig(RigFile):
         write_with_animation(path, file, name, motion.times, tracks)
         return {"animation": name}
 
-    def appearance(self) -> tuple[Skin, Array | None]:
+    def appearance(self) -> tuple[Skin, Colors | None]:
         skin, primitives = self._read_skin(self.retargeter.skeleton, props=True)
-        return skin, triangle_colors(self._file, primitives)
+        return skin, read_colors(self._file, primitives)
 
     def _read_skin(
         self, skeleton: Skeleton, props: bool = False
-    ) -> tuple[Skin, list[tuple[Primitive, Array]]]:
+    ) -> tuple[Skin, list[tuple[Primitive, int, int]]]:
         rest, matrices = skeleton.rest, self._file.world_matrices.copy()
         posed = compose(rest.positions[0], rest.rotations[0], skeleton.scale * self._scales)
         matrices[self._nodes] = posed[1:]

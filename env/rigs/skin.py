@@ -52,8 +52,8 @@ class Skin:
 
 def read_skin(
     file: GltfFile, skeleton: Skeleton, indices: dict[int, int], matrices: Array, props: bool
-) -> tuple[Skin, list[tuple[Primitive, Array]]]:
-    """The meshes that follow the skeleton, and each primitive with its own (triangles, 3).
+) -> tuple[Skin, list[tuple[Primitive, int, int]]]:
+    """The meshes that follow the skeleton, and each primitive with its vertex and triangle counts.
 
     `indices` has the skeleton's node for each of the file's, and `matrices` (file's nodes, 4, 4)
     puts those in the neutral pose. `props` adds the rigid meshes that joints carry.
@@ -89,7 +89,7 @@ def read_skin(
             triangles = _triangles(file, primitive, len(points))
             nodes = np.array([indices[joint] for joint in joints])[slots]
             parts.append((placed, nodes, weights, triangles + count))
-            primitives.append((primitive, triangles))
+            primitives.append((primitive, len(points), len(triangles)))
             count += len(points)
     if not parts:
         raise file.damaged("its skinned mesh has no vertices")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import cache, partial
 from typing import TYPE_CHECKING, Annotated
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from kinemimic.viewer.playback import ClipPlayback, Playback
     from kinemimic.viewer.recording import Recording
     from kinemimic.viewer.run_watcher import RunWatcher
+    from kinemimic.viewer.simulation import Simulation
 
 
 Pixels = Annotated[int, Field(ge=16, le=4096)]
@@ -67,18 +69,15 @@ SETTINGS = (PlaySettings, OutputSettings, SequenceSettings, CueSettings, RigSett
 
 def run(config: Config) -> Outcome:
     settings = config.build(PlaySettings, {"deterministic": "temperature" not in config})
-    seed = config.build(SeedSettings).rand_seed or 0
-    options = settings.deterministic, settings.temperature, seed
     if "model_files" not in config and "motion_file" not in config:
         raise InputError("there is nothing to play: give --model_files or --motion_file")
     is_kinematic = config.build(TaskSettings).name == "kin_char"
     clip = _load_clip(config) if is_kinematic or "model_files" not in config else None
     if settings.record is None and not settings.dry_run:
-        return _view(config, settings, clip, options)
+        return _view(config, settings, clip)
 
-    with closing(clip or _simulate(config, options)) as playback:
+    with closing(clip or _simulate(config, settings)) as playback:
         recording = _plan_recording(settings, playback)
-        playback.figure = _load_figure(config, playback.character)
         if settings.dry_run or recording is None:
             playback.step()
             return Outcome("Dry run: everything loads, and one step ran.", {"dry_run": True})
@@ -98,7 +97,9 @@ def _load_clip(config: Config) -> ClipPlayback:
     refuse_without_a_policy(config)
     character = load_character(config)
     clips = list(load_clips(config, character))
-    return ClipPlayback(character, clips, 1 / config.build(PhysicsSettings).control_rate)
+    playback = ClipPlayback(character, clips, 1 / config.build(PhysicsSettings).control_rate)
+    playback.figure = _load_figure(config, character)
+    return playback
 
 
 def _load_figure(config: Config, character: Character) -> Figure | None:
@@ -109,12 +110,28 @@ def _load_figure(config: Config, character: Character) -> Figure | None:
     return None
 
 
-def _simulate(config: Config, options: tuple[bool, float, int]) -> Playback:
-    from kinemimic.config.policies import load_policy
+def _simulator(config: Config, settings: PlaySettings) -> Callable[[Policy], Simulation]:
+    """What starts any policy as the keys say."""
     from kinemimic.viewer.simulation import Simulation
 
-    policy = load_policy(config)
-    return Simulation(policy, *options, load_direction(config, policy.scene))
+    seed = config.build(SeedSettings).rand_seed or 0
+    options = settings.deterministic, settings.temperature, seed
+    figure_for = cache(partial(_load_figure, config))
+
+    def simulate(policy: Policy) -> Simulation:
+        character, direction = policy.scene.character, load_direction(config, policy.scene)
+        figure, rig_for = figure_for(character), partial(load_rig, config, character)
+        simulation = Simulation(policy, *options, direction, rig_for)
+        simulation.figure = figure
+        return simulation
+
+    return simulate
+
+
+def _simulate(config: Config, settings: PlaySettings) -> Simulation:
+    from kinemimic.config.policies import load_policy
+
+    return _simulator(config, settings)(load_policy(config))
 
 
 def _plan_recording(settings: PlaySettings, playback: Playback) -> Recording | None:
@@ -130,8 +147,8 @@ def _plan_recording(settings: PlaySettings, playback: Playback) -> Recording | N
     return Recording(path, frames, settings.record_fps, settings.record_size)
 
 
-def open_source(config: Config) -> tuple[Policy | None, RunWatcher | None]:
-    """The policy that `--model_files` names, if there is one yet, and a watcher if it is a run."""
+def _watch(config: Config) -> RunWatcher | None:
+    """A watcher, if `--model_files` names a run or a folder."""
     from kinemimic.config.policies import load_policy
     from kinemimic.policy.loader import POLICY_NAME, find_prefix
     from kinemimic.viewer.run_watcher import RunWatcher
@@ -144,37 +161,23 @@ def open_source(config: Config) -> tuple[Policy | None, RunWatcher | None]:
             raise
     else:
         if not path.is_dir() or find_prefix(path / POLICY_NAME):
-            return load_policy(config), None
-    watcher = RunWatcher(partial(load_policy, config), path)
-    return watcher.poll(), watcher
+            return None
+    return RunWatcher(partial(load_policy, config), path)
 
 
-def _view(
-    config: Config,
-    settings: PlaySettings,
-    clip: ClipPlayback | None,
-    options: tuple[bool, float, int],
-) -> Outcome:
+def _view(config: Config, settings: PlaySettings, clip: ClipPlayback | None) -> Outcome:
     from kinemimic.viewer import live
     from kinemimic.viewer.server import serving
 
-    policy, watcher = (None, None) if clip else open_source(config)
-    figure_for = cache(partial(_load_figure, config))
-    direction_for = cache(partial(load_direction, config))
     if clip:
-        clip.figure = figure_for(clip.character)
-    elif policy:
-        figure_for(policy.scene.character)  # a bad rig is refused before there is a page
-        direction_for(policy.scene)
+        show = partial(live.show_clip, playback=clip)
+    else:  # bad input is refused before there is a page
+        watcher, simulate = _watch(config), _simulator(config, settings)
+        first = watcher.poll(simulate) if watcher else _simulate(config, settings)
+        show = partial(live.show_policies, simulation=first, watcher=watcher, simulate=simulate)
     with serving(settings.host, settings.port) as server, suppress(KeyboardInterrupt):
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         url = f"http://{host}:{server.get_port()}"
         log.warning("The viewer is at %s (Ctrl-C ends it)", url)  # needed even under --quiet
-        deadline = time.monotonic() + (settings.seconds or math.inf)
-        if clip:
-            live.show_clip(server, clip, deadline)
-        else:
-            live.show_policies(
-                server, policy, watcher, options, deadline, figure_for, direction_for
-            )
+        show(server, deadline=time.monotonic() + (settings.seconds or math.inf))
     return Outcome(data={"url": url})

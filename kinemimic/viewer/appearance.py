@@ -4,6 +4,7 @@ import numpy as np
 
 from env import ground, kinematics, rotation
 from env.character import Character
+from env.shapes import triangle_colors
 from env.spec import Array
 
 SKY = (230, 236, 242)  # midway between the tiles, so that their fading needs few of a GIF's colours
@@ -13,7 +14,10 @@ GHOST = (244, 162, 72)
 MARKER, MARKER_RADIUS = (226, 72, 60), 0.1  # of a goal; m
 GHOST_OPACITY = 0.5
 PROP = (70, 170, 110)
+HIT = (250, 200, 30)  # the marker of a target that has been struck
 PUSH = (150, 60, 200)
+SHAFT_RADIUS, HEAD_RADIUS, HEAD_LENGTH = 0.025, 0.07, 0.14  # of a push's arrow; m
+_ARROW_METRES = 0.06  # of length, for each root of a newton: 60 N and 1,500 N both fit the view
 BODY, _END_EFFECTOR = (66, 133, 214), (44, 72, 120)
 
 TO_SUN = np.array([0.35, 0.85, 0.4]) / np.linalg.norm([0.35, 0.85, 0.4])
@@ -21,11 +25,23 @@ TO_CAMERA = np.array([0.48, 0.22, 0.85]) / np.linalg.norm([0.48, 0.22, 0.85])  #
 
 
 def body_colors(character: Character) -> list[tuple[int, int, int]]:
-    """Hands and feet are darker, so that the eye can follow them. A robot has its own colours."""
-    if character.robot:
-        colors = np.clip([joint.body.color for joint in character.joints], 0, 1) * 255
-        return [(int(red), int(green), int(blue)) for red, green, blue, _ in colors]
+    """Hands and feet are darker, so that the eye can follow them."""
     return [_END_EFFECTOR if joint.is_end_effector else BODY for joint in character.joints]
+
+
+def mesh_colors(character: Character) -> list[Array]:
+    """For each body, (t, 3) uint8 of its mesh's triangles. A robot has its own colours."""
+    own = [np.clip(triangle_colors(joint.body)[:, :3], 0, 1) for joint in character.joints]
+    return [
+        (255 * each if character.robot else np.full_like(each, plain)).astype(np.uint8)
+        for each, plain in zip(own, body_colors(character), strict=True)
+    ]
+
+
+def push_arrow(character: Character, body: int, force: Array) -> Array:
+    """(2, 3) the tail, and the tip that touches the body, from the body's centre."""
+    newtons, gap = np.linalg.norm(force), character.links["half_size"][body].min()
+    return np.outer([gap + 0.15 + _ARROW_METRES * newtons**0.5, gap], -force / newtons)
 
 
 def stature(character: Character) -> float:

@@ -1,66 +1,92 @@
 """A user's rig, drawn in place of the character's shapes: in the browser, and in pictures."""
 
+import io
 from collections.abc import Callable
+from functools import cached_property, partial
 
 import numpy as np
 import viser
 from PIL import Image
 
+from env.formats.gltf import Document
 from env.rigs.base import RigFile
+from env.rigs.colors import Colors
 from env.spec import Array
 from kinemimic.viewer import appearance
 from kinemimic.viewer.painter import Surface
-
-_PALETTE = 8  # colours in the browser, where a skinned mesh has only one
 
 
 class Figure:
     """It is scaled so that its legs are as long as the character's."""
 
     def __init__(self, rig: RigFile) -> None:
-        self.rig, self._retargeter = rig, rig.retargeter
-        self._skin, colors = rig.appearance()
-        self.height = float(np.ptp(self._skin.vertices[:, 1]))
-        plain = np.tile(np.array(appearance.BODY, np.uint8), (len(self._skin.triangles), 1))
-        self._colors = plain if colors is None else colors
-
-    def add_to(self, scene: viser.SceneApi, name: str) -> Callable[[Array, Array], None]:
-        """Returns what shows a (pose,), with a (3,) point of the world at the scene's origin."""
-        skin, skeleton = self._skin, self._skin.skeleton
-        # Each bone costs two messages a frame, so those that never turn lend their vertices.
-        moving = self._retargeter.driven_nodes
-        carriers = np.array(
-            [max(moving.intersection(chain), default=0) for chain in skeleton.chains]
+        self._retargeter = rig.retargeter
+        skin, colors = rig.appearance()
+        self._skin, self.height = skin, float(np.ptp(skin.vertices[:, 1]))
+        self._colors = colors or Colors.plain(
+            appearance.BODY, len(skin.vertices), len(skin.triangles)
         )
-        strip = Image.fromarray(self._colors[None]).quantize(_PALETTE, Image.Quantize.FASTOCTREE)
-        shades, palette = np.array(strip)[0], np.reshape(strip.getpalette() or [], (-1, 3))
-        bones: list[tuple[int, viser.MeshSkinnedBoneHandle]] = []
-        for shade in np.unique(shades):
-            used, triangles = np.unique(skin.triangles[shades == shade], return_inverse=True)
-            nodes, slots = np.unique(carriers[skin.nodes[used]], return_inverse=True)
-            weights = np.zeros((len(used), len(nodes)), np.float32)
-            rows = np.arange(len(used))[:, None]
-            np.add.at(weights, (rows, slots.reshape(-1, 4)), skin.weights[used])
-            mesh = scene.add_mesh_skinned(
-                f"{name}/{shade}",
-                skin.vertices[used],
-                triangles.reshape(-1, 3),
-                bone_wxyzs=np.tile([1.0, 0, 0, 0], (len(nodes), 1)),
-                bone_positions=np.zeros((len(nodes), 3)),
-                skin_weights=weights,
-                color=palette[shade].astype(np.uint8),
-                side="double",
-                receive_shadow=False,
-            )
-            bones += zip(nodes.tolist(), mesh.bones, strict=True)
+        # Each bone costs two messages a frame, so nodes that never turn lend their vertices.
+        moving = self._retargeter.driven_nodes
+        carriers = [max(moving.intersection(chain), default=0) for chain in skin.skeleton.chains]
+        self._nodes, self._bones = np.unique(np.array(carriers)[skin.nodes], return_inverse=True)
+
+    def add_to(self, scene: viser.SceneApi) -> Callable[[Array, Array], None]:
+        """Returns what shows a (pose,), with a (3,) point of the world at the scene's origin."""
+        # `panel` has the script that binds the skin to these.
+        bones = [scene.add_frame(f"/figure/{n}", show_axes=False) for n in range(len(self._nodes))]
+        scene.add_glb("/figure/skin", self._glb, receive_shadow=False)
 
         def show(pose: Array, origin: Array) -> None:
-            turns, shifts = skin.motions(self._retargeter.pose(pose[None]))
-            for node, bone in bones:
+            turns, shifts = self._skin.motions(self._retargeter.pose(pose[None]))
+            for node, bone in zip(self._nodes, bones, strict=True):
                 bone.wxyz, bone.position = turns[node], shifts[node] - origin
 
         return show
 
     def surface(self, pose: Array) -> Surface:
-        vertices = self._skin.deform(self._retargeter.pose(pose[None]))
-        return Surface(vertices, self._skin.triangles, self._colors)
+        skin = self._skin
+        vertices = skin.deform(self._retargeter.pose(pose[None]))
+        return Surface(vertices, skin.triangles, partial(self._colors.at, skin.triangles))
+
+    @cached_property
+    def _glb(self) -> bytes:
+        """The skin at rest, with every bone at the origin, and a primitive for each texture."""
+        skin, colors = self._skin, self._colors
+        document = Document({"asset": {"version": "2.0"}})
+        columns = {
+            "POSITION": skin.vertices,
+            "NORMAL": np.zeros_like(skin.vertices),  # asks for smooth shading; viser fills them in
+            "COLOR_0": colors.tints,
+            "TEXCOORD_0": colors.places,
+            "JOINTS_0": self._bones.reshape(-1, 4),
+            "WEIGHTS_0": skin.weights,
+        }
+        attributes = {key: document.store(each) for key, each in columns.items()}
+        primitives = [
+            {
+                "attributes": attributes,
+                "indices": document.store(skin.triangles[colors.texture_ids == index].ravel()),
+                "material": _add_material(document, colors.textures[index]),
+            }
+            for index in np.unique(colors.texture_ids)
+        ]
+        joints = [document.add("nodes") for _ in self._nodes]
+        mesh = document.add("meshes", primitives=primitives)
+        body = document.add("nodes", mesh=mesh, skin=document.add("skins", joints=joints))
+        document.add("scenes", nodes=[*joints, body])
+        return document.to_bytes()
+
+
+def _add_material(document: Document, texture: Array) -> int:
+    png = io.BytesIO()
+    Image.fromarray(texture).save(png, "PNG")
+    view = document.add("bufferViews", **document.append(png.getvalue()))
+    image = document.add("images", bufferView=view, mimeType="image/png")
+    base = {"baseColorTexture": {"index": document.add("textures", source=image)}}
+    return document.add(
+        "materials",
+        pbrMetallicRoughness=base | {"metallicFactor": 0.0},
+        alphaMode="MASK",
+        doubleSided=True,
+    )

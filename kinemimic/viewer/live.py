@@ -4,23 +4,19 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from typing import TYPE_CHECKING
 
 import viser
 
 from env.spec import log
 from kinemimic.viewer import panel
-from kinemimic.viewer.page import ClipPage, PolicyChoice, PolicyPage
+from kinemimic.viewer.page import ClipPage
 from kinemimic.viewer.playback import ClipPlayback
 
 if TYPE_CHECKING:
-    from env.character import Character
-    from env.scene import Scene
-    from kinemimic.evaluation.direction import Direction
     from kinemimic.policy.policy import Policy
-    from kinemimic.viewer.figure import Figure
     from kinemimic.viewer.run_watcher import RunWatcher
+    from kinemimic.viewer.simulation import Simulation
 
 
 _FRAME_SECONDS = 1 / 60
@@ -48,35 +44,56 @@ def show_clip(server: viser.ViserServer, playback: ClipPlayback, deadline: float
 
 def show_policies(
     server: viser.ViserServer,
-    policy: Policy | None,
+    simulation: Simulation | None,
     watcher: RunWatcher | None,
-    options: tuple[bool, float, int],
+    simulate: Callable[[Policy], Simulation],
     deadline: float,
-    figure_for: Callable[[Character], Figure | None] = lambda _: None,
-    direction_for: Callable[[Scene], Direction | None] = lambda _: None,
 ) -> None:
-    """Play `policy`, then each that `watcher` finds. `options` are those of `Simulation`."""
+    """Play `simulation`, then each policy that `watcher` finds. Each is closed when it is done."""
+    from kinemimic.viewer.policy_page import PolicyPage  # a bare clip plays without torch
     from kinemimic.viewer.run_watcher import same_scene
-    from kinemimic.viewer.simulation import Simulation
 
-    if policy is None and watcher:
-        log.info("Waiting for training to save %s", watcher.path)
-        panel.clear(server)
-        status, choice = server.gui.add_html(""), PolicyChoice(server.gui, watcher)
-        while policy is None and time.monotonic() < deadline:
-            time.sleep(_LONGEST_TICK)
-            choice.update()
-            waiting = f"Waiting for the first policy of {watcher.source}"
-            status.content = panel.lines(watcher.notice or waiting)
-            policy = watcher.poll()
-    while policy:
-        with closing(Simulation(policy, *options, direction_for(policy.scene))) as simulation:
-            simulation.figure = figure_for(simulation.character)
-            page, policy = PolicyPage(server, simulation, watcher), None
-            for count, seconds in enumerate(ticks(server, deadline)):
-                page.tick(seconds)
-                if watcher and count % _TICKS_PER_POLL == 0 and (newer := watcher.poll()):
-                    if not same_scene(newer.scene, simulation.policy.scene):
-                        policy = newer  # another run's
-                        break
-                    simulation.policy, simulation.falls = newer, 0
+    if simulation is None and watcher:
+        simulation = _wait_for_a_policy(server, watcher, simulate, deadline)
+    if simulation is None:
+        return
+    playing = simulation
+
+    def take_over(policy: Policy) -> None:
+        nonlocal playing
+        if same_scene(policy.scene, playing.policy.scene):  # the episode goes on
+            playing.policy, playing.falls, playing.hits, playing.outcome = policy, 0, 0, ""
+        else:
+            earlier, playing = playing, simulate(policy)
+            page.play(playing)
+            earlier.close()
+
+    try:
+        page = PolicyPage(server, playing, watcher)
+        for count, seconds in enumerate(ticks(server, deadline)):
+            page.tick(seconds)
+            if watcher and count % _TICKS_PER_POLL == 0:
+                watcher.poll(take_over)
+    finally:
+        playing.close()
+
+
+def _wait_for_a_policy(
+    server: viser.ViserServer,
+    watcher: RunWatcher,
+    simulate: Callable[[Policy], Simulation],
+    deadline: float,
+) -> Simulation | None:
+    from kinemimic.viewer.policy_page import PolicyChoice
+
+    log.info("Waiting for training to save %s", watcher.path)
+    panel.clear(server)
+    status, choice = server.gui.add_html(""), PolicyChoice(server.gui, watcher)
+    simulation = None
+    while simulation is None and time.monotonic() < deadline:
+        time.sleep(_LONGEST_TICK)
+        choice.update()
+        waiting = f"Waiting for the first policy of {watcher.source}"
+        status.content = panel.lines(watcher.notice or waiting, watcher.training)
+        simulation = watcher.poll(simulate)
+    return simulation

@@ -9,6 +9,11 @@ import viser
 _HANDS_OFF_SECONDS = 0.3  # after the user's last move; an echo within a drag would jerk the thumb
 
 
+def held(slider: viser.GuiSliderHandle[Any]) -> float:
+    """Its value within its range. Its box sends whatever is typed, and is put right when left."""
+    return float(min(max(slider.value, slider.min), slider.max))
+
+
 class LiveSlider:
     """Values that were on their way when the user moved it still arrive, and move it back, while
     viser believes that the browser has the user's. So the next value is sent even if it is equal.
@@ -28,7 +33,7 @@ class LiveSlider:
         async def _(event: viser.GuiEvent[Any]) -> None:
             if event.client is not None:  # else it is our own update
                 self._moved_at = time.monotonic()
-                on_move(slider.value)
+                on_move(held(slider))
 
     def show(self, value: float) -> None:
         # On the loop, it cannot come between a move's arrival and the reading of its value.

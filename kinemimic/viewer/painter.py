@@ -1,5 +1,6 @@
 """Triangle meshes in a picture, far ones first: a user's rig, or a robot."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +13,14 @@ from env.shapes import body_mesh
 from env.spec import Array
 from kinemimic.viewer import appearance
 
+_SINKING = 0.05  # m along a ray, by which a sole may be under the floor and still be drawn
+
 
 class Surface(NamedTuple):
     vertices: Array  # (v, 3) in the world
     triangles: Array  # (t, 3)
-    colors: Array  # (t, 3) from 0 to 255
+    # (n, 3) from 0 to 255, given (n,) triangles and (n, 3) the shares of their corners
+    colors_at: Callable[[Array, Array], Array]
 
 
 class RobotMeshes:
@@ -26,20 +30,22 @@ class RobotMeshes:
         counts = list(map(len, vertices))
         self._vertices, self._owners = np.vstack(vertices), np.repeat(range(len(counts)), counts)
         self._triangles = np.vstack([each + sum(counts[:j]) for j, each in enumerate(triangles)])
-        self._colors = np.array(appearance.body_colors(character))[
-            self._owners[self._triangles[:, 0]]
-        ]
+        self._colors = np.vstack(appearance.mesh_colors(character))
 
     def surface(self, pose: Array, color: tuple[int, int, int] | None = None) -> Surface:
         state, owners = kinematics.forward(self._character, pose[None]), self._owners
         vertices = rotation.rotate(state.body_rotations[0, owners], self._vertices)
         colors = self._colors if color is None else np.broadcast_to(color, self._colors.shape)
-        return Surface(vertices + state.body_positions[0, owners], self._triangles, colors)
+        vertices += state.body_positions[0, owners]
+        return Surface(vertices, self._triangles, lambda ids, _: colors[ids])
 
 
-def paint(picture: Image.Image, surface: Surface, eye: Array, axes: Array, focal: float) -> None:
-    """Draw it and its shadow. `axes` are the eye's right, down and ahead."""
-    (vertices, triangles, colors), sun = surface, appearance.TO_SUN
+def paint(
+    picture: Image.Image, surface: Surface, eye: Array, axes: Array, focal: float, depths: Array
+) -> None:
+    """Draw it and its shadow. `axes` are the eye's right, down and ahead, and `depths` are
+    (rows, columns) the distances to what the picture already shows."""
+    (vertices, triangles, colors_at), sun = surface, appearance.TO_SUN
 
     def project(points: Array) -> Array:
         seen = (points - eye) @ axes.T
@@ -56,9 +62,25 @@ def paint(picture: Image.Image, surface: Surface, eye: Array, axes: Array, focal
     normals = unit(np.cross(b - a, c - a))
     normals *= -np.sign(normals @ axes[2])[:, None]  # either side may face the eye
     light = 0.6 + 0.1 * normals[:, 1] + 0.32 * np.maximum(normals @ sun, 0)
-    colors = (colors * light[:, None]).clip(0, 255).astype(int)
-    order, pen = np.argsort(-(a + b + c) @ axes[2]), ImageDraw.Draw(picture)
-    for corners, color in zip(
-        project(vertices)[order].tolist(), colors[order].tolist(), strict=True
-    ):
-        pen.polygon(corners, tuple(color))
+    nearest, projected = Image.new("I", picture.size, -1), project(vertices)
+    order, pen = np.argsort(-(a + b + c) @ axes[2]), ImageDraw.Draw(nearest)
+    for corners, index in zip(projected[order].tolist(), order.tolist(), strict=True):
+        pen.polygon(corners, index)
+
+    pixels, owners = np.array(picture), np.array(nearest)
+    rows, columns = np.nonzero(owners >= 0)
+    ids = owners[rows, columns]
+    shares = _shares(projected[ids].reshape(-1, 3, 2), np.column_stack([columns, rows]) + 0.5)
+    points = np.einsum("nc,ncx->nx", shares, vertices[triangles[ids]])
+    shows = np.linalg.norm(points - eye, axis=1) < depths[rows, columns] + _SINKING
+    colors = (colors_at(ids, shares) * light[ids, None]).clip(0, 255)
+    pixels[rows[shows], columns[shows]] = colors[shows]
+    picture.paste(Image.fromarray(pixels))
+
+
+def _shares(corners: Array, points: Array) -> Array:
+    """(n, 3) barycentric coordinates of (n, 2) points, held inside their (n, 3, 2) triangles."""
+    u, v = (np.roll(corners, -step, axis=1) - points[:, None] for step in (1, 2))
+    areas = u[..., 0] * v[..., 1] - u[..., 1] * v[..., 0]  # opposite each corner
+    areas = np.maximum(areas * np.sign(areas.sum(axis=1, keepdims=True)), 1e-12)
+    return areas / areas.sum(axis=1, keepdims=True)

@@ -11,6 +11,7 @@ from env.character import Body, Character
 from env.engines.base import THROWN_BOX
 from env.motion import Clip, Motions
 from env.spec import Array
+from kinemimic.viewer import appearance
 
 if TYPE_CHECKING:
     from kinemimic.viewer.figure import Figure
@@ -26,6 +27,7 @@ class Frame:
     marker: Array | None = None  # (3,) the target, or a point along the heading
     push: tuple[int, Array] | None = None  # a body, and the (3,) force on it
     cuts: int = 0  # how often the playback has jumped to another moment
+    marker_color: tuple[int, int, int] = appearance.MARKER
 
 
 class Playback(ABC):
@@ -85,6 +87,7 @@ class ClipPlayback(Playback):
         if self._time > clip.seconds + 1e-9:
             cycles, self._time = divmod(self._time, clip.seconds)
             self._cycles += int(cycles) * clip.loops
-        time = self._cycles * clip.seconds + self._time
+        # A loop's very end would be sampled as the next cycle's first frame.
+        time = self._cycles * clip.seconds + min(self._time, clip.seconds - 1e-9)
         poses, _ = self._motions.sample(np.array([self.clip_id]), np.array([time]))
         return Frame(self._time, poses[0], cuts=self._cuts)

@@ -22,6 +22,11 @@ class Plots:
         self._history: deque[tuple[float, dict[str, float]]] = deque()
         self._clock, self._is_stale = 0.0, False
 
+    def clear(self) -> None:
+        for _, plot in self._plots.values():
+            plot.remove()
+        self._plots, self._history, self._is_stale = {}, deque(), False
+
     def add(self, frame: Frame, seconds: float) -> None:
         """Take in a frame that is `seconds` of playback after the last."""
         self._clock += seconds

@@ -14,12 +14,16 @@ from PIL import Image
 
 from env.formats.files import write_file
 from env.spec import Array, InputError, RunError
+from kinemimic.viewer import appearance
 from kinemimic.viewer.playback import Playback
 from kinemimic.viewer.renderer import Renderer
 
 MAX_GIF_PIXELS = 10**9  # all frames are in memory at once, a byte to a pixel
 _MAX_GIF_RATE = 50  # browsers slow a faster one down
-_GIF_COLORS = 64
+_GIF_COLORS = 64  # chosen from the first frame
+# Of what the first frame may lack, from shaded to sunlit.
+_LATER_COLORS = appearance.PROP, appearance.PUSH, appearance.MARKER, appearance.HIT
+_LATER_SHADES = np.outer(np.linspace(0.55, 1.15, 7), _LATER_COLORS).clip(0, 255).astype(int)
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,8 @@ def _pictures(recording: Recording, playback: Playback) -> Iterator[Array]:
     renderer = Renderer(playback.character, *recording.size, playback.figure)
     for frame in playback.frames(recording.frames, recording.rate):
         prop = None if frame.prop_pose is None else (playback.prop, frame.prop_pose)
-        yield renderer.render(frame.pose, frame.reference_pose, frame.marker, prop, playback.ground)
+        more = prop, playback.ground, frame.push, frame.marker_color
+        yield renderer.render(frame.pose, frame.reference_pose, frame.marker, *more)
 
 
 def _gif(recording: Recording, playback: Playback) -> bytes:
@@ -65,6 +70,7 @@ def _gif(recording: Recording, playback: Playback) -> bytes:
     pictures = map(Image.fromarray, _pictures(recording, playback))
     first = next(pictures)
     palette = first.quantize(_GIF_COLORS, Image.Quantize.MAXCOVERAGE, kmeans=1)
+    palette.putpalette([*(palette.getpalette() or ()), *_LATER_SHADES.ravel().tolist()])
     first, *rest = (
         each.quantize(palette=palette, dither=Image.Dither.NONE)
         for each in chain([first], pictures)

@@ -10,9 +10,10 @@ from PIL import Image
 from env import kinematics
 from env import vectors as v
 from env.character import BOX, CYLINDER, SPHERE, Body, Character
-from env.compiling import CAN_CACHE, stage
+from env.compiling import cached, stage
 from env.ground import SLOPE, STEP, tile_height
-from env.retarget.geometry import unit
+from env.retarget.geometry import UP, swing, unit
+from env.rigs import quaternions
 from env.spec import Array
 from kinemimic.viewer import appearance
 from kinemimic.viewer.painter import RobotMeshes, paint
@@ -27,6 +28,7 @@ _TILE = 0.5  # m
 _SIDE_LIGHTS = 0.7, 0.8  # of the steps that face X and Z
 _SHADOW_DARKNESS, _SHADOW_BLUR = 0.3, 0.05  # the blur is metres per metre from the floor
 
+_CONE = -1  # beside the geometries of a character; its tip is on +Y
 _SOLID = np.dtype(
     [
         ("geometry", "i8"),
@@ -72,9 +74,11 @@ class Renderer:
         marker: Array | None = None,
         prop: tuple[Body, Array] | None = None,
         ground: Array | None = None,
+        push: tuple[int, Array] | None = None,
+        marker_color: tuple[int, int, int] = appearance.MARKER,
     ) -> Array:
         """(height, width, 3) uint8 of one (pose,), the reference's ghost, a (3,) goal's ball, a
-        box or a ball with its (7,) pose, and an uneven ground."""
+        box or a ball with its (7,) pose, an uneven ground, and a body with the force on it."""
         poses = np.array([pose] if reference_pose is None else [pose, reference_pose], float)
         poses[1:, :3] += appearance.ghost_shift(self._stature)
         if reference_pose is not None:
@@ -85,12 +89,15 @@ class Renderer:
         solids = solids[:0] if self._robot else solids[1:] if self._figure else solids
         if marker is not None:
             radius = appearance.MARKER_RADIUS
-            ball = SPHERE, False, radius, (radius,) * 3, marker, appearance.MARKER, (1, 0, 0, 0)
-            solids = np.append(solids, np.array(ball, _SOLID))
+            ball = SPHERE, False, radius, (radius,) * 3, marker, marker_color, (1, 0, 0, 0)
+            solids = np.append(np.array(ball, _SOLID), solids)
         if prop:
             half, kind = prop[0].half_size, SPHERE if prop[0].shape == "sphere" else BOX
             loose = kind, False, math.hypot(*half), half, prop[1][:3], appearance.PROP, prop[1][3:]
             solids = np.append(np.array(loose, _SOLID), solids)
+        if push:
+            ends = state.body_positions[0, push[0]] + appearance.push_arrow(self.character, *push)
+            solids = np.append(_arrow(*ends), solids)
         lift = 0.0, appearance.level(ground, state.com[0, :3]), 0.0
         target = appearance.camera_target(state.com[0, :3] - lift, self._stature) + lift
         if reference_pose is not None:
@@ -100,26 +107,30 @@ class Renderer:
         eye, axes = target + away * back, np.array([right, np.cross(right, back), -back])
 
         rays = np.empty((self.height * _OVERSAMPLING, self.width * _OVERSAMPLING, 3), np.uint8)
-        _draw(
-            solids.ravel(),
-            np.zeros(4) if ground is None else ground,
-            eye,
-            axes,
-            self._focal,
-            away,
-            rays,
-        )
+        depths, floor = np.empty(rays.shape[:2]), np.zeros(4) if ground is None else ground
+        _draw(solids.ravel(), floor, eye, axes, self._focal, away, rays, depths)
         picture = Image.fromarray(rays)
         if self._robot and reference_pose is not None:
             ghost, bare = self._robot.surface(poses[1], appearance.GHOST), picture.copy()
-            paint(picture, ghost, eye, axes, self._focal)
+            paint(picture, ghost, eye, axes, self._focal, depths)
             picture = Image.blend(bare, picture, _GHOST_OPACITY)
         if meshes := self._figure or self._robot:
-            paint(picture, meshes.surface(poses[0]), eye, axes, self._focal)
+            paint(picture, meshes.surface(poses[0]), eye, axes, self._focal, depths)
         return np.array(picture.reduce(_OVERSAMPLING))
 
-    def close(self) -> None:
-        """Nothing is held open; this is here so that callers can treat it like an engine."""
+
+def _arrow(tail: Array, tip: Array) -> Array:
+    """The solids of a shaft and a head."""
+    way, head = unit(tip - tail), appearance.HEAD_LENGTH
+    turn, neck = quaternions.of(swing(UP, way)), tip - head * way
+    solids = []
+    for kind, radius, start, end in (
+        (CYLINDER, appearance.SHAFT_RADIUS, tail, neck),
+        (_CONE, appearance.HEAD_RADIUS, neck, tip),
+    ):
+        half, middle = (radius, math.dist(start, end) / 2, radius), (start + end) / 2
+        solids.append((kind, False, math.hypot(*half), half, middle, appearance.PUSH, turn))
+    return np.array(solids, _SOLID)
 
 
 @stage
@@ -135,6 +146,9 @@ def _distance(geometry: int, half: v.Vector, point: v.Vector) -> float:
         x, y, z = x - half[0], y - half[1], z - half[2]
     elif geometry == CYLINDER:
         x, y, z = math.sqrt(x * x + z * z) - half[0], y - half[1], -math.inf
+    elif geometry == _CONE:
+        rim = 2 * half[1] * math.sqrt(x * x + z * z) - half[0] * (half[1] - point[1])
+        return max(rim / math.hypot(2 * half[1], half[0]), -half[1] - point[1])
     else:  # a sphere is a capsule with no straight part
         return math.sqrt(x * x + max(y - half[1] + half[0], 0.0) ** 2 + z * z) - half[0]
     outside = max(x, 0.0), max(y, 0.0), max(z, 0.0)
@@ -218,13 +232,23 @@ def _floor(ground: Array, eye: v.Vector, ray: v.Vector, far: float) -> tuple[flo
     return depth, light, x + depth * dx
 
 
-@numba.njit(cache=CAN_CACHE, error_model="numpy")  # unlike a kernel, it allocates
+@cached
+@numba.njit(error_model="numpy")  # unlike a kernel, it allocates
 def _draw(
-    solids: Array, ground: Array, eye_at: Array, axes: Array, focal: float, away: float, out: Array
+    solids: Array,
+    ground: Array,
+    eye_at: Array,
+    axes: Array,
+    focal: float,
+    away: float,
+    out: Array,
+    depths: Array,
 ) -> None:
-    """`axes` holds the camera's right, down and forward; the character is `away` metres from it."""
+    """`axes` holds the camera's right, down and forward; the character is `away` metres from it.
+
+    `depths` gets the distance along each ray to what is opaque.
+    """
     rows, columns, eye = out.shape[0], out.shape[1], v.vector_at(eye_at, 0)
-    depths = np.empty((rows, columns), np.float32)
     for row in range(rows):
         for column in range(columns):
             ray = _ray(axes, focal, column - columns / 2, row - rows / 2)
@@ -240,9 +264,9 @@ def _draw(
                 out[row, column, c] = _SKY[c] + clarity * (light * _TILES[tile, c] - _SKY[c])
 
     behind_ghost, has_ghost_begun = out, False
-    for solid in solids:  # the character's come first
+    for solid in solids:  # the ghost's come last
         if solid.is_ghost and not has_ghost_begun:
-            behind_ghost, has_ghost_begun = out.copy(), True
+            behind_ghost, depths, has_ghost_begun = out.copy(), depths.copy(), True
         offset = v.subtract(v.vector_at(solid.position, 0), eye)
         ahead = v.dot(offset, v.vector_at(axes[2], 0))
         if not ahead > 2 * solid.reach:

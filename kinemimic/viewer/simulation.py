@@ -1,6 +1,6 @@
 """The playback of a policy: a live simulation that can be disturbed."""
 
-from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -8,23 +8,29 @@ import numpy as np
 
 from env import kinematics
 from env.disturbances import Disturbances
-from env.formats.gltf import Prop
 from env.motion import Clip
-from env.spec import Array, Done, InputError
+from env.rigs.base import RigFile
+from env.spec import Array, Done, InputError, Step
+from env.tasks import TASKS
+from env.tasks.getting_up import HeadingGetUp
 from env.tasks.imitate import Imitate
+from env.tasks.sequencer import Act
 from env.tasks.steering import Steering
+from env.tasks.strike import Strike
 from kinemimic.evaluation.direction import Direction, sequencer_of
 from kinemimic.evaluation.foresight import Foresight, training_rewards
-from kinemimic.evaluation.rollout import moving_prop, simulate
+from kinemimic.evaluation.path_error import PathError
+from kinemimic.evaluation.rollout import in_clip_axes, simulate
+from kinemimic.policy.loader import POLICY_NAME
 from kinemimic.policy.policy import Policy
+from kinemimic.viewer import appearance
 from kinemimic.viewer.appearance import level
 from kinemimic.viewer.playback import Frame, Playback
+from kinemimic.viewer.saving import History
 from learning.agent import Agent
 
 FALL_SECONDS = 1.0  # for which a fall is shown before the next episode
 _PUSH_SHOWN_SECONDS = 0.8  # longer than it lasts, for the eye to find it
-_REACTION_SECONDS = 2.0  # that someone takes to reach for the button
-_SAVED_SECONDS = 60.0  # the most of an episode that is kept to be saved
 
 
 class Simulation(Playback):
@@ -41,19 +47,38 @@ class Simulation(Playback):
         temperature: float,
         seed: int,
         direction: Direction | None = None,
+        load_rig: Callable[[Clip | None], RigFile | None] = lambda _: None,
     ) -> None:
+        """`load_rig` gives what a saved motion goes on, given the clip that it imitates."""
         self.policy, self.deterministic, self.temperature = policy, deterministic, temperature
         scene = policy.scene
         self.character, self.clips = scene.character, scene.clips
         self.step_seconds = 1 / scene.physics.control_rate
-        self.direction = direction or Direction()
-        self.env = self.direction.open(scene, 1, seed)
-        self.prop, self.ground = self.env.task.prop or self.prop, self.env.uneven_ground
-        self.sequencer = sequencer_of(self.env)
-        self._frames: deque[Frame] = deque()
-        self.steering = self.env.task if isinstance(self.env.task, Steering) else None
-        self.falls = self._episodes = 0
+        self.direction, self._load_rig = direction or Direction(), load_rig
+        self._episodes = 0
         self._seed, self._rng = seed, np.random.default_rng([seed, 1])
+        self._open(0)
+
+    def choose(self, clip_id: int) -> None:
+        """Track another of the clips."""
+        self.close()
+        self._open(clip_id)
+
+    def _open(self, clip_id: int) -> None:
+        scene, path = self.policy.scene, self.policy.path
+        changes = self.direction.acts or getattr(scene.task, "change_seconds", None)
+        self.clip = None  # the one that every episode tracks, if there is one
+        if issubclass(TASKS[scene.task.name], Imitate) and not changes:
+            self.clip = scene.clips[clip_id]
+            scene = in_clip_axes(replace(scene, clips=(self.clip,)))
+        self.env = env = self.direction.open(scene, 1, self._seed)
+        self.prop, self.ground = env.task.prop or self.prop, env.uneven_ground
+        self.sequencer = sequencer_of(env)
+        self.steering = env.task if isinstance(env.task, Steering) else None
+        name = path.resolve().parent.name if path.name == POLICY_NAME else path.stem
+        self.history = History(env, self.clip.name if self.clip else name, self.clip)
+        self.falls = self.hits = 0
+        self.outcome = ""  # of the last whole try at a clip that ends
         self.reset()
 
     def reset(self) -> None:
@@ -62,10 +87,10 @@ class Simulation(Playback):
         self._hidden, self._foresight = self.policy.new_hidden(), Foresight()
         self._steps, self._episodes = 0, self._episodes + 1
         self._last_step = np.inf  # of this episode
+        self._path = PathError(self.env) if self.clip and not self.clip.loops else None
         self._disturbances = Disturbances(self.env, self.direction.cues)
         self._earlier = self._latest = self._snapshot({})
-        self._frames_before = self._frames
-        self._frames = deque([self._latest], round(_SAVED_SECONDS / self.step_seconds) + 1)
+        self.history.begin(self._latest)
         self._lead = 0.0  # seconds by which `_latest` is ahead of what is shown
 
     def advance(self, seconds: float) -> Frame:
@@ -90,18 +115,14 @@ class Simulation(Playback):
         expected = None
         if self.policy.has_dynamics:
             expected = self._foresight.expect(inference, self._observations, actions)
+        substeps: list[Array] = []
+        self.env.engine.trace = substeps if self.figure else None  # a rig has a rate of its own
         step = self.env.step(actions)
         self._observations, self._hidden = step.observations, reply.hidden
         self._steps += 1
-
-        has_ended, sequencer = self._last_step < np.inf, self.sequencer
-        is_finished = sequencer and sequencer.is_finished[0]
-        if step.done[0] == Done.FAILED and not has_ended:
-            self.falls += 1
-            if not (sequencer and sequencer.gets_up):
-                self._last_step = self._steps + round(FALL_SECONDS / self.step_seconds)
-        elif (step.done[0] != Done.RUNNING or is_finished) and not has_ended:
-            self._last_step = self._steps
+        if self._last_step == np.inf:
+            self._note_ending(step)
+            self._note_outcome(step)
         if self.env.engine.blown[0]:
             self.reset()
             return
@@ -117,10 +138,34 @@ class Simulation(Playback):
             readings["real"] = float(training_rewards(self.env, step)[0])
             readings["predicted"] = float(expected[0])
         self._earlier, self._latest, self._lead = self._latest, self._snapshot(readings), 0.0
-        self._frames.append(self._latest)
+        self.history.add(self._latest, substeps)
+
+    def _note_ending(self, step: Step) -> None:
+        task, sequencer, has_failed = self.env.task, self.sequencer, step.done[0] == Done.FAILED
+        self.falls += int(has_failed or (isinstance(task, HeadingGetUp) and task.has_toppled[0]))
+        self.hits += int(isinstance(task, Strike) and step.metrics["targets_reached"][0])
+        if has_failed:
+            if not (sequencer and sequencer.gets_up):
+                self._last_step = self._steps + round(FALL_SECONDS / self.step_seconds)
+        elif step.done[0] != Done.RUNNING or (sequencer and sequencer.is_finished[0]):
+            self._last_step = self._steps
+
+    def _note_outcome(self, step: Step) -> None:
+        if not (self._path and self.clip):
+            return
+        self._path.add()
+        time = self._steps * self.step_seconds
+        if step.done[0] == Done.FAILED:
+            self.outcome, self._path = f"Not performed: it fell at {time:.2f} s", None
+        elif time > self.clip.seconds - 1e-6:
+            verdict = "Performed" if self._path.is_performed(False)[0] else "Not performed"
+            joints, root = (self._path.figures()[f"{x}_error_cm"][0] for x in ("joint", "root"))
+            errors = f"the joints were {joints:.1f} cm off, and the root {root:.0f} cm"
+            self.outcome, self._path = f"{verdict}: {errors}", None
 
     def push(self, body: int, bearing: float, newtons: float) -> None:
-        self._disturbances.push(body, bearing, newtons)
+        if newtons:
+            self._disturbances.push(body, bearing, newtons)
 
     def throw_box(self, body: int, bearing: float, speed: float) -> None:
         self._disturbances.throw_box(body, bearing, speed)
@@ -128,26 +173,34 @@ class Simulation(Playback):
         self._earlier = replace(self._earlier, prop_pose=None)
 
     def perform(self, clip: int) -> None:
-        """Go over to one of the dataset's skills, and leave any sequence."""
-        if self.sequencer:
-            self.sequencer.acts = ()
+        """Go over to one of the dataset's skills, and leave any sequence.
+
+        A get-up begins a new episode, since no policy can choose the side that it falls on.
+        """
+        assert self.sequencer
+        if self.sequencer.graph.is_get_up[clip]:
+            self.sequencer.acts = (Act(clip),)
+            self.reset()
+        else:
             self.sequencer.ask(np.arange(1), clip)
+        self.sequencer.acts = ()
 
     def sequence_seconds(self) -> float | None:
         if not self.direction.acts:
             return None
         return simulate(self.policy, None, self._seed, self.direction).clip.seconds
 
-    def motion(self) -> tuple[Clip, Prop | None, Array | None] | None:
-        """What just happened: this episode, or the last if this one has hardly begun."""
-        is_new = len(self._frames) * self.step_seconds < _REACTION_SECONDS
-        frames = self._frames_before if is_new and self._frames_before else self._frames
-        if len(frames) < 2:
-            return None
-        durations, poses = np.full(len(frames), self.step_seconds), [each.pose for each in frames]
-        clip = Clip(self.clips[0].name, durations, np.array(poses), loops=False)
-        boxes = [np.full(7, np.nan) if f.prop_pose is None else f.prop_pose for f in frames]
-        return clip, moving_prop(self.env, clip, boxes), self.ground
+    def show_goal(self) -> None:
+        """One that has just been set, without waiting for a step."""
+        now = self._snapshot({})
+        self._earlier, self._latest = (
+            replace(each, marker=now.marker, marker_color=now.marker_color)
+            for each in (self._earlier, self._latest)
+        )
+
+    def animation_file(self) -> tuple[str, bytes, float]:
+        """As `History.file`."""
+        return self.history.file(self._load_rig(self.clip))
 
     def close(self) -> None:
         self.env.close()
@@ -161,6 +214,7 @@ class Simulation(Playback):
         if self.steering:
             marker = self.steering.markers(env.levelled)[0]
             marker[1] += level(self.ground, marker)
+        is_hit = isinstance(env.task, Strike) and env.task.is_hit[0]
         return Frame(
             self._steps * self.step_seconds,
             env.state.pose[0].copy(),
@@ -168,6 +222,7 @@ class Simulation(Playback):
             env.engine.prop_pose(),
             readings,
             marker,
+            marker_color=appearance.HIT if is_hit else appearance.MARKER,
         )
 
     def _blend(self, share: float) -> Frame:
@@ -192,4 +247,6 @@ class Simulation(Playback):
         is_pushed = self._disturbances.since_push < _PUSH_SHOWN_SECONDS
         push = self._disturbances.last_push if is_pushed else None
         pose = between(a.pose, b.pose)
-        return Frame(time, pose, reference, box, b.readings, marker, push, self._episodes)
+        return Frame(
+            time, pose, reference, box, b.readings, marker, push, self._episodes, b.marker_color
+        )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Sequence
 
 import numpy as np
 import viser
@@ -13,7 +13,6 @@ from env.spec import Array
 from kinemimic.viewer import appearance
 from kinemimic.viewer.playback import Frame, Playback
 
-_ARROW_METRES = 0.06  # of length, for each root of a newton: 60 N and 1,500 N both fit the view
 _GRID_SECTION = 1.0  # m after which the grid repeats
 _GROUND_REACH, _GROUND_SLACK = 9, 3.0  # tiles drawn each way; m that the view may move on them
 
@@ -22,18 +21,18 @@ class Viewport:
     """Follows the character by sliding the world under the camera.
 
     That leaves orbit and zoom to the user, and works in a saved page too. Nodes are named by
-    index, so users' names stay out.
+    index, so users' names stay out. It takes the place of any earlier one, but for the camera.
     """
 
     def __init__(self, server: viser.ViserServer, playback: Playback) -> None:
         character, figure = playback.character, playback.figure
         self._server, self._character, self._ground = server, character, playback.ground
-        self._drawn_around = np.full(3, np.inf)  # the middle of an uneven ground's mesh
+        self._drawn_around = np.full((2, 3), np.inf)  # the middles of an uneven ground's mesh
         self._stature = stature = figure.height if figure else appearance.stature(character)
         self._origin = np.zeros(3)  # the point on the floor that is drawn at the centre
         self._cuts = 0
         scene = server.scene
-        scene.set_up_direction("+y")
+        scene.reset()
         scene.configure_environment_map(None)
         scene.configure_default_lights(enabled=False)
         scene.add_light_hemisphere("/sky", ground_color=(170, 170, 180), intensity=2.0)
@@ -60,13 +59,10 @@ class Viewport:
 
         meshes = [body_mesh(joint.body)[:2] for joint in character.joints]
         self._bodies = [
-            scene.add_mesh_simple(f"/character/{j}", *mesh, color=color, receive_shadow=False)
-            for j, (mesh, color) in enumerate(
-                zip(meshes, appearance.body_colors(character), strict=True)
-            )
-            if figure is None
+            self._add_body(f"/character/{j}", *meshes[j], colors)
+            for j, colors in enumerate(() if figure else appearance.mesh_colors(character))
         ]
-        self._show_figure = figure.add_to(scene, "/character") if figure else None
+        self._show_figure = figure.add_to(scene) if figure else None
         self._ghost = scene.add_frame("/ghost", show_axes=False, visible=False)
         self._ghost_bodies = [
             scene.add_mesh_simple(
@@ -90,28 +86,25 @@ class Viewport:
             "/push/arrow",
             np.eye(3)[None, :2],
             appearance.PUSH,
-            shaft_radius=0.025,
-            head_radius=0.07,
-            head_length=0.14,
+            shaft_radius=appearance.SHAFT_RADIUS,
+            head_radius=appearance.HEAD_RADIUS,
+            head_length=appearance.HEAD_LENGTH,
         )
         self._newtons = scene.add_label(
             "/push/label", "", anchor="bottom-center", font_screen_scale=1.2
         )
 
-    def on_floor_click(self, take: Callable[[Array], None]) -> None:
-        """Call `take`, on one of viser's threads, with each (3,) point of the floor clicked."""
-
-        @self._server.scene.on_click()
-        def _(event: viser.SceneClickEvent) -> None:
-            eye, ray = np.array(event.ray_origin), np.array(event.ray_direction)
-            rise = 0.0 if self._ground is None else np.tan(self._ground[ground.SLOPE])
-            above, descent = eye[1] - rise * eye[0], rise * ray[0] - ray[1]
-            if above > 0 and descent > 0:
-                take(self._origin + eye + ray * above / descent)
+    def floor_point(self, click: viser.SceneClickEvent) -> Array | None:
+        """(3,) in the world, unless the click was on the sky."""
+        eye, ray = np.array(click.ray_origin), np.array(click.ray_direction)
+        rise = 0.0 if self._ground is None else np.tan(self._ground[ground.SLOPE])
+        above, descent = eye[1] - rise * eye[0], rise * ray[0] - ray[1]
+        return self._origin + eye + ray * above / descent if above > 0 and descent > 0 else None
 
     def show(self, frame: Frame, follow: bool = True, ghost: str = "beside") -> None:
         """`ghost` is where the reference is drawn: beside, on top or hidden."""
-        poses, shapes = [frame.pose], [self._bodies]
+        poses = [frame.pose]
+        shapes: list[Sequence[viser.SceneNodeHandle]] = [self._bodies]
         if frame.reference_pose is not None and ghost != "hidden":
             poses.append(frame.reference_pose.copy())
             poses[1][:3] += appearance.ghost_shift(self._stature) * (ghost == "beside")
@@ -139,16 +132,31 @@ class Viewport:
             self._marker.visible = frame.marker is not None
             if frame.marker is not None:
                 self._marker.position = frame.marker - self._origin
+                self._marker.color = frame.marker_color
             self._box.visible = frame.prop_pose is not None
             if frame.prop_pose is not None:
                 self._box.position = frame.prop_pose[:3] - self._origin
                 self._box.wxyz = frame.prop_pose[3:]
 
+    def _add_body(
+        self, name: str, vertices: Array, triangles: Array, colors: Array
+    ) -> viser.FrameHandle:
+        """With a mesh for each of its triangles' colours."""
+        scene = self._server.scene
+        body = scene.add_frame(name, show_axes=False)
+        for index, color in enumerate(np.unique(colors, axis=0)):
+            own = triangles[(colors == color).all(axis=1)]
+            scene.add_mesh_simple(
+                f"{name}/{index}", vertices, own, color=color, receive_shadow=False
+            )
+        return body
+
     def _show_ground(self, row: Array, centre: Array) -> None:
-        self._tiles.position = -self._origin
-        if np.linalg.norm(centre - self._drawn_around) > _GROUND_SLACK:
-            self._drawn_around = centre
-            vertices, triangles, _, is_dark = ground_mesh(row, centre[None], _GROUND_REACH)
+        """Under the view, and under the character, which may have left it."""
+        self._tiles.position, middles = -self._origin, np.array([self._origin, centre])
+        if np.linalg.norm(middles - self._drawn_around, axis=1).max() > _GROUND_SLACK:
+            self._drawn_around = middles
+            vertices, triangles, _, is_dark = ground_mesh(row, middles, _GROUND_REACH)
             for shade, color in enumerate(appearance.GROUND_TILES):
                 self._server.scene.add_mesh_simple(
                     f"/ground/{shade}",
@@ -159,14 +167,12 @@ class Viewport:
                 )
 
     def _show_push(self, frame: Frame, positions: Array) -> None:
-        """An arrow whose tip touches the body. `positions` are (joints, 3), as drawn."""
-        body, force = frame.push or (0, np.zeros(3))
-        newtons = float(np.linalg.norm(force))
-        self._push.visible = newtons > 0
-        if newtons:
-            gap = self._character.links["half_size"][body].min()
-            tail, tip = np.outer([gap + 0.15 + _ARROW_METRES * newtons**0.5, gap], -force / newtons)
+        """`positions` are (joints, 3), as drawn."""
+        self._push.visible = frame.push is not None
+        if frame.push:
+            body, force = frame.push
+            tail, tip = appearance.push_arrow(self._character, body, force)
             self._push.position = positions[body]
             self._arrow.points = np.array([[tail, tip]], np.float32)
-            self._newtons.text = f"{newtons:.0f} N"
+            self._newtons.text = f"{np.linalg.norm(force):.0f} N"
             self._newtons.position = tail + np.array([0, 0.06, 0])

@@ -184,7 +184,7 @@ def test_knocked_down_in_the_viewer_it_gets_up_and_walks_on_and_that_can_be_save
         simulation.advance(1.0)
         simulation.push(1, 0.0, 900)
         frame = simulation.advance(11.0)
-        clip, box, _ = simulation.motion()
+        clip, box = simulation.history.motion()
         assert simulation.falls and simulation.sequencer.doing(0) == "humanoid3d_walk"
     assert frame.time == pytest.approx(12) == clip.seconds and box is None
     assert clip.poses[:, 1].min() < 0.25 and clip.poses[-30:, 1].min() > 0.75

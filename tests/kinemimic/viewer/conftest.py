@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from env.tasks import make_task
@@ -5,6 +7,15 @@ from learning.models.policy_file import PolicyFile, write_policy
 from learning.networks.model import Model
 from learning.settings import AgentSettings
 from tests.configs import build_scene, from_keys
+from tests.kinemimic.viewer.browsing import FLAGS
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    program = shutil.which("chromium") or pytest.skip("chromium is not installed")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=program, args=FLAGS)
 
 
 @pytest.fixture(scope="session")

@@ -1,80 +1,40 @@
 """The viewer in real Chromium, which draws WebGL in software here: windows are kept small."""
 
-import io
-import itertools
 import re
-import shutil
 import signal
 import subprocess
 import sys
-import time
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
 
 import kinemimic
 from kinemimic.cli import main
 from kinemimic.policy.loader import POLICY_NAME
 from kinemimic.viewer import appearance
-from kinemimic.viewer.page import ClipPage, PolicyPage
+from kinemimic.viewer.page import ClipPage
 from kinemimic.viewer.panel import clear
 from kinemimic.viewer.playback import ClipPlayback
+from kinemimic.viewer.policy_page import PolicyPage
 from kinemimic.viewer.server import serving
 from kinemimic.viewer.simulation import Simulation
+from tests.kinemimic.viewer.browsing import (
+    RUN,
+    blue,
+    canvas,
+    green,
+    let_it_draw,
+    look_until,
+    playing,
+    purple,
+    until,
+    watched_tab,
+)
 from tests.kinemimic.viewer.slow_link import delayed
 
-playwright = pytest.importorskip("playwright.sync_api")
-
-RUN = Path(__file__).parents[3] / "run.py"
 MARKUP = "<img src=x onerror=alert(1)> **{1+1}**"
-CANVAS = {"x": 0, "y": 0, "width": 270, "height": 240}  # left of the panel
-PATIENCE = 90  # s
-# Without a GPU, smoothed edges and a page composed through WebGL cost more than the scene does.
-FLAGS = [
-    "--enable-unsafe-swiftshader",
-    "--disable-gpu-compositing",
-    "--webgl-antialiasing-mode=none",
-]
-# A page would else draw as often as all the cores allow.
-FEW_FRAMES = """{
-    const request = requestAnimationFrame, wanted = new Set();
-    let count = 0;
-    window.cancelAnimationFrame = id => wanted.delete(id);
-    window.requestAnimationFrame = draw => {
-        const id = ++count;
-        wanted.add(id);
-        setTimeout(() => request(now => wanted.delete(id) && draw(now)), 150);
-        return id;
-    };
-}"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or pytest.skip("chromium is not installed")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=program, args=FLAGS)
-
-
-@contextmanager
-def watched_tab(browser):
-    """Fails if the page throws, shows an alert, or asks for anything remote."""
-    tab, faults = browser.new_page(viewport={"width": 660, "height": 240}, has_touch=True), []
-    tab.set_default_timeout(1000 * PATIENCE)
-    tab.add_init_script(FEW_FRAMES)
-    tab.on("pageerror", lambda error: faults.append(error))
-    tab.on("dialog", lambda dialog: faults.append(dialog.dismiss() or "an alert"))
-    tab.route(
-        re.compile(r"^https?://(?!127\.0\.0\.1:)"),
-        lambda route: faults.append(route.abort() or route.request.url),
-    )
-    with closing(tab):
-        yield tab, faults
-    assert not faults
 
 
 @pytest.fixture
@@ -99,57 +59,6 @@ def connected(connection):
     tab.get_by_role("slider").first.wait_for(state="detached")
     look_until(tab, lambda picture: not blue(picture).any())
     assert not faults
-
-
-def canvas(tab, clip=CANVAS):
-    png = tab.screenshot(clip=clip, style=".mantine-Notifications-root { display: none }")
-    return np.array(Image.open(io.BytesIO(png)).convert("RGB")).astype(int)
-
-
-def blue(picture):
-    return picture[..., 2] - picture[..., 0] > 60
-
-
-def green(picture):
-    return picture[..., 1] - picture[..., ::2].max(axis=-1) > 30
-
-
-def let_it_draw(tab, frames=1):
-    for _ in range(frames):
-        tab.evaluate("new Promise(requestAnimationFrame)")
-
-
-def look_until(tab, is_right):
-    deadline = time.monotonic() + PATIENCE
-    for tries in itertools.count():
-        let_it_draw(tab)
-        if is_right(picture := canvas(tab)):
-            return picture
-        assert tries < 40 or time.monotonic() < deadline, (
-            "the canvas never showed what was expected"
-        )
-
-
-def until(tab, page, is_right):
-    """Keep a page ticking."""
-    for _ in range(600):
-        page.tick(0.1)
-        tab.wait_for_timeout(50)
-        if is_right():
-            return
-    pytest.fail("the page never came to what was expected")
-
-
-@contextmanager
-def playing(*words):
-    """The address of a real `play` command."""
-    command = [sys.executable, RUN, "play", "--port", "0", *words]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as play:
-        try:
-            lines = (re.search(r"http://127\.0\.0\.1:\d+", line) for line in play.stderr)
-            yield next(filter(None, lines))[0]
-        finally:
-            play.kill()
 
 
 def see_the_character_move(tab):
@@ -268,25 +177,9 @@ def test_a_run_that_has_not_begun_is_waited_for_in_private(tab, tmp_path, save_p
         tab.get_by_text("7,000 samples").wait_for()
 
 
-def test_a_folder_of_policies_offers_each(tab, tmp_path, save_policy):
-    (tmp_path / "a_damaged.pt").write_bytes(b"no policy")
-    save_policy(tmp_path / "b_walk.pt", samples=1000)
-    save_policy(tmp_path / "c_run" / POLICY_NAME, "run", samples=2000)
-    with playing("--model_files", tmp_path) as address:
-        tab.goto(address)
-        tab.get_by_text("a_damaged.pt: truncated").wait_for()
-        for before, name, text in (
-            ("a_damaged.pt", "b_walk.pt", "1,000"),
-            ("b_walk.pt", "c_run", "2,000"),
-        ):
-            tab.locator(f'input[value="{before}"]:visible').click()
-            tab.get_by_role("option", name=name).dispatch_event("click")
-            tab.get_by_text(f"{text} samples").wait_for()
-
-
 def test_a_clip_scrubs_and_its_name_stays_text(connected, humanoid, stock_clip):
     server, tab = connected
-    clip = replace(stock_clip("walk"), name=MARKUP)
+    clip = replace(stock_clip("spinkick"), name=MARKUP)  # its length rounds down
     playback = ClipPlayback(humanoid, [clip, clip], 1 / 30)
     page = ClipPage(server, playback)
     page.tick(0.0)
@@ -298,7 +191,11 @@ def test_a_clip_scrubs_and_its_name_stays_text(connected, humanoid, stock_clip):
     tab.get_by_role("slider").last.press("End")
     look_until(tab, lambda _: page.tick(0.0) or playback.advance(0).time > 0)
     page.tick(0.5)  # scrubbing has paused it
-    assert playback.advance(0).time == pytest.approx(clip.seconds, abs=1e-3)
+    last = len(clip.poses) - 1
+    tab.get_by_text(f"frame {last} of {last},").wait_for()
+    assert playback.advance(0).pose[1] == pytest.approx(clip.poses[-1, 1], abs=1e-6)
+    tab.locator(".mantine-NumberInput-input").last.fill("-1")
+    until(tab, page, tab.get_by_text(f"frame 0 of {last}, 0.000 s").count)
     playback.seek(0, 0.3)
     page.tick(0.0)
     look_until(tab, lambda picture: (blue(picture) != first).sum() > 100)
@@ -316,6 +213,7 @@ def test_a_click_on_the_floor_takes_over_the_goal(connected, scene):
         tab.mouse.click(60, 205)
         look_until(tab, lambda _: page.tick(0.0) or task.is_commanded)
         way = task.markers(simulation.env.state)[0] - task.roots[0]
+        assert simulation.advance(0).marker == pytest.approx(way + task.roots[0])  # with no step
         assert way @ np.cross((0, 1, 0), appearance.TO_CAMERA) < -0.3  # to the left in the picture
         if scene == "heading":
             tab.get_by_role("slider").nth(1).press("End")
@@ -327,9 +225,6 @@ def test_a_click_on_the_floor_takes_over_the_goal(connected, scene):
 
 def test_a_push_is_drawn_and_a_reset_brings_the_character_back_into_view(connected):
     server, tab = connected
-
-    def purple(picture):
-        return np.minimum(picture[..., 0], picture[..., 2]) - picture[..., 1] > 50
 
     def press(name, role="button"):
         tab.get_by_role(role, name=name, exact=True).dispatch_event("click")
@@ -361,5 +256,5 @@ def test_a_skills_button_changes_the_skill_and_the_episode_can_be_saved(connecte
         until(tab, page, tab.get_by_text("falls 0, humanoid3d_walk to humanoid3d_run").count)
         tab.get_by_role("button", name="Save animation").dispatch_event("click")
         until(tab, page, lambda: downloads)
-    assert downloads[0].suggested_filename == "kinemimic.glb"
+    assert downloads[0].suggested_filename == "humanoid3d_skills.glb"
     assert downloads[0].path().read_bytes()[:4] == b"glTF"

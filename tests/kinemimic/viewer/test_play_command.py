@@ -8,6 +8,7 @@ from PIL import Image, ImageSequence
 
 from kinemimic.cli import main
 from kinemimic.viewer.server import serving
+from tests.kinemimic.viewer.browsing import green, purple
 
 WALK = ["--motion_file", "data/motions/humanoid3d_walk.txt"]
 SMALL = ["--record_size", "64", "48"]
@@ -50,6 +51,22 @@ def test_an_mp4_has_the_size_and_frames_asked_for():
     assert main(["play", *WALK, *words]) == 0
     about, *frames = ffmpeg.read_frames("a.mp4")
     assert (about["size"], about["fps"], len(frames)) == ((70, 50), 30, 6)
+
+
+@pytest.mark.parametrize("name", ["a.gif", "a.mp4"])
+def test_a_recording_shows_a_later_push_and_box_in_their_colours(policy_path, name):
+    ffmpeg = name == "a.mp4" and pytest.importorskip("imageio_ffmpeg")
+    words = ["--record", name, "--seconds", "0.4", "--record_size", "240", "180"]
+    cues = ["--push", "0.1:200", "--throw_box", "0.1:7:front"]
+    assert main(["play", "--model_files", str(policy_path), *words, *cues]) == 0
+    if ffmpeg:
+        frames = [np.frombuffer(each, np.uint8) for each in list(ffmpeg.read_frames(name))[1:]]
+    else:
+        with Image.open(name) as gif:
+            frames = [np.array(each.convert("RGB")) for each in ImageSequence.Iterator(gif)]
+    first, last = (np.reshape(frames[at], (-1, 3)).astype(int) for at in (0, -1))
+    assert not purple(first).any() and not green(first).any()
+    assert purple(last).sum() > 50 and green(last).sum() > 100
 
 
 def test_giving_a_temperature_samples_the_actions(policy_path, tmp_path):

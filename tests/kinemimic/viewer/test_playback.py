@@ -9,12 +9,11 @@ from env import kinematics
 from env.character_env import CharacterEnv
 from env.spec import InputError
 from kinemimic.cli import main
-from kinemimic.commands.play import open_source
 from kinemimic.config.policies import load_policy
-from kinemimic.policy.loader import POLICY_NAME
-from kinemimic.viewer.page import PUSH_NEWTONS
+from kinemimic.policy.loader import POLICY_NAME, open_policy
 from kinemimic.viewer.playback import ClipPlayback
-from kinemimic.viewer.run_watcher import same_scene
+from kinemimic.viewer.policy_page import PUSH_NEWTONS
+from kinemimic.viewer.run_watcher import RunWatcher, same_scene
 from kinemimic.viewer.simulation import Simulation
 from learning.models.onnx_file import CHECKSUM_KEY
 from learning.models.onnx_writer import VALUE
@@ -126,22 +125,26 @@ def test_a_fall_is_shown_for_a_second_and_then_the_episode_starts_again(simulati
 
 
 def test_a_run_folder_gives_each_policy_once_and_outlives_a_bad_one(tmp_path, save_policy):
-    arguments, path = from_keys({"model_files": tmp_path}), tmp_path / POLICY_NAME
-    nothing, watcher = open_source(arguments)
-    assert nothing is None
+    watcher = RunWatcher(open_policy, tmp_path)
+
+    def poll(watcher=watcher):
+        return watcher.poll(lambda policy: policy)
+
+    path = tmp_path / POLICY_NAME
+    assert poll() is None
     save_policy(path, samples=1)
-    first = watcher.poll()
-    assert watcher.poll() is None
+    first = poll()
+    assert poll() is None
     path.write_bytes(b"damaged")
-    assert watcher.poll() is None
+    assert poll() is None
     with pytest.raises(InputError, match=POLICY_NAME):
-        open_source(arguments)
+        poll(RunWatcher(open_policy, tmp_path))
     save_policy(path, samples=2)
-    second = watcher.poll()
+    second = poll()
     assert (first.training["samples"], second.training["samples"]) == (1, 2)
     assert same_scene(first.scene, second.scene)
     save_policy(path, "run")
-    assert not same_scene(first.scene, watcher.poll().scene)
+    assert not same_scene(first.scene, poll().scene)
 
 
 def test_the_shipped_walk_recovers_from_the_default_push():
