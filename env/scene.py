@@ -26,7 +26,7 @@ class Scene:
     clips: tuple[Clip, ...]
     physics: PhysicsSettings = field(default_factory=PhysicsSettings)
     episode: EpisodeSettings = field(default_factory=EpisodeSettings)
-    task: TaskSettings = field(default_factory=TaskSettings)  # or the named task's own subclass
+    task: TaskSettings = field(default_factory=TaskSettings)  # to run it, the task's own subclass
 
     def __post_init__(self) -> None:
         count = len(self.given_character.joints)
@@ -53,6 +53,11 @@ class Scene:
     def character(self) -> Character:
         given, seconds = self.given_character, self.physics.foot_damping
         return given if seconds is None or given.robot else _with_foot_damping(given, seconds)
+
+    @property
+    def is_library(self) -> bool:
+        """Whether its clips are only examples, for a policy that is to track any."""
+        return bool(dict(self.task).get("library"))
 
     @cached_property
     def motions(self) -> Motions:

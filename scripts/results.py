@@ -67,17 +67,17 @@ Results = dict[str, dict[str, Any]]  # by run: what `train` said, and under "eva
 
 @dataclass(frozen=True)
 class Run:
-    preset: str
+    policy: str
     budget: int | None = None  # samples
     seed: int = 1
 
     @property
     def skill(self) -> str:
-        return self.preset.removeprefix("humanoid3d_")
+        return self.policy.removeprefix("humanoid3d_")
 
     @property
     def name(self) -> str:
-        return f"{self.preset}_{self.budget}_seed{self.seed}" if self.budget else self.preset
+        return f"{self.policy}_{self.budget}_seed{self.seed}" if self.budget else self.policy
 
 
 SKILLS = [Run(f"humanoid3d_{skill}") for skill in PAPER]
@@ -92,7 +92,7 @@ def kinemimic(*words: object) -> dict[str, Any]:
 
 
 def train(run: Run, folder: Path, *more: object) -> dict[str, Any]:
-    words = ["--arg_file", f"args/train_{run.preset}_args.txt", "--rand_seed", run.seed]
+    words = ["--arg_file", f"args/train_{run.policy}_args.txt", "--rand_seed", run.seed]
     words += ["--output_path", folder / run.name, "--overwrite", "true"]
     words += ["--max_samples", run.budget, "--num_workers", "auto"] if run.budget else []
     started = time.monotonic()
@@ -220,13 +220,13 @@ def publish(results: Results, folder: Path) -> None:
     for picture in ("curves.png", "pushes.png"):
         shutil.copy(folder / picture, ROOT / "docs")
     for run in SHIPPED:
-        shutil.copy(folder / run.name / POLICY, ROOT / f"data/policies/{run.preset}.pt")
+        shutil.copy(folder / run.name / POLICY, ROOT / f"data/policies/{run.policy}.pt")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--only", nargs="+", choices=[run.preset for run in SHIPPED])
+    parser.add_argument("--only", nargs="+", choices=[run.policy for run in SHIPPED])
     parser.add_argument("--publish", action="store_true")
     given = parser.parse_args()
     folder, runs = given.folder, list(map(Run, given.only or ())) or SHIPPED

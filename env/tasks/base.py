@@ -38,8 +38,7 @@ class Task(ABC):
 
     def __init__(self, scene: Scene, num_envs: int, mode: Mode) -> None:
         self.scene, self.num_envs, self.mode = scene, num_envs, mode
-        is_whole = isinstance(scene.task, self.Settings)
-        self.settings: Any = scene.task if is_whole else self.Settings(**dict(scene.task))
+        self.settings: Any = scene.task  # its `Settings`
         # The environment keeps these up to date. Every `state` has its ground's level taken off.
         self.grounds = ground.as_given(scene.physics, num_envs)
         self.props = np.zeros((num_envs, PROP_SIZE))  # a task may also change these

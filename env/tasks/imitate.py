@@ -51,9 +51,10 @@ class Imitate(ClipTask):
 
     def __init__(self, scene: Scene, num_envs: int, mode: Mode) -> None:
         is_training, graph, copies = mode == "train", None, 1
-        if getattr(scene.task, "change_seconds", None) and mode != "test":
+        assert isinstance(scene.task, ImitateSettings)
+        if scene.task.change_seconds and mode != "test":
             graph = skill_graph(scene, is_training)
-        elif getattr(scene.task, "library", False) and is_training:
+        elif scene.task.library and is_training:
             scene, copies = _augmented(scene)
         super().__init__(graph.scene if graph else scene, num_envs, mode)
         settings = self.settings

@@ -35,7 +35,7 @@ def export_policy(config: Config, out: Path) -> Outcome:
 
 def _for_a_controller(policy: Policy, model: Model, config: Config, out: Path) -> Outcome:
     scene = policy.scene
-    if "motion_file" in config and not dict(scene.task).get("library"):
+    if "motion_file" in config and not scene.is_library:
         # The clip is the very one that it was trained on, however its file would be read now.
         own = fit_policy(replace(config, values={"model_files": policy.path})).scene.clips
         name = config.find("motion_file").stem
@@ -55,7 +55,7 @@ def _for_ml_agents(policy: Policy, model: Model, config: Config, out: Path) -> O
         policy.scene,
         "motion_file" in config and "motion_file" not in config.from_file,
     )
-    if dict(scene.task).get("library") and not is_given:
+    if scene.is_library and not is_given:
         scene = replace(scene, clips=(replace(scene.clips[0], weight=1.0),))
     holds_motion = is_given or onnx_metadata.needs_motion(scene)
     metadata = onnx_metadata.write_metadata(scene, policy.action_size, holds_motion)

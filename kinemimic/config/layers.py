@@ -62,7 +62,8 @@ def merge(
     old, own = (stored.scene, stored.preset) if stored else (None, None)
     kept, in_file = stored.values() if stored else {}, agent.values if agent else {}
     character = scenes.load_character(config, old)
-    plays_any_take = agent is None and kept.get("library")  # and so needs no loop made of one
+    was_library = bool(old and old.is_library)
+    plays_any_take = was_library and agent is None  # and so needs no loop made of one
     clips = scenes.choose_clips(config, character, old, "none" if plays_any_take else "auto")
     base = from_the_character(config, character, old)
     bare = _scene(config, character, clips, base | kept | in_file)
@@ -72,7 +73,7 @@ def merge(
     name = config.values.get("preset") or (agent and agent.preset)
     if not name and stored and not stored.is_a_start:
         name = stored.preset
-    name = name or presets.pick(bare.with_task(**base), bool(kept.get("library")))
+    name = name or presets.pick(bare.with_task(**base), was_library)
     preset = presets.read(name)
     if agent:
         log.info("Preset: %s%s", name, " (--preset chooses another)" * ("preset" not in config))

@@ -35,12 +35,11 @@ def read(name: str) -> dict[str, Any]:
 
 
 def pick(scene: Scene, is_from_a_library: bool = False) -> str:
-    is_library = dict(scene.task).get("library")
     if issubclass(TASKS.get(scene.task.name, Imitate), Style):
         return "amp"
     if scene.character.robot:
-        return "robot_library" if is_library else "robot"
-    if is_library:
+        return "robot_library" if scene.is_library else "robot"
+    if scene.is_library:
         return "library"
     if is_from_a_library and len(scene.clips) == 1 and not scene.physics.is_uneven:
         return "finetune"

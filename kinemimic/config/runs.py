@@ -137,7 +137,7 @@ def _inherited(start: Policy, given: Mapping[str, Any]) -> layers.Stored:
     kept = {key: value for key, value in own.items() if key in names}
     if start.version is None:  # a checkpoint of DeepMimic's
         return layers.Stored(start.scene, {"preset": "deepmimic"}, is_a_start=True)
-    is_a_start = _is_library(start.scene) and ("motion_file" in given or "library" in given)
+    is_a_start = start.scene.is_library and ("motion_file" in given or "library" in given)
     is_another_task = given.get("scene", start.scene.task.name) != start.scene.task.name
     return layers.Stored(start.scene, kept, is_a_start or is_another_task)
 
@@ -160,15 +160,11 @@ def _first_model(
     model = Model.untrained(spec, agent, seed, **algorithm.networks(spec, agent))
     if start and start.model:
         model.inherit(start.model)
-        if _is_library(start.scene) and not _is_library(scene):
+        if start.scene.is_library and not scene.is_library:
             model.noise_shape.data.zero_()  # a library leaves the hips and knees too little
     elif options.weight_init == "xavier":
         initialize_as_deepmimic(model, agent.critic_loss_scale, seed)
     return agent, model
-
-
-def _is_library(scene: Scene) -> bool:
-    return bool(dict(scene.task).get("library"))
 
 
 def _advise(config: Config, file: AgentFile, run: RunSettings, engine: EngineName) -> None:

@@ -112,8 +112,7 @@ class Recorder:
         if not setup.run.overwrite:
             self._begin(checkpoint and checkpoint["counters"])
         # A library's tests differ more by their clips than by their policies.
-        keeps_latest = bool(dict(setup.scene.task).get("library"))
-        self.policies = SavedPolicies(folder, self._write, keeps_latest)
+        self.policies = SavedPolicies(folder, self._write, setup.scene.is_library)
         if checkpoint:
             self.policies.restore()
 

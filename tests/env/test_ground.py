@@ -11,10 +11,11 @@ from env.character import Body
 from env.character_env import CharacterEnv
 from env.engines import is_installed, make_engine
 from env.scene import Scene
-from env.settings import PhysicsSettings, TaskSettings
+from env.settings import PhysicsSettings
 from env.shapes import ground_mesh
 from env.spec import InputError
 from env.tasks.ground_view import GroundView
+from env.tasks.imitate import ImitateSettings
 
 BLOCK = Body(shape="box", size=(0.2, 0.1, 0.2), mass=2.0)
 
@@ -137,7 +138,9 @@ def test_only_what_is_on_the_slope_touches_it(humanoid, engine_name, slope):
 
 def test_the_reference_is_carried_up_the_slope(humanoid, stock_clip):
     physics = PhysicsSettings(engine="simd", ground_slope=10)
-    env = CharacterEnv(Scene(humanoid, (stock_clip("walk"),), physics), 1, "play")
+    env = CharacterEnv(
+        Scene(humanoid, (stock_clip("walk"),), physics, task=ImitateSettings()), 1, "play"
+    )
     env.reset(start_time=0.0)
     rewards = []
     for _ in range(120):  # a character that is put on the reference, as high as the slope is there
@@ -155,7 +158,7 @@ def test_the_policy_sees_the_slope_from_its_own_heading(humanoid, stock_clip):
     seen = GroundView(humanoid)(drawn(3, ground_slope=45), kinematics.forward(humanoid, pose))
     leg = kinematics.standing_height(humanoid)  # the 18th point is 1.25 ahead, and 0.13 right
     assert seen[:, 17] == pytest.approx(leg * np.array([1.25, -1.25, 0.13]))
-    scene = Scene(humanoid, (stock_clip("walk"),), task=TaskSettings(observe_ground=True))
+    scene = Scene(humanoid, (stock_clip("walk"),), task=ImitateSettings(observe_ground=True))
     sizes = [
         CharacterEnv(each.on_engine("simd"), 1).reset().shape[1]
         for each in (scene, scene.with_task(observe_ground=False))

@@ -13,6 +13,7 @@ from env.scene import Scene
 from env.settings import EpisodeSettings, PhysicsSettings, TaskSettings
 from env.spec import Done, InputError
 from env.tasks import make_task
+from env.tasks.imitate import ImitateSettings
 from kinemimic.cli import main
 from kinemimic.evaluation import push_sweep
 from kinemimic.policy.policy import from_model
@@ -32,7 +33,12 @@ def statue(humanoid):
     poses = np.tile(humanoid.rest_pose(), (2, 1))
     poses[:, 1] = -kinematics.forward(humanoid, poses).clearances.min()
     falls = EpisodeSettings(fall_contact_bodies=[b for b in range(15) if b not in (5, 11)])
-    scene = Scene(humanoid, (Clip("stand", np.full(2, 3.0), poses, loops=False),), episode=falls)
+    scene = Scene(
+        humanoid,
+        (Clip("stand", np.full(2, 3.0), poses, loops=False),),
+        episode=falls,
+        task=ImitateSettings(),
+    )
     agent = AgentSettings(actor_layers=(4,), critic_layers=(4,), actor_output_scale=1e-9)
     return from_model(Path(), scene, Model.untrained(make_task(scene, 1, "test").spec, agent, 0))
 
