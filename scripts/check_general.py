@@ -20,6 +20,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from results import kept, kinemimic
 
+from kinemimic.evaluation.path_error import MOST_JOINT_ERROR_CM
 from kinemimic.policy.loader import open_policy
 from kinemimic.training import launch
 
@@ -27,10 +28,12 @@ _START_UP = 3.0  # s of a command that its budget does not count
 
 
 def success(folder: Path, policy: Path, takes: Path) -> float:
-    """The share of tries that count as performed."""
+    """The share of tries that reach the end, of a take whose mean joint error is small enough."""
     words = "eval", "--model_files", policy, "--motion_file", takes, "--episodes", 4
     rows = kept(folder / f"{policy.stem}_{takes.name}.json", partial(kinemimic, *words))["clips"]
-    return fmean(row["performed_rate"] for row in rows)
+    return fmean(
+        row["survival_rate"] * (row["joint_error_cm"] < MOST_JOINT_ERROR_CM) for row in rows
+    )
 
 
 def curve(folder: Path, copies: Path, *sets: Path) -> None:
@@ -44,7 +47,7 @@ def curve(folder: Path, copies: Path, *sets: Path) -> None:
             shares = list(pool.map(partial(success, folder, takes=takes), policies))
             print(takes.name, *map("{:.0f} M: {:.0%},".format, millions, shares))
             axes.plot(millions, shares, "o-", label=takes.name)
-    axes.set(xlabel="millions of samples", ylabel="unseen takes performed", ylim=(0, 1))
+    axes.set(xlabel="millions of samples", ylabel="unseen takes completed", ylim=(0, 1))
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
     axes.legend(frameon=False)

@@ -10,15 +10,19 @@ from env.character_env import CharacterEnv
 from env.mirror import mirrored
 from env.motion import Clip
 from env.scene import Scene
-from env.settings import EpisodeSettings, PhysicsSettings, TaskSettings
+from env.settings import EpisodeSettings, PhysicsSettings
 from env.spec import Done, InputError
+from env.tasks.imitate import ImitateSettings
 from env.tasks.reflexes import Reflexes, legs
 from tests.characters import odd_creature
 
 
 def env_of(character, clip, layout="reflex_offset", engine="simd", count=1):
     physics = PhysicsSettings(engine=engine, late_contacts=True)
-    falls, task = EpisodeSettings(fall_contact_bodies=(0, 1, 2)), TaskSettings(action_layout=layout)
+    falls, task = (
+        EpisodeSettings(fall_contact_bodies=(0, 1, 2)),
+        ImitateSettings(action_layout=layout),
+    )
     scene = Scene(character, (clip,), physics, falls, task)
     return CharacterEnv(scene, count, "test", 0)
 
