@@ -10,7 +10,7 @@ from env.character import Character
 from env.character_env import CharacterEnv
 from env.motion import Clip
 from env.scene import Scene
-from env.settings import EpisodeSettings, PhysicsSettings, TaskSettings
+from env.settings import EpisodeSettings, PhysicsSettings
 from env.spec import Done, InputError
 from env.tasks import make_task
 from env.tasks.imitate import ImitateSettings
@@ -78,7 +78,7 @@ def test_a_push_is_at_mid_cycle_and_gives_its_impulse(statue, monkeypatch, rate,
         statue.scene,
         clips=(replace(clip, durations=np.full(2, 0.7), poses=poses, loops=loops),),
         physics=PhysicsSettings(gravity=(0, 0, 0), control_rate=rate),
-        task=TaskSettings(enable_rand_rot_reset=True),
+        task=ImitateSettings(enable_rand_rot_reset=True),
     )
     history, step = [], CharacterEnv.step
 
