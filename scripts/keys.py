@@ -24,7 +24,7 @@ effect. A resumed run cannot change the keys marked *fixed*.
 
 
 def page() -> str:
-    lines, every = [_HEAD], presets.every()
+    lines, every = [_HEAD], {name: presets.read(name) for name in presets.files()}
     for group in every_group():
         readers = [f"`{name}`" for name in COMMANDS if group in command(name).SETTINGS]
         for index, (title, fields) in enumerate(sections([group])):

@@ -74,11 +74,13 @@ def merge(
     if not name and stored and not stored.is_a_start:
         name = stored.preset
     name = name or presets.pick(bare.with_task(**base), was_library)
-    preset = presets.read(name)
+    # A policy is enough by itself, also where its preset's file is not.
+    old_preset = presets.read(own) if own and own in presets.files() else {}
+    preset = old_preset if name == own else presets.read(name)
     if agent:
         log.info("Preset: %s%s", name, " (--preset chooses another)" * ("preset" not in config))
     if stored and name != own:  # one preset replaces another, but for what the weights rely on
-        replaced = {*base, *presets.read(stored.preset), *preset} - _fixed(stored.scene)
+        replaced = {*base, *old_preset, *preset} - _fixed(stored.scene)
         kept = {key: value for key, value in kept.items() if key not in replaced}
 
     values = base | preset | _from_the_teacher(config) | kept | in_file | {"preset": name}

@@ -1,5 +1,6 @@
 """Presets: which one suits a scene, and what is measured from its character and clips instead."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import yaml
 from env import kinematics
 from env.motion import Clip
 from env.scene import Scene
+from env.spec import InputError
 from env.tasks import TASKS, Imitate
 from env.tasks.base import choose
 from env.tasks.reflexes import legs
@@ -24,14 +26,16 @@ _TRANSITION_SECONDS = 1.25  # a typical one's
 _HELD_SPEED, _HELD_LEAN, _RESTING_M = 1.5, 0.25, 0.05  # m/s, m
 
 
-def every() -> dict[str, dict[str, Any]]:
-    """By name, each preset's values."""
-    paths = sorted((SHIPPED / "data/presets").glob("*.yaml"))
-    return {path.stem: yaml.safe_load(path.read_bytes()) or {} for path in paths}
+def files() -> dict[str, Path]:
+    return {path.stem: path for path in sorted((SHIPPED / "data/presets").glob("*.yaml"))}
 
 
 def read(name: str) -> dict[str, Any]:
-    return choose(every(), name, "preset")
+    path = choose(files(), name, "preset")
+    try:
+        return dict(yaml.safe_load(path.read_bytes()) or {})
+    except (yaml.YAMLError, TypeError, ValueError):
+        raise InputError(f"{path}: expected `key: value` lines of YAML") from None
 
 
 def pick(scene: Scene, is_from_a_library: bool = False) -> str:

@@ -17,6 +17,7 @@ from kinemimic.config import keys, layers, policies, resuming, scenes
 from kinemimic.config.agent_file import AgentFile, load_agent
 from kinemimic.config.settings import (
     BUDGET_KEYS,
+    TRAIN_GROUPS,
     AgentFileSettings,
     CutSettings,
     FileSettings,
@@ -61,6 +62,8 @@ def make_setup(
     if start:
         stored = _inherited(start, {**file.values, **config.values})
     scene, defaults = layers.merge(config, stored, file)
+    if not checkpoint and (unknown := defaults.keys() - keys.fields_of(TRAIN_GROUPS).keys()):
+        raise InputError(f"the preset {defaults['preset']} has {min(unknown)}, which is no setting")
     if any(key in config for key in BUDGET_KEYS):  # it replaces any other, whichever its unit
         defaults |= dict.fromkeys(BUDGET_KEYS)
     if start:

@@ -38,9 +38,11 @@ def doubts(scene: Scene, survival: float | None) -> Iterator[str]:
         )
     if survival is not None and survival < _FIT_SURVIVAL:
         yield f"the policy fell in {1 - survival:.0%} of its test; train it for longer"
-    for note in scene.character.robot.assumptions:
-        if "derived" in note:
-            yield f"{note}; these drive the real motors, so train with theirs in --char_ctrl_files"
+    if derived := [note for note in scene.character.robot.assumptions if "derived" in note]:
+        yield (
+            "some figures are guesses, and the gains among them will drive the real motors. Train "
+            "with the motors' own in --char_ctrl_files:\n  " + "\n  ".join(derived)
+        )
 
 
 def to_onnx(scene: Scene, model: Model) -> bytes:

@@ -130,11 +130,28 @@ def test_the_preset_is_named_and_can_be_overridden(cases, capsys):
     assert resolved(**cases["long"], preset="skill")["observation_layout"] == "tracking"
 
 
-def test_a_preset_holds_only_keys_and_the_help_names_it():
-    fields = keys.fields_of(TRAIN_GROUPS)
-    for name, values in presets.every().items():
-        assert values.keys() <= fields.keys(), name
-        assert name in PresetSettings.model_fields["preset"].description
+@pytest.mark.parametrize("name", presets.files())
+def test_a_preset_holds_only_keys_and_the_help_names_it(name):
+    assert presets.read(name).keys() <= keys.fields_of(TRAIN_GROUPS).keys()
+    assert name in PresetSettings.model_fields["preset"].description
+
+
+def test_a_preset_of_the_users_is_checked_and_its_policy_does_not_need_it(tmp_path, monkeypatch):
+    path, keys = tmp_path / "mine.yaml", {"motion_file": WALK, "preset": "mine"}
+    with monkeypatch.context() as patch:
+        patch.setattr(presets, "files", lambda: {"mine": path})
+        for text, fault in (
+            ("discont: 0.9", "discont"),
+            ("[", "key: value"),
+            ("epochs: 0", "epochs"),
+        ):
+            path.write_text(text)
+            with pytest.raises(kinemimic.InputError, match=fault):
+                resolved(**keys)
+        path.write_text("td_lambda: 0.3")
+        kinemimic.train(**keys, max_samples=1, test_episodes=1, output_path=tmp_path / "run")
+    assert kinemimic.load_policy(tmp_path / "run").config["preset"] == "mine"
+    assert resolved(model_files=tmp_path / "run")["td_lambda"] == 0.3
 
 
 def test_one_line_of_an_agent_file_changes_one_setting(cases, tmp_path):
