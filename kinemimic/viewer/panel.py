@@ -69,7 +69,9 @@ def set_up(server: viser.ViserServer) -> None:
     """Once, before any browser connects. viser has no call for a title or a style sheet."""
     server.gui.configure_theme(show_logo=False, show_share_button=False, control_width="large")
     server.scene.set_up_direction("+y")  # each call would put the camera back
-    script = f"""document.title = "Kinemimic";
+    script = f"""if (window.isSetUp) return;  // it comes again at each reconnection
+        window.isSetUp = true;
+        document.title = "Kinemimic";
         const style = document.head.appendChild(document.createElement("style"));
         style.textContent = {json.dumps(_STYLE)};"""
     server.gui._websock_interface.queue_message(RunJavascriptMessage(script + _INPUT + _BIND_BONES))

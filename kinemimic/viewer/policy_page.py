@@ -112,12 +112,11 @@ class PolicyPage(Page):
         if client is None:
             return
         try:
-            name, content, seconds = self._simulation.animation_file()
+            name, content = self._simulation.animation_file()
         except InputError as error:  # as when the rig's file has gone; the viewer need not end
-            client.add_notification("Not saved", str(error), color="red")
+            client.add_notification("Not saved", str(error), auto_close_seconds=10, color="red")
         else:
             client.send_file_download(name, content, save_immediately=True)
-            client.add_notification("Saved", f"{name}: {seconds:.2f} s", auto_close_seconds=4)
 
     def _step(self) -> None:
         super()._step()

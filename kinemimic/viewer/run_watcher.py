@@ -12,7 +12,7 @@ from env.scene import Scene
 from env.spec import InputError, log
 from kinemimic.logs import LOG_NAME
 from kinemimic.logs.reader import read_log
-from kinemimic.logs.summary import progress
+from kinemimic.logs.run_log import RunLog
 from kinemimic.policy.loader import POLICY_NAME, policies_in
 from kinemimic.policy.policy import Policy
 
@@ -31,7 +31,7 @@ class RunWatcher:
     def choose(self, source: Path) -> None:
         self.source = source
         self.path = source if os.path.isfile(source) else source / POLICY_NAME
-        self.notice = self.training = ""  # for the page: the last change, and the log's last row
+        self.notice = self.training = ""  # for the page: the last change, and the run's progress
         self._seen: tuple[int, ...] | None = None  # empty while the file is gone
         self._seen_log: tuple[int, ...] = ()
         self._log_due = 0.0
@@ -71,8 +71,18 @@ class RunWatcher:
             return
         self._seen_log, self.training = stamp, ""
         with suppress(InputError):  # as when it has no rows yet
-            self.training = f"Training has reached {progress(read_log(path))}"
+            self.training = _progress(read_log(path))
         self._log_due = began + _REST_PER_WORK * (time.monotonic() - began)
+
+
+def _progress(run: RunLog) -> str:
+    """With the later of the last test and probe, since a run with a budget seldom tests."""
+    text = f"Training has reached {run.last('Samples'):,.0f} samples"
+    if run.last("Probe_Samples") > run.last("Test_Samples"):
+        return f"{text}; its last probe scored {run.last('Probe_Return'):.3f}"
+    if run.has("Normalized_Return"):
+        return f"{text}; its last test scored {run.last('Normalized_Return'):.3f}"
+    return text
 
 
 def _stamp(path: Path) -> tuple[int, ...]:

@@ -63,14 +63,14 @@ class History:
         clip = self._clip(poses, seconds)
         return resample(env.scene.character, clip, rate) if rate else clip, prop
 
-    def file(self, rig: RigFile | None) -> tuple[str, bytes, float]:
-        """A name, the content and its seconds: on the rig, or else the character and the box."""
+    def file(self, rig: RigFile | None) -> tuple[str, bytes]:
+        """A name and the content: on the rig, or else the character and the box."""
         suffix, env = output_suffix(rig.path) if rig else ".glb", self._env
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, f"motion{suffix}")
             clip, prop = self.motion(frame_rate(path, rig, None))
             write_motion(path, env.scene.character, clip, rig, prop, env.uneven_ground)
-            return self.name + suffix, path.read_bytes(), clip.seconds
+            return self.name + suffix, path.read_bytes()
 
     def _recent(self) -> list[_Step]:
         """This episode, or the one before if this has hardly begun and that is longer."""

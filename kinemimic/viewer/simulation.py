@@ -198,7 +198,7 @@ class Simulation(Playback):
             for each in (self._earlier, self._latest)
         )
 
-    def animation_file(self) -> tuple[str, bytes, float]:
+    def animation_file(self) -> tuple[str, bytes]:
         """As `History.file`."""
         return self.history.file(self._load_rig(self.clip))
 

@@ -150,6 +150,20 @@ def test_typed_numbers_are_held_to_their_ranges_and_a_steered_fall_is_counted(se
         session.says("time 11.00 s, falls 1")
 
 
+def test_a_heading_that_was_given_passes_to_the_next_policy(session):
+    with (
+        session.showing(shipped("amp_heading_getup_humanoid3d")) as first,
+        closing(shipped("amp_heading_humanoid3d_walk")) as second,
+    ):
+        session.until(lambda: control(session.tab, "Pace (m/s)").input_value() != "0")
+        control(session.tab, "Heading").fill("90")
+        session.until(lambda: first.steering.is_commanded)
+        session.page.play(second)
+        session.page.tick(1.0)
+        session.says("amp_heading_humanoid3d_walk.pt.*time 1.00 s")
+        assert second.steering.headings[0] == pytest.approx(np.pi / 2)
+
+
 def test_a_folders_takes_are_listed_named_judged_and_saved(session, tmp_path, humanoid, stock_clip):
     for name in "backflip", "walk":
         poses = takes.play(humanoid, stock_clip(name), 1.75)
@@ -201,13 +215,14 @@ def test_a_folder_is_followed_and_another_policy_keeps_the_rig_and_the_controls(
         save_policy(folder / "b_run" / POLICY_NAME, samples=1000)
         pick(tab, "Policy", "b_run")
         text(tab, "b_run, pybullet, 1,000 samples").wait_for()
-        rows = "Iteration Wall_Time Samples Train_Return Test_Return\n"
-        for iteration in 1, 2:
-            rows += f"{iteration} 0.01 {4096 * iteration} 5 6\n"
+        rows = "Samples Test_Samples Normalized_Return Probe_Samples Probe_Return\n"
+        for row, progress in (
+            ("4096 4096 0.04 nan nan", "4,096 samples; its last test scored 0.040"),
+            ("8192 4096 0.04 8192 0.95", "8,192 samples; its last probe scored 0.950"),
+        ):
+            rows += f"{row}\n"
             (folder / "b_run" / LOG_NAME).write_text(rows)
-            text(
-                tab, f"Training has reached iteration {iteration}, {4096 * iteration:,}"
-            ).wait_for()
+            text(tab, f"Training has reached {progress}").wait_for()
 
         press(tab, "Pause")
         settings = {"Speed": "0.5", "Push (N)": "700"}

@@ -36,10 +36,10 @@ def test_on_its_own_take_it_is_what_export_writes(tmp_path, humanoid, stock_clip
     with closing(Simulation(policy, True, 1, 0, None, rig_for)) as simulation:
         simulation.figure = Figure(rig_for(None))
         simulation.advance(2.0)
-        name, content, seconds = simulation.animation_file()
+        name, content = simulation.animation_file()
     (tmp_path / "saved.bvh").write_bytes(content)
     saved, exported = read_bvh(tmp_path / "saved.bvh"), read_bvh(out)
-    assert (name, seconds, saved.frame_count) == ("my take.bvh", pytest.approx(2), 121)
+    assert (name, saved.frame_count) == ("my take.bvh", 121)
     assert np.ptp(saved.angles[:, hand], axis=0).max() > 0.4 * np.ptp(rows[:, 3 + 3 * hand]) / 57.3
     assert saved.angles == pytest.approx(exported.angles, abs=1e-4)
     assert saved.translations == pytest.approx(exported.translations, abs=1e-3)
@@ -67,8 +67,8 @@ def test_after_resets_it_is_the_last_episode_with_anything_in_it():
         simulation.advance(1.0)
         simulation.reset()
         simulation.step()
-        assert simulation.animation_file()[2] == pytest.approx(1.0)
+        assert simulation.history.motion()[0].seconds == pytest.approx(1.0)
         simulation.reset()
         simulation.reset()
         simulation.advance(20 / 30)
-        assert simulation.animation_file()[2] == pytest.approx(20 / 30)
+        assert simulation.history.motion()[0].seconds == pytest.approx(20 / 30)
