@@ -276,6 +276,8 @@ def test_on_a_phone_lists_open_on_the_screen_and_a_scroll_leaves_sliders_alone(b
         def swipe(share, across, down):
             """From so far along Speed's track. Returns how far that then has moved up."""
             track = control(tab, "Speed", ".mantine-Slider-track")
+            track.evaluate("track => track.scrollIntoView({block: 'center'})")
+            track.tap(trial=True)  # waits until it is still, and nothing covers it
             box = track.bounding_box()
             start = np.array([box["x"] + share * box["width"], box["y"]])
             for step, (x, y) in enumerate(np.linspace(start, start + np.array([across, down]), 8)):
