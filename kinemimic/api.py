@@ -47,7 +47,7 @@ def make_env(num_envs: int = 1, mode: Mode = "train", **keys: Any) -> CharacterE
     """A batch of characters, as the trainer steps it. With `model_files`, that policy's own."""
     config = _resolve(keys)
     seed = config.build(SeedSettings).rand_seed
-    return open_env(_scene(config), num_envs, mode, seed)
+    return open_env(_scene(config, mode), num_envs, mode, seed)
 
 
 def train(**keys: Any) -> TrainingResult:
@@ -110,8 +110,8 @@ def register_algorithm(name: str, algorithm: type[Algorithm]) -> None:
     _register(ALGORITHMS, name, _checked(name, algorithm, Algorithm, AgentSettings))
 
 
-def make_scene(keys: dict[str, Any]) -> Scene:
-    return _scene(_resolve(keys))
+def make_scene(keys: dict[str, Any], mode: Mode) -> Scene:
+    return _scene(_resolve(keys), mode)
 
 
 def open_env(scene: Scene, num_envs: int, mode: Mode, seed: int | None) -> CharacterEnv:
@@ -122,12 +122,17 @@ def open_env(scene: Scene, num_envs: int, mode: Mode, seed: int | None) -> Chara
     return CharacterEnv(scene, num_envs, mode, seed)
 
 
-def _scene(config: Config) -> Scene:
-    if "model_files" in config:
+def _scene(config: Config, mode: Mode) -> Scene:
+    if "model_files" not in config:
+        scene, _ = layers.merge(config, agent=load_agent(config))
+    else:
         from kinemimic.config import policies
 
-        return policies.load_policy(config).scene
-    scene, _ = layers.merge(config, agent=load_agent(config))
+        if mode != "train" or "motion_file" not in config:
+            return policies.load_policy(config).scene
+        start, config, file, stored = policies.as_a_start(config)  # as a run on those clips
+        scene, _ = layers.merge(config, stored, file)
+        policies.refuse_misfits(start, policies.find_misfits(start, scene), config)
     announce_unread(config, scene.task)
     scene = scenes.on_an_installed_engine(scene, config)
     scenes.check_trainable(scene)

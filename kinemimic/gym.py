@@ -39,7 +39,7 @@ class KinemimicVectorEnv(VectorEnv):
         if all(keys.get(key) is None for key in ("motion_file", "arg_file", "model_files")):
             keys["motion_file"] = _DEFAULT_CLIP
         self.num_envs, self.render_mode = num_envs, render_mode
-        self.batch = api.open_env(api.make_scene(keys), num_envs, mode, None)
+        self.batch = api.open_env(api.make_scene(keys, mode), num_envs, mode, None)
         scene, spec = self.batch.scene, self.batch.spec
         self.metadata = {**self.metadata, "render_fps": scene.physics.control_rate}
         self.single_observation_space = Box(-np.inf, np.inf, (spec.observation_size,))

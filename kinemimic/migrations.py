@@ -80,7 +80,10 @@ def checkpoint(content: Content) -> Content:
     if content["version"] <= 2:
         scene = _scene_2(content["scene"])
         schedule = content["schedule"] | {"must_harden": scene["task"]["sturdiness"] > 0}
-        content = content | {"scene": scene, "schedule": schedule, "sources": {}}
+        config, layout = content["config"], scene["task"]["action_layout"]
+        if layout == "deepmimic" and not config["agent_files"].lower().endswith((".yaml", ".yml")):
+            config = config | {"preset": "deepmimic"}
+        content = content | {"scene": scene, "schedule": schedule, "config": config, "sources": {}}
     return content
 
 

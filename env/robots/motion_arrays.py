@@ -3,6 +3,7 @@
 import io
 import zipfile
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -31,9 +32,15 @@ _ANGLES = "dof_pos", "joint_pos", "dof_positions", "dof", "qpos", "frames"
 _POSITIONS, _TURNS = ("root_pos", "root_trans_offset"), ("root_rot", "root_quat")
 _BODIES, _BODY_TURNS = ("body_pos_w", "body_positions"), ("body_quat_w", "body_rotations")
 _NAMES, _BODY_NAMES = ("dof_names", "joint_names"), ("body_names",)
-_RATE, _LOOPS = ("fps", "frame_rate"), ("loop_mode",)
+_RATE = "fps", "frame_rate", "framerate", "motion_fps", "mocap_framerate", "frequency", "rate"
+_STEP, _TIMES = ("dt", "frame_time", "timestep"), ("time", "times", "timestamps")
+_LOOPS = ("loop_mode",)
+_OTHER_BYTES = 2**20  # of an array under another key, which is read only in search of names
 _KEYS = (
-    _ANGLES + _POSITIONS + _TURNS + _BODIES + _BODY_TURNS + _NAMES + _BODY_NAMES + _RATE + _LOOPS
+    (_ANGLES + _POSITIONS + _TURNS + _BODIES + _BODY_TURNS + _NAMES + _BODY_NAMES + _LOOPS)
+    + _RATE
+    + _STEP
+    + _TIMES
 )
 
 
@@ -41,12 +48,16 @@ def array_readings(path: Path, character: Character) -> list[Reading]:
     assert character.robot
     fields, hinges = _Fields(path), character.robot.hinge_names
     rate = fields.number(_RATE)
+    if rate is None and (step := fields.number(_STEP)):
+        rate = round(1 / step, 4)
     if rate is not None and not 1 <= rate <= MAX_RATE:
         raise InputError(f"{path}: fps is {rate:g}, but must be from 1 to {MAX_RATE}")
-    rows, names = fields.numbers(_ANGLES, 2), fields.names(_NAMES)
+    rows = fields.numbers(_ANGLES, 2)
+    names = fields.names(_NAMES) or fields.other_names(len(hinges), rows.shape[1] + 1)
+    times = fields.clock(_TIMES) if rate is None else None
     bodies = fields.numbers(_BODIES, 3, 3) if fields.key(_BODIES) else None
     loops = bool(fields.number(_LOOPS))
-    motion = Reading.of_rows(rows, names, bodies=bodies, rate=rate, loops=loops)
+    motion = Reading.of_rows(rows, names, bodies=bodies, rate=rate, times=times, loops=loops)
 
     # A list of a MuJoCo model's joints begins with the free one, which has no column.
     if len(names) > len(hinges) and plain(names[0]) not in map(plain, hinges):
@@ -84,7 +95,9 @@ class _Fields:
             if len(given) > 1:
                 raise InputError(f"{path} holds {len(given)} clips; save each in a file of its own")
             (given,) = given.values()
-        self._given = {key.lower(): value for key, value in given.items() if isinstance(key, str)}
+        inner = [each for each in given.values() if isinstance(each, dict)]  # such as `meta`
+        pairs = (pair for part in (*inner, given) for pair in part.items())
+        self._given = {key.lower(): value for key, value in pairs if isinstance(key, str)}
         self._path, self._frames = path, 0
         if not self.key(_ANGLES):
             raise InputError(
@@ -124,6 +137,20 @@ class _Fields:
         names = [name[:MAX_NAME] for name in names[:MAX_WIDTH]]
         return tuple(n.decode(errors="replace") if isinstance(n, bytes) else n for n in names)
 
+    def other_names(self, least: int, most: int) -> tuple[str, ...]:
+        """A list of so many different names is the joints', whatever its key, if not of bodies."""
+        for key in self._given:
+            with suppress(InputError):
+                names = () if "bod" in key or "link" in key else self.names([key])
+                if least <= len(set(names)) == len(names) <= most:
+                    return names
+        return ()
+
+    def clock(self, keys: Collection[str]) -> Array | None:
+        """(frames,) if the file has a time for each."""
+        times = self._array(key).ravel() if (key := self.key(keys)) else None
+        return times if times is not None and len(times) == self._frames else None
+
     def _array(self, key: str) -> Array:
         value, place = unwrapped(self._given[key]), f"{self._path}: {key}"
         if not _is_small(value):
@@ -143,18 +170,20 @@ def _is_small(rows: Any) -> bool:
 
 
 def _read_npz(path: Path, content: bytes) -> Mapping[str, Any]:
-    """Keys that are of no use get None."""
+    """Another key's array is None if it is large, or cannot be read."""
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             if sum(entry.file_size for entry in archive.infolist()) > MAX_FILE_BYTES:
                 raise InputError(f"{path}: larger than the limit of {MAX_FILE_BYTES // 2**20} MB")
-            files = {name.removesuffix(".npy"): name for name in archive.namelist()}
-            return {
-                key: _read_npy(f"{path}: {key}", archive.read(name))
-                if key.lower() in _KEYS
-                else None
-                for key, name in files.items()
-            }
+            found: dict[str, Any] = {}
+            for entry in archive.infolist():
+                found[key := entry.filename.removesuffix(".npy")] = None
+                if key.lower() in _KEYS:
+                    found[key] = _read_npy(f"{path}: {key}", archive.read(entry))
+                elif entry.file_size < _OTHER_BYTES:
+                    with suppress(Exception):
+                        found[key] = _read_npy(key, archive.read(entry))
+            return found
     except InputError:
         raise
     except Exception:  # in zipfile, zlib or NumPy

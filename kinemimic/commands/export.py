@@ -115,7 +115,7 @@ def _export_simulation(config: Config, out: Path, settings: ExportSettings) -> O
     direction = load_direction(config, policy.scene)
     is_tracking = issubclass(TASKS[policy.scene.task.name], Imitate)
     if is_tracking and len(clips) > 1 and not direction.acts:
-        if "motion_file" in policy.changed_keys:
+        if "motion_file" in policy.changed_keys and "motion_file" in config:
             raise InputError(_several(config, len(clips)))
         log.info("This is %s, the first of its %d clips; see --sequence", clips[0].name, len(clips))
     rig = load_rig(config, character, None if direction.acts else clips[0])

@@ -8,6 +8,7 @@ from env.formats.files import write_file
 from env.spec import InputError, log
 from kinemimic.commands import Outcome
 from kinemimic.config.policies import fit_policy
+from kinemimic.config.settings import CutSettings
 from kinemimic.config.values import Config
 from kinemimic.policy import onnx_metadata, robot_onnx
 from kinemimic.policy.policy import Policy
@@ -22,8 +23,10 @@ def export_policy(config: Config, out: Path) -> Outcome:
     if (model := policy.model) is None:
         raise InputError(f"{policy.path} is ONNX already; export the policy that it came from")
     if out.suffix.lower() == ".pt":
-        scene, sources = policy.scene.to_dict(), sorted({*policy.sources, *ownership.inputs()})
+        scene, sources = policy.scene.to_dict(), _sources(policy)
         keys = policy.config | scene["physics"] | scene["episode"] | scene["task"]
+        if "motion_file" in policy.changed_keys:
+            keys |= config.build(CutSettings).model_dump()
         write_file(out, policy_bytes(PolicyFile(model, scene, policy.training, keys, sources)))
         return Outcome(f"Wrote {out}", {"out": str(out)})
     if policy.scene.character.robot:
@@ -33,11 +36,16 @@ def export_policy(config: Config, out: Path) -> Outcome:
     return _for_ml_agents(policy, model, config, out)
 
 
+def _sources(policy: Policy) -> list[str]:
+    return sorted({*policy.sources, *ownership.inputs()})
+
+
 def _for_a_controller(policy: Policy, model: Model, config: Config, out: Path) -> Outcome:
     scene = policy.scene
     if "motion_file" in config and not scene.is_library:
         # The clip is the very one that it was trained on, however its file would be read now.
-        own = fit_policy(replace(config, values={"model_files": policy.path})).scene.clips
+        keys = {key: value for key, value in config.values.items() if key != "motion_file"}
+        own = fit_policy(replace(config, values=keys)).scene.clips
         name = config.find("motion_file").stem
         if not (clips := tuple(clip for clip in own if clip.name == name)):
             names = ", ".join(clip.name for clip in own)
@@ -59,6 +67,7 @@ def _for_ml_agents(policy: Policy, model: Model, config: Config, out: Path) -> O
         scene = replace(scene, clips=(replace(scene.clips[0], weight=1.0),))
     holds_motion = is_given or onnx_metadata.needs_motion(scene)
     metadata = onnx_metadata.write_metadata(scene, policy.action_size, holds_motion)
+    metadata[onnx_metadata.SOURCES_KEY] = " ".join(_sources(policy))
     parts = world_model_to_onnx(WorldModel(model)) if policy.has_dynamics else {}
     paths = {name: out.with_stem(f"{out.stem}_{name}") for name in parts}
     ownership.check(*paths.values())

@@ -4,16 +4,20 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from env import clip_checks
 from env.formats.files import digest
 from env.scene import Scene
 from env.spec import InputError, log
+from env.tasks import TASKS, Imitate
 from kinemimic.config import keys, layers, scenes
-from kinemimic.config.agent_file import AgentFile
-from kinemimic.config.settings import PlanningSettings
+from kinemimic.config.agent_file import AgentFile, load_agent
+from kinemimic.config.settings import CutSettings, PlanningSettings
 from kinemimic.config.values import Config
 from kinemimic.policy.loader import Kind, open_policy
 from kinemimic.policy.policy import Policy, compare_characters, find_misfits
+from learning.settings import AgentSettings
 
 _PORT_PHYSICS = {
     "control_rate": 240 / 9,  # its timer, meant for 30 Hz, mostly fires a physics step late
@@ -60,7 +64,7 @@ def refuse_misfits(policy: Policy, misfits: list[str], config: Config) -> None:
 
 def _changed_keys(own: Scene, scene: Scene, config: Config) -> tuple[str, ...]:
     changed = [key for key, value in scene.physics if value != getattr(own.physics, key)]
-    if scene.character != own.character:
+    if not np.array_equal(scene.character.links, own.character.links):
         changed += [key for key in ("character_files", "char_ctrl_files") if key in config]
     return (*changed, *["motion_file"] * (scene.clips[0].poses is not own.clips[0].poses))
 
@@ -69,9 +73,43 @@ def apply_keys(policy: Policy, config: Config) -> tuple[Scene, list[str]]:
     """The policy's scene as changed by the keys, and every reason why it cannot run there."""
     if misfits := find_other_character(policy, config):
         return policy.scene, misfits
-    stored = layers.Stored(policy.scene, {"preset": policy.config.get("preset")})
-    scene, _ = layers.merge(as_trained(policy, config), stored)
+    config, own = at_its_frame_rate(policy, config), policy.scene
+    cuts = {key: policy.config[key] for key in CutSettings.model_fields if key in policy.config}
+    if "motion_file" not in config:  # its clips have been cut so already
+        kept = {key: x for key, x in config.values.items() if (key, x) not in cuts.items()}
+        config = replace(config, values=kept)
+    elif not own.is_library and _is_a_source(policy, config):
+        config = replace(config, values={**cuts, **config.values})
+    scene, _ = layers.merge(config, layers.Stored(own, {"preset": policy.config.get("preset")}))
+    is_cut = "motion_file" not in config and scene.clips[0].poses is not own.clips[0].poses
+    is_general = own.task.observation_layout == "general"
+    if is_cut and issubclass(TASKS[scene.task.name], Imitate) and not is_general:
+        return scene, [
+            "it goes by the phase of its whole clip, which --start, --end and --loop would change; "
+            "--seconds shortens a result, and train learns the cut clip"
+        ]
     return scene, find_misfits(policy, scene)
+
+
+def as_a_start(config: Config) -> tuple[Policy, Config, AgentFile, layers.Stored]:
+    """The policy that a run starts from, with all that `layers.merge` then needs."""
+    start = open_policy(config.find("model_files"), partial(scene_for, config))
+    refuse_misfits(start, find_other_character(start, config), config)
+    config, file = at_its_frame_rate(start, config), load_agent(config, start.scene)
+    if start.version is None and start.model:  # a checkpoint of DeepMimic's
+        return start, config, file, layers.Stored(start.scene, {"preset": "deepmimic"}, True)
+    given, own, scene = {**file.values, **config.values}, start.config, start.scene
+    names = {"preset", "discount"}  # the latter is its critic's, under any algorithm
+    if given.get("algorithm", own.get("algorithm")) == own.get("algorithm"):
+        names |= keys.fields_of([AgentSettings]).keys()
+    if "motion_file" not in given:
+        names |= {"motion_fps", *CutSettings.model_fields}
+    has_other_clips = "motion_file" in given or "library" in given or len(scene.clips) == 1
+    is_new = (scene.is_library and has_other_clips) or given.get(
+        "scene", scene.task.name
+    ) != scene.task.name
+    kept = {key: value for key, value in own.items() if key in names}
+    return start, config, file, layers.Stored(scene, kept, is_new)
 
 
 def find_other_character(policy: Policy, config: Config) -> list[str]:
@@ -88,13 +126,18 @@ def find_other_character(policy: Policy, config: Config) -> list[str]:
     return []
 
 
-def as_trained(policy: Policy, config: Config) -> Config:
-    """A file that the policy was trained on is read at the frame rate that it was then."""
-    rate = policy.config.get("motion_fps")
-    path = config.find("motion_file") if rate and "motion_file" in config else None
-    if path and path.is_file() and digest(path) in policy.sources:
-        return replace(config, values={"motion_fps": rate, **config.values})
+def at_its_frame_rate(policy: Policy, config: Config) -> Config:
+    """A robot's file that states no rate is read at that of the policy's clip of its name."""
+    if policy.scene.character.robot and "motion_file" in config:
+        for clip in policy.scene.clips:
+            if clip.name == config.find("motion_file").stem:
+                rate = round((len(clip.poses) - 1) / clip.seconds, 6)
+                return replace(config, values={"motion_fps": rate, **config.values})
     return config
+
+
+def _is_a_source(policy: Policy, config: Config) -> bool:
+    return (path := config.find("motion_file")).is_file() and digest(path) in policy.sources
 
 
 def scene_for(config: Config, kind: Kind) -> Scene | None:

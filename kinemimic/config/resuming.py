@@ -6,14 +6,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from env import engines
+import numpy as np
+
+from env import clip_repairs, engines
 from env.formats.files import ROBOT_MOTIONS, digest
 from env.formats.motion_file import TAKE_SUFFIXES, files_in
 from env.motion import same_clips
 from env.scene import Scene
 from env.settings import FALL_KEYS
 from env.spec import InputError, Settings
-from kinemimic.config import keys
+from kinemimic.config import keys, scenes
 from kinemimic.config.layers import Stored
 from kinemimic.config.resources import SHIPPED
 from kinemimic.config.settings import CutSettings
@@ -32,15 +34,21 @@ def carry_on(config: Config, checkpoint: Mapping[str, Any]) -> tuple[Config, Sto
     engines.require(own["engine"])  # a run stays on its engine
     if "motion_file" in config and "motion_file" not in config.from_file:
         config = config.deferring(FALL_KEYS)  # and with the falls that its typed clip was given
-    values = dict(config.values)
-    if _names_the_same_files(config, own, checkpoint["sources"]):
-        # Another machine or release may read them a little differently, so they are not read.
-        values = {key: x for key, x in values.items() if key not in (*_FILE_KEYS, *_READING_KEYS)}
-    elif "motion_file" in config:
+    scene = restore_scene(Path("the checkpoint"), storage.swap_arrays(checkpoint["scene"]))
+    values, sources = dict(config.values), checkpoint["sources"]
+    if "motion_file" in config:
         values = {key: own[key] for key in _READING_KEYS if key in own} | values
+    reads_as_before = all(
+        values[key] == own.get(key, values[key]) for key in _READING_KEYS if key in values
+    )
+    again = replace(config, values=values)
+    if reads_as_before and (
+        _are_its_files(again, own, sources) if sources else _read_alike(again, scene)
+    ):
+        # Another machine or release may read them a little differently, so the run's own stand.
+        values = {key: x for key, x in values.items() if key not in (*_FILE_KEYS, *_READING_KEYS)}
     if _names_the_same_shipped_agent(config, own):  # it may have changed with an upgrade
         del values["agent_files"]
-    scene = restore_scene(Path("the checkpoint"), storage.swap_arrays(checkpoint["scene"]))
     return replace(config, values=values), Stored(scene, own)
 
 
@@ -64,30 +72,39 @@ def refuse_changes(
         changes.insert(0, "--motion_file gives another motion")
     if changes:
         raise InputError(
-            f"the run cannot be resumed: {'; '.join(changes)}. Undo that, or start a new run "
-            "from its policy with --model_files and another --output_path"
+            f"the run cannot be resumed: {'; '.join(changes)}. Leave that key out, or start a new "
+            "run from its policy with --model_files and another --output_path"
         )
 
 
-def _names_the_same_files(
-    config: Config, own: Mapping[str, Any], sources: Mapping[str, str]
-) -> bool:
-    """By their names, and by their `sources` where the run knows those."""
-    for key in filter(config.__contains__, (*_FILE_KEYS, *_READING_KEYS)):
-        now, then = config.values[key], own.get(key)
-        is_moved = sources and key in _FILE_KEYS and Path(now or "").name == Path(then or "").name
-        if now != then and not is_moved:
-            return False
-    if not sources:
+def _are_its_files(config: Config, own: Mapping[str, Any], sources: Mapping[str, str]) -> bool:
+    """Whether the files named, wherever they lie now, and those that they name, are unchanged."""
+    named = {key: config.find(key) for key in _FILE_KEYS if config.values.get(key)}
+    if any(Path(config.values[key]).name != Path(own[key] or "").name for key in named):
+        return False
+    folders = [path.resolve() for path in named.values() if path.is_dir()]
+    files = [path for path in named.values() if not path.is_dir()]
+    for folder in folders:
+        files += files_in(folder, (".txt", *TAKE_SUFFIXES, *ROBOT_MOTIONS))
+    return all(digest(path) in sources for path in files) and all(
+        digest(Path(path)) == sha if os.path.isfile(path) else Path(path).parent not in folders
+        for sha, path in sources.items()
+    )
+
+
+def _read_alike(config: Config, scene: Scene) -> bool:
+    """For a run that knows no digests: whether the files give its bodies, and its clips once those
+    have had the repairs that reading makes today."""
+    given = replace(scene, given_character=scenes.load_character(config, scene), clips=())
+    if not np.array_equal(given.character.links, scene.character.links):
+        return False
+    if "motion_file" not in config:
         return True
-    paths = [config.find(key) for key in _FILE_KEYS if config.values.get(key)]
-    kinds = ".txt", *TAKE_SUFFIXES, *ROBOT_MOTIONS
-    named = [
-        each for path in paths for each in (files_in(path, kinds) if path.is_dir() else [path])
-    ]
-    beyond = {sha: Path(path) for sha, path in sources.items() if os.path.isfile(path)}
-    is_own = all(digest(path) in sources for path in named)
-    return is_own and all(digest(path) == sha for sha, path in beyond.items())
+    path, source = config.find("motion_file"), scene.clips[0].source
+    if len(scene.clips) == 1 and source and path.is_file() and digest(path) == source["sha256"]:
+        return config.build(CutSettings) == CutSettings()
+    repaired = tuple(clip_repairs.repair(scene.character, clip)[0] for clip in scene.clips)
+    return same_clips(repaired, scenes.load_clips(config, scene.character))
 
 
 def _names_the_same_shipped_agent(config: Config, own: Mapping[str, Any]) -> bool:

@@ -27,7 +27,6 @@ from kinemimic.config.settings import (
 )
 from kinemimic.config.values import Config
 from kinemimic.logs.writer import require_tensorboard
-from kinemimic.policy.loader import open_policy
 from kinemimic.policy.policy import Policy, find_misfits
 from kinemimic.training import launch
 from kinemimic.training.run import TrainingResult, run_training
@@ -54,13 +53,10 @@ def make_setup(
     start, stored = None, None
     if checkpoint:
         config, stored = resuming.carry_on(config, checkpoint)
-    elif "model_files" in config:
-        start = open_policy(config.find("model_files"), partial(policies.scene_for, config))
-        policies.refuse_misfits(start, policies.find_other_character(start, config), config)
-        config = policies.as_trained(start, config)
-    file = load_agent(config, known.scene if (known := start or stored) else None)
-    if start:
-        stored = _inherited(start, {**file.values, **config.values})
+    if "model_files" in config and not checkpoint:
+        start, config, file, stored = policies.as_a_start(config)
+    else:
+        file = load_agent(config, stored.scene if stored else None)
     scene, defaults = layers.merge(config, stored, file)
     if not checkpoint and (unknown := defaults.keys() - keys.fields_of(TRAIN_GROUPS).keys()):
         raise InputError(f"the preset {defaults['preset']} has {min(unknown)}, which is no setting")
@@ -130,19 +126,6 @@ def make_setup(
         teacher=teacher,
         plans=planning.planning,
     )
-
-
-def _inherited(start: Policy, given: Mapping[str, Any]) -> layers.Stored:
-    """A warm start keeps its policy's agent. Another algorithm keeps the critic's discount."""
-    own = start.config
-    is_same = given.get("algorithm", own.get("algorithm")) == own.get("algorithm")
-    names = {"preset", "discount", *(keys.fields_of([AgentSettings]) if is_same else ())}
-    kept = {key: value for key, value in own.items() if key in names}
-    if start.version is None:  # a checkpoint of DeepMimic's
-        return layers.Stored(start.scene, {"preset": "deepmimic"}, is_a_start=True)
-    is_a_start = start.scene.is_library and ("motion_file" in given or "library" in given)
-    is_another_task = given.get("scene", start.scene.task.name) != start.scene.task.name
-    return layers.Stored(start.scene, kept, is_a_start or is_another_task)
 
 
 def _first_model(

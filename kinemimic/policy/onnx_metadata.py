@@ -20,6 +20,7 @@ from learning.models.storage import NewerFormatError
 
 VERSION = 2
 VERSION_KEY, SCENE_KEY = "kinemimic.version", "kinemimic.scene"
+SOURCES_KEY = "kinemimic.sources"  # the SHA-256 of each file that the policy was made from
 ROBOT_KEY = "kinemimic.robot_version"  # of a file for a robot's controller, which has no scene
 NO_MOTION = "no motion"  # begins the name of a clip that was left out
 

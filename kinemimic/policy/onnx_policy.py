@@ -4,10 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from env.formats import ownership
 from env.scene import Scene
 from env.spec import InputError
 from env.tasks import make_task
-from kinemimic.policy.onnx_metadata import read_scene
+from kinemimic.policy.onnx_metadata import SOURCES_KEY, read_scene
 from kinemimic.policy.policy import Policy, find_misfits
 from kinemimic.policy.stored_scene import restore_scene
 from learning.models.contract import ModelInfo, examine, find_obstacles
@@ -35,6 +36,7 @@ def check_onnx(
 
     There is no policy without a scene. A policy with errors must not be run.
     """
+    ownership.note_sources(file.metadata.get(SOURCES_KEY, "").split())
     stored = read_scene(file.path, file.metadata)
     scene = given_scene() if stored is None else restore_scene(file.path, stored)
     if scene is None:

@@ -32,6 +32,10 @@ _OF_AN_ENDED_RUN = (PLOT_NAME, RESULT_NAME)
 _BESIDE_THE_LOG = ("config.yaml", FALLS_NAME, *_OF_AN_ENDED_RUN, *KIND_NAMES.values())
 
 
+def _numbered_folder(run: RunSettings) -> Path:
+    return user_path(run.int_output_path or "") / "agent0_models"
+
+
 class RunFolder:
     """Takes the lock, and refuses a folder whose run would be lost."""
 
@@ -47,7 +51,7 @@ class RunFolder:
         results = [self.path / name for name in _RESULTS]
         # An empty log is all that a run leaves if its first checkpoint cannot be written.
         if not (self._checkpoints.paths() or any(p.exists() and p.stat().st_size for p in results)):
-            self._refuse_users_files()
+            self._refuse_other_files()
             if self._run.resume:
                 log.info("%s holds no run to resume, so a new one starts", self.path)
             return None
@@ -70,12 +74,14 @@ class RunFolder:
     def close(self) -> None:
         self._lock.release()
 
-    def _refuse_users_files(self) -> None:
-        found = [name for name in _BESIDE_THE_LOG if (self.path / name).exists()]
-        if found and not (self._run.overwrite or (self.path / LOG_NAME).exists()):
+    def _refuse_other_files(self) -> None:
+        found = [] if (self.path / LOG_NAME).exists() else [self.path / n for n in _BESIDE_THE_LOG]
+        if self._run.int_output_path:
+            found += sorted(_numbered_folder(self._run).glob("agent0_int_model_*.pt"))
+        for path in () if self._run.overwrite else filter(Path.exists, found):
             raise InputError(
-                f"{self.path / found[0]} would be overwritten, and is not a run's; give another "
-                "--output_path, or --overwrite true"
+                f"{path} would be overwritten, and is not this run's; give another folder, or "
+                "--overwrite true"
             )
 
     def _take_lock(self) -> None:
@@ -127,7 +133,7 @@ class Recorder:
         self._once_begun(lambda _: self._falls.write(passages, samples))
 
     def save_numbered(self, weights: Mapping[str, Any], iteration: int, samples: int) -> None:
-        folder = user_path(self._setup.run.int_output_path or "") / "agent0_models"
+        folder = _numbered_folder(self._setup.run)
         content = self._pack(weights, {"samples": samples})
         self._write(folder / f"agent0_int_model_{iteration:010d}.pt", content)
 

@@ -109,6 +109,20 @@ def test_a_cyclic_take_is_exported_whole_or_as_it_is_cut(run, tmp_path, humanoid
     assert run(f"{line} --loop wrap")[1]["seconds"] == 10
 
 
+def test_a_policy_of_one_clip_keeps_it_as_it_was_cut(
+    run, tmp_path, humanoid, stock_clip, unplotted
+):
+    write_take(tmp_path / "take.bvh", humanoid, play(humanoid, stock_clip("walk"), 4.0))
+    cut = "--start 1 --end 2 --loop none"
+    run(f"train --motion_file take.bvh {cut} --max_samples 1 --test_episodes 1")
+    line = "export --model_files output --out a.txt"
+    for keys in ("", cut, "--motion_file take.bvh"):
+        _, report, err = run(f"{line} {keys}")
+        assert report["seconds"] == pytest.approx(1.0) and "not trained on" not in err
+    status, _, err = run(f"{line} --end 0.5")
+    assert status == 2 and "--seconds" in err
+
+
 @pytest.mark.parametrize(
     ("keys", "cause"),
     [

@@ -35,14 +35,20 @@ def cases(tmp_path_factory, humanoid, stock_clip):
     write_clip(folder / "long.txt", Clip("long", np.full(len(poses), 1 / 60), poses, loops=False))
     model = robots.write_biped(folder)
     np.savetxt(folder / "bow.csv", robots.as_csv_rows(robots.bowing(model, 20)), delimiter=",")
+    (folder / "bows").mkdir()
+    for name in "ab":
+        shutil.copy(folder / "bow.csv", folder / f"bows/{name}.csv")
     robot = {"character_files": model, "motion_file": folder / "bow.csv"}
     return {
         "skill": {"arg_file": "args/train_humanoid3d_kick_args.txt"},
         "long": {"motion_file": folder / "long.txt"},
         "rough": {"arg_file": "args/train_humanoid3d_walk_rough_args.txt"},
-        "library": {"motion_file": WALK, "library": True},
+        "library": {
+            "motion_file": "data/datasets/humanoid3d_walk_run_spinkick.txt",
+            "library": True,
+        },
         "robot": robot,
-        "robot_library": robot | {"library": True},
+        "robot_library": robot | {"library": True, "motion_file": folder / "bows"},
         "amp": {"arg_file": "args/train_amp_humanoid3d_walk_args.txt"},
     }
 
@@ -200,6 +206,9 @@ def test_a_librarys_policy_starts_a_new_run_on_one_clip(cases, tmp_path):
         0.03,
     )
     assert (config["action_layout"], config["planting_weight"]) == ("reflex_offset", 2)
+    assert resolved(model_files=GENERAL)["preset"] == "finetune"  # a copy holds one clip
+    with closing(kinemimic.make_env(model_files=GENERAL, motion_file=WALK)) as env:
+        assert env.scene.task.model_dump(mode="json").items() <= config.items()
 
     kinemimic.train(**cases["robot_library"], output_path=tmp_path, max_samples=1, test_episodes=1)
     new = resolved(model_files=tmp_path, motion_file=cases["robot"]["motion_file"])

@@ -1,12 +1,14 @@
 """A robot's policy with other files than its own: another model, clip or frame rate."""
 
 import json
+import pickle
 
 import numpy as np
 import onnx
 import pytest
 
 import kinemimic
+from env.robots.clips import read_robot_clip
 from kinemimic.cli import main
 from tests import robots
 
@@ -66,10 +68,29 @@ def test_a_controllers_file_holds_only_a_clip_that_was_trained_and_tells_of_doub
     metadata = {each.key: each.value for each in onnx.load("a.onnx").metadata_props}
     assert (status, metadata["run_path"], metadata["clip_seconds"]) == (0, "long", "1")
     assert "derived" in err and "real motors" in err and "Hz" not in err
+    line = "export --model_files run --motion_file clips/long.csv --out a.onnx"
+    assert "derived" in run(f"{line} --character_files biped.xml")[2]
+    assert run(f"{line} --end 0.3")[0] == 2
     status, _, err = run("export --model_files run --motion_file other.csv --out b.onnx")
     assert status == 2 and "not trained on other" in err
     line = "export --model_files run --motion_file clips/long.csv --control_rate 30 --out c.onnx"
     assert "acts at 30 Hz" in run(line)[2]
+
+
+@pytest.mark.parametrize("clock", [{"dt": 1 / 60}, {"time": np.arange(40) / 60}, {"framerate": 60}])
+@pytest.mark.parametrize("kind", ["npz", "pkl"])
+def test_names_and_a_rate_are_found_under_other_keys(trained, kind, clock):
+    character = kinemimic.load_policy(trained / "run").scene.character
+    qpos, order = robots.bowing(trained / "biped.xml", 40), [*range(11), 12, 11]  # the arms
+    names = [character.robot.hinge_names[index] for index in order]
+    arrays = {"qpos": np.hstack([qpos[:, :7], qpos[:, 7:][:, order]]), **clock}
+    if kind == "npz":
+        np.savez(trained / "named.npz", motor_order=names, **arrays)
+    else:
+        (trained / "named.pkl").write_bytes(pickle.dumps(arrays | {"meta": {"joints": names}}))
+    clip = read_robot_clip(trained / f"named.{kind}", character)
+    assert clip.seconds == pytest.approx(39 / 60)
+    np.testing.assert_allclose(clip.poses[:, 7:], qpos[:, 7:], atol=1e-6)
 
 
 def test_an_exported_csv_comes_back_at_its_own_speed(run):

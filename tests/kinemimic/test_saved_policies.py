@@ -60,8 +60,24 @@ def test_a_library_saves_its_latest_policy_whatever_the_test_drew(tmp_path):
         assert [offer(n, tested, None)[MODEL] for n, tested in enumerate((0.9, 0.8))] == [0, 1]
 
 
-@pytest.mark.parametrize("name", ["config.yaml", "agent0_log.png"])
+@pytest.mark.parametrize(
+    "name", ["config.yaml", "agent0_log.png", "agent0_models/agent0_int_model_0000000200.pt"]
+)
 def test_a_new_run_keeps_a_users_file_in_its_folder(tmp_path, capsys, name):
+    (tmp_path / "agent0_models").mkdir()
     (tmp_path / name).write_text("mine")
-    assert main([*TINY, "--max_samples", "1", "--output_path", str(tmp_path)]) == 2
+    assert (
+        main(
+            [
+                *TINY,
+                "--max_samples",
+                "1",
+                "--output_path",
+                str(tmp_path),
+                "--int_output_path",
+                str(tmp_path),
+            ]
+        )
+        == 2
+    )
     assert name in capsys.readouterr().err and (tmp_path / name).read_text() == "mine"

@@ -83,8 +83,9 @@ def test_our_own_file_is_kept_from_a_command_that_reads_it(folder, refusal):
 def test_our_own_clip_is_kept_from_the_policy_that_was_made_from_it(folder, refusal, unplotted):
     assert main(WRITERS["mine.txt"].split()) == 0
     assert main(["--motion_file", "mine.txt", "--max_samples", "1", "--test_episodes", "1"]) == 0
-    assert main(["export", "--model_files", "output", "--out", "copy.pt"]) == 0
-    for policy in ("output", "copy.pt"):
+    for copy in ("copy.pt", "copy.onnx"):
+        assert main(["export", "--model_files", "output", "--out", copy]) == 0
+    for policy in ("output", "copy.pt", "copy.onnx"):
         assert "made from it" in refusal(f"export --model_files {policy} --out mine.txt")
     assert main(WRITERS["mine.txt"].split()) == 0
 
