@@ -110,7 +110,7 @@ def register_algorithm(name: str, algorithm: type[Algorithm]) -> None:
     _register(ALGORITHMS, name, _checked(name, algorithm, Algorithm, AgentSettings))
 
 
-def make_scene(keys: dict[str, Any], mode: Mode) -> Scene:
+def make_scene(keys: dict[str, Any], mode: Mode = "train") -> Scene:
     return _scene(_resolve(keys), mode)
 
 
