@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-import kinemimic
+import kinemimic.api
 from env.spec import Settings
 from env.tasks import TASKS
 from kinemimic.cli import main

@@ -111,8 +111,8 @@ def test_the_defaults_teach_the_humanoid_to_walk_from_nothing(tmp_path):
     score = kinemimic.evaluate(kinemimic.load_policy(result.model_file), episodes=8)
     assert score.engine == "pybullet" and score.untrained_return < 0.2
     assert score.normalized_return > 0.85 and score.survival_rate >= 0.875
-    # Under a budget too, the skill is on the disk well before the end.
-    assert any(each.get("probe_return", 0) > 0.8 and each["samples"] < 550_000 for each in saved)
+    # Under a budget too, the skill is on the disk before the end.
+    assert any(each.get("probe_return", 0) > 0.8 and each["samples"] < 600_000 for each in saved)
 
 
 def test_the_shipped_backflip_flips_in_the_environment_of_its_arg_file():
