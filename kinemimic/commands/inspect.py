@@ -23,6 +23,7 @@ class InspectSettings(Settings):
 
 SETTINGS = (InspectSettings, *SCENE_GROUPS)
 OPERANDS = "FILE"
+_DRAGGING_CM_PER_S = 50.0
 
 
 def run(config: Config) -> Outcome:
@@ -100,6 +101,7 @@ def _inspect_clips(path: Path, config: Config) -> Outcome:
     from env.clip_checks import check_clip, ground_contacts
     from kinemimic.config.motions import read_motion
     from kinemimic.config.scenes import load_character
+    from kinemimic.evaluation.cleanness import clip_slide_cm_per_s
 
     character = load_character(config)
     errors: list[str] = []
@@ -117,6 +119,13 @@ def _inspect_clips(path: Path, config: Config) -> Outcome:
         "loop": loops.pop() if len(loops) == 1 else "mixed",
         "ground_contacts": [character.names[body] for body in sorted(contacts)],
     }
+    if character.robot:
+        facts["foot_slide_cm_per_s"] = slide = round(clip_slide_cm_per_s(character, clips), 1)
+        if slide > _DRAGGING_CM_PER_S and not any("slides" in each for each in warnings):
+            warnings.append(
+                f"feet that touch the floor slide at {slide:.0f} cm/s on average, so they drag as "
+                "they swing; lift them, or the robot will depart from the clip to do so"
+            )
     return _outcome(facts, errors, warnings)
 
 

@@ -2,14 +2,28 @@
 
 import math
 from collections import deque
+from collections.abc import Sequence
 
 import numpy as np
 
 from env import clip_checks, kinematics
 from env.character import Character
 from env.kinematics import Kinematics
+from env.motion import Clip
 from env.retarget.quality import slips
 from env.spec import Array
+
+
+def clip_slide_cm_per_s(character: Character, clips: Sequence[Clip]) -> float:
+    """As `Cleanness` measures it, between the clips' own frames."""
+    speeds, feet = [], clip_checks.feet(character)
+    for clip in clips:
+        corners = kinematics.ball_bottoms(
+            character, kinematics.forward(character, clip.poses), feet
+        )
+        speeds.append(slips(corners[:-1], corners[1:]) / clip.durations[:-1, None])
+    touching = np.isfinite(every := np.vstack(speeds))
+    return float(100 * every[touching].sum() / max(touching.sum(), 1))
 
 
 class Cleanness:

@@ -101,7 +101,9 @@ def test_inspect_tells_of_sliding_and_overlap(tmp_path, capsys, biped_file, bipe
     walk[:, [7, 12]] += np.outer(np.exp(-(((SECONDS - 3) / 0.3) ** 2)), [-0.25, 0.25])
     read(walk)
     cli.main(["inspect", str(tmp_path / "a.npz"), "--character_files", str(biped_file), "--json"])
-    sliding, overlap = json.loads(capsys.readouterr().out)["problems"]
+    report = json.loads(capsys.readouterr().out)
+    sliding, overlap = report["problems"]
+    assert report["foot_slide_cm_per_s"] > 55
     speed = re.search(r"foot slides on the floor at (\d+) cm/s", sliding)[1]
     assert int(speed) == pytest.approx(59, abs=5)  # the hips add a little
 
@@ -111,6 +113,14 @@ def test_inspect_tells_of_sliding_and_overlap(tmp_path, capsys, biped_file, bipe
         mujoco.mj_forward(model, data)
         depths.append(-data.contact.dist.min(initial=0))
     assert f"overlap by {100 * max(depths):.1f} cm at frame {np.argmax(depths)}" in overlap
+
+
+def test_inspect_tells_of_feet_that_drag(corpus, capsys):
+    folder, found = corpus / "robots/g1", {}
+    for name in ("g1_walk.pkl", "g1_jazzwalk.npz"):
+        cli.main(["inspect", str(folder / name), "--character_files", str(folder / "g1.xml")])
+        found[name] = "drag" in capsys.readouterr().out
+    assert found == {"g1_walk.pkl": True, "g1_jazzwalk.npz": False}
 
 
 @pytest.mark.parametrize("model", ["g1/g1.xml", "go2/go2.xml", "k1/K1_22dof.xml"])
