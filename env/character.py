@@ -32,9 +32,8 @@ _LINK = np.dtype(
         *((name, "i8") for name in ("parent", "kind", "geometry", "pose_start", "dof_start")),
         *((name, "f8") for name in ("mass", "kp", "kd", "torque_limit")),
         *((name, "f8", 3) for name in ("offset", "body_offset", "half_size", "inertia")),
-        *(
-            (name, "f8", 3) for name in ("axis", "slide")
-        ),  # a revolute joint has one; the other is 0
+        # A revolute joint has one of these, and the other is 0.
+        *((name, "f8", 3) for name in ("axis", "slide")),
         *((name, "f8", 4) for name in ("rotation", "body_rotation")),
         ("ball_count", "i8"),
         ("balls", "f8", (MAX_BALLS, 4)),  # as `Body.balls`; spare rows repeat the first

@@ -1,13 +1,12 @@
 """What is wrong with a clip, and which bodies it puts on the ground. Frames count from 0."""
 
-import importlib.util
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
 
-from env import kinematics, rotation
+from env import engines, kinematics, rotation
 from env.character import REVOLUTE, Character
 from env.kinematics import Kinematics
 from env.motion import Clip
@@ -248,7 +247,7 @@ def _check_slide(character: Character, clip: Clip) -> Iterator[Problem]:
 
 def _check_overlap(character: Character, clip: Clip) -> Iterator[Problem]:
     """Of a robot's links, by the contacts of the model that judges it."""
-    if not character.robot or not importlib.util.find_spec("mujoco"):
+    if not character.robot or not engines.is_installed("mujoco"):
         return
     import mujoco
 

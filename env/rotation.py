@@ -55,6 +55,11 @@ def heading(q: Array) -> Array:
     return bearing(rotate(q, np.array([1.0, 0.0, 0.0])))
 
 
+def twist(q: Array) -> Array:
+    """Radians of it about Y, up to a whole turn. Unlike a heading, it suits a body that lies."""
+    return 2 * np.arctan2(q[..., 2], q[..., 0])
+
+
 def bearing(vectors: Array) -> Array:
     """The angle about Y from the X axis to each vector."""
     return np.arctan2(-vectors[..., 2], vectors[..., 0])

@@ -83,6 +83,9 @@ class Scene:
     def on_engine(self, engine: EngineName) -> Scene:
         return replace(self, physics=self.physics.model_copy(update={"engine": engine}))
 
+    def with_only(self, clip: Clip) -> Scene:
+        return replace(self, clips=(replace(clip, weight=1.0),))
+
     def with_task(self, **keys: Any) -> Scene:
         """With those of `keys` that its task has."""
         own = {key: value for key, value in keys.items() if key in type(self.task).model_fields}

@@ -74,6 +74,4 @@ class Report:
     metrics: dict[str, float] = field(default_factory=dict)  # the algorithm's
     moments: Moments | None = None
     score: Score | None = None
-    tested_weights: dict[str, Any] | None = (
-        None  # a state dict, from one of those that test or probe
-    )
+    tested_weights: dict[str, Any] | None = None  # a state dict, from a test or a probe

@@ -1,3 +1,4 @@
+import json
 import os
 from pathlib import Path
 
@@ -5,6 +6,7 @@ import pytest
 
 from env.formats.character_file import read_character
 from env.formats.motion_file import read_clip
+from kinemimic.cli import main
 from kinemimic.config import resources
 
 # Tests start more ranks than there are cores, and MPICH's collectives would spin for their turn.
@@ -53,3 +55,15 @@ def stock_clip(humanoid):
 def unplotted(monkeypatch):
     """Runs in this process leave no plot, which costs more than a tiny run does."""
     monkeypatch.setattr("kinemimic.logs.plot.plot_run", lambda folder: None)
+
+
+@pytest.fixture
+def run_line(capsys):
+    """`run_line(line)` gives the command's status, its JSON and its standard error."""
+
+    def run(line):
+        status = main([*line.split(), "--json"])
+        out, err = capsys.readouterr()
+        return status, json.loads(out) if out else None, err
+
+    return run

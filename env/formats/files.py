@@ -1,6 +1,5 @@
 """Reading and writing whole files, with errors that name the file."""
 
-import hashlib
 import json
 import os
 import re
@@ -130,8 +129,7 @@ def digest(path: Path) -> str:
     """SHA-256 of the file's bytes, in hexadecimal."""
     ownership.note_input(path)
     try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        return ownership.sha256(path)
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from None
 

@@ -96,18 +96,16 @@ def read_clips(
     as it is imported.
     """
 
-    def is_take(file: Path) -> bool:
-        return bool(file.suffix.lower() in take_suffixes or take_format(file))
-
     def read(file: Path, warn: Warn = warn) -> Clip:
-        if import_take and is_take(file):
+        if import_take and is_take(file, take_suffixes):
             return _clip(file, json.loads(_text(import_take(file))), character, warn)
         return cut(read_clip(file, character, warn))
 
     if path.is_dir():
         files = files_in(path, [".txt", *take_suffixes])
-        return _read_folder(path, files, set(filter(is_take, files)), read, warn)
-    if is_take(path):
+        takes = {file for file in files if is_take(file, take_suffixes)}
+        return _read_folder(path, files, takes, read, warn)
+    if is_take(path, take_suffixes):
         return [read(path)]
     content = _read(path)
     if "motions" not in map(str.lower, content):
@@ -128,6 +126,10 @@ def read_clips(
             )
         clips.append(replace(clip, weight=entry.weight))
     return clips
+
+
+def is_take(path: Path, suffixes: Collection[str] = TAKE_SUFFIXES) -> bool:
+    return bool(path.suffix.lower() in suffixes or take_format(path))
 
 
 def files_in(folder: Path, suffixes: Collection[str]) -> list[Path]:
@@ -199,7 +201,7 @@ def _text(clip: Clip) -> str:
 
 def _read(path: Path) -> dict[str, Any]:
     refuse_other_formats(path)
-    if path.suffix.lower() in TAKE_SUFFIXES or take_format(path):
+    if is_take(path):
         raise InputError(
             f"{path}: a take, not a clip; make a clip from a BVH or glTF take with "
             "`kinemimic import TAKE.bvh --out CLIP.txt`"

@@ -50,14 +50,14 @@ def note_sources(digests: Iterable[str]) -> None:
 def inputs() -> dict[str, str]:
     """By its digest, the path of each file that the command has read."""
     paths = _command.get(_Command(True)).inputs
-    return {_digest(path): str(path) for path in sorted(paths) if path.is_file()}
+    return {sha256(path): str(path) for path in sorted(paths) if path.is_file()}
 
 
 def check(*paths: Path) -> None:
     """`write_file` calls this. A command calls it too, before long work or a first file."""
     command = _command.get(_Command(True))
     for path in () if command.may_overwrite else filter(os.path.isfile, paths):
-        digest, record = _digest(path), _record_of(path)
+        digest, record = sha256(path), _record_of(path)
         if path.resolve() in command.inputs:
             reason = "this command reads it"
         elif digest in command.sources:
@@ -83,6 +83,6 @@ def _record_of(path: Path) -> Path:
     return platformdirs.user_state_path("kinemimic") / "written" / name
 
 
-def _digest(path: Path) -> str:
+def sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -30,9 +30,7 @@ def missing_reach(rig: Rig, poses: Array, stances: Array) -> Array:
 
     may_bear = stances | (state.clearances[:, rig.feet] < _HELPING_M)
     beyond = beyond_soles(rig, state, point, may_bear)
-    others = np.delete(state.clearances, [*rig.feet, *rig.knees], axis=1).min(axis=1)
-    others = np.minimum(others, state.joint_positions[:, rig.knees, 1].min(axis=1) - _KNEE_M)
-    is_on_feet = stances.any(axis=1) & (others > _HELPING_M)
+    is_on_feet = stances.any(axis=1) & (clearance_but_for_feet(rig, state) > _HELPING_M)
     is_on_feet &= poses[:, 1] > SQUAT * rig.leg_length
     weights = is_on_feet[:, None] * load.clip(0) / _G
     weights[[0, -1]] = 0.0  # else smoothing would repeat the ends for ever
@@ -43,6 +41,12 @@ def missing_reach(rig: Rig, poses: Array, stances: Array) -> Array:
     size = g.length(lean)
     size = np.minimum(size + _INSIDE_M, _MOST_M) * np.interp(size, _GROSS_M, (0, 1))
     return g.unit(lean) * size[:, None]
+
+
+def clearance_but_for_feet(rig: Rig, state: kinematics.Kinematics) -> Array:
+    """(frames,) m from the floor to the lowest of the other bodies."""
+    others = np.delete(state.clearances, [*rig.feet, *rig.knees], axis=1).min(axis=1)
+    return np.minimum(others, state.joint_positions[:, rig.knees, 1].min(axis=1) - _KNEE_M)
 
 
 def beyond_soles(rig: Rig, state: kinematics.Kinematics, point: Array, may_bear: Array) -> Array:

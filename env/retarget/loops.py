@@ -25,7 +25,7 @@ def find_cycle(character: Character, poses: Array, insist: bool) -> slice | None
     features = _features(character, poses)
     spread = max(float(np.sqrt(2 * features.var(axis=0).sum())), _LEAST_MOTION_M)
     features /= spread
-    period, yaw = _period(features), _yaw(poses)
+    period, yaw = _period(features), rotation.twist(poses[:, 3:7])
     if period:
         first, last = _best_repeat(features, yaw, period)
         travels = length((poses[last, :3] - poses[first, :3]) * HORIZONTAL) > 2 * _IN_PLACE_M
@@ -95,15 +95,10 @@ def _net_turn(character: Character, ends: Array) -> float:
     return float(np.angle(np.vdot(first, last)))
 
 
-def _yaw(poses: Array) -> Array:
-    """The root's twist about the vertical, which unlike its heading survives a deep bow."""
-    return 2 * np.arctan2(poses[:, 5], poses[:, 3])
-
-
 def _features(character: Character, poses: Array) -> Array:
     """(frames, n) whose distance is the RMS gap between joints, wherever the body is or faces."""
     joints = kinematics.forward(character, poses).joint_positions
-    unturn = rotation.about_y(-_yaw(poses))[:, None]
+    unturn = rotation.about_y(-rotation.twist(poses[:, 3:7]))[:, None]
     places = rotation.rotate(unturn, joints - poses[:, None, :3] * HORIZONTAL)
     speeds = rotation.rotate(unturn, smooth(velocity(joints), 0.03)) * _VELOCITY_SECONDS
     return np.hstack([places, speeds]).reshape(len(poses), -1) / np.sqrt(joints.shape[1])

@@ -5,7 +5,7 @@ from scipy import ndimage
 
 from env.kinematics import Kinematics
 from env.retarget import geometry as g
-from env.retarget.balance import SQUAT, beyond_soles
+from env.retarget.balance import SQUAT, beyond_soles, clearance_but_for_feet
 from env.retarget.ground import find_stances
 from env.retarget.repairs import Repair, between
 from env.retarget.rig import Rig
@@ -21,9 +21,9 @@ _STANDING_FRAMES, _SITTING_FRAMES = g.RATE // 4, g.RATE // 2
 def find_props(rig: Rig, poses: Array, floor: Array, times: Array) -> list[Repair]:
     """`poses` stand on a level floor, and `floor` (frames,) is the height that it had."""
     state = rig.forward(poses)
-    others = np.delete(state.clearances, [*rig.feet, *rig.knees], axis=1).min(axis=1)
-    knees = state.joint_positions[:, rig.knees, 1].min(axis=1) - _NEAR_M
-    is_on_feet = find_stances(rig, poses).any(axis=1) & (np.minimum(others, knees) > _NEAR_M)
+    is_on_feet = find_stances(rig, poses).any(axis=1) & (
+        clearance_but_for_feet(rig, state) > _NEAR_M
+    )
     found = _climb(floor, times, is_on_feet), _seat(rig, state, times, is_on_feet)
     return [each for each in found if each]
 

@@ -62,7 +62,7 @@ class Reference:
         self.restart(ids, clip_ids, times, np.zeros(len(ids)))
         self.earlier_ids[ids], self.earlier_times[ids] = left
         turns = rotation.multiply(onto[:, 3:7], rotation.conjugate(self.state.pose[ids, 3:7]))
-        angles = 2 * np.arctan2(turns[:, 2], turns[:, 0])  # unlike a heading, sound when lying
+        angles = rotation.twist(turns)
         _turn(*self.arrays, self.everyone[ids], angles, onto[:, :3].copy(), self.state.arrays)
 
     def advance(self, followers: Array, sync_position: bool, sync_heading: bool) -> None:

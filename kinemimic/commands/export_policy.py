@@ -50,7 +50,7 @@ def _for_a_controller(policy: Policy, model: Model, config: Config, out: Path) -
         if not (clips := tuple(clip for clip in own if clip.name == name)):
             names = ", ".join(clip.name for clip in own)
             raise InputError(f"{policy.path} was not trained on {name}, but on: {names:.500}")
-        scene = replace(scene, clips=(replace(clips[0], weight=1.0),))
+        scene = scene.with_only(clips[0])
     write_file(out, robot_onnx.to_onnx(scene, model))
     for doubt in robot_onnx.doubts(scene, policy.training.get("survival_rate")):
         log.warning("warning: %s", doubt)
@@ -59,12 +59,10 @@ def _for_a_controller(policy: Policy, model: Model, config: Config, out: Path) -
 
 def _for_ml_agents(policy: Policy, model: Model, config: Config, out: Path) -> Outcome:
     """Such a file ships in a game, so it holds no more capture than it needs, or is given."""
-    scene, is_given = (
-        policy.scene,
-        "motion_file" in config and "motion_file" not in config.from_file,
-    )
+    scene = policy.scene
+    is_given = "motion_file" in config and "motion_file" not in config.from_file
     if scene.is_library and not is_given:
-        scene = replace(scene, clips=(replace(scene.clips[0], weight=1.0),))
+        scene = scene.with_only(scene.clips[0])
     holds_motion = is_given or onnx_metadata.needs_motion(scene)
     metadata = onnx_metadata.write_metadata(scene, policy.action_size, holds_motion)
     metadata[onnx_metadata.SOURCES_KEY] = " ".join(_sources(policy))

@@ -8,8 +8,8 @@ from typing import Literal
 from env.character import Character
 from env.clip_checks import check_clip
 from env.formats.character_file import Warn
-from env.formats.files import ROBOT_MOTIONS, digest, take_format
-from env.formats.motion_file import TAKE_SUFFIXES, files_in, read_clips
+from env.formats.files import ROBOT_MOTIONS, digest
+from env.formats.motion_file import TAKE_SUFFIXES, files_in, is_take, read_clips
 from env.motion import Clip
 from env.retarget.repairs import BEYOND_REPAIR, Repair
 from env.spec import InputError, log
@@ -47,7 +47,7 @@ def read_motion(
         rate = config.build(FileSettings).motion_fps
 
         def read(file: Path) -> Clip:
-            if file.suffix.lower() in TAKE_SUFFIXES or take_format(file):
+            if is_take(file):
                 raise InputError(
                     f"{file}: a person's take; retarget it to the robot first, as GMR does"
                 )
@@ -77,7 +77,7 @@ def read_motion(
 
 def cut_clip(config: Config, character: Character, clip: Clip) -> Clip:
     """As `--start`, `--end` and `--loop` say. With none of them, it is the very same clip."""
-    if (settings := config.build(CutSettings)).model_dump() == CutSettings().model_dump():
+    if (settings := config.build(CutSettings)) == CutSettings():
         return clip
     from env.retarget.cutting import cut
 

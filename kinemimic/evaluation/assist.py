@@ -63,10 +63,8 @@ class Assist:
         if not isinstance(env.task, Imitate) or (sequencer and sequencer.is_down[0]):
             return False
         reference = env.task.reference
-        errors, way = (
-            Errors.between(env.levelled, reference.state),
-            env.levelled.pose - reference.state.pose,
-        )
+        errors = Errors.between(env.levelled, reference.state)
+        way = env.levelled.pose - reference.state.pose
         loops = reference.motions.loops[reference.clip_ids[0]]  # and so has no place to be
         distance = errors.height[0] if loops else np.linalg.norm(way[0, :3])
         return bool(distance > _STRAY_M or errors.angle[0] > _STRAY_ANGLE)

@@ -62,5 +62,4 @@ class PathError:
 
 
 def _yaw(turns: Array) -> Array:
-    """(n,) radians of twist about Y. Unlike a heading, it suits a body that lies or flips."""
-    return rotation.wrap_angle(2 * np.arctan2(turns[:, 2], turns[:, 0]))
+    return rotation.wrap_angle(rotation.twist(turns))

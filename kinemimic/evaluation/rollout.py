@@ -87,10 +87,10 @@ def simulate(
             if seconds is None and (sequencer := sequencer_of(env)) and sequencer.is_finished[0]:
                 break
     name = "sequence" if direction.acts else source.name
-    clip = _even_clip(name, np.array(run.poses), step_seconds)
+    clip = even_clip(name, np.array(run.poses), step_seconds)
     prop = moving_prop(env, clip, run.boxes)
     if trace := run.trace:
-        clip = _even_clip(name, np.vstack([run.poses[0], *trace]), clip.seconds / len(trace))
+        clip = even_clip(name, np.vstack([run.poses[0], *trace]), clip.seconds / len(trace))
     errors = {key: each.item() for key, each in run.path.figures().items()} if run.path else {}
     if run.path:
         is_whole = source.loops or clip.seconds > source.seconds - step_seconds
@@ -200,7 +200,7 @@ def _sample(character: Character, clip: Clip, times: Array, step_seconds: float)
     motions = Motions(character, [replace(clip, weight=1.0)])
     poses, _ = motions.sample(np.zeros(len(times), int), times)
     poses[:, [0, 2]] += clip.poses[0, [0, 2]]
-    return _even_clip(clip.name, poses, step_seconds)
+    return even_clip(clip.name, poses, step_seconds)
 
 
 def _count_steps(seconds: float, step_seconds: float) -> int:
@@ -209,5 +209,5 @@ def _count_steps(seconds: float, step_seconds: float) -> int:
     return max(round(seconds / step_seconds), 1)
 
 
-def _even_clip(name: str, poses: Array, step_seconds: float) -> Clip:
+def even_clip(name: str, poses: Array, step_seconds: float) -> Clip:
     return Clip(name, np.full(len(poses), step_seconds), poses, loops=False)

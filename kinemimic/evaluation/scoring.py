@@ -150,7 +150,7 @@ def _track(
     if each_clip:
         total, more["clips"] = Score(), []
         for clip in scene.clips:
-            alone, first = replace(scene, clips=(replace(clip, weight=1.0),)), len(watch.batches)
+            alone, first = scene.with_only(clip), len(watch.batches)
             total += (score := play(alone, partial(FromStartEnv, watch)))
             more["clips"].append(by_clip.row(clip, score, watch.errors(first)))
     else:

@@ -14,7 +14,7 @@ from env.rigs.base import RigFile
 from env.rigs.files import output_suffix
 from env.spec import Array, InputError
 from kinemimic.evaluation.motion_files import frame_rate, write_motion
-from kinemimic.evaluation.rollout import moving_prop, resample
+from kinemimic.evaluation.rollout import even_clip, moving_prop, resample
 from kinemimic.viewer.playback import Frame
 
 _REACTION_SECONDS = 2.0  # that someone takes to reach for the button
@@ -78,4 +78,4 @@ class History:
         return self._before if is_new else list(self._steps)
 
     def _clip(self, poses: Array, seconds: float) -> Clip:
-        return Clip(self.name, np.full(len(poses), seconds / (len(poses) - 1)), poses, loops=False)
+        return even_clip(self.name, poses, seconds / (len(poses) - 1))

@@ -70,7 +70,7 @@ class Simulation(Playback):
         self.clip = None  # the one that every episode tracks, if there is one
         if issubclass(TASKS[scene.task.name], Imitate) and not changes:
             self.clip = scene.clips[clip_id]
-            scene = in_clip_axes(replace(scene, clips=(self.clip,)))
+            scene = in_clip_axes(scene.with_only(self.clip))
         self.env = env = self.direction.open(scene, 1, self._seed)
         self.prop, self.ground = env.task.prop or self.prop, env.uneven_ground
         self.sequencer = sequencer_of(env)

@@ -24,10 +24,6 @@ class PolicyFile:
     version: int = VERSION  # of the file that it was read from
 
 
-def write_policy(path: Path, policy: PolicyFile) -> None:
-    storage.save(path, policy_bytes(policy))
-
-
 def policy_bytes(policy: PolicyFile) -> bytes:
     # Cloned, since a view would take its whole flat vector into the file.
     weights = {name: each.cpu().clone() for name, each in policy.model.state_dict().items()}

@@ -17,10 +17,11 @@ from kinemimic.config.runs import make_setup
 from kinemimic.config.values import Config
 from learning.algorithms.ppo import PpoSettings
 from learning.models.checkpoint import Checkpoints
-from learning.models.policy_file import PolicyFile, write_policy
+from learning.models.policy_file import PolicyFile
 from learning.networks.model import Model
 from learning.settings import AgentSettings
 from tests.configs import from_words
+from tests.policies import write_policy
 from tests.processes import ROOT, TINY, WALK
 
 pytestmark = pytest.mark.usefixtures("unplotted")

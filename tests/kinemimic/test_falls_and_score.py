@@ -14,8 +14,9 @@ from kinemimic.cli import main
 from kinemimic.config import resources
 from kinemimic.evaluation import score_rules
 from kinemimic.policy.stored_scene import restore_scene
-from learning.models.policy_file import read_policy, write_policy
+from learning.models.policy_file import read_policy
 from tests.configs import build_scene, from_words
+from tests.policies import write_policy
 from tests.processes import ROOT, TINY
 from tests.test_shipped import POLICIES
 

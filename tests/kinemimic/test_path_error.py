@@ -1,33 +1,24 @@
 """What `eval` and `export` say of how far a result strays, against the files that they write."""
 
-import json
-
 import numpy as np
 import pytest
 
 import kinemimic
 from env.formats.motion_file import read_clip, write_clip
 from env.motion import Clip
-from kinemimic.cli import main
 from kinemimic.config.runs import make_setup
-from learning.models.policy_file import PolicyFile, write_policy
+from learning.models.policy_file import PolicyFile
 from tests.configs import from_keys
+from tests.policies import write_policy
 from tests.takes import play, write_take
 
 WALK, GENERAL = (f"data/policies/humanoid3d_{name}.pt" for name in ("walk", "general"))
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """`run(line)` gives the status, the JSON and standard error."""
+def run(tmp_path, monkeypatch, run_line):
     monkeypatch.chdir(tmp_path)
-
-    def run(line):
-        status = main([*line.split(), "--json"])
-        out, err = capsys.readouterr()
-        return status, json.loads(out) if out else None, err
-
-    return run
+    return run_line
 
 
 @pytest.fixture

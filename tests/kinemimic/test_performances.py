@@ -13,8 +13,9 @@ from env.motion import Clip
 from kinemimic.cli import main
 from kinemimic.config.runs import make_setup
 from kinemimic.viewer.simulation import Simulation
-from learning.models.policy_file import PolicyFile, write_policy
+from learning.models.policy_file import PolicyFile
 from tests.configs import from_keys
+from tests.policies import write_policy
 from tests.takes import play
 
 WALK, SKILLS = (f"data/policies/humanoid3d_{name}.pt" for name in ("walk", "skills"))

@@ -17,9 +17,10 @@ from env.tasks.imitate import ImitateSettings
 from kinemimic.cli import main
 from kinemimic.evaluation import push_sweep
 from kinemimic.policy.policy import from_model
-from learning.models.policy_file import PolicyFile, write_policy
+from learning.models.policy_file import PolicyFile
 from learning.networks.model import Model
 from learning.settings import AgentSettings
+from tests.policies import write_policy
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,5 @@
 """A robot's policy with other files than its own: another model, clip or frame rate."""
 
-import json
 import pickle
 
 import numpy as np
@@ -9,7 +8,6 @@ import pytest
 
 import kinemimic
 from env.robots.clips import read_robot_clip
-from kinemimic.cli import main
 from tests import robots
 
 pytestmark = pytest.mark.usefixtures("unplotted")
@@ -32,15 +30,9 @@ def trained(tmp_path_factory):
 
 
 @pytest.fixture
-def run(trained, monkeypatch, capsys):
+def run(trained, monkeypatch, run_line):
     monkeypatch.chdir(trained)
-
-    def run(line):
-        status = main([*line.split(), "--json"])
-        out, err = capsys.readouterr()
-        return status, out and json.loads(out), err
-
-    return run
+    return run_line
 
 
 def test_a_policy_keeps_its_gains_on_another_model_of_its_robot(trained):

@@ -28,7 +28,8 @@ from kinemimic.evaluation import score_rules
 from kinemimic.policy import robot_graph, robot_onnx
 from learning.models.onnx_flow import OPSET, Flow
 from learning.models.onnx_graph import Graph, floats
-from learning.models.policy_file import read_policy, write_policy
+from learning.models.policy_file import read_policy
+from tests.policies import write_policy
 from tests.processes import ROOT, python
 from tests.robots import HINGES, as_csv_rows, bowing, write_biped
 

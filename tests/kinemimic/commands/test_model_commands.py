@@ -18,10 +18,11 @@ from env.tasks.imitate import ImitateSettings
 from kinemimic.cli import main
 from kinemimic.config import resources
 from kinemimic.config.policies import load_policy
-from learning.models.policy_file import PolicyFile, write_policy
+from learning.models.policy_file import PolicyFile
 from learning.networks.model import Model
 from learning.settings import AgentSettings
 from tests.configs import from_keys
+from tests.policies import write_policy
 
 WALK = "data/motions/humanoid3d_walk.txt"
 
@@ -33,19 +34,13 @@ def scene(humanoid, stock_clip):
 
 
 @pytest.fixture
-def run(scene, tmp_path, monkeypatch, capsys):
-    """`run(line)` gives the status, the JSON and standard error, in a folder with `p.pt`."""
+def run(scene, tmp_path, monkeypatch, run_line):
+    """In a folder with `p.pt`."""
     monkeypatch.chdir(tmp_path)
     agent = AgentSettings(actor_layers=(16,), critic_layers=(16,), actor_output_scale=0.1)
     model = Model.untrained(make_task(scene, 1, "test").spec, agent, seed=0)
     write_policy(tmp_path / "p.pt", PolicyFile(model, scene.to_dict()))
-
-    def run(line):
-        status = main([*line.split(), "--json"])
-        out, err = capsys.readouterr()
-        return status, json.loads(out) if out else None, err
-
-    return run
+    return run_line
 
 
 def edit_metadata(path, change):

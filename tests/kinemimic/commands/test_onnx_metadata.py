@@ -13,9 +13,10 @@ from env import kinematics
 from env.tasks.actions import ACTIONS
 from kinemimic.cli import main
 from kinemimic.config.runs import make_setup
-from learning.models.policy_file import PolicyFile, write_policy
+from learning.models.policy_file import PolicyFile
 from tests import robots
 from tests.configs import from_keys
+from tests.policies import write_policy
 
 Y = np.array([0.0, 1.0, 0.0])
 STRIKE = "data/policies/amp_strike_humanoid3d.pt"

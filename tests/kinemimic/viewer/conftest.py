@@ -3,11 +3,12 @@ import shutil
 import pytest
 
 from env.tasks import make_task
-from learning.models.policy_file import PolicyFile, write_policy
+from learning.models.policy_file import PolicyFile
 from learning.networks.model import Model
 from learning.settings import AgentSettings
 from tests.configs import build_scene, from_keys
 from tests.kinemimic.viewer.browsing import FLAGS
+from tests.policies import write_policy
 
 
 @pytest.fixture(scope="module")

@@ -4,8 +4,9 @@ import torch
 
 from env.spec import InputError
 from kinemimic import migrations
-from learning.models.policy_file import PolicyFile, read_policy, write_policy
+from learning.models.policy_file import PolicyFile, read_policy
 from learning.networks.model import Architecture, Model
+from tests.policies import write_policy
 
 SHAPE = Architecture(
     observation_size=3, action_size=2, actor_layers=(4,), critic_layers=(5,), activation="elu"
