@@ -76,9 +76,6 @@ def _can_cache() -> bool:
     return True
 
 
-CAN_CACHE = _can_cache()
-
-
 @functools.cache
 def _digest(package: str) -> str:
     """Numba's cache watches only a kernel's own file, and would keep the old code of what it calls.
@@ -116,7 +113,7 @@ class _Notice(event.Listener):
             self.is_said = True
             log.info(
                 "Compiling kernels for this machine, which takes up to a minute and is done %s",
-                "once" if CAN_CACHE else "each time, until NUMBA_CACHE_DIR names a writable folder",
+                "once" if _can_cache() else "each time, until NUMBA_CACHE_DIR names a writable folder",
             )
 
     def on_end(self, ended: event.Event) -> None:

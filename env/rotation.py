@@ -1,41 +1,55 @@
 """Batched rotations. Quaternions are (..., 4) wxyz, vectors (..., 3); leading axes broadcast."""
 
 from collections.abc import Callable
-from typing import cast
+from functools import wraps
 
-import numba
 import numpy as np
 from numpy.typing import ArrayLike
 
 from env import vectors as v
-from env.compiling import CAN_CACHE
+from env.compiling import kernel
 from env.spec import Array
 
 Z_TO_Y = np.array([0.5**0.5, -(0.5**0.5), 0.0, 0.0])  # a quarter turn about X
 _CONJUGATE = np.array([1.0, -1.0, -1.0, -1.0])
 
 
-def _broadcasting(layout: str) -> Callable[[Callable[..., None]], Callable[[Array, Array], Array]]:
-    compile_ufunc = numba.guvectorize("void(f8[:], f8[:], f8[:])", layout, cache=CAN_CACHE)
-    return cast(Callable[[Callable[..., None]], Callable[[Array, Array], Array]], compile_ufunc)
+def _broadcasting(by_row: Callable[..., None]) -> Callable[[Array, Array], Array]:
+    """Its result is shaped as its second operand. Numba's `guvectorize` caches a function in two
+    files, and crashes ever after if two processes each wrote one."""
+    compiled = kernel(by_row)
+
+    @wraps(by_row)
+    def call(a: Array, b: Array) -> Array:
+        a, b = np.asarray(a), np.asarray(b)
+        leading = np.broadcast(a[..., 0], b[..., 0]).shape
+        first, second, out = (np.empty((*leading, each.shape[-1])) for each in (a, b, b))
+        first[...], second[...] = a, b
+        compiled(*(each.reshape(-1, each.shape[-1]) for each in (first, second, out)))
+        return out
+
+    return call
 
 
-@_broadcasting("(q),(q)->(q)")
+@_broadcasting
 def multiply(a: Array, b: Array, out: Array) -> None:
     """The rotation `b`, then `a`."""
-    v.put(out, 0, v.multiply(v.quaternion_at(a, 0), v.quaternion_at(b, 0)))
+    for n in range(len(out)):
+        v.put(out[n], 0, v.multiply(v.quaternion_at(a[n], 0), v.quaternion_at(b[n], 0)))
 
 
-@_broadcasting("(q),(v)->(v)")
+@_broadcasting
 def rotate(q: Array, vectors: Array, out: Array) -> None:
     """Turn `vectors` by `q`."""
-    v.put(out, 0, v.rotate(v.quaternion_at(q, 0), v.vector_at(vectors, 0)))
+    for n in range(len(out)):
+        v.put(out[n], 0, v.rotate(v.quaternion_at(q[n], 0), v.vector_at(vectors[n], 0)))
 
 
-@_broadcasting("(v),(v)->(v)")
+@_broadcasting
 def cross(a: Array, b: Array, out: Array) -> None:
-    """As `np.cross`, at a tenth of its cost per call."""
-    v.put(out, 0, v.cross(v.vector_at(a, 0), v.vector_at(b, 0)))
+    """As `np.cross`, at a fraction of its cost per call."""
+    for n in range(len(out)):
+        v.put(out[n], 0, v.cross(v.vector_at(a[n], 0), v.vector_at(b[n], 0)))
 
 
 def conjugate(q: Array) -> Array:

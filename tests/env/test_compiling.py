@@ -45,3 +45,17 @@ def test_the_vector_width_follows_from_the_caches_key_and_not_the_host(features,
     env = {**os.environ, "NUMBA_CPU_NAME": "generic", **features}
     program = "from env.engines.simd.lanes import WIDTH; print(WIDTH)"
     assert python("-c", program, env=env).stdout == f"{width}\n"
+
+
+def test_processes_that_each_wrote_a_part_of_the_cache_leave_it_usable(tmp_path):
+    """Numba names compiled code by how many functions its process had compiled before."""
+    env = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)}
+    program = (
+        "import numba, numpy as np; {}\n"
+        "from env import rotation; print(rotation.cross(np.eye(3)[0], np.eye(3)[1]))"
+    )
+    assert python("-c", program.format(""), env=env).stdout == "[0. 0. 1.]\n"
+    for index in tmp_path.rglob("rotation.*.nbi"):
+        index.unlink()
+    other = program.format("numba.njit(lambda: 0)()")
+    assert python("-c", other, env=env).stdout == "[0. 0. 1.]\n"
