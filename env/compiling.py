@@ -113,7 +113,9 @@ class _Notice(event.Listener):
             self.is_said = True
             log.info(
                 "Compiling kernels for this machine, which takes up to a minute and is done %s",
-                "once" if _can_cache() else "each time, until NUMBA_CACHE_DIR names a writable folder",
+                "once"
+                if _can_cache()
+                else "each time, until NUMBA_CACHE_DIR names a writable folder",
             )
 
     def on_end(self, ended: event.Event) -> None:

@@ -60,7 +60,9 @@ class Done(IntEnum):
 class ObservationGroup:
     """Numbers that are observed beside the policy's own, for other networks to read.
 
-    The critic reads the group `critic`, where there is one.
+    The critic reads the group `critic`, where there is one. The group `state` is the true state:
+    the observation and any group `critic`, without noise, then whatever else decides the next step.
+    Without it, those two are the state.
     """
 
     size: int
@@ -82,10 +84,21 @@ class EnvSpec:
     goal_size: int = 0  # of the numbers that end an observation
     groups: Mapping[str, ObservationGroup] = field(default_factory=dict)
     has_task_reward: bool = True  # else rewards only report progress, and teach nothing
+    exogenous: tuple[int, ...] = ()  # the numbers of the true state that no action can change
 
     @property
     def action_size(self) -> int:
         return len(self.action_mean)
+
+    @property
+    def state_size(self) -> int:
+        sizes = {name: group.size for name, group in self.groups.items()}
+        return sizes.get("state", self.observation_size + sizes.get("critic", 0))
+
+    @property
+    def endogenous(self) -> Array:
+        """The other numbers of the true state, in order."""
+        return np.setdiff1d(np.arange(self.state_size), self.exogenous)
 
 
 @dataclass(frozen=True)

@@ -45,6 +45,21 @@ class Episodes:
         return np.where(places < np.append(sizes[1:], 0).repeat(sizes), rows + now, rows)
 
     @cached_property
+    def next_rows(self) -> Array:
+        """(steps,) where each one leads: a row of `observations`, then of `final_observations`."""
+        is_last = self.successors == np.arange(len(self))
+        return np.where(is_last, len(self) + self._places[1], self.successors)
+
+    @cached_property
+    def states(self) -> Array:
+        """(steps, size) the true state, before each step."""
+        return self.group("state") if "state" in self._layout.groups else self.observations
+
+    @cached_property
+    def next_states(self) -> Array:
+        return self._gather(self._slots + 1, self._layout.groups.get("state", self._layout.inputs))
+
+    @cached_property
     def observations(self) -> Array:
         """(steps, inputs) each followed by any recurrent state, and any group `critic`."""
         return self._gather(self._slots, self._layout.inputs)
@@ -72,6 +87,15 @@ class Episodes:
     @cached_property
     def taught(self) -> Array:
         return self._flags[self._slots] & Flag.TAUGHT > 0
+
+    @cached_property
+    def failed(self) -> Array:
+        return self._flags[self._slots] & Flag.FAILED > 0
+
+    @cached_property
+    def is_terminal(self) -> Array:
+        """(steps,) whether it ended in a failure or a success, so that no state has a value."""
+        return self._flags[self._slots] & (Flag.FAILED | Flag.SUCCEEDED) > 0
 
     def group(self, name: str) -> Array:
         """(steps, size) a group of observations, before each step."""

@@ -115,7 +115,7 @@ def envs_per_actor(agent: AgentSettings, run: RunSettings, actors: int, is_vecto
     """More share the Python's cost per step; fewer give longer segments, and so better returns."""
     share = agent.batch_size // actors
     if is_vectorized:
-        return run.num_envs or _LANES * min(max(share // 16 // _LANES, 1), 32)
+        return run.num_envs or _LANES * min(max(share // agent.segment_steps // _LANES, 1), 32)
     return run.num_envs or min(max(share // 32, 8), 64)
 
 
@@ -148,7 +148,14 @@ def run(
 
 
 def _parameter_server(job: Job, device: torch.device) -> ParameterServer:
-    return ParameterServer(copy.deepcopy(job.model).to(device), job.agent, job.run.max_staleness)
+    return ParameterServer(_model_on(job, device), job.agent, job.run.max_staleness)
+
+
+def _model_on(job: Job, device: torch.device) -> Model:
+    model = copy.deepcopy(job.model).to(device)
+    if learns_in_bfloat16(job.agent, job.run, device):
+        model.learn_in_bfloat16()
+    return model
 
 
 class _Rank:
@@ -190,10 +197,8 @@ class _Rank:
         device = device_of(roles, world.rank)
         if device.type == "cuda":
             torch.cuda.set_device(device)  # else pinning memory would also open GPU 0
-        flat = FlatModel(copy.deepcopy(job.model).to(device))
+        flat = FlatModel(_model_on(job, device))
         flat.model.noise_shape.requires_grad_(job.agent.learn_noise_shape)
-        if learns_in_bfloat16(job.agent, job.run, device):
-            flat.model.learn_in_bfloat16()
         inference = LocalInference(flat.model, lambda: flat.version)
         own_actors = roles.actors[world.rank]
         actors: Actors

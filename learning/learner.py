@@ -50,7 +50,7 @@ class Link(ABC):
         """An algorithm's `Optimize`."""
         flat = self.flat
         flat.gradient.values.zero_()
-        torch.autograd.backward(list(losses.values()))
+        torch.autograd.backward(list(dict.fromkeys(losses.values())))  # groups may share a loss
         flat.sample_counts[:] = [samples * (group in losses) for group in flat.group_gradients]
         self.push()
 
@@ -96,7 +96,8 @@ class Learner:
 
     def _moments(self, episodes: Episodes) -> Moments:
         observations = episodes.observations[:, self._memory.layout.observation]
-        groups = map(episodes.group, self._link.flat.model.architecture.fitted_groups)
+        names = self._link.flat.model.architecture.fitted_groups
+        groups = (self._algorithm.group(episodes, name) for name in names)
         return Moments.of(np.hstack([download(each) for each in (observations, *groups)]))
 
     def _test(self, directive: Directive) -> Report:

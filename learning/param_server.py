@@ -30,7 +30,8 @@ class ParameterServer:
         self._flat = FlatModel(model)
         self._groups = model.parameter_groups()
         self._optimizers = {
-            name: _optimizer(agent, name, own) for name, own in self._groups.items()
+            name: _optimizer(agent, name, own, model.precision)
+            for name, own in self._groups.items()
         }
         self._shard = 0
         self.other_shards: Callable[[], list[OptimizerStates]] = list  # asked for, at each save
@@ -123,8 +124,8 @@ class ParameterServer:
         self.updates += 1
         self._flat.version += 1
 
-    def set_offset_scale(self, offset: Array, scale: Array) -> None:
-        self.model.set_offset_scale(offset, scale)
+    def set_offset_scale(self, offset: Array, scale: Array, keeps: bool = False) -> None:
+        self.model.set_offset_scale(offset, scale, keeps)
         self._flat.version += 1
 
     def set_noise(self, noise: float) -> None:
@@ -205,11 +206,11 @@ class ParameterServer:
 
 
 def _optimizer(
-    agent: AgentSettings, group: str, parameters: list[nn.Parameter]
+    agent: AgentSettings, group: str, parameters: list[nn.Parameter], precision: torch.dtype
 ) -> Soap | torch.optim.Optimizer:
     stepsize, momentum = (agent.of_network(group, key) for key in ("stepsize", "momentum"))
     if agent.optimizer == "soap":
-        return Soap(parameters, stepsize, momentum)
+        return Soap(parameters, stepsize, momentum, precision)
     if agent.optimizer == "adam":
         return torch.optim.Adam(parameters, stepsize, betas=(momentum, 0.999), fused=True)
     return torch.optim.SGD(parameters, stepsize, momentum)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, model_validator
 
 from env.spec import Fixed, Settings
 
 Widths = Fixed[tuple[Annotated[int, Field(ge=1, le=16384)], ...]]
+Activation = Literal["elu", "relu", "leaky_relu", "silu"]
 MAX_CRITICS = 16
 MIN_BINS = 16
 
@@ -16,13 +17,18 @@ MIN_BINS = 16
 class AgentSettings(Settings):
     """Agent (the keys of an agent file; any may also be given as --key)"""
 
+    defaults: ClassVar[dict[str, Any]] = {}  # an algorithm's own, of keys that it inherits
+    segment_steps: ClassVar[int] = 16  # that each character plays in an iteration, on simd
+    first_value: ClassVar[float] = 0.0  # that a new critic gives every state
+
     algorithm: Fixed[str] = "ppo"
-    """The learning algorithm: ppo, amp, awr, cacla, reinforce, world_model, or one of yours."""
+    """The learning algorithm: first_order, ppo, amp, awr, cacla, reinforce, world_model, or one of
+    yours. In tracking the default is first_order."""
     actor_layers: Widths = (128, 128)
     """Widths of the actor's hidden layers. On over 30 s of tracked clips the default is 256 256."""
     critic_layers: Widths = (128, 128)
     """The same for the critic."""
-    activation: Fixed[Literal["elu", "relu", "leaky_relu"]] = "relu"
+    activation: Fixed[Activation] = "relu"
     """Nonlinearity of the networks. leaky_relu has a slope of 0.1 below zero."""
     recurrent_size: Fixed[int] = Field(0, ge=0, le=4096)
     """Size of the state of a GRU that gives the policy a memory; 0 for none."""
@@ -117,6 +123,16 @@ class AgentSettings(Settings):
         return self
 
 
+class DynamicsSettings(AgentSettings):
+    dynamics_layers: Widths = (192, 192)
+    """Widths of the learned model of a step: from a state and an action to the next state, and a
+    reward."""
+    dynamics_stepsize: float = Field(3e-3, gt=0)
+    """Its step size."""
+    dynamics_momentum: float = Field(0.9, ge=0, lt=1)
+    """Decay of its running mean of gradients."""
+
+
 class RunSettings(Settings):
     """Training run"""
 
@@ -143,8 +159,8 @@ class RunSettings(Settings):
     test_share: float = Field(0.06, gt=0, le=1)
     """Tests are spaced to cost about this share of the training, and so are probes."""
     num_envs: int | None = Field(None, ge=1, le=16384)
-    """Characters per acting rank. Unset: the rank's share of the batch over 16, from 16 to 512 on
-    simd; elsewhere over 32, from 8 to 64."""
+    """Characters per acting rank. Unset: the rank's share of the batch over 16, or for
+    first_order 32, from 16 to 512 on simd; elsewhere over 32, from 8 to 64."""
     pretrain_share: float | None = Field(None, gt=0, lt=1)
     """Share of the budget spent on --pretrain_engine. Unset: on simd all of it, unless the score
     on --engine lags; on the others 0.9."""

@@ -124,7 +124,7 @@ class Trainer:
             counters.samples,
             progress,
             pretraining=self.schedule.is_pretraining(self.progress()),
-            wants_moments=is_fitting and not self._keeps_offset_scale,
+            wants_moments=is_fitting,
             drilling=state.is_drilling and is_probed,
             hardening=state.is_hardening and is_probed,
         )
@@ -286,7 +286,7 @@ class Trainer:
         if counters.samples < agent.init_samples:
             return
         if fresh and self._moments:
-            self.server.set_offset_scale(*self._moments.offset_scale())
+            self.server.set_offset_scale(*self._moments.offset_scale(), self._keeps_offset_scale)
         if any(report.directive.stage is Stage.PRETRAIN for report in reports):
             counters.pretrained_iterations += 1
         is_pretrained = counters.pretrained_iterations >= agent.pretrain_iterations

@@ -31,6 +31,9 @@ AGENT = {
 SCARCE = {"epochs": 3, "target_kl": 0.25, "td_lambda": 0.75, "activation": "elu"}
 SMALL_MODEL = {"dynamics_layers": (16,), "representation_layers": (), "latent_features": 2}
 SMALL_MODEL |= {"model_epochs": 1, "unroll_steps": 2, "imagination_steps": 2, "epochs": 2}
+FIRST_ORDER = {"algorithm": "first_order", "dynamics_layers": (32,), "epochs": 1, "target_kl": None}
+FIRST_ORDER |= {"minibatch_size": 64, "dynamics_stepsize": 1e-2, "critic_stepsize": 1e-2}
+FIRST_ORDER |= {"actor_stepsize": 1e-2, "smoothness": 0.0, "pretrain_iterations": 3}
 SPEC = EnvSpec("toy", 2, "toy", np.full(2, 3.0), np.full(2, 2.0), np.zeros(2), np.full(2, 6.0))
 
 

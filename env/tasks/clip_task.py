@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from env import kinematics
 from env.kinematics import Kinematics
 from env.scene import Mode, Scene
 from env.spec import Array, EnvSpec
@@ -10,6 +11,8 @@ from env.tasks.base import Task, choose
 from env.tasks.ground_view import GroundView
 from env.tasks.observations import OBSERVATIONS, Observation
 from env.tasks.reference import Reference
+
+_TRIED_STATES = 32
 
 
 class ClipTask(Task):
@@ -32,6 +35,7 @@ class ClipTask(Task):
             self._actions.std,
             self._actions.low,
             self._actions.high,
+            exogenous=self._find_exogenous(),
         )
 
     def start(
@@ -68,6 +72,15 @@ class ClipTask(Task):
 
     def _choose_observation(self, layout: str) -> Observation:
         return choose(OBSERVATIONS, layout, "observation_layout")
+
+    def _find_exogenous(self) -> tuple[int, ...]:
+        """The numbers of the observation that are the same whatever the character's state."""
+        character, rng = self.scene.character, np.random.default_rng(0)
+        turns, speeds = rng.normal(0.0, 1.0, (2, _TRIED_STATES, character.dof_count))
+        poses = kinematics.displace(character, self.reference.state.pose[[0] * len(turns)], turns)
+        state = kinematics.forward(character, poses, speeds)
+        seen = self._observe(self.reference, state, np.zeros(len(turns), int))
+        return tuple(np.flatnonzero((seen == seen[0]).all(axis=0)).tolist())
 
     def _advance_reference(self, state: Kinematics) -> Kinematics:
         syncs = self.settings.sync_char_root_pos, self.settings.sync_char_root_rot

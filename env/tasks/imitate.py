@@ -75,7 +75,8 @@ class Imitate(ClipTask):
             self._vary(_LIBRARY_VARIATION)
         self._rng = np.random.default_rng(0)  # until `start` is given the environment's
         size = self.observe(self.reference.state, self.reference.everyone).shape[1]
-        self.spec = replace(self.spec, observation_size=size)  # a subclass may observe more
+        if size != self.spec.observation_size:  # a subclass observes more
+            self.spec = replace(self.spec, observation_size=size, exogenous=())
 
     def start(
         self, ids: Array, rng: np.random.Generator, time: float | None = None

@@ -54,6 +54,10 @@ class ImitateRobot(Imitate):
         low, high = character.hinge_limits
         margins = _SOFT_LIMIT * np.where(np.isfinite(low), high - low, 0.0)
         self._soft_limits = low + margins, high - margins
+        seen = self.observe_groups(self.reference.state, self.reference.everyone)["critic"]
+        end = self.spec.observation_size + seen.shape[1]
+        drawn = range(end - self._world.drawn.shape[1], end)
+        self.spec = replace(self.spec, exogenous=(*self.spec.exogenous, *drawn))
 
     def start(
         self, ids: Array, rng: np.random.Generator, time: float | None = None
@@ -87,11 +91,14 @@ class ImitateRobot(Imitate):
         return super().observe(state, ids)
 
     def observe_groups(self, state: Kinematics, ids: Array) -> dict[str, Array]:
-        """The true errors, but for the hinges' own, whose noise hardly matters."""
+        """The critic's has the true errors, but for the hinges' own, whose noise hardly matters."""
         reference = self.reference
         errors = layouts.errors(reference, state, ids, True)[:, 2 * self._last_targets.shape[1] :]
         heights = np.tanh(20 * state.clearances[:, reference.feet])
-        return {"critic": np.hstack([errors, heights, self._world.drawn[ids]])}
+        critic = np.hstack([errors, heights, self._world.drawn[ids]], dtype=np.float32)
+        pending = self._last_targets[ids] - reference.state.pose[ids, 7:]  # a delay keeps them
+        truth = super().observe(state, ids), critic, pending
+        return {"critic": critic, "state": np.hstack(truth, dtype=np.float32)}
 
     def targets(self, actions: Array) -> Array:
         targets, last = super().targets(actions), self._last_targets

@@ -81,7 +81,8 @@ def make_setup(
     seed = drawn_seed if seed is None else seed
 
     name = config.build(AgentSettings, defaults).algorithm
-    agent = config.build(choose(ALGORITHMS, name, "algorithm").Settings, defaults)
+    kind = choose(ALGORITHMS, name, "algorithm").Settings
+    agent = config.build(kind, kind.defaults | defaults)
     agent, model = _first_model(scene, spec, agent, options, seed, start)
     planning = config.build(PlanningSettings, defaults)
     if planning.planning and not model.architecture.has_dynamics:

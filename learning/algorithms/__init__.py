@@ -4,12 +4,14 @@ from learning.algorithms.amp import Amp
 from learning.algorithms.awr import Awr
 from learning.algorithms.base import Algorithm
 from learning.algorithms.cacla import Cacla
+from learning.algorithms.first_order import FirstOrder
 from learning.algorithms.ppo import Ppo
 from learning.algorithms.reinforce import Reinforce
 from learning.algorithms.world_model import WorldModelAgent
 
 ALGORITHMS: dict[str, type[Algorithm]] = {
     "ppo": Ppo,
+    "first_order": FirstOrder,
     "amp": Amp,
     "awr": Awr,
     "cacla": Cacla,

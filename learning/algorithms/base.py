@@ -63,6 +63,10 @@ class Algorithm(ABC):
         """Those that it needs beside the actor and the critic. Each has a loss of its name."""
         return {}
 
+    def group(self, episodes: Episodes, name: str) -> Tensor:
+        """(steps, size) what `model.norm(name)` is fitted to."""
+        return self.tensor(episodes.group(name))
+
     @abstractmethod
     def update(self, episodes: Episodes, optimize: Optimize) -> Metrics:
         """Learn from the iteration's episodes. A metric `KL` steers the actor's step size."""

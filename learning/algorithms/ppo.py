@@ -17,16 +17,19 @@ _MAX_RATIO = 4.0  # else one bad action whose probability has soared outweighs i
 _SMOOTHED_SHARE = 4  # one in so many steps is compared with its next, which costs a second pass
 
 
-class PpoSettings(AgentSettings):
-    ratio_clip: float = Field(0.6, gt=0)
-    """PPO's bound on the change of an action's probability."""
+class AdvantageSettings(AgentSettings):
     advantage_clip: float = Field(4.0, gt=0)
     """Bound on standardized advantages."""
-    level_advantages: bool = True
-    """Advantage scaling: divide each by the size that is usual in its state."""
     smoothness: float = Field(0.2, ge=0)
     """Weight of the loss on the change of mean actions from step to step. More gives smoother
     joints and looser tracking. It has no effect on a recurrent policy."""
+
+
+class PpoSettings(AdvantageSettings):
+    ratio_clip: float = Field(0.6, gt=0)
+    """PPO's bound on the change of an action's probability."""
+    level_advantages: bool = True
+    """Advantage scaling: divide each by the size that is usual in its state."""
 
 
 class Ppo(Algorithm):
@@ -43,10 +46,8 @@ class Ppo(Algorithm):
 
         with model.critic_features() as features:
             returns, values = self.returns_and_values(episodes, observations)
-        errors = returns - values
-        mean, deviation = moments(errors, optimize, exploring)
+        advantages, metrics = standardize(returns, values, exploring, settings, optimize)
         bounds = -settings.advantage_clip, settings.advantage_clip
-        advantages = ((errors - mean) / (deviation + 1e-8)).clamp(*bounds)
         if settings.level_advantages:
             advantages = scale_by_state(advantages, features[0], exploring, optimize).clamp(*bounds)
         # Losses are averaged over all steps; this makes the actor's a mean over exploring ones.
@@ -66,7 +67,7 @@ class Ppo(Algorithm):
                 losses = clipped_surrogate(ratios, advantages[rows], settings.ratio_clip)
                 shares = weights[rows]
                 seen = take(observations, rows)
-                more = self.auxiliary_losses(seen, deviation)
+                more = self.auxiliary_losses(seen, metrics["Adv_Std"])
                 actor_loss = shares @ (losses + self.action_penalties(means)) + more[0]
                 if nexts is not None:
                     some = nexts[rows[: len(rows) // _SMOOTHED_SHARE]]
@@ -81,16 +82,26 @@ class Ppo(Algorithm):
                     sums += torch.stack([actor_loss, critic_loss, clipped, kl])
 
         names = "Actor_Loss", "Critic_Loss", "Clip_Frac", "KL"
-        spread = moments(returns, optimize)[1]
-        return dict(zip(names, sums / max(len(episodes), 1), strict=True)) | {
-            "Adv_Mean": mean,
-            "Adv_Std": deviation,
-            "Explained_Variance": 1 - (deviation / (spread + 1e-8)) ** 2,
-        }
+        return metrics | dict(zip(names, sums / max(len(episodes), 1), strict=True))
 
     def auxiliary_losses(self, observations: Tensor, spread: Tensor) -> Sequence[Tensor | float]:
         """A subclass's, for the actor and the critic. Advantages are in units of `spread`."""
         return 0.0, 0.0
+
+
+def standardize(
+    returns: Tensor,
+    values: Tensor,
+    counted: Tensor,
+    settings: AdvantageSettings,
+    optimize: Optimize,
+) -> tuple[Tensor, dict[str, Tensor]]:
+    """(n,) advantages, of mean 0 and deviation 1 over the `counted` steps, and their metrics."""
+    errors, bound = returns - values, settings.advantage_clip
+    mean, deviation = moments(errors, optimize, counted)
+    explained = 1 - (deviation / (moments(returns, optimize)[1] + 1e-8)) ** 2
+    metrics = {"Adv_Mean": mean, "Adv_Std": deviation, "Explained_Variance": explained}
+    return ((errors - mean) / (deviation + 1e-8)).clamp(-bound, bound), metrics
 
 
 def clipped_surrogate(ratios: Tensor, advantages: Tensor, clip: float) -> Tensor:

@@ -23,7 +23,7 @@ from learning.episodes import Episodes
 from learning.memory import Unrolls
 from learning.networks.model import Network
 from learning.networks.world_model import WorldModel
-from learning.settings import MIN_BINS, Widths
+from learning.settings import MIN_BINS, DynamicsSettings, Widths
 
 _LOSS_WEIGHTS = {"Latent_Loss": 1.0, "Reward_Loss": 0.5, "Fall_Loss": 0.05}  # by log column
 # Errors past these count in proportion, since a contact's outcome cannot be foreseen exactly.
@@ -33,21 +33,15 @@ _VALUED_STEPS, _IMAGINED_VALUE_WEIGHT = 4, 0.25  # the first of a rollout teach 
 _GRADIENT_FLOOR = 0.3  # as a share of the mean size
 
 
-class WorldModelSettings(PpoSettings):
+class WorldModelSettings(PpoSettings, DynamicsSettings):
     representation_layers: Widths = (128,)
     """Widths of the hidden layers of the network from an observation to latent features."""
     latent_features: Fixed[int] = Field(16, ge=1, le=4096)
     """How many it gives. The latent state is these and the normalized observation."""
     representation_stepsize: float = Field(3e-4, gt=0)
     """Its step size. The policy's inputs move at this pace."""
-    dynamics_layers: Widths = (192, 192)
-    """Widths of the network from a latent state and an action to the next, and a reward."""
     reward_bins: Fixed[int] = Field(0, ge=0, le=4096)
-    """Bins over which it predicts a distribution of rewards; 0 for a single number."""
-    dynamics_stepsize: float = Field(3e-3, gt=0)
-    """Its step size."""
-    dynamics_momentum: float = Field(0.9, ge=0, lt=1)
-    """Decay of its running mean of gradients."""
+    """Bins over which the model predicts a distribution of rewards; 0 for a single number."""
     model_epochs: int = Field(6, ge=1)
     """Each iteration, the model takes this many steps for every minibatch of the batch."""
     unroll_steps: int = Field(3, ge=1, le=64)

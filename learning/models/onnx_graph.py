@@ -51,6 +51,8 @@ class Graph:
             return self.affine(flow, network.weight, network.bias)
         if isinstance(network, nn.LeakyReLU):
             return self.node("LeakyRelu", flow, alpha=network.negative_slope)
+        if isinstance(network, nn.SiLU):
+            return self.node("Mul", flow, self.node("Sigmoid", flow))
         if not isinstance(network, nn.Sequential):
             return self.node(_ACTIVATIONS[type(network)], flow)
         for layer in network:

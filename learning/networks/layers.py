@@ -7,11 +7,13 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+_EXACT_OUTPUTS = 64  # so few cost little in float32; eight bits of a value would drown advantages
 _CONTEXT_WIDTH, _GATE_WIDTH = 128, 64  # DeepMimic's
 _ACTIVATIONS: dict[str, Callable[..., nn.Module]] = {
     "elu": nn.ELU,
     "relu": nn.ReLU,
     "leaky_relu": partial(nn.LeakyReLU, 0.1),
+    "silu": nn.SiLU,
 }
 
 
@@ -29,12 +31,18 @@ class Mlp(nn.Sequential):
         if not (self.learns_in_bfloat16 and torch.is_grad_enabled()):
             outputs: Tensor = super().forward(inputs)
             return outputs
-        *hidden, last = self
         with torch.autocast(inputs.device.type, torch.bfloat16):
-            for layer in hidden:
+            for layer in list(self)[:-1]:
                 inputs = layer(inputs)
-        outputs = last(inputs.float())  # eight bits of a value would drown the advantages
-        return outputs
+        return self.last_layer(inputs)
+
+    def last_layer(self, features: Tensor) -> Tensor:
+        """The outputs, in the weights' own type, from features that may be in bfloat16."""
+        last = linear_layers(self)[-1]
+        is_rounded = self.learns_in_bfloat16 and last.out_features > _EXACT_OUTPUTS
+        kind = torch.bfloat16 if is_rounded else last.weight.dtype
+        operands = (each.to(kind) for each in (features, last.weight, last.bias))
+        return nn.functional.linear(*operands).to(last.weight.dtype)
 
 
 class GatedMlp(nn.Module):

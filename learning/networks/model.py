@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -17,7 +17,7 @@ from env.spec import Array, EnvSpec, InputError, Settings
 from learning.networks.layers import GatedMlp, Mlp, initialize, linear_layers
 from learning.networks.value_support import ValueSupport
 from learning.normalizer import Moments, OffsetScale
-from learning.settings import MAX_CRITICS, AgentSettings, Widths
+from learning.settings import MAX_CRITICS, Activation, AgentSettings, Widths
 
 # The noise's shape shares the actor's step size, at which it would take hours to move.
 _NOISE_SHAPE_GAIN = 10.0
@@ -32,6 +32,7 @@ class Network(NamedTuple):
 
     widths: Sequence[int]  # of its inputs, its hidden layers and its outputs
     output_scale: float = 0.01  # its last weights start uniform within plus or minus this
+    has_norms: bool = False  # NAME_inputs and NAME_outputs, fitted to the algorithm's `group`
 
 
 class Architecture(Settings):
@@ -41,7 +42,7 @@ class Architecture(Settings):
     action_size: int
     actor_layers: Widths
     critic_layers: Widths
-    activation: Literal["elu", "relu", "leaky_relu"]
+    activation: Activation
     recurrent_size: int = 0
     critic_count: int = Field(1, ge=1, le=MAX_CRITICS)
     value_bins: int = 0
@@ -79,6 +80,7 @@ class Model(nn.Module):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         self.architecture = shape = architecture
+        self.precision = torch.float32  # of the products of matrices, while it learns
         self.observation_norm = OffsetScale(shape.observation_size)
         self.action_norm = OffsetScale(shape.action_size)
         self.actor = self._stack(0, shape.actor_layers, shape.action_size)
@@ -106,13 +108,18 @@ class Model(nn.Module):
     def untrained(
         cls, spec: EnvSpec, agent: AgentSettings, seed: int, **networks: Network
     ) -> Model:
+        groups = {name: each.size for name, each in spec.groups.items() if name != "state"}
+        for name, network in networks.items():
+            if network.has_norms:
+                groups[f"{name}_inputs"], *_, groups[f"{name}_outputs"] = network.widths
+        samplers = {name: each.sample for name, each in spec.groups.items() if each.sample}
         model = cls(
             Architecture(
                 observation_size=spec.observation_size,
                 action_size=spec.action_size,
                 goal_size=spec.goal_size,
-                groups={name: group.size for name, group in spec.groups.items()},
-                fitted_groups=tuple(name for name, each in spec.groups.items() if not each.sample),
+                groups=groups,
+                fitted_groups=tuple(name for name in groups if name not in samplers),
                 networks={name: tuple(each.widths) for name, each in networks.items()},
                 **agent.model_dump(include=set(Architecture.model_fields)),
             )
@@ -121,15 +128,15 @@ class Model(nn.Module):
         initialize(model.actor, agent.actor_output_scale, generator)
         for critic in model.critics:
             initialize(critic, 0.01, generator)
+            nn.init.constant_(linear_layers(critic)[-1].bias, agent.first_value)
         for weights in model.recurrence.parameters() if model.recurrence else ():
             bound = weights.shape[-1] ** -0.5
             nn.init.uniform_(weights, -bound, bound, generator)
         for name, network in networks.items():
             initialize(model.network(name), network.output_scale, generator)
-        for name, group in spec.groups.items():
-            if group.sample:
-                moments = Moments.of(group.sample(_REFERENCE_SAMPLES, np.random.default_rng(seed)))
-                model.norm(name).set(*moments.offset_scale(_MIN_REFERENCE_DEVIATION))
+        for name, sample in samplers.items():
+            moments = Moments.of(sample(_REFERENCE_SAMPLES, np.random.default_rng(seed)))
+            model.norm(name).set(*moments.offset_scale(_MIN_REFERENCE_DEVIATION))
         model.action_norm.set(-spec.action_mean, 1 / spec.action_std)
         model.noise.fill_(agent.noise_start)
         return model
@@ -154,11 +161,13 @@ class Model(nn.Module):
         norm: OffsetScale = getattr(self, f"{group}_norm")
         return norm
 
-    def set_offset_scale(self, offset: Array, scale: Array) -> None:
-        """Of the observation and then the fitted groups, end to end."""
+    def set_offset_scale(self, offset: Array, scale: Array, keeps: bool = False) -> None:
+        """Of the observation and then the fitted groups, end to end. If it `keeps` those that its
+        weights were trained with, only the groups that are new to it are set."""
         for name in ("observation", *self.architecture.fitted_groups):
-            size = len(self.norm(name).offset)
-            self.norm(name).set(offset[:size], scale[:size])
+            norm, size = self.norm(name), len(self.norm(name).offset)
+            if not (keeps and (name == "observation" or norm.offset.any())):
+                norm.set(offset[:size], scale[:size])
             offset, scale = offset[size:], scale[size:]
 
     def represent(self, observations: Tensor) -> Tensor:
@@ -234,6 +243,7 @@ class Model(nn.Module):
 
     def learn_in_bfloat16(self) -> None:
         """Hidden layers then use it wherever a gradient is taken. Acting stays in float32."""
+        self.precision = torch.bfloat16
         for network in self.modules():
             if isinstance(network, Mlp):
                 network.learns_in_bfloat16 = True

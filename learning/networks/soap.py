@@ -25,8 +25,14 @@ class Soap:
     imports torch's compiler, which takes seconds.
     """
 
-    def __init__(self, parameters: Iterable[Tensor], lr: float, momentum: float) -> None:
-        self._parameters = list(parameters)
+    def __init__(
+        self,
+        parameters: Iterable[Tensor],
+        lr: float,
+        momentum: float,
+        precision: torch.dtype = torch.float32,  # of the rotations, which take most of its time
+    ) -> None:
+        self._parameters, self._precision = list(parameters), precision
         self.param_groups = [{"lr": lr, "momentum": momentum}]
         self._states: dict[int, dict[str, Any]] = {}  # by the parameter's place
 
@@ -49,9 +55,8 @@ class Soap:
             for index, state in stored["state"].items()
         }
 
-    @staticmethod
     def _update(
-        parameter: Tensor, gradient: Tensor, state: dict[str, Any], lr: float, momentum: float
+        self, parameter: Tensor, gradient: Tensor, state: dict[str, Any], lr: float, momentum: float
     ) -> None:
         if not state:
             state.update(count=0, mean=torch.zeros_like(gradient))
@@ -59,16 +64,16 @@ class Soap:
         is_matrix = gradient.ndim == 2
         if is_matrix:
             _track_bases(state, gradient)
-            gradient = state["left"].T @ gradient @ state["right"]
+            left, right = (state[side].to(self._precision) for side in ("left", "right"))
+            gradient = (left.T @ gradient.to(self._precision) @ right).float()
         state["count"] = count = state["count"] + 1
         state["mean"].lerp_(gradient, 1 - momentum)
         state["square"].lerp_(gradient * gradient, 1 - _SQUARE_DECAY)
         direction = state["mean"] / state["square"].sqrt().add_(_EPSILON)
         size = lr * (1 - _SQUARE_DECAY**count) ** 0.5 / (1 - momentum**count)
         if is_matrix:
-            parameter.addmm_(state["left"] @ direction, state["right"].T, alpha=-size)
-        else:
-            parameter.add_(direction, alpha=-size)
+            direction = left @ direction.to(self._precision) @ right.T
+        parameter.add_(direction, alpha=-size)
 
 
 def _track_bases(state: dict[str, Any], gradient: Tensor) -> None:

@@ -32,6 +32,7 @@ CASES = {
     },
     "cacla": {"agent": shipped("cacla", memory_size=2048, target_interval=2)},
     "reinforce": {"agent": shipped("reinforce", actor_stepsize=1e-2)},
+    "first order": {"agent": toy.FIRST_ORDER},
     "categorical": {"agent": {"value_bins": 24}},
     "bfloat16": {"run": {"precision": "bfloat16"}},
     "amp": {
@@ -69,7 +70,11 @@ def test_each_solves_it_on_two_ranks():
         "run": {"inference": "server", "test_share": 1},
         "plans": True,
     }
-    cases = CASES | {"recurrent, served": served, "planned, served": planned}
+    arranged = {
+        f"first order, {key}": CASES["first order"] | {"run": {key: value}}
+        for key, value in (("inference", "server"), ("param_server", "async"))
+    }
+    cases = CASES | arranged | {"recurrent, served": served, "planned, served": planned}
     work = json.dumps([budgeted(case) for case in cases.values()])
     done = program("tests.toy", work, ranks=2)
     assert done.returncode == 0, done.stderr

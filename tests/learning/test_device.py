@@ -59,6 +59,7 @@ def untrained(name, **keys):
         ("ppo", {}),
         ("ppo", {"value_bins": 16, "optimizer": "momentum", "action_bound_weight": 1}),
         ("ppo_recurrent", {}),
+        ("first_order", {}),
         ("amp", {}),
         ("awr", {"reward_mode": "average"}),
         ("cacla", {}),

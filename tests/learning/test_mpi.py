@@ -91,5 +91,7 @@ def test_ranks_agree_with_one_process(ranks):
 @pytest.mark.cuda
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 def test_every_arrangement_solves_the_toy_task_on_a_gpu():
-    results, _ = launch([{"run": mode | {"device": "cuda"}} for mode in MODES], ranks=3)
+    runs = [mode | {"device": "cuda"} for mode in MODES]
+    cases = [{"agent": agent, "run": run} for agent in ({}, toy.FIRST_ORDER) for run in runs]
+    results, _ = launch(cases, ranks=3)
     assert min(result["score"] for result in results) > 0.9
