@@ -38,9 +38,8 @@ if TYPE_CHECKING:  # these import torch, which an environment does not need
     from learning.algorithms.base import Algorithm
 
 Entry = TypeVar("Entry")
-_BUILT_IN = frozenset(
-    {*reward.WEIGHTS, *TASKS, "kin_char", "ppo", "amp", "awr", "cacla", "reinforce", "world_model"}
-)
+_ALGORITHMS = "first_order", "ppo", "amp", "awr", "cacla", "reinforce", "world_model"
+_BUILT_IN = frozenset({*reward.WEIGHTS, *TASKS, "kin_char", *_ALGORITHMS})
 
 
 def make_env(num_envs: int = 1, mode: Mode = "train", **keys: Any) -> CharacterEnv:

@@ -13,7 +13,7 @@ from env.formats import ownership
 from env.settings import TaskSettings
 from env.spec import InputError, RunError, log
 from kinemimic.commands import COMMANDS, Outcome, command, every_group
-from kinemimic.config.keys import default_of, sections
+from kinemimic.config.keys import defaults_of, sections
 from kinemimic.config.resolve import peek, resolve
 from kinemimic.config.settings import AgentFileSettings, CommonSettings, LaunchSettings
 from kinemimic.config.values import Config
@@ -130,11 +130,11 @@ def _help(name: str | None) -> str:
     lines = [f"usage: {' '.join(usage.split())} [--json]", ""]
     for each in [name] if name else COMMANDS:
         lines.append(f"  {each:8} {(command(each).__doc__ or '').splitlines()[0]}")
-    for title, fields in sections([CommonSettings, *(command(name).SETTINGS if name else ())]):
-        lines += ["", f"{title}:"]
-        for key, field in fields.items():
-            lines.append(f"  --{key} ({default_of(field)})")
-            lines += textwrap.wrap(
-                field.description or "", 96, initial_indent=" " * 6, subsequent_indent=" " * 6
-            )
+    for group in (CommonSettings, *(command(name).SETTINGS if name else ())):
+        for title, fields in sections([group]):
+            lines += ["", f"{title}:"]
+            for key, field in fields.items():
+                lines.append(f"  --{key} ({'; '.join(defaults_of(group, key, field))})")
+                text = textwrap.fill(field.description or "", 90)
+                lines += textwrap.indent(text, " " * 6).splitlines()
     return "\n".join(lines) + ("" if name else _START)

@@ -26,7 +26,7 @@ _AGENT_2: Content = {
     "noise_start": 0.25, "noise_end": 0.03, "learn_noise_shape": True,
     "exploration_rate_start": 1.0, "exploration_rate_end": 1.0, "temperature_start": 1.0,
     "temperature_end": 1.0, "schedule_samples": None, "ratio_clip": 0.6, "advantage_clip": 4.0,
-    "level_advantages": True, "smoothness": 0.0, "discriminator_layers": (),
+    "smoothness": 0.0, "discriminator_layers": (),
     "discriminator_output_scale": 0.1, "discriminator_stepsize": 3e-4,
     "discriminator_momentum": 0.9, "discriminator_weight_decay": 5e-4,
     "discriminator_logit_decay": 0.05, "discriminator_epochs": 1, "gradient_penalty": 10.0,
@@ -48,6 +48,7 @@ _TASK = {
     "sturdiness": 0.0, "library": False, "change_seconds": None,
 }
 # fmt: on
+RETIRED_KEYS = ("level_advantages",)  # accepted wherever they stand, with no effect
 AGENT_FILE_DEFAULTS = {1: _AGENT_1, 2: _AGENT_2, 3: {}}  # by version, for the keys left out
 
 

@@ -97,8 +97,8 @@ class Learner:
     def _moments(self, episodes: Episodes) -> Moments:
         observations = episodes.observations[:, self._memory.layout.observation]
         names = self._link.flat.model.architecture.fitted_groups
-        groups = (self._algorithm.group(episodes, name) for name in names)
-        return Moments.of(np.hstack([download(each) for each in (observations, *groups)]))
+        groups = [download(self._algorithm.group(episodes, name)) for name in names]
+        return Moments.of(np.hstack([download(observations), *groups]))
 
     def _test(self, directive: Directive) -> Report:
         score, tally = self._actors.test(directive)

@@ -16,15 +16,17 @@ _MIN_ITERATIONS_BETWEEN_SCORES = 10
 _PROBE_COST = 0.75  # of a probe's step, in training samples
 
 # Without a budget, the schedules span `search_samples` until the skill is found. What is left
-# of them then takes `_REFINING` times as long as the search did, and at least `_MIN_REFINING`.
-_REFINING, _MIN_REFINING = 2.0, 1_000_000
+# of them then takes the agent's `refining` times as long as the search did, and at least
+# `_MIN_REFINING` or a quarter of `search_samples`, whichever is less.
+_MIN_REFINING = 1_000_000
 _FOUND_SURVIVAL, _FOUND_RETURN = 0.8, 0.6  # where nothing is a fall, the return must tell
 _HELD_SURVIVAL, _STURDY_SURVIVAL = 0.95, 0.99
 # A skill that is found but still falls gets the schedules once more, as a drill of its failures.
 # That leaves the last of the noise: without it, such a skill relies on its engine's exact contacts.
 _DRILL_SHARE, _DRILL_EXPLORATION = 0.75, 0.8  # of the search's samples; of the noise's schedule
-# A score has levelled off when the last share of the run has gained less than `_MIN_GAIN`. A
-# policy that still falls now and then is given the longer window, unless a drill has been its turn.
+# A sturdy skill is done once its weights are averaged: more steps only bring their noise back.
+# Any other goes on until the last share of the run has gained less than `_MIN_GAIN`: the longer
+# window, unless it holds or a drill has been its turn.
 _SHORT_WINDOW, _LONG_WINDOW, _MIN_GAIN = 0.15, 0.25, 0.005
 _HARDENED = 0.9  # share of its schedules, after which a policy counts as sturdy
 
@@ -94,10 +96,14 @@ class Schedule:
             shares.append(seconds / max(budget - test_seconds, budget / 2))
         return min(max(shares), 1.0)
 
-    def advance(self, samples: float) -> None:
-        state = self.state
-        span = state.span or self._run.search_samples
-        state.progress = min(state.progress + samples / span, 1.0)
+    def advance(self, samples: float) -> bool:
+        """Whether that ends the schedules of a run without a budget. It is then scored at once."""
+        state, before = self.state, self.state.progress
+        state.progress = min(before + samples / (state.span or self._run.search_samples), 1.0)
+        if self.has_budget or not before < state.progress == 1:
+            return False
+        state.next_probe = state.next_test = 0
+        return True
 
     def exploration_progress(self, progress: float) -> float:
         return progress * (_DRILL_EXPLORATION if self.state.is_drilling else 1.0)
@@ -197,8 +203,9 @@ class Schedule:
         state = self.state
         if self.has_budget or state.span or not _is_found(score):
             return False
-        left = max(1 - state.progress, 1e-9)
-        state.span = min(max(_REFINING * samples, _MIN_REFINING) / left, self._run.search_samples)
+        left, search = max(1 - state.progress, 1e-9), self._run.search_samples
+        rest = max(self._agent.refining * samples, min(_MIN_REFINING, search / 4))
+        state.span = min(rest / left, search)
         return True
 
     def _hardens_in_budget(self, samples: int, progress: float) -> bool:
@@ -231,14 +238,17 @@ class Schedule:
         if self.has_budget or self.state.progress < 1:
             return None
         marks, survival = [Mark(*each) for each in history], _survival(history)
-        has_target = self._run.target_return is not None
-        is_content = (survival >= _STURDY_SURVIVAL or self.state.is_drilling) and not has_target
+        has_target, is_found = self._run.target_return is not None, self.state.span is not None
+        is_sturdy = is_found and marks[-1].survival_rate >= _STURDY_SURVIVAL
+        if is_sturdy and self._agent.averaged_share and not has_target:
+            return "converged"
+        holds = is_found and survival >= _HELD_SURVIVAL
+        is_content = (holds or self.state.is_drilling) and not has_target
         since = marks[-1].samples * (1 - (_SHORT_WINDOW if is_content else _LONG_WINDOW))
         before = max((m.normalized_return for m in marks if m.samples <= since), default=-1.0)
         latest = max(m.normalized_return for m in marks if m.samples > since)
         if latest >= before + _MIN_GAIN and not self.state.is_hardening:
             return None
-        holds = survival >= _HELD_SURVIVAL and self.state.span is not None
         return "converged" if holds and not has_target else "stalled"
 
 

@@ -19,6 +19,7 @@ class AgentSettings(Settings):
 
     defaults: ClassVar[dict[str, Any]] = {}  # an algorithm's own, of keys that it inherits
     segment_steps: ClassVar[int] = 16  # that each character plays in an iteration, on simd
+    refining: ClassVar[float] = 2.0  # samples after a skill is found, for each one before
     first_value: ClassVar[float] = 0.0  # that a new critic gives every state
 
     algorithm: Fixed[str] = "ppo"
@@ -61,7 +62,7 @@ class AgentSettings(Settings):
     final_stepsize_share: float = Field(0.15, gt=0, le=1)
     """By the end of the budget, the target KL and the critic's step size fall to this share."""
     averaged_share: float = Field(0.0, ge=0, le=1)
-    """A run with a budget ends on the mean of its weights over this last share of it."""
+    """The schedules, or the budget, end on the mean of the weights over this last share."""
     discount: Fixed[float] = Field(0.95, ge=0, lt=1)
     """Discount per control step."""
     td_lambda: float = Field(0.9, ge=0, le=1)
@@ -149,7 +150,8 @@ class RunSettings(Settings):
     stops once the skill holds and its score has levelled off."""
     search_samples: int = Field(8_000_000, ge=1)
     """With no budget, the samples that the schedules span until the skill is found. In tracking
-    the default is 400,000 for each second of the clips, if that is more."""
+    the default is 400,000 for each second of the clips, if that is more; for first_order it is
+    150,000, and at least 2 million."""
     target_return: float | None = Field(None, gt=0, le=1)
     """Stop at the first test with this normalized return and --target_survival."""
     target_survival: float = Field(0.9, ge=0, le=1)

@@ -209,7 +209,7 @@ class Trainer:
         counters, tally, reports = self.counters, self._tally, self._reports
         self._tally, self._reports = Tally(), []
         counters.samples += int(tally["samples"])
-        self.schedule.advance(tally["samples"])
+        ends_schedules = self.schedule.advance(tally["samples"])
         counters.refused_samples += int(tally["refused"])
         self._check_health(tally)
         metrics = log_row.mean_metrics(reports)
@@ -237,10 +237,13 @@ class Trainer:
         self._iteration_started = now
         counters.iteration += 1
         self._advance_stage(reports)
-        if self.schedule.has_budget and self.progress() > 1 - self._agent.averaged_share:
+        is_under_way = self.schedule.has_budget or ends_schedules or self.progress() < 1
+        if is_under_way and self.progress() > 1 - self._agent.averaged_share:
             self.server.add_to_mean()
         else:  # a resumed run's budget may have grown
             self.server.forget_mean()
+        if ends_schedules:
+            self.server.take_mean()
         if self._run.int_output_path and counters.iteration % self._run.int_output_iters == 0:
             weights = self.server.model.state_dict()
             self._output.save_numbered(weights, counters.iteration, counters.samples)

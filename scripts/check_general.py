@@ -78,7 +78,7 @@ def trained(output: Path, take: Path, *more: object) -> tuple[float, float]:
     def run() -> dict[str, Any]:
         words = "--motion_file", take, "--output_path", output, "--overwrite", "true", *more
         started = time.monotonic()
-        kinemimic("train", *words, "--sturdiness", 0, "--rand_seed", 1)
+        kinemimic("train", *words, "--algorithm", "ppo", "--sturdiness", 0, "--rand_seed", 1)
         return {"seconds": time.monotonic() - started} | kinemimic("eval", "--model_files", output)
 
     result = kept(output.with_suffix(".json"), run)

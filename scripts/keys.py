@@ -1,11 +1,13 @@
 """Write docs/keys.md from the settings: `python scripts/keys.py`."""
 
+import re
+from itertools import product
 from pathlib import Path
 
 from kinemimic.commands import COMMANDS, command, every_group
 from kinemimic.config import presets
 from kinemimic.config.deepmimic_keys import IDLE_KEYS
-from kinemimic.config.keys import default_of, sections
+from kinemimic.config.keys import defaults_of, sections
 from kinemimic.config.words import to_words
 
 PAGE = Path(__file__).resolve().parent.parent / "docs/keys.md"
@@ -16,8 +18,8 @@ Every key, as `python scripts/keys.py` writes it from the settings. A key means 
 agent file. `none` switches a setting off.
 
 A key takes its value from the last of these that has one: the default below, the preset, a policy
-or run that is carried on, the agent file, the arg file, and the command line. The defaults are
-the preset `skill`; where [another preset](training.md#presets) differs, its value follows. A key
+or run that is carried on, the agent file, the arg file, and the command line. Where the algorithm
+`first_order` or [a preset](training.md#presets) differs from the default, its value follows. A key
 that the command, the task or the algorithm does not read is accepted, and listed as having no
 effect. A resumed run cannot change the keys marked *fixed*.
 """
@@ -25,6 +27,8 @@ effect. A resumed run cannot change the keys marked *fixed*.
 
 def page() -> str:
     lines, every = [_HEAD], {name: presets.read(name) for name in presets.files()}
+    for name, section in product(list(every), presets.SECTIONS):
+        every[f"{name} with {section}"] = every[name].get(section, {})
     for group in every_group():
         readers = [f"`{name}`" for name in COMMANDS if group in command(name).SETTINGS]
         for index, (title, fields) in enumerate(sections([group])):
@@ -37,11 +41,12 @@ def page() -> str:
             for key, field in fields.items():
                 meaning = " ".join((field.description or "").split()).replace("*", "\\*")
                 meaning += " *Fixed.*" * ("fixed" in field.metadata)
+                own = defaults_of(group, key, field)
                 others: dict[str, list[str]] = {}
                 for preset, values in every.items():
                     if key in values:
                         others.setdefault(" ".join(to_words(values[key])), []).append(preset)
-                defaults = [f"`{default_of(field)}`"]
+                defaults = [re.sub(r"^(\w+: )?(.*)", r"\1`\2`", each, count=1) for each in own]
                 defaults += [f"{', '.join(names)}: `{word}`" for word, names in others.items()]
                 lines.append(f"| `{key}` | {'; '.join(defaults)} | {meaning} |")
             lines.append("")

@@ -16,7 +16,6 @@ minibatch_size: 512
 epochs: 3
 noise_start: 0.15
 noise_end: 0.08
-level_advantages: false
 # Actions are whole joint angles here, so neither their size nor their change is a fault.
 action_weight: 0.0
 smoothness: 0.0

@@ -1,4 +1,5 @@
 # What DeepMimic does whatever its agent file says. Kinemimic's own aids to learning are all off.
+algorithm: ppo
 actor_layers: [1024, 512]
 critic_layers: [1024, 512]
 activation: relu
@@ -12,7 +13,6 @@ action_bound_weight: 10.0
 action_weight: 0.0
 pretrain_iterations: 0
 learn_noise_shape: false
-level_advantages: false
 smoothness: 0.0
 pretrain_engine: none
 # The skills of its paper took from 41 to 191 million, and most under 90.

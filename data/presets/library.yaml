@@ -7,27 +7,34 @@ observation_layout: general
 late_contacts: true
 balance_weight: 0.3
 stray_speed: 1.5
-discount: 0.98
 sturdiness: 0.0
 
-# Planting would cost the steps that save a fall.
-planting_weight: 0.0
 # From so far off, a standing character must often step.
 start_offset: 0.35
 # A few test episodes would say most of the clips that they drew.
 test_episodes: 32
-# A batch shows each kind of moment only a few times, and the critic knows each less well.
-batch_size: 16384
-minibatch_size: 2048
-target_kl: 0.08
-td_lambda: 0.8
-noise_start: 0.2
-noise_end: 0.06
 # Each iteration's weights favour the few takes that it drew.
 averaged_share: 0.25
-# Over so long a run, weights grow by chance alone. With plain ReLUs and no decay, 80% of the
-# actor's last hidden layer is dead after 40 million samples.
-activation: leaky_relu
-actor_weight_decay: 8.0e-5
-critic_weight_decay: 5.0e-7
-critic_stepsize: 0.002
+
+first_order:
+  # A batch shows each kind of moment only a few times.
+  batch_size: 8192
+  minibatch_size: 1365
+
+ppo:
+  discount: 0.98
+  # Planting would cost the steps that save a fall.
+  planting_weight: 0.0
+  # Likewise, and the critic knows each less well.
+  batch_size: 16384
+  minibatch_size: 2048
+  target_kl: 0.08
+  td_lambda: 0.8
+  noise_start: 0.2
+  noise_end: 0.06
+  # Over so long a run, weights grow by chance alone. With plain ReLUs and no decay, 80% of the
+  # actor's last hidden layer is dead after 40 million samples.
+  activation: leaky_relu
+  actor_weight_decay: 8.0e-5
+  critic_weight_decay: 5.0e-7
+  critic_stepsize: 0.002

@@ -4,3 +4,6 @@ late_contacts: true
 balance_weight: 0.3
 stray_speed: 1.5
 sturdiness: 0.0
+
+first_order:
+  helping_share: 0.0

@@ -1,4 +1,4 @@
-"""The gains of `env.tasks.reflexes`, from scripts/fit_reflexes.py. Stored policies rely on them.
+"""The gains of `env.tasks.reflexes`, fitted by evolution strategies. Stored policies rely on them.
 
 Each is in milliradians for a signal of its usual size. A row has the hip's, the knee's and the
 ankle's: each in swing, in stance, for a contact that the reference has not, and in double support.

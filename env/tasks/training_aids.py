@@ -48,7 +48,7 @@ class AidSettings(TaskSettings):
     planting_weight: float = Field(2.0, ge=0)
     """Training only: the reward is divided by 1 + this * the m/s at which the feet slide, beyond
     the clip's own. A foot that is down where the clip's is up counts as 0.2. The default is 0
-    for an algorithm other than PPO."""
+    for an algorithm other than first_order and PPO."""
     start_offset: float = Field(0.1, ge=0, le=1)
     """Training only: episodes start off the reference, along the floor, with a deviation of this
     many metres and metres a second. Above 0, a take's first frame is also drawn more often."""
@@ -61,7 +61,8 @@ class AidSettings(TaskSettings):
     sturdiness: float = Field(1.0, ge=0, le=3)
     """Training only: once the skill holds, harden it with pushes and varied physics. This scales
     both, and how long that takes. Unless it is given, a target or a short budget leaves hardening
-    out. The default is 0 where no contact is a fall, and for an algorithm other than PPO."""
+    out. The default is 0 where no contact is a fall, and for an algorithm other than first_order
+    and PPO."""
     library: bool = False
     """Training only: the clips are examples, for a policy that is to track any. Mirrored,
     backward and varied copies join them, and starts are drawn where episodes sometimes fail, in

@@ -9,14 +9,14 @@ import yaml
 
 from env.formats.files import MAX_SETTINGS_BYTES, read_json, read_text
 from env.scene import Scene
-from env.spec import InputError
+from env.spec import InputError, log
 from kinemimic.config import deepmimic_agent
 from kinemimic.config.keys import fields_of
 from kinemimic.config.resolve import parse
 from kinemimic.config.scenes import deepmimic_layouts
 from kinemimic.config.values import Config
 from kinemimic.config.words import Given, suggest, to_words
-from kinemimic.migrations import AGENT_FILE_DEFAULTS
+from kinemimic.migrations import AGENT_FILE_DEFAULTS, RETIRED_KEYS
 from learning.settings import AgentSettings
 
 VERSION = 3
@@ -70,6 +70,9 @@ def _read_yaml(path: Path, text: str) -> AgentFile:
         key = key_node.value.lower()
         if key in values:
             raise InputError(f"{place}: {key} is given twice")
+        if key in RETIRED_KEYS:
+            log.info("%s: %s has no effect", place, key)
+            continue
         if key != "version" and key not in fields:
             raise InputError(f"{place}: {key:.60} is not an agent setting; {suggest(key, fields)}")
         given, place = Given(_words(node, f"{place}: {key}")), f"{place}: {key}"

@@ -51,10 +51,14 @@ def fixed(group: type[Settings]) -> list[str]:
     return [key for key, field in group.model_fields.items() if "fixed" in field.metadata]
 
 
-def default_of(field: FieldInfo) -> str:
-    """As one would type it."""
+def defaults_of(group: type[Settings], key: str, field: FieldInfo) -> list[str]:
+    """As one would type it: its default, and then that of each algorithm that has its own."""
     default = field.get_default(call_default_factory=True)
-    return "required" if field.is_required() else " ".join(to_words(default))
+    found = ["required" if field.is_required() else " ".join(to_words(default))]
+    for name, settings in choices(group).items():
+        if issubclass(settings, AgentSettings) and key in settings.defaults:
+            found.append(f"{name}: {' '.join(to_words(settings.defaults[key]))}")
+    return found
 
 
 def announce_unread(keys: Container[str], chosen: TaskSettings | AgentSettings) -> None:

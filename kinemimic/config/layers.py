@@ -25,6 +25,7 @@ from kinemimic.config import keys, presets, scenes
 from kinemimic.config.agent_file import AgentFile
 from kinemimic.config.values import Config
 from kinemimic.evaluation.score_rules import follows_character
+from learning.settings import AgentSettings
 
 _ROBOTS = {
     "scene": "imitate_robot",
@@ -68,17 +69,28 @@ def merge(
     base = from_the_character(config, character, old)
     bare = _scene(config, character, clips, base | kept | in_file)
     bare = scenes.settle_falls(bare, config, old)
-    base |= presets.from_the_clips(bare, {**in_file, **config.values})
+    given = {**in_file, **config.values}
+    base |= presets.from_the_clips(bare, given)
+    measured = bare.with_task(**base)
 
     name = config.values.get("preset") or (agent and agent.preset)
     if not name and stored and not stored.is_a_start:
         name = stored.preset
-    name = name or presets.pick(bare.with_task(**base), was_library)
+    name = name or presets.pick(measured, was_library)
     # A policy is enough by itself, also where its preset's file is not.
     old_preset = presets.read(own) if own and own in presets.files() else {}
     preset = old_preset if name == own else presets.read(name)
     if agent:
         log.info("Preset: %s%s", name, " (--preset chooses another)" * ("preset" not in config))
+    algorithm = presets.algorithm_for(
+        bare, (preset | kept if name == own else kept | preset) | given
+    )
+    old_preset = presets.with_section(old_preset, kept.get("algorithm", "ppo"))
+    preset = presets.with_section(preset, algorithm)
+    base |= presets.for_the_algorithm(measured, algorithm) | {"algorithm": algorithm}
+    if kept.get("algorithm", algorithm) != algorithm:  # the discount is its critic's, under any
+        tuned = keys.fields_of([AgentSettings]).keys() - {"discount"}
+        kept = {key: value for key, value in kept.items() if key not in tuned}
     if stored and name != own:  # one preset replaces another, but for what the weights rely on
         replaced = {*base, *old_preset, *preset} - _fixed(stored.scene)
         kept = {key: value for key, value in kept.items() if key not in replaced}

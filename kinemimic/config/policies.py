@@ -99,15 +99,15 @@ def as_a_start(config: Config) -> tuple[Policy, Config, AgentFile, layers.Stored
     if start.version is None and start.model:  # a checkpoint of DeepMimic's
         return start, config, file, layers.Stored(start.scene, {"preset": "deepmimic"}, True)
     given, own, scene = {**file.values, **config.values}, start.config, start.scene
-    names = {"preset", "discount"}  # the latter is its critic's, under any algorithm
-    if given.get("algorithm", own.get("algorithm")) == own.get("algorithm"):
-        names |= keys.fields_of([AgentSettings]).keys()
+    names = {"preset", *keys.fields_of([AgentSettings])}
     if "motion_file" not in given:
         names |= {"motion_fps", *CutSettings.model_fields}
     has_other_clips = "motion_file" in given or "library" in given or len(scene.clips) == 1
     is_new = (scene.is_library and has_other_clips) or given.get(
         "scene", scene.task.name
     ) != scene.task.name
+    if start.model:  # an older policy has no other record of its networks
+        own = start.model.architecture.as_keys() | own
     kept = {key: value for key, value in own.items() if key in names}
     return start, config, file, layers.Stored(scene, kept, is_new)
 

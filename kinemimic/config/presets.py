@@ -12,14 +12,14 @@ from env.scene import Scene
 from env.spec import InputError
 from env.tasks import TASKS, Imitate
 from env.tasks.base import choose
-from env.tasks.reflexes import legs
 from env.tasks.style import Style
 from kinemimic.config.motions import MOST_SKILLS
 from kinemimic.config.resources import SHIPPED
-from learning.settings import RunSettings
 
-_LONG_SECONDS, _WIDE_SECONDS = 5.0, 30.0  # of the clips
-_SAMPLES_PER_SECOND = 400_000  # of the clips, for the search
+# The algorithms that a preset can have a section for. Each has the samples of its search, at least
+# and for each second of the clips, and the seconds of clips from which it needs wider networks.
+SECTIONS = {"first_order": (2_000_000, 150_000, 120.0), "ppo": (8_000_000, 400_000, 30.0)}
+_LONG_SECONDS = 5.0  # of the clips
 _HOLD_SECONDS, _CHANGE_SECONDS = 2.0, 2.0
 _TRANSITION_SECONDS = 1.25  # a typical one's
 # A last pose can be held if the body is this slow, and this near to being over what it rests on.
@@ -36,6 +36,12 @@ def read(name: str) -> dict[str, Any]:
         return dict(yaml.safe_load(path.read_bytes()) or {})
     except (yaml.YAMLError, TypeError, ValueError):
         raise InputError(f"{path}: expected `key: value` lines of YAML") from None
+
+
+def with_section(preset: dict[str, Any], algorithm: str) -> dict[str, Any]:
+    """Its values for that algorithm. One that has no section of its own reads PPO's."""
+    shared = {key: value for key, value in preset.items() if key not in SECTIONS}
+    return shared | preset.get(algorithm if algorithm in SECTIONS else "ppo", {})
 
 
 def pick(scene: Scene, is_from_a_library: bool = False) -> str:
@@ -63,16 +69,27 @@ def from_the_clips(scene: Scene, given: dict[str, Any]) -> dict[str, Any]:
     values["change_seconds"] = given.get("change_seconds", changes)
     is_held = ending and all(_can_be_held(scene, clip) for clip in ending)
     values["hold_end_frame"] = _HOLD_SECONDS if is_held else 0.0
-    if library and not scene.character.robot and legs(scene.character) is not None:
-        values["action_layout"] = "reflex_offset"
-    seconds = _seconds(scene.with_task(**values))
-    search = round(_SAMPLES_PER_SECOND * seconds)
-    values["search_samples"] = max(RunSettings().search_samples, search)
-    if seconds > _WIDE_SECONDS:
-        values["actor_layers"] = values["critic_layers"] = (256, 256)
     if not scene.fall_bodies_by_clip.any():  # no push is too large, and none teaches
         values["sturdiness"] = 0.0
-    if given.get("algorithm", "ppo") != "ppo":  # these change rewards, and so outdate replayed ones
+    return values
+
+
+def algorithm_for(scene: Scene, given: dict[str, Any]) -> str:
+    """`given` are the values of all the other layers."""
+    is_tracking = issubclass(TASKS[scene.task.name], Imitate)
+    is_plain = not (given.get("recurrent_size") or given.get("gated"))
+    return str(given.get("algorithm", "first_order" if is_tracking and is_plain else "ppo"))
+
+
+def for_the_algorithm(scene: Scene, algorithm: str) -> dict[str, Any]:
+    """The values that depend on both it and the clips."""
+    if not issubclass(TASKS[scene.task.name], Imitate):
+        return {}
+    seconds, (least, per_second, wide) = _seconds(scene), SECTIONS.get(algorithm, SECTIONS["ppo"])
+    values: dict[str, Any] = {"search_samples": max(least, round(per_second * seconds))}
+    if seconds > wide:
+        values["actor_layers"] = values["critic_layers"] = (256, 256)
+    if algorithm not in SECTIONS:  # these change rewards, and so outdate replayed ones
         values["sturdiness"] = values["planting_weight"] = 0.0
     return values
 

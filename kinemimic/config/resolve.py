@@ -17,9 +17,11 @@ from kinemimic.config import deepmimic_keys, keys, resources
 from kinemimic.config.settings import BUDGET_KEYS, CutSettings, DeepMimicSettings
 from kinemimic.config.values import Config
 from kinemimic.config.words import Given, convert, read_arg_file, single, suggest
+from kinemimic.migrations import RETIRED_KEYS
 from learning.settings import AgentSettings
 
 Groups = Collection[type[Settings]]
+_IDLE_KEYS = *deepmimic_keys.IDLE_KEYS, *RETIRED_KEYS
 
 
 def resolve(
@@ -39,7 +41,7 @@ def resolve(
     given = deepmimic_keys.screen({**in_file, **typed})
     given.pop("arg_file", None)
     fields = keys.fields_of(groups)
-    idle = [key for key in given if key in deepmimic_keys.IDLE_KEYS]
+    idle = [key for key in given if key in _IDLE_KEYS]
     unread = [key for key in given if key not in fields and key not in idle]
     for key in unread:
         known: Collection[str] = (
@@ -101,7 +103,7 @@ def _read_arg_file(typed: Mapping[str, Given]) -> tuple[Path | None, dict[str, G
 def _known(key: str, every_group: Callable[[], Groups]) -> Collection[str]:
     """Tasks' and algorithms' own keys are slow to import, so they are asked for last."""
     shared = {each for group in every_group() for each in group.model_fields}
-    return shared if key in shared else {*keys.fields_of(every_group()), *deepmimic_keys.IDLE_KEYS}
+    return shared if key in shared else {*keys.fields_of(every_group()), *_IDLE_KEYS}
 
 
 def _is_same_clip(config: Config, in_file: Given) -> bool:

@@ -23,7 +23,7 @@ from learning.networks.layers import Mlp
 from learning.networks.model import Network
 from learning.settings import DynamicsSettings
 
-_PRETRAIN_EPOCHS = 4  # of the model
+_PRETRAIN_EPOCHS = 12  # of the model
 _ROW_MULTIPLE = 64  # in bfloat16, each new number of rows costs a compiled kernel
 _MOST_GROWTH = 6.0  # of a gradient that is carried back, over its step's median
 _STEP = 0.32  # of a mean action along a direction of unit size, in deviations of the noise
@@ -43,6 +43,7 @@ class FirstOrderSettings(AdvantageSettings, DynamicsSettings):
         "actor_momentum": 0.7,
         "critic_momentum": 0.7,
         "final_stepsize_share": 0.2,
+        "averaged_share": 0.2,
         "discount": 0.97,
         "noise_start": 0.22,
         "noise_end": 0.06,
@@ -50,9 +51,9 @@ class FirstOrderSettings(AdvantageSettings, DynamicsSettings):
         "smoothness": 1.0,
         "memory_size": 100_000,
         "init_samples": 8192,
-        "pretrain_iterations": 3,
     }
     segment_steps: ClassVar[int] = 32
+    refining: ClassVar[float] = 1.0
     # Its gradient at a fall is the critic's alone, which must not start by valuing life at nothing.
     first_value: ClassVar[float] = 0.5
 
@@ -98,8 +99,8 @@ class FirstOrder(Algorithm):
         return DynamicsModel(self.model, self.spec)
 
     def pretrain(self, episodes: Episodes, optimize: Optimize) -> Metrics:
-        examples = self.dynamics.examples(episodes)
         for _ in range(_PRETRAIN_EPOCHS):
+            examples = self.dynamics.examples(self.memory.sample(len(episodes), self.rng))
             for rows in self.minibatches(len(episodes)):
                 optimize(self.dynamics.losses(examples.part(rows)), len(rows))
         return super().pretrain(episodes, optimize)

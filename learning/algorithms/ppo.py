@@ -7,7 +7,6 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from learning.algorithms.advantage_scaling import scale_by_state
 from learning.algorithms.base import Algorithm, Metrics, Optimize, moments, take
 from learning.episodes import Episodes
 from learning.networks.device import upload
@@ -28,8 +27,6 @@ class AdvantageSettings(AgentSettings):
 class PpoSettings(AdvantageSettings):
     ratio_clip: float = Field(0.6, gt=0)
     """PPO's bound on the change of an action's probability."""
-    level_advantages: bool = True
-    """Advantage scaling: divide each by the size that is usual in its state."""
 
 
 class Ppo(Algorithm):
@@ -44,12 +41,8 @@ class Ppo(Algorithm):
         exploring, temperatures = map(self.tensor, (episodes.exploring, episodes.temperatures))
         old_log_probabilities = self.tensor(episodes.log_probabilities)
 
-        with model.critic_features() as features:
-            returns, values = self.returns_and_values(episodes, observations)
+        returns, values = self.returns_and_values(episodes, observations)
         advantages, metrics = standardize(returns, values, exploring, settings, optimize)
-        bounds = -settings.advantage_clip, settings.advantage_clip
-        if settings.level_advantages:
-            advantages = scale_by_state(advantages, features[0], exploring, optimize).clamp(*bounds)
         # Losses are averaged over all steps; this makes the actor's a mean over exploring ones.
         weights = exploring / exploring.mean().clamp(min=1e-6)
 

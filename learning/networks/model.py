@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -222,14 +221,6 @@ class Model(nn.Module):
         """(critics, ...) from what they read: (..., latent)."""
         outputs = torch.stack([critic(latents) for critic in self.critics])
         return self.support.values(outputs) if self.support else outputs.squeeze(-1)
-
-    @contextmanager
-    def critic_features(self) -> Iterator[list[Tensor]]:
-        """Collects what the first critic's output layer reads, (n, width), at each call within."""
-        seen: list[Tensor] = []
-        last = linear_layers(self.critic)[-1]
-        with last.register_forward_pre_hook(lambda _, arguments: seen.extend(arguments)):
-            yield seen
 
     def value_loss(self, inputs: Tensor, returns: Tensor) -> Tensor:
         """Summed over the rows, and averaged over the critics."""

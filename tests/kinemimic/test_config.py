@@ -90,7 +90,7 @@ def test_an_arg_file_reads_as_a_command_line_does(path, text, words):
 def test_every_default_that_help_shows_is_accepted_and_changes_nothing(command, capsys):
     assert main([command, "--help"]) == 0
     shown = re.findall(r"^  (--\w+) \((.*)\)$", capsys.readouterr().out, re.MULTILINE)
-    words = [word for key, default in shown for word in (key, *default.split())]
+    words = [word for key, default in shown for word in (key, *default.split(";")[0].split())]
     groups = commands.command(command).SETTINGS
     arguments = from_words(words, [CommonSettings, *groups])
     for group in [*groups, *(each for base in groups for each in choices(base).values())]:

@@ -33,7 +33,9 @@ def read(monkeypatch):
     return names
 
 
-@pytest.mark.parametrize("name", ["ppo", "amp", "awr", "cacla", "reinforce", "world_model"])
+@pytest.mark.parametrize(
+    "name", ["first_order", "ppo", "amp", "awr", "cacla", "reinforce", "world_model"]
+)
 def test_an_algorithm_reads_every_key_that_it_owns(name, read):
     own = (
         ALGORITHMS[name].Settings.model_fields.keys()

@@ -91,12 +91,14 @@ def test_a_library_trains_a_policy_for_any_clip(tmp_path, capsys):
     setup = make_setup(from_keys({"model_files": small, "motion_file": kick}))
     task = setup.scene.task
     assert setup.is_warm_start and task.observation_layout == "general"
-    assert (task.library, task.hold_end_frame, task.action_layout) == (False, 2, "reflex_offset")
-    assert (setup.agent.discount, setup.agent.activation) == (0.95, "leaky_relu")
-    assert (task.balance_weight, setup.agent.noise_start) == (1, 0.18)
-    assert copy.model.noise_shape.any() and not setup.model.noise_shape.any()
+    assert (task.library, task.hold_end_frame, task.action_layout) == (False, 2, "reference_offset")
+    assert (setup.agent.discount, setup.agent.activation) == (0.97, "silu")
+    assert (task.balance_weight, setup.agent.noise_start) == (1, 0.15)
+    general = "data/policies/humanoid3d_general.pt"  # which learned the shape of its noise
+    for clips, keeps_it in (kick, False), (library, True):
+        start = make_setup(from_keys({"model_files": general, "motion_file": clips}))
+        assert start.model.noise_shape.any() == keeps_it
     further = make_setup(from_keys({"model_files": small, "motion_file": library}))
-    assert further.model.noise_shape.equal(copy.model.noise_shape)
     assert (further.scene.task.balance_weight, further.agent.averaged_share) == (0.3, 0.25)
 
 

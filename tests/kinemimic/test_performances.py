@@ -55,14 +55,15 @@ def test_a_new_run_follows_its_clips_and_a_given_key_wins(take):
     paces = [
         (s.agent.discount, s.agent.td_lambda, s.scene.physics.late_contacts) for s in (short, long)
     ]
-    assert paces == [(0.95, 0.9, False), (0.98, 0.5, True)]
+    assert paces == [(0.97, 0.9, False), (0.97, 0.9, True)]
     assert [short.scene.character.joints[body].kd for body in (4, 5, 11)] == [50, 4, 4]
     assert (short.scene.task.hold_end_frame, setup_of("punch").scene.task.hold_end_frame) == (0, 2)
     own = setup_of("punch", foot_damping="none", hold_end_frame=0).scene
     assert (own.character.joints[5].kd, own.task.hold_end_frame) == (40, 0)
-    skills = make_setup(from_keys({"motion_file": "data/datasets/humanoid3d_skills.txt"}))
+    keys = {"motion_file": "data/datasets/humanoid3d_skills.txt", "algorithm": "ppo"}
+    skills = make_setup(from_keys(keys))
     assert skills.agent.actor_layers == (256, 256) and skills.scene.task.change_seconds
-    assert skills.run.search_samples > 2 * short.run.search_samples
+    assert skills.run.search_samples > 16_000_000
 
 
 def test_a_clip_that_ends_in_the_air_is_not_held(tmp_path, humanoid, stock_clip):

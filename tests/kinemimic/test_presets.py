@@ -72,13 +72,14 @@ def test_every_entry_point_resolves_a_clip_to_the_same_settings(cases, name, tmp
     given = cases[name]
     setup = make_setup(from_keys(given))
     assert setup.config["preset"] == name
-    assert presets.read(name).items() <= (setup.config | {"foot_damping": None}).items()
+    preset = presets.with_section(presets.read(name), setup.agent.algorithm)
+    assert preset.items() <= (setup.config | {"foot_damping": None}).items()
 
     with closing(kinemimic.make_env(**given)) as env:
         assert settings(env.scene) == settings(setup.scene)
     with closing(gymnasium.make("kinemimic.gym:Kinemimic-v0", **given)) as env:
         assert settings(env.unwrapped._vector.batch.scene) == settings(setup.scene)
-    stock = "data/agents/amp.yaml" if name == "amp" else "data/agents/ppo.yaml"
+    stock = f"data/agents/{'amp' if name == 'amp' else 'first_order'}.yaml"
     assert resolved(**given, agent_files=stock) == setup.config | {"agent_files": stock}
     assert resolved(**given, preset=name.upper()) == setup.config
 
@@ -106,13 +107,13 @@ def test_the_defaults_teach_the_humanoid_to_walk_from_nothing(tmp_path):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("kinemimic.training.progress.Progress.show", note_the_saved_policy)
         result = kinemimic.train(
-            motion_file=WALK, max_samples=600_000, rand_seed=1, output_path=tmp_path
+            motion_file=WALK, max_samples=300_000, rand_seed=1, output_path=tmp_path
         )
     score = kinemimic.evaluate(kinemimic.load_policy(result.model_file), episodes=8)
     assert score.engine == "pybullet" and score.untrained_return < 0.2
     assert score.normalized_return > 0.85 and score.survival_rate >= 0.875
     # Under a budget too, the skill is on the disk before the end.
-    assert any(each.get("probe_return", 0) > 0.8 and each["samples"] < 600_000 for each in saved)
+    assert any(each.get("probe_return", 0) > 0.8 and each["samples"] < 300_000 for each in saved)
 
 
 def test_the_shipped_backflip_flips_in_the_environment_of_its_arg_file():
@@ -127,6 +128,26 @@ def test_the_shipped_backflip_flips_in_the_environment_of_its_arg_file():
     assert np.mean(rewards) > 0.8
 
 
+@pytest.mark.parametrize(
+    ("given", "algorithm"),
+    [
+        ({}, "first_order"),
+        ({"recurrent_size": 8}, "ppo"),
+        ({"preset": "deepmimic"}, "ppo"),
+        ({"scene": "imitate_amp"}, "amp"),
+    ],
+)
+def test_tracking_learns_through_the_dynamics_where_it_can(given, algorithm):
+    assert resolved(motion_file=WALK, **given)["algorithm"] == algorithm
+
+
+def test_an_algorithm_gets_its_own_section_of_a_preset(cases):
+    names = "discount", "td_lambda", "helping_share", "actor_stepsize"
+    own, ppo = (resolved(**cases["long"], algorithm=each) for each in ("first_order", "ppo"))
+    assert [own[name] for name in names] == [0.97, 0.9, 0, 7e-3]
+    assert [ppo[name] for name in names] == [0.98, 0.5, 0.6, 8e-4]
+
+
 def test_the_preset_is_named_and_can_be_overridden(cases, capsys):
     words = ["--motion_file", str(cases["long"]["motion_file"]), "--dry_run", "true"]
     assert main(words) == 0 and "Preset: long" in capsys.readouterr().err
@@ -138,7 +159,9 @@ def test_the_preset_is_named_and_can_be_overridden(cases, capsys):
 
 @pytest.mark.parametrize("name", presets.files())
 def test_a_preset_holds_only_keys_and_the_help_names_it(name):
-    assert presets.read(name).keys() <= keys.fields_of(TRAIN_GROUPS).keys()
+    for algorithm in presets.SECTIONS:
+        preset = presets.with_section(presets.read(name), algorithm)
+        assert preset.keys() <= keys.fields_of(TRAIN_GROUPS).keys()
     assert name in PresetSettings.model_fields["preset"].description
 
 
@@ -161,7 +184,7 @@ def test_a_preset_of_the_users_is_checked_and_its_policy_does_not_need_it(tmp_pa
 
 
 def test_one_line_of_an_agent_file_changes_one_setting(cases, tmp_path):
-    path = shutil.copy(resources.find("data/agents/ppo.yaml"), tmp_path)
+    path = shutil.copy(resources.find("data/agents/first_order.yaml"), tmp_path)
     with open(path, "a") as file:
         file.write("epochs: 2\n")
     changed = resolved(**cases["long"], agent_files=path)
@@ -179,7 +202,7 @@ def tuned(tmp_path_factory):
 def test_a_warm_start_keeps_its_agent_under_the_keys_given(tuned):
     folder, own = tuned
     assert own.items() <= resolved(model_files=folder).items()
-    config = resolved(model_files=folder, td_lambda=0.7, agent_files="data/agents/ppo.yaml")
+    config = resolved(model_files=folder, td_lambda=0.7, agent_files="data/agents/first_order.yaml")
     assert (own | {"td_lambda": 0.7}).items() <= config.items()
     other = resolved(model_files=folder, algorithm="reinforce")
     assert (other["discount"], other["batch_size"]) == (0.9, 8192)
@@ -187,13 +210,14 @@ def test_a_warm_start_keeps_its_agent_under_the_keys_given(tuned):
 
 def test_another_preset_replaces_a_policys_own_but_for_what_its_weights_rely_on(tuned):
     config = resolved(model_files=tuned[0], preset="long")
-    assert (config["td_lambda"], config["balance_weight"], config["smoothness"]) == (0.5, 0.3, 0.5)
+    assert (config["helping_share"], config["balance_weight"]) == (0, 0.3)
+    assert (config["noise_end"], config["smoothness"]) == (0.06, 0.5)
     assert (config["observation_layout"], config["late_contacts"]) == ("tracking", False)
 
 
 def test_an_older_policy_starts_a_run_with_its_discount_and_its_clips_preset():
     config = resolved(model_files="data/policies/humanoid3d_walk_and_jab.pt")
-    assert (config["preset"], config["discount"], config["smoothness"]) == ("long", 0.98, 0.2)
+    assert (config["preset"], config["discount"], config["smoothness"]) == ("long", 0.98, 1.0)
     # The discount is its critic's, and not the preset's.
     assert resolved(model_files="data/policies/humanoid3d_skills.pt")["discount"] == 0.95
 

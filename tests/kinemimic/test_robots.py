@@ -49,6 +49,11 @@ def files(tmp_path_factory):
     return ["--character_files", model, "--motion_file", folder / "bow.csv"]
 
 
+@pytest.fixture
+def robot(files):
+    return {"character_files": files[1], "motion_file": files[3]}
+
+
 @pytest.fixture(scope="module")
 def trained(files, tmp_path_factory):
     """Its own files are gone: a policy is enough by itself."""
@@ -99,6 +104,35 @@ def test_only_training_has_noise_delay_and_pushes(trained):
             step = env.step(np.zeros((32, HINGES)))
         spreads[mode, strength] = first.std(axis=0).max(), step.groups["critic"].std(axis=0).max()
     assert min(spreads.pop(("train", 1))) > 0.1 and np.max(list(spreads.values())) < 1e-4
+
+
+@pytest.mark.parametrize("layout", ["robot", "tracking", "preview", "general"])
+def test_no_action_changes_an_exogenous_number_of_the_true_state(robot, layout):
+    keys = {"motion_file": "data/motions/humanoid3d_walk.txt", "observation_layout": layout}
+    keys, states = robot if layout == "robot" else keys, []
+    for seed in (1, 2):
+        env, rng = (
+            kinemimic.make_env(2, engine="simd", rand_seed=0, **keys),
+            np.random.default_rng(seed),
+        )
+        env.reset()
+        for _ in range(3):
+            step = env.step(rng.normal(0, 0.2, (2, env.spec.action_size)))
+        states.append(step.groups.get("state", step.observations))
+    is_same, spec = (states[0] == states[1]).all(axis=0), env.spec
+    assert len(is_same) == spec.state_size
+    assert len(spec.exogenous) > 10 and is_same[list(spec.exogenous)].all()
+    assert is_same[spec.endogenous].mean() < 0.1
+
+
+def test_the_true_state_begins_with_the_observation_without_its_noise(robot):
+    for randomization, is_clean in (0, True), (1, False):
+        env = kinemimic.make_env(2, engine="simd", randomization=randomization, **robot)
+        env.reset()
+        step, size = env.step(np.zeros((2, env.spec.action_size))), env.spec.observation_size
+        state, critic = step.groups["state"], step.groups["critic"]
+        assert np.array_equal(state[:, :size], step.observations) == is_clean
+        assert np.array_equal(state[:, size : size + critic.shape[1]], critic)
 
 
 def test_joints_near_their_limits_cost_reward(trained):

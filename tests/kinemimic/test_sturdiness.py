@@ -30,10 +30,11 @@ def plan(**keys):
 @pytest.mark.parametrize(
     ("keys", "millions"),
     [
-        ({}, 5),
+        ({}, 0.6),
+        ({"algorithm": "ppo"}, 5),
         ({"sturdiness": 0}, 0),
-        ({"sturdiness": 0.4}, 2),
-        ({"max_minutes": 1}, 5),  # the schedule decides if there is room for it
+        ({"sturdiness": 0.4}, 0.24),
+        ({"max_minutes": 1}, 0.6),  # the schedule decides if there is room for it
         ({"algorithm": "awr"}, 0),
         ({"motion_file": "data/motions/humanoid3d_roll.txt"}, 0),  # which cannot fall
     ],

@@ -124,7 +124,7 @@ def test_resume_falls_back_from_a_damaged_checkpoint_and_says_so(run, capsys):
     ("words", "named"),
     [
         ([], "--overwrite true"),
-        (["--resume", "true", "--discount", "0.5"], "--discount was 0.95"),
+        (["--resume", "true", "--discount", "0.5"], "--discount was 0.97"),
         (["--resume", "true", "--actor_layers", "64"], "--actor_layers"),
         (["--resume", "true", "--motion_file", "data/motions/humanoid3d_run.txt"], "--motion_file"),
         (["--overwrite", "true", "--epochs", "many"], "--epochs"),
@@ -163,7 +163,7 @@ def test_a_dry_run_gives_a_resumes_verdict_and_writes_nothing(run, capsys):
     assert main(words) == 0
     assert "Resuming at iteration 4" in capsys.readouterr().err
     assert main([*words, *WALK, "--discount", "0.5"]) == 2
-    assert "--discount was 0.95" in capsys.readouterr().err
+    assert "--discount was 0.97" in capsys.readouterr().err
     assert contents(run) == before
 
 

@@ -16,12 +16,11 @@ def score(value, survival, episodes, steps):
     return Score(episodes, round(survival * episodes), played, value * played, value * episodes)
 
 
-def play(probed, judged=None, hardening=0, **run):
+def play(probed, judged=None, hardening=0, averaged=0, **run):
     """Drive a schedule as the trainer does. Each curve gives (return, survival) for the millions
     of samples in all, and on the judge. Returns the ending, those two counts, and the tests."""
-    schedule = Schedule(
-        AgentSettings(), RunSettings(**run), Engines(True, True, 40.0, False, hardening)
-    )
+    engines = Engines(True, True, 40.0, False, hardening)
+    schedule = Schedule(AgentSettings(averaged_share=averaged), RunSettings(**run), engines)
     samples = on_judge = tests = 0
     while samples < 10**8:
         progress, where = schedule.progress(samples, 0, 0), (samples / 1e6, on_judge / 1e6)
@@ -57,6 +56,15 @@ def test_a_skill_that_comes_later_is_refined_for_longer_and_the_judge_only_tests
 def test_a_score_that_still_rises_keeps_the_run_going():
     ending, millions, *_ = play(lambda m, _: (min(0.6 + 0.05 * m, 0.9), 1.0))
     assert ending == "converged" and 6 < millions < 8
+
+
+def test_averaged_weights_end_a_run_with_its_schedules_if_it_is_sturdy():
+    def rising(survival):
+        return lambda m, _: (min(0.6 + 0.05 * m, 0.9), survival)
+
+    assert play(rising(1.0), averaged=0.2)[:2] == ("converged", pytest.approx(1, abs=0.01))
+    assert play(rising(0.97), averaged=0.2)[1] > 6
+    assert play(rising(1.0), search_samples=10**6, averaged=0.2)[1] == pytest.approx(0.25, abs=0.01)
 
 
 @pytest.mark.parametrize("level", [(0.1, 0.0), (0.3, 1.0), (0.8, 0.85)])

@@ -106,6 +106,19 @@ def test_a_run_ends_on_the_mean_of_its_last_weights_even_across_a_resume():
     assert torch.allclose(own.server.model.state_dict()[name], expected, atol=1e-6)
 
 
+def test_with_no_budget_the_schedules_end_on_the_mean():
+    run, name = (
+        {"max_samples": None, "search_samples": 4096, "checkpoint_seconds": 0},
+        "actor.0.weight",
+    )
+    plain, averaged = (
+        {c["counters"]["iteration"]: c["server"]["model"][name] for c in notebook.checkpoints}
+        for _, notebook in (toy.train({"averaged_share": share}, run) for share in (0, 0.5))
+    )
+    assert torch.equal(averaged[7], plain[7])
+    assert torch.allclose(averaged[8], sum(plain[n] for n in (5, 6, 7, 8)) / 4, atol=1e-6)
+
+
 def test_the_pretraining_environment_serves_its_share_and_never_a_test():
     purposes = []
 

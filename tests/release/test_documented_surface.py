@@ -62,7 +62,7 @@ critic_count: 2, value_bins: 16, gated: false, actor_output_scale: 0.02, optimiz
 actor_stepsize: 0.0002, critic_stepsize: 0.002, actor_momentum: 0.8, critic_momentum: 0.7,
 actor_weight_decay: 0.001, critic_weight_decay: 0.002, max_gradient_norm: 2, target_kl: 0.1,
 final_stepsize_share: 0.5, discount: 0.9, td_lambda: 0.8, success_value: 0.5, batch_size: 32,
-minibatch_size: 16, epochs: 2, ratio_clip: 0.2, advantage_clip: 3, level_advantages: false,
+minibatch_size: 16, epochs: 2, ratio_clip: 0.2, advantage_clip: 3,
 action_weight: 0.01, action_bound_weight: 1, critic_loss_scale: 2, memory_size: 512,
 init_samples: 32, normalizer_samples: 64, pretrain_iterations: 2, noise_start: 0.2, noise_end: 0.1,
 learn_noise_shape: false, exploration_rate_start: 0.9, exploration_rate_end: 0.8,
@@ -123,7 +123,8 @@ def test_the_package_exports_its_names():
 def test_help_lists_every_key_of_a_command(stored, capsys, command):
     assert kinemimic.cli.main([command, "--help"]) == 0
     listed = set(re.findall(r"--(\w+)", capsys.readouterr().out))
-    assert listed >= {"json", *json.loads((stored / "keys.json").read_text())[command]}
+    then = json.loads((stored / "keys.json").read_text())[command]
+    assert listed >= {"json", *then} - {"level_advantages"}
 
 
 def test_main_reads_the_process_arguments(monkeypatch, capsys):
@@ -138,6 +139,7 @@ def test_main_reads_the_process_arguments(monkeypatch, capsys):
 def test_a_run_takes_every_key_and_writes_its_files(cli):
     keys = SCENE | AGENT | RUN
     others = {"agent_files": "data/agents/amp.yaml", "num_workers": 1, "quiet": True}
+    others["level_advantages"] = False
     result = cli("train", train_agents=True, **keys | FILES | DEEPMIMIC | others)
     assert settings_of("run", keys) == keys
     assert (result["ending"], result["samples"]) == ("budget", 160)

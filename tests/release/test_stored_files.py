@@ -120,7 +120,7 @@ def test_a_run_resumes_with_its_own_settings_and_schedules(stored, cli, tmp_path
     run = shutil.copytree(stored / name, tmp_path / name)
     assert cli(output_path=name, resume=True, max_samples=384)["samples"] == 384
     then = config(stored / name) | {"max_samples": 384}
-    del then["resume"], then["config_version"], then["precision"]
+    del then["resume"], then["config_version"], then["precision"], then["level_advantages"]
     assert config(run)["precision"] in ("auto", "float32")  # auto meant that, for narrow layers
     assert {key: config(run)[key] for key in then} == then
 
@@ -160,6 +160,7 @@ def test_an_agent_file_means_what_it_did(stored, worm, tmp_path, name):
         **worm | small,
     )
     then = json.loads((stored / "agents/meanings.json").read_text())[name] | small
+    del then["level_advantages"]
     now = config(tmp_path / "output")
     assert {key: now[key] for key in then} == then
     assert ("Warped_Error_Cm" in (tmp_path / "output/agent0_log.txt").read_text()) == (

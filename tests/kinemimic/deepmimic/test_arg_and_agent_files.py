@@ -64,7 +64,8 @@ def test_deepmimics_agent_trains_without_our_aids(folder):
 def test_fast_sets_aside_only_what_the_file_says(folder):
     made = plan("--fast", "true", "--num_sim_substeps", "3")
     physics, episode = made.scene.physics, made.scene.episode
-    assert (made.agent, made.spec.observation_layout) == (PpoSettings(smoothness=0.2), "tracking")
+    assert (made.agent.algorithm, made.agent.actor_layers) == ("first_order", (128, 128))
+    assert made.spec.observation_layout == "tracking"
     assert (physics.num_update_substeps, physics.num_sim_substeps) == (None, 3)
     assert episode.anneal_samples == -1 and episode.time_lim_max > 0.5
 

@@ -64,7 +64,8 @@ def read(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("activation", "layers"), [("elu", (8, 8)), ("relu", (1024, 512)), ("leaky_relu", (8, 8))]
+    ("activation", "layers"),
+    [("elu", (8, 8)), ("relu", (1024, 512)), ("leaky_relu", (8, 8)), ("silu", (8, 8))],
 )
 @pytest.mark.parametrize("batch", [1, 33])
 def test_onnxruntime_agrees_with_torch_on_raw_observations(read, activation, layers, batch):
