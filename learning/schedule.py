@@ -17,7 +17,7 @@ _PROBE_COST = 0.75  # of a probe's step, in training samples
 
 # Without a budget, the schedules span `search_samples` until the skill is found. What is left
 # of them then takes the agent's `refining` times as long as the search did, and at least
-# `_MIN_REFINING` or a quarter of `search_samples`, whichever is less.
+# `_MIN_REFINING` or a sixth of `search_samples`, whichever is less.
 _MIN_REFINING = 1_000_000
 _FOUND_SURVIVAL, _FOUND_RETURN = 0.8, 0.6  # where nothing is a fall, the return must tell
 _HELD_SURVIVAL, _STURDY_SURVIVAL = 0.95, 0.99
@@ -204,7 +204,7 @@ class Schedule:
         if self.has_budget or state.span or not _is_found(score):
             return False
         left, search = max(1 - state.progress, 1e-9), self._run.search_samples
-        rest = max(self._agent.refining * samples, min(_MIN_REFINING, search / 4))
+        rest = max(self._agent.refining * samples, min(_MIN_REFINING, search / 6))
         state.span = min(rest / left, search)
         return True
 

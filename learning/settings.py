@@ -151,7 +151,7 @@ class RunSettings(Settings):
     search_samples: int = Field(8_000_000, ge=1)
     """With no budget, the samples that the schedules span until the skill is found. In tracking
     the default is 400,000 for each second of the clips, if that is more; for first_order it is
-    150,000, and at least 2 million."""
+    150,000, and at least 3 million."""
     target_return: float | None = Field(None, gt=0, le=1)
     """Stop at the first test with this normalized return and --target_survival."""
     target_survival: float = Field(0.9, ge=0, le=1)

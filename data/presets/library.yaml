@@ -18,7 +18,6 @@ averaged_share: 0.25
 
 first_order:
   # A batch shows each kind of moment only a few times.
-  batch_size: 8192
   minibatch_size: 1365
 
 ppo:

@@ -12,6 +12,9 @@ sturdiness: 0.0
 first_order:
   # It passes most hard moments sooner than the assistive force would fade from them.
   helping_share: 0.0
+  # The score's root term saturates, and without these some runs give up on the path.
+  path_weight: 2.0
+  start_offset: 0.2
 
 ppo:
   # A fall is decided a second before it shows, so the horizon is 1.7 s at 30 Hz. A rollout that

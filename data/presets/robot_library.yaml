@@ -10,7 +10,6 @@ averaged_share: 0.25
 
 first_order:
   discount: 0.98
-  batch_size: 8192
   minibatch_size: 1365
 
 ppo:

@@ -86,6 +86,7 @@ class Errors(NamedTuple):
 
     angle: Array  # rad, of the root
     height: Array  # m, of the root
+    path: Array  # m, of the root, along the floor
     speed: Array  # m/s, of the centre of mass
     spin: Array  # m^2/s, of the angular momentum per kilogram
     joints: Array  # m, the mean over the joints, each relative to its root
@@ -116,6 +117,7 @@ def _errors(state: States, wanted: States, errors: Errors) -> None:
         errors.spin[n] = math.sqrt(v.square(v.apart(state.spin[n], wanted.spin[n], 0)))
         own, other = state.rows[n], wanted.rows[n]
         shift, total = v.apart(state.pose[n], wanted.pose[n], 0), 0.0
+        errors.path[n] = math.hypot(shift[0], shift[2])
         root, wanted_root = v.quaternion_at(state.pose[n], 3), v.quaternion_at(wanted.pose[n], 3)
         turn, worst = v.multiply(wanted_root, v.conjugate(root)), 0.0
         for j in range(1, len(own)):

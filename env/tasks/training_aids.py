@@ -45,6 +45,9 @@ class AidSettings(TaskSettings):
     limb_weight: float = Field(7.0, ge=0)
     """Training only: the reward is divided by 1 + this * --balance_weight * the square of the
     farthest that any joint is from its place on the root, in metres."""
+    path_weight: float = Field(0.0, ge=0)
+    """Training only: the reward is divided by 1 + this * the metres by which the root is off its
+    path. It sets in with planting."""
     planting_weight: float = Field(2.0, ge=0)
     """Training only: the reward is divided by 1 + this * the m/s at which the feet slide, beyond
     the clip's own. A foot that is down where the clip's is up counts as 0.2. The default is 0
@@ -103,6 +106,7 @@ class TrainingAids:
 
     def shaped(self, rewards: Array, state: Kinematics, errors: Errors) -> Array:
         rewards = shape(self._settings, rewards, errors)
+        rewards = rewards / (1 + self._planting * self._settings.path_weight * errors.path)
         if self._footwork:
             slip, contact = self._footwork.blemishes(state, self._reference.state)
             share = ~self.shoves.is_recovering if self.shoves else self._planting

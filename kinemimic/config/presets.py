@@ -18,7 +18,7 @@ from kinemimic.config.resources import SHIPPED
 
 # The algorithms that a preset can have a section for. Each has the samples of its search, at least
 # and for each second of the clips, and the seconds of clips from which it needs wider networks.
-SECTIONS = {"first_order": (2_000_000, 150_000, 120.0), "ppo": (8_000_000, 400_000, 30.0)}
+SECTIONS = {"first_order": (3_000_000, 150_000, 120.0), "ppo": (8_000_000, 400_000, 30.0)}
 _LONG_SECONDS = 5.0  # of the clips
 _HOLD_SECONDS, _CHANGE_SECONDS = 2.0, 2.0
 _TRANSITION_SECONDS = 1.25  # a typical one's

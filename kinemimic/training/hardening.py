@@ -12,7 +12,7 @@ from env.tasks.imitate import Imitate
 from env.tasks.training_aids import AidSettings
 
 # With longer, first_order would go on trading its return for ever larger pushes.
-_SHARE_OF_SEARCH, _FIRST_ORDER_SHARE = 0.625, 0.15
+_SHARE_OF_SEARCH, _FIRST_ORDER_SHARE = 0.625, 0.1
 _STRAY_FACTOR, _BALANCE_WEIGHT, _HARD_START_SHARE = 1.5, 0.3, 0.1
 _TIME_LIMITS = {"time_lim_min": 4.0, "time_lim_max": 8.0}  # s, at least
 

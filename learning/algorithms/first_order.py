@@ -36,7 +36,6 @@ class FirstOrderSettings(AdvantageSettings, DynamicsSettings):
         "activation": "silu",  # its gradients need smooth networks
         "dynamics_layers": (256, 256),
         "dynamics_momentum": 0.7,
-        "batch_size": 4096,
         "minibatch_size": 683,
         "target_kl": None,
         "actor_stepsize": 7e-3,

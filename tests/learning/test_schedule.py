@@ -64,7 +64,9 @@ def test_averaged_weights_end_a_run_with_its_schedules_if_it_is_sturdy():
 
     assert play(rising(1.0), averaged=0.2)[:2] == ("converged", pytest.approx(1, abs=0.01))
     assert play(rising(0.97), averaged=0.2)[1] > 6
-    assert play(rising(1.0), search_samples=10**6, averaged=0.2)[1] == pytest.approx(0.25, abs=0.01)
+    assert play(rising(1.0), search_samples=10**6, averaged=0.2)[1] == pytest.approx(
+        1 / 6, abs=0.01
+    )
 
 
 @pytest.mark.parametrize("level", [(0.1, 0.0), (0.3, 1.0), (0.8, 0.85)])
