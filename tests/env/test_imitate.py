@@ -189,6 +189,19 @@ def test_the_limb_error_is_the_worst_joints_however_the_root_is_turned(humanoid)
     states = (kinematics.displace(humanoid, rest, change), rest)
     errors = Errors.between(*(kinematics.forward(humanoid, pose) for pose in states))
     assert errors.limb[0] == pytest.approx(0.421546 + 0.40987)  # an equilateral triangle
+    assert errors.path[0] == pytest.approx(10**0.5)
+
+
+@pytest.mark.parametrize(("progress", "factor"), [(0.1, 1.0), (0.35, 1.5), (0.9, 2.0)])
+def test_leaving_the_path_costs_reward_once_planting_sets_in(scene, progress, factor):
+    rewards = []
+    for weight in (0, 2):
+        task = make_task(scene(task={"path_weight": weight, "planting_weight": 0}), 1, "train")
+        task.anneal(progress)
+        state = task.reference.state
+        errors = Errors.between(state, state)._replace(path=np.array([0.5]))
+        rewards.append(task.aids.shaped(np.ones(1), state, errors)[0])
+    assert rewards[0] / rewards[1] == pytest.approx(factor)
 
 
 def test_a_clip_that_does_not_loop_succeeds_at_its_end(scene, build):
