@@ -20,13 +20,15 @@ class AgentSettings(Settings):
     defaults: ClassVar[dict[str, Any]] = {}  # an algorithm's own, of keys that it inherits
     segment_steps: ClassVar[int] = 16  # that each character plays in an iteration, on simd
     refining: ClassVar[float] = 2.0  # samples after a skill is found, for each one before
+    hardening_share: ClassVar[float] = 0.625  # of `search_samples`
     first_value: ClassVar[float] = 0.0  # that a new critic gives every state
 
     algorithm: Fixed[str] = "ppo"
     """The learning algorithm: first_order, ppo, amp, awr, cacla, reinforce, world_model, or one of
     yours. In tracking the default is first_order."""
     actor_layers: Widths = (128, 128)
-    """Widths of the actor's hidden layers. On over 30 s of tracked clips the default is 256 256."""
+    """Widths of the actor's hidden layers. On over 30 s of tracked clips, or for first_order 120,
+    the default is 256 256."""
     critic_layers: Widths = (128, 128)
     """The same for the critic."""
     activation: Fixed[Activation] = "relu"

@@ -24,7 +24,7 @@ ppo:
   discount: 0.98
   # Planting would cost the steps that save a fall.
   planting_weight: 0.0
-  # Likewise, and the critic knows each less well.
+  # A batch shows each kind of moment only a few times, and the critic knows each less well.
   batch_size: 16384
   minibatch_size: 2048
   target_kl: 0.08

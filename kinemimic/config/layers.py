@@ -2,7 +2,7 @@
 
 A key takes its value from the last of these that has one:
 
-1. its default, or its task's;
+1. its default, or its task's or its algorithm's;
 2. what is measured from the character and the clips;
 3. the preset;
 4. the policy or the run that is carried on;

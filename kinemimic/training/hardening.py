@@ -11,19 +11,16 @@ from env.tasks import TASKS
 from env.tasks.imitate import Imitate
 from env.tasks.training_aids import AidSettings
 
-# With longer, first_order would go on trading its return for ever larger pushes.
-_SHARE_OF_SEARCH, _FIRST_ORDER_SHARE = 0.625, 0.1
 _STRAY_FACTOR, _BALANCE_WEIGHT, _HARD_START_SHARE = 1.5, 0.3, 0.1
 _TIME_LIMITS = {"time_lim_min": 4.0, "time_lim_max": 8.0}  # s, at least
 
 
-def samples(scene: Scene, search_samples: int, algorithm: str) -> int:
-    """That it takes, in a run without a budget; 0 if there is to be none."""
+def samples(scene: Scene, usual: float) -> int:
+    """That it takes without a budget, given those at a sturdiness of 1; 0 if there is none."""
     task = scene.task
     if not (isinstance(task, AidSettings) and issubclass(TASKS[task.name], Imitate)):
         return 0
-    share = _FIRST_ORDER_SHARE if algorithm == "first_order" else _SHARE_OF_SEARCH
-    return round(task.sturdiness * share * search_samples)
+    return round(task.sturdiness * usual)
 
 
 def make_env(scene: Scene, num_envs: int) -> CharacterEnv:

@@ -70,7 +70,7 @@ class Setup:
         test_cost = _TEST_COSTS.get((first, judge), 1.0)
         has_drill, span = (
             drill.suits(self.scene),
-            hardening.samples(self.scene, self.run.search_samples, self.agent.algorithm),
+            hardening.samples(self.scene, self.agent.hardening_share * self.run.search_samples),
         )
         return Engines(
             first != judge, first == "simd", test_cost, has_drill, span, self.must_harden

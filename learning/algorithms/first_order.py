@@ -53,6 +53,8 @@ class FirstOrderSettings(AdvantageSettings, DynamicsSettings):
     }
     segment_steps: ClassVar[int] = 32
     refining: ClassVar[float] = 1.0
+    # With longer, it would go on trading its return for ever larger pushes.
+    hardening_share: ClassVar[float] = 0.1
     # Its gradient at a fall is the critic's alone, which must not start by valuing life at nothing.
     first_value: ClassVar[float] = 0.5
 
