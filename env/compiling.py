@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import pickle
+import re
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -22,6 +23,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "fastmath": {"contract"}}
 
 _ROOT = Path(__file__).parent.parent
+_IMPORT = re.compile(r"^from (env[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 
 
 class _CheckedResults(caching.CompileResultCacheImpl):
@@ -77,19 +79,26 @@ def _can_cache() -> bool:
 
 
 @functools.cache
-def _digest(package: str) -> str:
-    """Numba's cache watches only a kernel's own file, and would keep the old code of what it calls.
-    A kernel may call into its own package, those around that, and the top of `env`."""
-    folder = Path(*package.split("."))
-    folders = sorted({Path("env"), folder, *folder.parents[:-1]})
-    paths = [path for each in folders for path in sorted((_ROOT / each).glob("*.py"))]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:8]
+def _source(module: str) -> str:
+    path = _ROOT.joinpath(*module.split(".")).with_suffix(".py")
+    return path.read_text(encoding="utf-8") if path.is_file() else ""
+
+
+@functools.cache
+def _digest(module: str) -> str:
+    """Of a module, and of all that it imports from `env`. Numba's cache watches only a kernel's own
+    file, and would keep the old code of what it calls."""
+    found = [module]
+    for each in found:
+        for package, names in re.findall(_IMPORT, _source(each)):
+            named = [package, *(f"{package}.{name}" for name in re.findall(r"\w+", names))]
+            found += [name for name in named if name not in found and _source(name)]
+    return hashlib.sha256("".join(map(_source, found)).encode()).hexdigest()[:8]
 
 
 def kernel(function: Function) -> Function:
     """For a function that Python calls: compiled on first use, and cached on disk."""
-    package = function.__module__.rpartition(".")[0]
-    function.__qualname__ += f"_kernel_{_digest(package)}"  # which names its files in the cache
+    function.__qualname__ += f"_kernel_{_digest(function.__module__)}"  # which names its files
     return cached(cast(Function, numba.njit(**_OPTIONS)(function)))
 
 

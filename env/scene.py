@@ -9,9 +9,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from env import clip_checks, kinematics
-from env.character import Character
-from env.motion import Clip, Motions
+from env.character import kinematics
+from env.character.model import Character
+from env.character.roles import roles
+from env.motion.clips import Clip, Motions
 from env.settings import EngineName, EpisodeSettings, PhysicsSettings, TaskSettings
 from env.spec import Array, InputError
 
@@ -103,7 +104,7 @@ class Scene:
 def _with_foot_damping(character: Character, seconds: float) -> Character:
     """A foot weighs so little that a leg's usual damping slows it past balancing with."""
     joints = list(character.joints)
-    for foot in clip_checks.feet(character):
+    for foot in roles(character).feet:
         joint = joints[foot]
         joints[foot] = joint.model_copy(update={"kd": min(joint.kd, joint.kp * seconds)})
     return Character(joints=tuple(joints))

@@ -8,8 +8,8 @@ import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from env.character_env import CharacterEnv as CharacterEnv
-    from env.kinematics import Kinematics as Kinematics
+    from env.character.kinematics import Kinematics as Kinematics
+    from env.environment import CharacterEnv as CharacterEnv
     from env.spec import Done as Done
     from env.spec import EnvSpec as EnvSpec
     from env.spec import InputError as InputError
@@ -32,8 +32,8 @@ if TYPE_CHECKING:
     from learning.networks.model import Network as Network
 
 _NAMES = {
-    "env.character_env": "CharacterEnv",
-    "env.kinematics": "Kinematics",
+    "env.environment": "CharacterEnv",
+    "env.character.kinematics": "Kinematics",
     "env.spec": "Done EnvSpec InputError RunError Step",
     "env.tasks.base": "Task StepOutcome",
     "env.tasks.imitate": "Imitate",

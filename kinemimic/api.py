@@ -8,11 +8,12 @@ from collections.abc import MutableMapping
 from os import PathLike
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from env.character_env import CharacterEnv
+from env.environment import CharacterEnv
+from env.mdp import rewards
 from env.scene import Mode, Scene
 from env.settings import TaskSettings
 from env.spec import InputError, Settings
-from env.tasks import TASKS, reward
+from env.tasks import TASKS
 from env.tasks.base import Task
 from kinemimic.commands import every_group
 from kinemimic.config import layers, scenes
@@ -39,7 +40,7 @@ if TYPE_CHECKING:  # these import torch, which an environment does not need
 
 Entry = TypeVar("Entry")
 _ALGORITHMS = "first_order", "ppo", "amp", "awr", "cacla", "reinforce", "world_model"
-_BUILT_IN = frozenset({*reward.WEIGHTS, *TASKS, "kin_char", *_ALGORITHMS})
+_BUILT_IN = frozenset({*rewards.WEIGHTS, *TASKS, "kin_char", *_ALGORITHMS})
 
 
 def make_env(num_envs: int = 1, mode: Mode = "train", **keys: Any) -> CharacterEnv:
@@ -87,14 +88,14 @@ def evaluate(policy: Policy, episodes: int = 32, rand_seed: int = 0) -> Evaluati
     return scoring.evaluate(policy, episodes, rand_seed)
 
 
-def register_reward(name: str, term: reward.RewardTerm, weight: float) -> None:
+def register_reward(name: str, term: rewards.RewardTerm, weight: float) -> None:
     """Offer `extra_rewards=[name]`: `term(state, reference)` gives (envs,) values in [0, 1].
 
     The training reward becomes the weighted mean of all terms; DeepMimic's five weigh 1 together.
     """
     if not 0 < weight < math.inf:
         raise InputError(f"the weight of {name} is {weight}, but must be above 0")
-    _register(reward.EXTRA_TERMS, name, (weight, term))
+    _register(rewards.EXTRA_TERMS, name, (weight, term))
 
 
 def register_task(name: str, task: type[Task]) -> None:

@@ -8,7 +8,7 @@ from gymnasium.spaces import Box
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from env import ground
+from env import terrain
 from env.scene import Mode
 from env.spec import Array, Done, InputError
 from env.tasks.imitate import Imitate
@@ -105,7 +105,7 @@ class KinemimicVectorEnv(VectorEnv):
         ghosts = grounds = props = markers = cast(Any, [None] * len(poses))
         if isinstance(task, Imitate):
             ghosts = task.reference.state.pose.copy()
-            ghosts[:, 1] += ground.levels(task.grounds, ghosts[:, :3])
+            ghosts[:, 1] += terrain.levels(task.grounds, ghosts[:, :3])
         if task.scene.physics.is_uneven:
             grounds = task.grounds
         if task.prop:

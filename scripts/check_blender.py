@@ -50,13 +50,13 @@ def read_in_blender(export: Path) -> None:
 def main(clip_file: str, character_file: str = "data/characters/humanoid3d.txt") -> int:
     from dataclasses import replace
 
-    from env import kinematics
+    from env.character import kinematics
     from env.formats.bvh_writer import write_bvh
     from env.formats.character_file import read_character
     from env.formats.gltf import write_glb
     from env.formats.joint_tracks import plain_names
     from env.formats.motion_file import read_clip
-    from env.motion import Motions
+    from env.motion.clips import Motions
     from kinemimic.config import resources
 
     character = read_character(resources.find(character_file))

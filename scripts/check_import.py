@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-from env.character import Character
+from env.character.model import Character
 from env.formats.character_file import read_character
 from env.retarget.importer import Options, import_take
 from env.spec import Array, InputError

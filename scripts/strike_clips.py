@@ -11,10 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
-from env import kinematics, rotation
-from env.character import Character
+from env.character import kinematics
+from env.character.model import Character
 from env.formats.motion_file import write_clip
-from env.motion import Clip
+from env.math import rotation
+from env.motion.clips import Clip
 from env.retarget.importer import Options, import_take
 from kinemimic.config.scenes import load_character
 from kinemimic.config.values import Config

@@ -5,8 +5,8 @@ import json
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from env import kinematics
-from env.character import Body, Character, Joint
+from env.character import kinematics
+from env.character.model import Body, Character, Joint
 from kinemimic.config import resources
 
 

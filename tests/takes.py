@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from env import kinematics
-from env.motion import Motions
+from env.character import kinematics
+from env.motion.clips import Motions
 
 # Name, parent, offset in metres (facing X, arms down), and the humanoid joint it turns with.
 _TRUNK = [

@@ -86,7 +86,7 @@ def test_without_pybullet_what_needs_it_says_how_to_get_it(monkeypatch, capsys, 
 @pytest.mark.skipif(not hasattr(numba.config, "CACHE_LOCATOR_CLASSES"), reason="an older Numba")
 def test_kernels_run_where_nothing_can_be_cached():
     script = "import logging; logging.basicConfig(level='INFO')\n"
-    script += "from env import kinematics; from tests.characters import odd_creature\n"
+    script += "from env.character import kinematics; from tests.characters import odd_creature\n"
     script += "kinematics.forward(creature := odd_creature(), creature.rest_pose()[None])"
     # Numba may then look only in a folder that the user names, and none is named.
     nowhere = {**os.environ, "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator"}

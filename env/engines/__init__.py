@@ -9,7 +9,7 @@ from env.settings import EngineName, PhysicsSettings
 from env.spec import InputError
 
 if TYPE_CHECKING:
-    from env.character import Character
+    from env.character.model import Character
     from env.engines.base import Engine
 
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from env import ground
-from env.character import Body, Character
+from env import terrain
+from env.character.model import Body, Character
 from env.engines import stable_pd
 from env.settings import PhysicsSettings
 from env.spec import Array, InputError
@@ -41,7 +41,7 @@ class Engine(ABC):
         self._pose = np.tile(character.rest_pose(), (num_envs, 1))
         self._velocity = np.zeros((num_envs, character.dof_count))
         self._wrenches = np.zeros((num_envs, joints, 6))  # force, then torque; world axes
-        self.grounds = ground.as_given(physics, num_envs)  # these may change between steps
+        self.grounds = terrain.as_given(physics, num_envs)  # these may change between steps
         self.prop: Body | None = None  # a loose body, of which each character has its own
         self._props = np.zeros((num_envs, PROP_SIZE))
         # If a list, a simulator's step adds the (envs, pose) poses after each of its PD updates.
@@ -180,7 +180,7 @@ class LibrarySimulator(Simulator):
         is_uneven = self.physics.is_uneven
         for _ in range(pd_steps):
             if is_uneven:
-                state = ground.place(self.character, self.grounds, self._pose, self._velocity)
+                state = terrain.place(self.character, self.grounds, self._pose, self._velocity)
                 self.touched |= state.clearances <= stable_pd.CONTACT_DISTANCE
             stable_pd.control(
                 self.character.links,

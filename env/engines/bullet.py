@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 from scipy.linalg import block_diag
 
-from env import ground, rotation
-from env.character import Character
+from env import terrain
+from env.character.model import Character
 from env.engines import slabs, urdf
 from env.engines.base import LibrarySimulator, excluded_pairs
+from env.math import rotation
 from env.settings import PhysicsSettings
 from env.spec import Array
 
@@ -231,7 +232,7 @@ class BulletEngine(LibrarySimulator):
 
     def _follow_with_floors(self) -> None:
         grounds, roots, storeys = self.grounds, self._pose[:, :3], self._storeys
-        places, turns = ground.places(grounds, roots), ground.turns(grounds)
+        places, turns = terrain.places(grounds, roots), terrain.turns(grounds)
         is_new = (grounds != self._laid).any(axis=1)
         is_due = is_new | (np.abs(places - self._floor_places).max(axis=1) > _FLOOR_SLACK)
         if is_due.any():

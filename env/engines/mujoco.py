@@ -6,10 +6,11 @@ import mujoco
 import numpy as np
 from mujoco.batch import Batch, SimulationError
 
-from env import ground, rotation
-from env.character import Body, Character
+from env import terrain
+from env.character.model import Body, Character
 from env.engines import slabs
 from env.engines.base import LibrarySimulator, excluded_pairs
+from env.math import rotation
 from env.settings import PhysicsSettings
 from env.spec import Array
 
@@ -72,7 +73,7 @@ class MujocoEngine(LibrarySimulator):
 
     def _lay_ground(self) -> None:
         grounds, positions = self.grounds, self.batch.bind("mocap_pos")
-        self.batch.bind("mocap_quat")[:] = ground.turns(grounds)[:, None]
+        self.batch.bind("mocap_quat")[:] = terrain.turns(grounds)[:, None]
         positions[:, 0] = slabs.floor_centres(grounds, np.zeros((self.num_envs, 2)))
         if self.physics.ground_steps:
             positions[:, 1:] = slabs.tile_centres(grounds, self._pose[:, :3])

@@ -6,12 +6,13 @@ import mujoco
 import numpy as np
 from mujoco.batch import Batch, SimulationError
 
-from env import kinematics, rotation
-from env.character import Character, Robot
+from env.character import kinematics
+from env.character.model import Character, Robot
 from env.engines.base import Simulator, Variation
 from env.engines.mujoco import add_prop, turn_spins
 from env.engines.stable_pd import CONTACT_DISTANCE, MAX_SPEED
-from env.rotation import to_y_up, to_z_up
+from env.math import rotation
+from env.math.rotation import to_y_up, to_z_up
 from env.settings import PhysicsSettings
 from env.spec import Array, InputError
 

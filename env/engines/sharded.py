@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from env.character import Character
+from env.character.model import Character
 from env.engines.base import Engine
 from env.settings import PhysicsSettings
 from env.spec import Array

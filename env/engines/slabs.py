@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from env import ground, rotation
+from env import terrain
+from env.math import rotation
 from env.spec import Array
 
 ACROSS = 4  # tiles, each way
@@ -13,14 +14,14 @@ HALF_SIZE = (0.5, 1.0, 0.5)
 
 def tile_centres(grounds: Array, roots: Array) -> Array:
     """(n, COUNT, 3) around (n, 3) roots. A box keeps its tile until that is left behind."""
-    first = np.floor(ground.places(grounds, roots))[:, None] - (ACROSS // 2 - 1)
+    first = np.floor(terrain.places(grounds, roots))[:, None] - (ACROSS // 2 - 1)
     tiles = first + (_SQUARE - first) % ACROSS
-    ups = ground.tile_heights(grounds, tiles) - HALF_SIZE[1]
+    ups = terrain.tile_heights(grounds, tiles) - HALF_SIZE[1]
     centres = np.stack([tiles[..., 0], ups, tiles[..., 1]], axis=2)
-    return rotation.rotate(ground.turns(grounds)[:, None], centres)
+    return rotation.rotate(terrain.turns(grounds)[:, None], centres)
 
 
 def floor_centres(grounds: Array, places: Array, depth: float = 0.0) -> Array:
-    """(n, 3) at (n, 2) `ground.places`, and `depth` under the lowest that a tile can be."""
-    centres = np.column_stack([places[:, 0], -grounds[:, ground.STEP] - depth, places[:, 1]])
-    return rotation.rotate(ground.turns(grounds), centres)
+    """(n, 3) at (n, 2) `terrain.places`, and `depth` under the lowest that a tile can be."""
+    centres = np.column_stack([places[:, 0], -grounds[:, terrain.STEP] - depth, places[:, 1]])
+    return rotation.rotate(terrain.turns(grounds), centres)

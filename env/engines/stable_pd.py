@@ -13,10 +13,10 @@ import math
 
 import numpy as np
 
-from env import kinematics as k
-from env import vectors as v
-from env.character import REVOLUTE, ROOT, SPHERICAL
+from env.character import kinematics as k
+from env.character.model import REVOLUTE, ROOT, SPHERICAL
 from env.compiling import inline, kernel
+from env.math import vectors as v
 from env.spec import Array
 
 MAX_SPEED = 500.0  # m/s or rad/s; a state past it has blown up

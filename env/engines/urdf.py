@@ -7,8 +7,8 @@ from xml.etree import ElementTree
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from env import rotation
-from env.character import Body, Character
+from env.character.model import Body, Character
+from env.math import rotation
 from env.spec import Array
 
 

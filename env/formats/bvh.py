@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from env import rotation
 from env.formats.files import MOTION_KINDS, read_text, refuse_other_formats
+from env.math import rotation
 from env.spec import Array, InputError, log
 
 MAX_JOINTS = 1000

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from env.character import Character
+from env.character.model import Character
 from env.formats.files import write_file
 from env.formats.joint_tracks import local_rotations, plain_names
-from env.motion import Clip, Motions
+from env.motion.clips import Clip, Motions
 from env.spec import Array, InputError
 
 _ROTATIONS = "Zrotation Xrotation Yrotation"

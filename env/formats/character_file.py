@@ -18,7 +18,7 @@ from pydantic import (
 from pydantic.alias_generators import to_pascal
 from scipy.spatial.transform import Rotation
 
-from env.character import Body, Character, Joint, Shape
+from env.character.model import Body, Character, Joint, Shape
 from env.formats.files import describe, read_json, read_text, refuse_other_formats, write_file
 from env.settings import MIN_CONTROL_RATE
 from env.spec import InputError, log

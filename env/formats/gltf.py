@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from env import kinematics, rotation
-from env.character import Body, Character
+from env.character import kinematics
+from env.character.model import Body, Character
 from env.formats.files import write_file
 from env.formats.gltf_file import GltfFile
 from env.formats.joint_tracks import local_rotations, plain_names
-from env.motion import Clip
-from env.shapes import body_mesh, ground_mesh
+from env.formats.meshes import body_mesh, ground_mesh
+from env.math import rotation
+from env.motion.clips import Clip
 from env.spec import Array, InputError
 
 _XYZW = [1, 2, 3, 0]

@@ -4,8 +4,9 @@ import re
 
 import numpy as np
 
-from env import kinematics, rotation
-from env.character import Character
+from env.character import kinematics
+from env.character.model import Character
+from env.math import rotation
 from env.spec import Array
 
 

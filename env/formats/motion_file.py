@@ -11,8 +11,7 @@ from typing import Annotated, Any, Literal, cast
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from env.character import Character
-from env.clip_repairs import repair
+from env.character.model import Character
 from env.formats.character_file import AnyCase, Entry, Warn, parse
 from env.formats.files import (
     GLTF_SUFFIXES,
@@ -25,7 +24,8 @@ from env.formats.files import (
     take_format,
     write_file,
 )
-from env.motion import Clip, Source
+from env.motion.clips import Clip, Source
+from env.motion.repairs import repair
 from env.spec import InputError, log
 
 MAX_FRAMES = 500_000  # of a clip, and of all a dataset's clips together

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from env import kinematics
+from env.character import kinematics
 from env.retarget import geometry as g
 from env.retarget.rig import Rig
 from env.spec import Array

@@ -5,9 +5,9 @@ from typing import Literal
 
 import numpy as np
 
-from env import kinematics
-from env.character import Character
-from env.motion import Clip, Motions
+from env.character import kinematics
+from env.character.model import Character
+from env.motion.clips import Clip, Motions
 from env.retarget import loops
 from env.retarget.geometry import HORIZONTAL, RATE
 from env.spec import Array, InputError, log

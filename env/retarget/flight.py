@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from env.kinematics import Kinematics
+from env.character.kinematics import Kinematics
 from env.retarget.geometry import HORIZONTAL, RATE, UP, length, smooth, spans, velocity
 from env.retarget.rig import Rig
 from env.spec import Array

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage, signal
 from scipy.spatial.transform import Rotation, Slerp
 
-from env.rotation import cross
+from env.math.rotation import cross
 from env.spec import Array
 
 RATE = 60  # frames a second, of everything after resampling

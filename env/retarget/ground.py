@@ -8,7 +8,7 @@ joint is in the take than in the poses.
 import numpy as np
 from scipy import ndimage
 
-from env.kinematics import Kinematics
+from env.character.kinematics import Kinematics
 from env.retarget import geometry as g
 from env.retarget.flight import HARD_PUSH, LONGEST_FLIGHT_SECONDS, PUSHING_M, support
 from env.retarget.rig import Rig

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from env import rotation
-from env.character import Character
+from env.character.model import Character
 from env.formats.bvh import Take, read_bvh
 from env.formats.files import digest, take_format
 from env.formats.gltf_take import read_gltf_take
 from env.formats.motion_file import MAX_FRAMES, SOURCE_VERSION
-from env.motion import Clip, Source
+from env.math import rotation
+from env.motion.clips import Clip, Source
 from env.retarget import cleaning, flight, ground, loops
 from env.retarget.balance import missing_reach
 from env.retarget.capture import Capture, clean_capture

@@ -4,8 +4,9 @@ import numpy as np
 from scipy import ndimage, signal
 from scipy.spatial.distance import cdist
 
-from env import kinematics, rotation
-from env.character import Character
+from env.character import kinematics
+from env.character.model import Character
+from env.math import rotation
 from env.retarget.geometry import HORIZONTAL, RATE, length, smooth, spans, velocity
 from env.spec import Array
 

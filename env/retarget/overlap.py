@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from env import rotation
+from env.math import rotation
 from env.retarget import geometry as g
 from env.retarget.joint_names import LIMBS
 from env.retarget.rig import Rig

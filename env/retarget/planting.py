@@ -11,8 +11,9 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from env import kinematics, rotation
-from env.kinematics import Kinematics
+from env.character import kinematics
+from env.character.kinematics import Kinematics
+from env.math import rotation
 from env.retarget import geometry as g
 from env.retarget.balance import missing_reach
 from env.retarget.ground import contact_shares, find_stances, find_supports

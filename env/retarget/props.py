@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from env.kinematics import Kinematics
+from env.character.kinematics import Kinematics
 from env.retarget import geometry as g
 from env.retarget.balance import SQUAT, beyond_soles, clearance_but_for_feet
 from env.retarget.ground import find_stances

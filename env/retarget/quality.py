@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from env.motion import Clip
+from env.motion.clips import Clip
 from env.retarget.geometry import HORIZONTAL, angle_between, length
 from env.retarget.joint_names import LIMBS
 from env.retarget.rig import Rig

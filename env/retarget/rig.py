@@ -5,9 +5,10 @@ import itertools
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from env import kinematics, rotation
-from env.character import Body, Character
-from env.kinematics import Kinematics
+from env.character import kinematics
+from env.character.kinematics import Kinematics
+from env.character.model import Body, Character
+from env.math import rotation
 from env.retarget.geometry import UP, length, unit
 from env.retarget.joint_names import LIMBS, SIDES
 from env.spec import Array, InputError

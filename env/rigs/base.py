@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from env import rotation
 from env.formats.files import digest
-from env.motion import Clip, Source
+from env.math import rotation
+from env.motion.clips import Clip, Source
 from env.retarget import geometry as g
 from env.rigs.captured import Captured
 from env.rigs.colors import Colors

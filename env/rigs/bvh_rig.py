@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from env.character import Character
+from env.character.model import Character
 from env.formats.bvh import Take, read_bvh
 from env.formats.bvh_writer import euler_angles, write_frames
 from env.formats.files import read_encoded, read_text, write_file
-from env.motion import Clip
+from env.motion.clips import Clip
 from env.rigs.base import RigFile, source_of
 from env.rigs.captured import Captured
 from env.rigs.fitting import Hints, fit_take

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from env import rotation
+from env.math import rotation
 from env.retarget import geometry as g
 from env.retarget.joint_names import LIMBS, SIDES
 from env.retarget.landmarks import Landmarks

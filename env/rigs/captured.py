@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from env import kinematics, rotation
+from env.character import kinematics
 from env.formats.bvh import Take
-from env.motion import Clip, Motions
+from env.math import rotation
+from env.motion.clips import Clip, Motions
 from env.retarget import geometry as g
 from env.retarget.joint_names import LIMBS
 from env.rigs import quaternions as q

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from env.character import Character
+from env.character.model import Character
 from env.formats.files import take_format
-from env.motion import Clip
+from env.motion.clips import Clip
 from env.retarget.skeleton import ROLES
 from env.rigs.base import RigFile
 from env.rigs.bvh_rig import BvhRig

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from env import rotation
-from env.character import Character
+from env.character.model import Character
 from env.formats.bvh import Take
-from env.motion import Source
+from env.math import rotation
+from env.motion.clips import Source
 from env.retarget import geometry as g
 from env.retarget.joint_names import LIMBS, SIDES
 from env.retarget.landmarks import Landmarks, find_landmarks

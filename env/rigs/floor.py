@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from env import rotation
+from env.math import rotation
 from env.retarget import geometry as g
 from env.rigs import quaternions as q
 from env.rigs.calibration import Limb

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from env import rotation
-from env.character import Character
+from env.character.model import Character
 from env.formats.bvh import MAX_DEPTH, MAX_JOINTS, Take
 from env.formats.bvh_writer import euler_angles
 from env.formats.gltf import Track, check_extensions, write_with_animation
 from env.formats.gltf_file import GltfFile, Primitive, compose, decompose
 from env.formats.gltf_take import read_gltf_take
 from env.formats.joint_tracks import without_flips
-from env.motion import Clip
+from env.math import rotation
+from env.motion.clips import Clip
 from env.retarget import geometry as g
 from env.retarget.skeleton import Roles
 from env.rigs import quaternions as q

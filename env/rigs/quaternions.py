@@ -5,7 +5,7 @@ from functools import reduce
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from env import rotation
+from env.math import rotation
 from env.retarget.geometry import orientation
 from env.spec import Array
 

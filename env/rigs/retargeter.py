@@ -8,10 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from env import kinematics, rotation
-from env.character import Character
-from env.kinematics import Kinematics
-from env.motion import Clip
+from env.character import kinematics
+from env.character.kinematics import Kinematics
+from env.character.model import Character
+from env.math import rotation
+from env.motion.clips import Clip
 from env.retarget import geometry as g
 from env.retarget.rig import Rig
 from env.retarget.skeleton import Roles

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from env import rotation
 from env.formats.bvh import Take
+from env.math import rotation
 from env.retarget.joint_names import SIDES
 from env.rigs import quaternions as q
 from env.spec import Array

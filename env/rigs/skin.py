@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from trimesh import creation
 
-from env import rotation
 from env.formats.gltf_file import GltfFile, Primitive
+from env.math import rotation
 from env.retarget import geometry as g
 from env.rigs import quaternions as q
 from env.rigs.floor import Outline

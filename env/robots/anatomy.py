@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from env.character import Character
-from env.kinematics import hip_height
+from env.character.kinematics import hip_height
+from env.character.model import Character
 from env.robots.gains_file import GainsFile
 from env.spec import Array, InputError
 

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from env import kinematics
-from env.character import Character
-from env.clip_repairs import repair
+from env.character import kinematics
+from env.character.model import Character
 from env.formats.character_file import Warn
-from env.motion import Clip
+from env.motion.clips import Clip
+from env.motion.repairs import repair
 from env.robots import weighing
 from env.robots.motion_arrays import array_readings
 from env.robots.motion_csv import csv_readings

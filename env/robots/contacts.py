@@ -6,7 +6,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from env import rotation
+from env.math import rotation
 from env.robots.geometry import Geom
 from env.spec import Array
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import mujoco
 import numpy as np
 
-from env.character import Character
+from env.character.model import Character
 from env.formats.character_file import Warn
 from env.robots.actuators import Motors
 from env.robots.gains_file import GainsFile, Motor

@@ -7,9 +7,9 @@ import mujoco
 import numpy as np
 from trimesh import creation
 
-from env import rotation
-from env.character import MAX_BALLS, Color, Shape, Solid
-from env.shapes import body_mesh
+from env.character.model import MAX_BALLS, Color, Shape, Solid
+from env.formats.meshes import body_mesh
+from env.math import rotation
 from env.spec import Array
 
 _G = mujoco.mjtGeom

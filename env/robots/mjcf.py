@@ -6,11 +6,12 @@ import mujoco
 import numpy as np
 from scipy.spatial import ConvexHull
 
-from env import kinematics, rotation
-from env.character import Character
+from env.character import kinematics
+from env.character.model import Character
 from env.engines.mujoco import add_character
 from env.engines.mujoco_robot import robot_spec
 from env.formats.joint_tracks import plain_names
+from env.math import rotation
 from env.robots.actuators import Motors
 from env.robots.model_file import collides
 from env.settings import PhysicsSettings

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy
 
-from env.character import Character
+from env.character.model import Character
 from env.formats.files import MAX_FILE_BYTES, read_bytes
 from env.formats.motion_file import MAX_FRAMES
 from env.robots.pickles import read_pickle, unwrapped

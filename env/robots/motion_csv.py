@@ -7,7 +7,7 @@ from statistics import mode
 
 import numpy as np
 
-from env.character import Character
+from env.character.model import Character
 from env.formats.files import read_text
 from env.formats.motion_file import MAX_FRAMES
 from env.robots.readings import (

@@ -5,14 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from env import kinematics, rotation
-from env.character import Character
+from env.character import kinematics
+from env.character.kinematics import Kinematics
+from env.character.model import Character
 from env.formats.files import write_file
 from env.formats.joint_tracks import without_flips
-from env.kinematics import Kinematics
-from env.motion import Clip, Motions
+from env.math import rotation
+from env.math.rotation import to_z_up
+from env.motion.clips import Clip, Motions
 from env.robots.weighing import body_origins
-from env.rotation import to_z_up
 from env.spec import Array
 
 

@@ -6,16 +6,16 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from env import rotation
-from env.character import Body, Character, Joint, Parts, Robot
+from env.character.model import Body, Character, Joint, Parts, Robot
 from env.formats.character_file import Warn
+from env.formats.meshes import pack_mesh
+from env.math import rotation
 from env.robots import anatomy, gains, geometry, mjcf
 from env.robots.actuators import Motors, read_motors
 from env.robots.contacts import Contacts, bear, bottoms
 from env.robots.gains_file import GainsFile, read_gains
 from env.robots.geometry import Geom
 from env.robots.model_file import LEAST_INERTIA, LEAST_MASS, compiled, open_model
-from env.shapes import pack_mesh
 from env.spec import Array, InputError, log
 
 _MARKER_HEIGHT = 1.0  # m that are added to the clearance of a mere marker, which may lie on a sole

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 
-from env import rotation
-from env.character import Character
+from env.character.model import Character
+from env.math import rotation
 from env.spec import Array
 
 _NEAR_LOCK, _SWING, _STEADINESS = 1.1, 0.1, 0.5  # rad of the middle hinge; rad a frame; a weight

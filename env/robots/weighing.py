@@ -6,10 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from env import clip_checks, kinematics, rotation
-from env.character import Character
+from env.character import kinematics
+from env.character.kinematics import Kinematics
+from env.character.model import Character
 from env.formats.character_file import Warn
-from env.kinematics import Kinematics
+from env.math import rotation
+from env.motion import checks
 from env.robots.readings import Reading, check_turns, exceeds_a_turn, numbered_order, plain
 from env.robots.rotation_vectors import to_hinges
 from env.spec import Array, InputError, log
@@ -190,12 +192,12 @@ def _errors(character: Character, reading: Reading, frames: Array, rate: float) 
         distance = _distance(character, now, reading.metres * reading.bodies[frames])
         return {"bodies": distance, "excess": excess.mean()}
 
-    lag = max(1, round(clip_checks.SLIDE_SECONDS * rate))
+    lag = max(1, round(checks.SLIDE_SECONDS * rate))
     later = np.minimum(frames + lag, len(reading.angles) - 1)
     then = kinematics.forward(character, poses(character, reading, later))
     heights = now.clearances.min(axis=1)
     stance = stance_height(heights)
-    speeds = clip_checks.slides(character, now, then) * rate / (later - frames)
+    speeds = checks.slides(character, now, then) * rate / (later - frames)
     up = rotation.rotate(now.pose[:, 3:7], np.array([0.0, 1.0, 0.0]))[:, 1]
     return {
         "height": stance,

@@ -4,17 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from env import kinematics
+from env.character import kinematics
 from env.scene import Mode, Scene
 from env.spec import ObservationGroup
+from env.tasks.amp.dribble import Dribble
+from env.tasks.amp.getting_up import HeadingGetUp
+from env.tasks.amp.steering import Heading, Target
+from env.tasks.amp.strike import Strike
+from env.tasks.amp.style import Style
 from env.tasks.base import Task, choose
-from env.tasks.dribble import Dribble
-from env.tasks.getting_up import HeadingGetUp
 from env.tasks.imitate import Imitate
 from env.tasks.imitate_robot import ImitateRobot
-from env.tasks.steering import Heading, Target
-from env.tasks.strike import Strike
-from env.tasks.style import Style
 
 TASKS: dict[str, type[Task]] = {
     "imitate": Imitate,

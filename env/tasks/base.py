@@ -7,10 +7,10 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from env import ground
-from env.character import Body
+from env import terrain
+from env.character.kinematics import Kinematics
+from env.character.model import Body
 from env.engines.base import PROP_SIZE, Variation
-from env.kinematics import Kinematics
 from env.scene import Mode, Scene
 from env.settings import TaskSettings
 from env.spec import Array, EnvSpec, InputError
@@ -40,7 +40,7 @@ class Task(ABC):
         self.scene, self.num_envs, self.mode = scene, num_envs, mode
         self.settings: Any = scene.task  # its `Settings`
         # The environment keeps these up to date. Every `state` has its ground's level taken off.
-        self.grounds = ground.as_given(scene.physics, num_envs)
+        self.grounds = terrain.as_given(scene.physics, num_envs)
         self.props = np.zeros((num_envs, PROP_SIZE))  # a task may also change these
 
     @abstractmethod

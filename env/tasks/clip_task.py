@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from env import kinematics
-from env.kinematics import Kinematics
+from env.character import kinematics
+from env.character.kinematics import Kinematics
+from env.mdp.actions import ACTIONS
+from env.mdp.height_scan import GroundView
+from env.mdp.observations import OBSERVATIONS, Observation
+from env.motion.reference import Reference
 from env.scene import Mode, Scene
 from env.spec import Array, EnvSpec
-from env.tasks.actions import ACTIONS
 from env.tasks.base import Task, choose
-from env.tasks.ground_view import GroundView
-from env.tasks.observations import OBSERVATIONS, Observation
-from env.tasks.reference import Reference
 
 _TRIED_STATES = 32
 

@@ -6,17 +6,17 @@ from functools import lru_cache
 import numpy as np
 from pydantic import Field
 
+from env.character.kinematics import Kinematics
 from env.engines.base import Variation
-from env.kinematics import Kinematics
+from env.mdp import rewards as reward
+from env.mdp.randomization import Randomization
+from env.mdp.shoves import Shoves, knocks
+from env.motion.augmentation import augmented
 from env.scene import Mode, Scene
 from env.spec import Array, Fixed
-from env.tasks import reward
-from env.tasks.augmentation import augmented
 from env.tasks.base import StepOutcome, choose
 from env.tasks.clip_task import ClipTask
-from env.tasks.randomization import Randomization
 from env.tasks.sequencer import Sequencer, skill_graph
-from env.tasks.shoves import Shoves, knocks
 from env.tasks.training_aids import AidSettings, TrainingAids
 
 _KNOCKED_SHARE = 0.15  # of training's episodes, where there is a get-up

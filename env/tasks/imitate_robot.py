@@ -6,16 +6,16 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field
 
+from env.character.kinematics import Kinematics
 from env.engines.base import Variation
-from env.kinematics import Kinematics
+from env.mdp import robot_layouts as layouts
+from env.mdp.observations import Observation
+from env.mdp.randomization import Randomization
+from env.motion.reference import Reference
 from env.scene import Mode, Scene
 from env.spec import Array, InputError
-from env.tasks import robot_layouts as layouts
 from env.tasks.base import StepOutcome
 from env.tasks.imitate import Imitate, ImitateSettings
-from env.tasks.observations import Observation
-from env.tasks.randomization import Randomization
-from env.tasks.reference import Reference
 
 _RAMP = (0.05, 0.5)  # shares of the budget over which randomization sets in
 _FIRST_STRENGTH = 0.2

@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from env import rotation
-from env.kinematics import Kinematics
+from env.character.kinematics import Kinematics
+from env.character.roles import legs
+from env.math import rotation
+from env.mdp.reflexes import Reflexes
+from env.mdp.rewards import Errors
+from env.motion.reference import Reference
 from env.scene import Scene
 from env.spec import Array, InputError
-from env.tasks.reference import Reference
-from env.tasks.reflexes import Reflexes, legs
-from env.tasks.reward import Errors
 from env.tasks.transitions import TAIL_SECONDS, find_skills, find_transitions
 
 MAX_SKILLS = 32  # the transitions are as many as the pairs

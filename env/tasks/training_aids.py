@@ -9,15 +9,15 @@ from collections import deque
 import numpy as np
 from pydantic import Field
 
-from env.kinematics import Kinematics
+from env.character.kinematics import Kinematics
+from env.mdp.assistive_force import AssistiveForce
+from env.mdp.foot_slip import Footwork
+from env.mdp.rewards import Errors
+from env.mdp.sampling import Curriculum
+from env.mdp.shoves import Shoves
+from env.motion.reference import Reference
 from env.settings import TaskSettings
 from env.spec import Array
-from env.tasks.assistive_force import AssistiveForce
-from env.tasks.curriculum import Curriculum
-from env.tasks.footwork import Footwork
-from env.tasks.reference import Reference
-from env.tasks.reward import Errors
-from env.tasks.shoves import Shoves
 
 _REMEMBERED_FAILURES = 256
 # Shares of the budget over which planting sets in. Any sooner, it teaches the feet not to step.

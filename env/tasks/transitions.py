@@ -9,9 +9,10 @@ from itertools import product
 
 import numpy as np
 
-from env import kinematics, rotation
-from env.kinematics import Kinematics
-from env.motion import Clip, Motions
+from env.character import kinematics
+from env.character.kinematics import Kinematics
+from env.math import rotation
+from env.motion.clips import Clip, Motions
 from env.scene import Scene
 from env.spec import Array
 

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import numpy as np
 
-from env.character_env import CharacterEnv
+from env.environment import CharacterEnv
 from env.scene import Scene
 from env.spec import Done
 

@@ -23,7 +23,7 @@ from kinemimic.config.settings import SCENE_GROUPS, FileSettings, OutputSettings
 from kinemimic.config.values import Config
 
 if TYPE_CHECKING:
-    from env.motion import Clip
+    from env.motion.clips import Clip
 
 
 class ExportSettings(Settings):

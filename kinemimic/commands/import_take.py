@@ -20,7 +20,7 @@ from kinemimic.config.values import Config
 from kinemimic.training import launch
 
 if TYPE_CHECKING:
-    from env.character import Character
+    from env.character.model import Character
     from env.retarget.importer import Imported
 
 
@@ -52,9 +52,9 @@ OPERANDS = "TAKE.bvh|.glb|.gltf|.vrma"
 
 
 def run(config: Config) -> Outcome:
-    from env.clip_checks import check_clip
     from env.formats.character_file import write_character
     from env.formats.motion_file import write_clip
+    from env.motion.checks import check_clip
     from env.retarget.importer import Options, import_take
     from env.retarget.proportions import Build, standing_height
     from kinemimic.viewer.take_picture import draw_comparison

@@ -98,7 +98,7 @@ def _inspect_robot(path: Path, config: Config) -> Outcome:
 
 
 def _inspect_clips(path: Path, config: Config) -> Outcome:
-    from env.clip_checks import check_clip, ground_contacts
+    from env.motion.checks import check_clip, ground_contacts
     from kinemimic.config.motions import read_motion
     from kinemimic.config.scenes import load_character
     from kinemimic.evaluation.cleanness import clip_slide_cm_per_s

@@ -27,7 +27,7 @@ from kinemimic.config.settings import SCENE_GROUPS, OutputSettings, SeedSettings
 from kinemimic.config.values import Config
 
 if TYPE_CHECKING:
-    from env.character import Character
+    from env.character.model import Character
     from kinemimic.policy.policy import Policy
     from kinemimic.viewer.figure import Figure
     from kinemimic.viewer.playback import ClipPlayback, Playback

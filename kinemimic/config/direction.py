@@ -10,11 +10,11 @@ from env.spec import InputError, Settings, log
 from kinemimic.config.values import Config
 
 if TYPE_CHECKING:
-    from env.character import Character
-    from env.disturbances import Cue
+    from env.character.model import Character
     from env.scene import Scene
     from env.tasks.sequencer import Act
     from kinemimic.evaluation.direction import Direction
+    from kinemimic.evaluation.disturbances import Cue
 
 _MOST = {"push": (10_000, "NEWTONS"), "throw_box": (50, "SPEED")}
 _MAX_SECONDS = 3600
@@ -76,7 +76,7 @@ def _act(word: str, names: Sequence[str]) -> Act:
 
 
 def _cue(key: str, word: str, character: Character) -> Cue:
-    from env.disturbances import BEARINGS, Cue
+    from kinemimic.evaluation.disturbances import BEARINGS, Cue
 
     place, parts, (most, unit) = f"--{key} {word}", word.split(":", 3), _MOST[key]
     if len(parts) < 2:

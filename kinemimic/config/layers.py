@@ -14,8 +14,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from env.character import Character
-from env.motion import Clip
+from env.character.model import Character
+from env.motion.clips import Clip
 from env.scene import Scene
 from env.settings import FALL_KEYS, EpisodeSettings, PhysicsSettings, TaskSettings
 from env.spec import log

@@ -5,12 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from env.character import Character
-from env.clip_checks import check_clip
+from env.character.model import Character
 from env.formats.character_file import Warn
 from env.formats.files import ROBOT_MOTIONS, digest
 from env.formats.motion_file import TAKE_SUFFIXES, files_in, is_take, read_clips
-from env.motion import Clip
+from env.motion.checks import check_clip
+from env.motion.clips import Clip
 from env.retarget.repairs import BEYOND_REPAIR, Repair
 from env.spec import InputError, log
 from kinemimic.config import resources

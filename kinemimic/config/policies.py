@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from env import clip_checks
 from env.formats.files import digest
+from env.motion import checks
 from env.scene import Scene
 from env.spec import InputError, log
 from env.tasks import TASKS, Imitate
@@ -46,7 +46,7 @@ def fit_policy(config: Config, path: Path | None = None) -> Policy:
     scene, misfits = apply_keys(policy, config)
     refuse_misfits(policy, misfits, config)
     for clip in () if scene.clips is policy.scene.clips else scene.clips:
-        for problem in clip_checks.check_clip(scene.character, clip):
+        for problem in checks.check_clip(scene.character, clip):
             if problem.fatal:  # it may still be watched
                 log.warning("%s: %s", clip.name, problem.message)
     changed = _changed_keys(policy.scene, scene, config)

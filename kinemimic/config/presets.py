@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import yaml
 
-from env import kinematics
-from env.motion import Clip
+from env.character import kinematics
+from env.motion.clips import Clip
 from env.scene import Scene
 from env.spec import InputError
 from env.tasks import TASKS, Imitate
+from env.tasks.amp.style import Style
 from env.tasks.base import choose
-from env.tasks.style import Style
 from kinemimic.config.motions import MOST_SKILLS
 from kinemimic.config.resources import SHIPPED
 

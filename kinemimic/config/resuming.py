@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from env import clip_repairs, engines
+from env import engines
 from env.formats.files import ROBOT_MOTIONS, digest
 from env.formats.motion_file import TAKE_SUFFIXES, files_in
-from env.motion import same_clips
+from env.motion import repairs
+from env.motion.clips import same_clips
 from env.scene import Scene
 from env.settings import FALL_KEYS
 from env.spec import InputError, Settings
@@ -103,7 +104,7 @@ def _read_alike(config: Config, scene: Scene) -> bool:
     path, source = config.find("motion_file"), scene.clips[0].source
     if len(scene.clips) == 1 and source and path.is_file() and digest(path) == source["sha256"]:
         return config.build(CutSettings) == CutSettings()
-    repaired = tuple(clip_repairs.repair(scene.character, clip)[0] for clip in scene.clips)
+    repaired = tuple(repairs.repair(scene.character, clip)[0] for clip in scene.clips)
     return same_clips(repaired, scenes.load_clips(config, scene.character))
 
 

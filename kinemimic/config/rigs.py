@@ -9,8 +9,8 @@ from env.spec import InputError, Settings
 from kinemimic.config.values import Config
 
 if TYPE_CHECKING:
-    from env.character import Character
-    from env.motion import Clip
+    from env.character.model import Character
+    from env.motion.clips import Clip
     from env.rigs.base import RigFile
 
 

@@ -5,16 +5,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from env import clip_checks, engines
-from env.character import Character
+from env import engines
+from env.character.model import Character
 from env.formats.character_file import Controller, Warn, parse, read_character
 from env.formats.files import ROBOT_MODELS
-from env.motion import Clip, same_clips
+from env.mdp.deepmimic_layouts import BodyObservation
+from env.motion import checks
+from env.motion.clips import Clip, same_clips
 from env.scene import Scene
 from env.settings import FALL_KEYS
 from env.spec import InputError, log
-from env.tasks.deepmimic_layouts import BodyObservation
-from env.tasks.getting_up import falls_in_force
+from env.tasks.amp.getting_up import falls_in_force
 from kinemimic.config.motions import cut_clip, read_motion
 from kinemimic.config.settings import FileSettings
 from kinemimic.config.values import Config
@@ -114,11 +115,11 @@ def check_trainable(scene: Scene) -> None:
             "the character has no PD gains; name its controller with --char_ctrl_files"
         )
     for clip, fall_bodies in zip(scene.clips, falls_in_force(scene), strict=True):
-        for problem in clip_checks.check_clip(character, clip):
+        for problem in checks.check_clip(character, clip):
             if problem.fatal:
                 raise InputError(f"{clip.name}: {problem.message}")
             log.warning("%s: %s", clip.name, problem.message)
-        banned = [b for b in clip_checks.certain_contacts(character, clip) if fall_bodies[b]]
+        banned = [b for b in checks.certain_contacts(character, clip) if fall_bodies[b]]
         if banned:
             log.warning(
                 "%s itself puts %s on the ground, which would end its episodes; take %s out of "

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from env.character_env import CharacterEnv
+from env.environment import CharacterEnv
+from env.mdp.assistive_force import AssistiveForce
+from env.mdp.rewards import Errors
 from env.spec import Array
-from env.tasks.assistive_force import AssistiveForce
 from env.tasks.imitate import Imitate
-from env.tasks.reward import Errors
 from kinemimic.evaluation.direction import sequencer_of
 
 # The force, in body weights, and the torque, in N m per kg. More torque sets the pelvis shaking.

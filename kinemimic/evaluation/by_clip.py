@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from statistics import fmean, median
 
-from env.motion import Clip
+from env.motion.clips import Clip
 from learning.score import Score
 
 

@@ -6,17 +6,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from env import clip_checks, kinematics
-from env.character import Character
-from env.kinematics import Kinematics
-from env.motion import Clip
+from env.character import kinematics
+from env.character.kinematics import Kinematics
+from env.character.model import Character
+from env.character.roles import roles
+from env.motion.clips import Clip
 from env.retarget.quality import slips
 from env.spec import Array
 
 
 def clip_slide_cm_per_s(character: Character, clips: Sequence[Clip]) -> float:
     """As `Cleanness` measures it, between the clips' own frames."""
-    speeds, feet = [], clip_checks.feet(character)
+    speeds, feet = [], roles(character).feet
     for clip in clips:
         corners = kinematics.ball_bottoms(
             character, kinematics.forward(character, clip.poses), feet
@@ -32,7 +33,7 @@ class Cleanness:
 
     def __init__(self, character: Character, step_seconds: float) -> None:
         self._character, self._step_seconds = character, step_seconds
-        self._feet = clip_checks.feet(character)
+        self._feet = roles(character).feet
         self._slip = self._stands = self._squares = self._steps = 0.0
         self.restart()
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from env.character_env import CharacterEnv
-from env.disturbances import Cue
+from env.environment import CharacterEnv
 from env.scene import Scene
 from env.tasks.imitate import Imitate
 from env.tasks.sequencer import Act, Sequencer
+from kinemimic.evaluation.disturbances import Cue
 
 _SPARE_SECONDS = 12.0  # for each act: its transition, and a fall and a get-up
 

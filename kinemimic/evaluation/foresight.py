@@ -5,10 +5,10 @@ from contextlib import closing
 
 import numpy as np
 
-from env.character_env import CharacterEnv
+from env.environment import CharacterEnv
+from env.mdp.rewards import Errors
 from env.spec import Array, Done, Step
 from env.tasks.imitate import Imitate
-from env.tasks.reward import Errors
 from env.tasks.training_aids import shape
 from kinemimic.policy.policy import Policy
 from learning.inference import Inference

@@ -4,12 +4,12 @@ from contextlib import closing
 
 import numpy as np
 
-from env.character_env import CharacterEnv
+from env.environment import CharacterEnv
+from env.mdp.shoves import PUSH_SECONDS
 from env.scene import Scene
 from env.spec import Array
-from env.tasks.getting_up import HeadingGetUp
-from env.tasks.shoves import PUSH_SECONDS
-from env.tasks.steering import directions
+from env.tasks.amp.getting_up import HeadingGetUp
+from env.tasks.amp.steering import directions
 from kinemimic.policy.policy import Policy
 
 RECOVERY_SECONDS = 6.0

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from env.character import Character
+from env.character.model import Character
 from env.formats.bvh_writer import write_bvh
 from env.formats.gltf import Prop, write_glb
 from env.formats.motion_file import write_clip
-from env.motion import Clip
+from env.motion.clips import Clip
 from env.rigs.base import RigFile
 from env.robots.clips import USUAL_RATE
 from env.robots.motion_writer import write_csv, write_npz

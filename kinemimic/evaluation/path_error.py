@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from env import rotation
-from env.character_env import CharacterEnv
+from env.environment import CharacterEnv
+from env.math import rotation
+from env.mdp.rewards import Errors
+from env.motion.reference import Reference
 from env.spec import Array
 from env.tasks.imitate import Imitate
-from env.tasks.reference import Reference
-from env.tasks.reward import Errors
 
 MOST_JOINT_ERROR_CM, MOST_ROOT_ERROR_CM = 8.0, 30.0  # means, of a take that is performed
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from env.character_env import CharacterEnv
+from env.environment import CharacterEnv
 from env.scene import Mode, Scene
 from env.spec import Array, Done, Step
 from env.tasks.imitate import Imitate

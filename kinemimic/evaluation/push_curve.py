@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from env.character_env import CharacterEnv
+from env.environment import CharacterEnv
 from env.formats.files import write_file
+from env.mdp.shoves import PUSH_SECONDS
 from env.spec import Array, Done, log
-from env.tasks.shoves import PUSH_SECONDS
 from kinemimic.evaluation import push_sweep as sweep
 from kinemimic.evaluation.rollout import in_clip_axes
 from kinemimic.policy.policy import Policy

@@ -5,10 +5,10 @@ from contextlib import closing
 
 import numpy as np
 
-from env.character_env import CharacterEnv
+from env.environment import CharacterEnv
+from env.mdp.shoves import PUSH_SECONDS
 from env.scene import Scene
 from env.spec import Array, Done, InputError, log
-from env.tasks.shoves import PUSH_SECONDS
 from kinemimic.evaluation.rollout import in_clip_axes
 from kinemimic.policy.policy import Policy
 

@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from env.character import Character
-from env.character_env import CharacterEnv
-from env.disturbances import Disturbances
+from env.character.model import Character
 from env.engines.base import THROWN_BOX
+from env.environment import CharacterEnv
 from env.formats.gltf import Prop
 from env.formats.motion_file import MAX_FRAMES
-from env.motion import Clip, Motions
+from env.motion.clips import Clip, Motions
 from env.scene import Scene
 from env.spec import Array, Done, InputError, RunError
 from env.tasks import Imitate
 from kinemimic.evaluation.assist import Assist, Assistance
 from kinemimic.evaluation.direction import Direction, sequencer_of
+from kinemimic.evaluation.disturbances import Disturbances
 from kinemimic.evaluation.path_error import PathError
 
 if TYPE_CHECKING:

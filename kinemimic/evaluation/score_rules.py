@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from env import clip_checks
+from env.mdp.robot_layouts import WITH_ESTIMATOR
+from env.motion import checks
 from env.scene import Scene
 from env.settings import FALL_KEYS
-from env.tasks.getting_up import falls_in_force
-from env.tasks.robot_layouts import WITH_ESTIMATOR
+from env.tasks.amp.getting_up import falls_in_force
 
 # A user's task has its own rules.
 _TASKS = (
@@ -52,7 +52,7 @@ def departures(scene: Scene) -> list[str]:
 def with_falls_of_clips(scene: Scene) -> Scene:
     """Each clip's falls are the bodies that it keeps off the ground. The keys hold those shared."""
     bodies = set(range(len(scene.character.joints)))
-    falls = [bodies - set(clip_checks.ground_contacts(scene.character, c)) for c in scene.clips]
+    falls = [bodies - set(checks.ground_contacts(scene.character, c)) for c in scene.clips]
     shared = set.intersection(*falls)
     clips = tuple(
         replace(clip, fall_bodies=None if own == shared else tuple(sorted(own)))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from env.character_env import CharacterEnv
+from env.environment import CharacterEnv
 from env.scene import Mode, Scene
 from env.spec import Array
 from env.tasks import TASKS, HeadingGetUp, Imitate, make_task

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from env.clip_checks import check_clip
+from env.motion.checks import check_clip
 from kinemimic.evaluation.direction import Direction
 from kinemimic.evaluation.path_error import MOST_JOINT_ERROR_CM, MOST_ROOT_ERROR_CM
 from kinemimic.evaluation.rollout import Rollout

@@ -17,7 +17,7 @@ from env.spec import Array, InputError, Settings, log
 from kinemimic.logs import FALLS_NAME, LOG_NAME, MAX_LOG_BYTES
 
 if TYPE_CHECKING:
-    from env.motion import Clip
+    from env.motion.clips import Clip
     from learning.score import Passage
 
 _ROWS = 40  # of the picture

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from env.character import Character
-from env.motion import Clip
+from env.character.model import Character
+from env.mdp.actions import ACTIONS
+from env.motion.clips import Clip
 from env.scene import Scene
 from env.spec import InputError
 from env.tasks import TASKS, ImitateRobot, Style
-from env.tasks.actions import ACTIONS
 from env.tasks.clip_task import ClipTask
 from kinemimic import migrations
 from learning.models.storage import NewerFormatError

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from env.character import Character
+from env.character.model import Character
 from env.scene import Scene
 from env.spec import Array, InputError
 from env.tasks import make_task

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from env import rotation
-from env.character import Character
-from env.kinematics import Kinematics
+from env.character.kinematics import Kinematics
+from env.character.model import Character
+from env.math import rotation
+from env.mdp.robot_layouts import MOST_DRIFT
 from env.spec import Array
-from env.tasks.robot_layouts import MOST_DRIFT
 from learning.models.onnx_flow import Flow, joined
 
 _TO_Y_UP = rotation.to_y_up(np.eye(3))  # a row vector with Z up, times this

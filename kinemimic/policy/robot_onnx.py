@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from env.character import Character
+from env.character.model import Character
+from env.math.rotation import to_z_up
+from env.mdp import robot_layouts as layouts
 from env.robots.motion_writer import tracks
-from env.rotation import to_z_up
 from env.scene import Scene
 from env.spec import Array, InputError
-from env.tasks import robot_layouts as layouts
 from kinemimic.policy import robot_graph
 from kinemimic.policy.onnx_metadata import ROBOT_KEY
 from learning.models.onnx_flow import OPSET, Flow, joined

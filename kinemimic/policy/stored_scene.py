@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from env.character import Character
-from env.motion import Clip
+from env.character.model import Character
+from env.motion.clips import Clip
 from env.scene import Scene
 from env.settings import EpisodeSettings, PhysicsSettings
 from env.spec import InputError

@@ -5,7 +5,7 @@ Recovering means steps that the clip does not have, so straying must cost little
 
 from dataclasses import replace
 
-from env.character_env import CharacterEnv
+from env.environment import CharacterEnv
 from env.scene import Scene
 from env.tasks import TASKS
 from env.tasks.imitate import Imitate

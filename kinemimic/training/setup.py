@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from env.character_env import CharacterEnv
+from env.environment import CharacterEnv
 from env.scene import Scene
 from env.settings import EngineName
 from env.spec import EnvSpec

@@ -5,16 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-from env import rotation
-from env.character_env import CharacterEnv
+from env.environment import CharacterEnv
+from env.math import rotation
 from env.scene import Scene
 from env.spec import Array, InputError, Step
 from env.tasks import TASKS
+from env.tasks.amp.steering import Heading, Steering
+from env.tasks.amp.strike import Strike
+from env.tasks.amp.style import Style
 from env.tasks.clip_task import ClipTask
 from env.tasks.imitate import Imitate
-from env.tasks.steering import Heading, Steering
-from env.tasks.strike import Strike
-from env.tasks.style import Style
 from kinemimic.policy.loader import open_policy
 from kinemimic.policy.policy import Policy, compare_characters
 

@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from env import ground, kinematics, rotation
-from env.character import Character
-from env.shapes import triangle_colors
+from env import terrain
+from env.character import kinematics
+from env.character.model import Character
+from env.formats.meshes import triangle_colors
+from env.math import rotation
 from env.spec import Array
 
 SKY = (230, 236, 242)  # midway between the tiles, so that their fading needs few of a GIF's colours
@@ -58,7 +60,7 @@ def ghost_shift(stature: float) -> Array:
 
 def level(row: Array | None, position: Array) -> float:
     """The height under a (3,) position of an uneven ground, if there is one."""
-    return 0.0 if row is None else float(ground.levels(row[None], position[None])[0])
+    return 0.0 if row is None else float(terrain.levels(row[None], position[None])[0])
 
 
 def rise(row: Array | None, start: Array, end: Array) -> float:
@@ -67,7 +69,7 @@ def rise(row: Array | None, start: Array, end: Array) -> float:
 
 def to_camera(row: Array | None) -> Array:
     """(3,) it tilts with the ground, and so stays above it."""
-    return TO_CAMERA if row is None else rotation.rotate(ground.turns(row), TO_CAMERA)
+    return TO_CAMERA if row is None else rotation.rotate(terrain.turns(row), TO_CAMERA)
 
 
 def camera_target(centre_of_mass: Array, stature: float) -> Array:

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import viser
 
-from env import rotation
+from env.math import rotation
 from env.spec import Array
-from env.tasks.steering import Heading
+from env.tasks.amp.steering import Heading
 from kinemimic.viewer.live_slider import LiveSlider, held
 from kinemimic.viewer.simulation import Simulation
 from kinemimic.viewer.viewport import Viewport

@@ -8,7 +8,7 @@ from typing import Any
 
 import viser
 
-from env.motion import Clip
+from env.motion.clips import Clip
 from kinemimic.viewer import panel
 from kinemimic.viewer.live_slider import LiveSlider, held
 from kinemimic.viewer.playback import ClipPlayback, Frame, Playback

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw
 
-from env import kinematics, rotation
-from env.character import Character
+from env.character import kinematics
+from env.character.model import Character
+from env.formats.meshes import body_mesh
+from env.math import rotation
 from env.retarget.geometry import unit
-from env.shapes import body_mesh
 from env.spec import Array
 from kinemimic.viewer import appearance
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from env.character import Body, Character
+from env.character.model import Body, Character
 from env.engines.base import THROWN_BOX
-from env.motion import Clip, Motions
+from env.motion.clips import Clip, Motions
 from env.spec import Array
 from kinemimic.viewer import appearance
 
@@ -37,7 +37,7 @@ class Playback(ABC):
     clips: Sequence[Clip]
     step_seconds: float
     prop: Body = THROWN_BOX  # what a frame's `prop_pose` is of
-    ground: Array | None = None  # an uneven one, as a row of `env.ground`
+    ground: Array | None = None  # an uneven one, as a row of `env.terrain`
     figure: "Figure | None" = None  # drawn in place of the character
 
     @abstractmethod

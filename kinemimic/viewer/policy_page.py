@@ -8,9 +8,9 @@ from itertools import compress
 
 import viser
 
-from env.disturbances import BEARINGS
 from env.spec import InputError
-from env.tasks.strike import Strike
+from env.tasks.amp.strike import Strike
+from kinemimic.evaluation.disturbances import BEARINGS
 from kinemimic.policy.loader import POLICY_NAME
 from kinemimic.viewer import appearance, panel
 from kinemimic.viewer.goal_controls import GoalControls

@@ -7,14 +7,14 @@ import numba
 import numpy as np
 from PIL import Image
 
-from env import kinematics
-from env import vectors as v
-from env.character import BOX, CYLINDER, SPHERE, Body, Character
+from env.character import kinematics
+from env.character.model import BOX, CYLINDER, SPHERE, Body, Character
 from env.compiling import cached, stage
-from env.ground import SLOPE, STEP, tile_height
+from env.math import vectors as v
 from env.retarget.geometry import UP, swing, unit
 from env.rigs import quaternions
 from env.spec import Array
+from env.terrain import SLOPE, STEP, tile_height
 from kinemimic.viewer import appearance
 from kinemimic.viewer.painter import RobotMeshes, paint
 

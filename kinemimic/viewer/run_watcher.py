@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from env.motion import same_clips
+from env.motion.clips import same_clips
 from env.scene import Scene
 from env.spec import InputError, log
 from kinemimic.logs import LOG_NAME

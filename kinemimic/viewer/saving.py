@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from env.character_env import CharacterEnv
+from env.environment import CharacterEnv
 from env.formats.gltf import Prop
-from env.motion import Clip
+from env.motion.clips import Clip
 from env.rigs.base import RigFile
 from env.rigs.files import output_suffix
 from env.spec import Array, InputError

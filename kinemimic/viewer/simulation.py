@@ -6,18 +6,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from env import kinematics
-from env.disturbances import Disturbances
-from env.motion import Clip
+from env.character import kinematics
+from env.motion.clips import Clip
 from env.rigs.base import RigFile
 from env.spec import Array, Done, InputError, Step
 from env.tasks import TASKS
-from env.tasks.getting_up import HeadingGetUp
+from env.tasks.amp.getting_up import HeadingGetUp
+from env.tasks.amp.steering import Steering
+from env.tasks.amp.strike import Strike
 from env.tasks.imitate import Imitate
 from env.tasks.sequencer import Act
-from env.tasks.steering import Steering
-from env.tasks.strike import Strike
 from kinemimic.evaluation.direction import Direction, sequencer_of
+from kinemimic.evaluation.disturbances import Disturbances
 from kinemimic.evaluation.foresight import Foresight, training_rewards
 from kinemimic.evaluation.path_error import PathError
 from kinemimic.evaluation.rollout import in_clip_axes, simulate

@@ -7,10 +7,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.spatial import ConvexHull
 
-from env import kinematics, rotation
-from env.character import Character
+from env.character import kinematics
+from env.character.model import Character
+from env.formats.meshes import body_mesh
+from env.math import rotation
 from env.retarget.importer import Imported
-from env.shapes import body_mesh
 from env.spec import Array
 from kinemimic.logs.lettering import as_text
 

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 import viser
 
-from env import ground, kinematics
-from env.shapes import body_mesh, ground_mesh
+from env import terrain
+from env.character import kinematics
+from env.formats.meshes import body_mesh, ground_mesh
 from env.spec import Array
 from kinemimic.viewer import appearance
 from kinemimic.viewer.playback import Frame, Playback
@@ -97,7 +98,7 @@ class Viewport:
     def floor_point(self, click: viser.SceneClickEvent) -> Array | None:
         """(3,) in the world, unless the click was on the sky."""
         eye, ray = np.array(click.ray_origin), np.array(click.ray_direction)
-        rise = 0.0 if self._ground is None else np.tan(self._ground[ground.SLOPE])
+        rise = 0.0 if self._ground is None else np.tan(self._ground[terrain.SLOPE])
         above, descent = eye[1] - rise * eye[0], rise * ray[0] - ray[1]
         return self._origin + eye + ray * above / descent if above > 0 and descent > 0 else None
 

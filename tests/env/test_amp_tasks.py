@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from env import kinematics
-from env.character_env import CharacterEnv
+from env.character import kinematics
 from env.engines import is_installed
+from env.environment import CharacterEnv
 from env.scene import Scene
 from env.settings import PhysicsSettings
 from env.spec import Done, InputError

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from env.clip_checks import certain_contacts, check_clip, ground_contacts
 from env.formats.character_file import read_character
 from env.formats.motion_file import read_clip
+from env.motion.checks import certain_contacts, check_clip, ground_contacts
 
 UPRIGHT = [
     "walk",

@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from env import kinematics, rotation
-from env.clip_repairs import repair
+from env.character import kinematics
+from env.math import rotation
+from env.motion.repairs import repair
 from kinemimic.config import resources
 from tests.env.test_clip_checks import ON_THE_FLOOR, UPRIGHT
 

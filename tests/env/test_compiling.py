@@ -43,7 +43,7 @@ def test_a_damaged_or_full_cache_costs_only_a_compilation(tmp_path):
 @pytest.mark.parametrize(("features", "width"), [({}, 8), ({"NUMBA_CPU_FEATURES": "+avx512f"}, 16)])
 def test_the_vector_width_follows_from_the_caches_key_and_not_the_host(features, width):
     env = {**os.environ, "NUMBA_CPU_NAME": "generic", **features}
-    program = "from env.engines.simd.lanes import WIDTH; print(WIDTH)"
+    program = "from env.math.lanes import WIDTH; print(WIDTH)"
     assert python("-c", program, env=env).stdout == f"{width}\n"
 
 
@@ -52,7 +52,7 @@ def test_processes_that_each_wrote_a_part_of_the_cache_leave_it_usable(tmp_path)
     env = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)}
     program = (
         "import numba, numpy as np; {}\n"
-        "from env import rotation; print(rotation.cross(np.eye(3)[0], np.eye(3)[1]))"
+        "from env.math import rotation; print(rotation.cross(np.eye(3)[0], np.eye(3)[1]))"
     )
     assert python("-c", program.format(""), env=env).stdout == "[0. 0. 1.]\n"
     for index in tmp_path.rglob("rotation.*.nbi"):

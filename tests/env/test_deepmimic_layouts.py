@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from env import kinematics
-from env.motion import Clip, Motions
-from env.tasks.actions import ACTIONS
-from env.tasks.observations import OBSERVATIONS
-from env.tasks.reference import Reference
+from env.character import kinematics
+from env.mdp.actions import ACTIONS
+from env.mdp.observations import OBSERVATIONS
+from env.motion.clips import Clip, Motions
+from env.motion.reference import Reference
 from tests.characters import odd_creature, random_states
 
 

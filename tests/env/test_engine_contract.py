@@ -5,8 +5,8 @@ from contextlib import ExitStack, closing
 import numpy as np
 import pytest
 
-from env import kinematics
-from env.character import Character
+from env.character import kinematics
+from env.character.model import Character
 from env.engines import is_installed, make_engine
 from env.settings import PhysicsSettings
 from tests.characters import odd_creature, random_states

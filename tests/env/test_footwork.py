@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from env import kinematics
-from env.tasks.footwork import Footwork
+from env.character import kinematics
+from env.mdp.foot_slip import Footwork
 from kinemimic.evaluation.cleanness import Cleanness
 from tests.takes import standing
 

@@ -6,15 +6,16 @@ import numpy as np
 import pytest
 import trimesh
 
-from env import ground, kinematics
-from env.character import Body
-from env.character_env import CharacterEnv
+from env import terrain
+from env.character import kinematics
+from env.character.model import Body
 from env.engines import is_installed, make_engine
+from env.environment import CharacterEnv
+from env.formats.meshes import ground_mesh
+from env.mdp.height_scan import GroundView
 from env.scene import Scene
 from env.settings import PhysicsSettings
-from env.shapes import ground_mesh
 from env.spec import InputError
-from env.tasks.ground_view import GroundView
 from env.tasks.imitate import ImitateSettings
 
 BLOCK = Body(shape="box", size=(0.2, 0.1, 0.2), mass=2.0)
@@ -28,14 +29,14 @@ def engine_name(request):
 
 
 def drawn(count, is_varied=False, **keys):
-    return ground.draw(PhysicsSettings(**keys), count, np.random.default_rng(0), is_varied)
+    return terrain.draw(PhysicsSettings(**keys), count, np.random.default_rng(0), is_varied)
 
 
 def test_tiles_are_a_metre_wide_and_their_steps_reach_but_never_pass_the_limit():
     grounds = drawn(3, ground_steps=0.1)
     xs = np.arange(-20, 20, 0.25) + 0.125
     points = np.stack(np.meshgrid(xs, xs, indexing="ij"), axis=2).reshape(1, -1, 2)
-    for heights in ground.heights(grounds, points.repeat(3, axis=0)).reshape(3, 160, 160):
+    for heights in terrain.heights(grounds, points.repeat(3, axis=0)).reshape(3, 160, 160):
         assert heights[80, 80] == pytest.approx(0)
         for steps in (np.diff(heights, axis=0), np.diff(heights, axis=1).T):
             assert not np.delete(steps, np.s_[1::4], axis=0).any()
@@ -45,7 +46,7 @@ def test_tiles_are_a_metre_wide_and_their_steps_reach_but_never_pass_the_limit()
 
 def test_the_pattern_of_a_release_never_changes():
     grounds, tiles = np.array([[0, 1.0, 0, 0]]), np.array([[[1, 0], [-3, 7], [250, -9]]])
-    assert ground.tile_heights(grounds, tiles)[0] == pytest.approx(
+    assert terrain.tile_heights(grounds, tiles)[0] == pytest.approx(
         [-0.0952, 0.6014, 0.1924], abs=1e-4
     )
 
@@ -62,15 +63,15 @@ def test_the_mesh_is_the_ground_that_heights_give():
     tops = trimesh.Trimesh(vertices, triangles, process=False).triangles_center
     tops = tops[normals[triangles[:, 0], 1] > 0.9]
     assert len(tops) == 2 * 25
-    assert ground.heights(row[None], tops[None, :, ::2])[0] == pytest.approx(tops[:, 1])
+    assert terrain.heights(row[None], tops[None, :, ::2])[0] == pytest.approx(tops[:, 1])
 
 
 def test_the_level_is_continuous_and_is_a_tiles_height_at_its_middle():
     row, xs = drawn(1, ground_steps=0.1), np.arange(0, 500) / 100
-    levels = ground.levels(row.repeat(500, axis=0), np.outer(xs, (1, 0, 0)))
+    levels = terrain.levels(row.repeat(500, axis=0), np.outer(xs, (1, 0, 0)))
     assert np.abs(np.diff(levels)).max() <= 0.1 / 60 + 1e-9
     middles = np.outer(xs[::100], (1, 0))[None]
-    assert levels[::100] == pytest.approx(ground.heights(row, middles)[0])
+    assert levels[::100] == pytest.approx(terrain.heights(row, middles)[0])
 
 
 def with_blocks(character, grounds, states, **physics):
@@ -91,14 +92,14 @@ def test_a_block_rests_on_its_tile(humanoid, engine_name):
     grounds, states = drawn(18, ground_steps=0.2), np.zeros((18, 13))
     states[:, :4] = np.column_stack([np.arange(18) - 9.2, [0.3] * 18, [2.1] * 18, [1] * 18])
     ends = with_blocks(humanoid, grounds, states, engine=engine_name, ground_steps=0.2)
-    heights = ground.heights(grounds, states[:, None, 0:3:2])[:, 0]
+    heights = terrain.heights(grounds, states[:, None, 0:3:2])[:, 0]
     assert ends[:, 1] == pytest.approx(heights + 0.05, abs=0.003) and np.ptp(heights) > 0.2
 
 
 def test_a_block_slides_down_a_slope_as_friction_lets_it(humanoid, engine_name):
     keys = {"ground_slope": 30, "friction": 0.3}
     grounds, states = drawn(1, **keys), np.zeros((1, 13))
-    states[0, :7] = -0.025, 0.0433, 0, *ground.turns(grounds)[0]
+    states[0, :7] = -0.025, 0.0433, 0, *terrain.turns(grounds)[0]
     end = with_blocks(humanoid, grounds, states, engine=engine_name, **keys)[0]
     way = 0.5 * 9.8 * (0.5 - 0.3 * np.cos(np.pi / 6)) * np.array([np.cos(np.pi / 6), 0.5])
     assert states[0, :2] - end[:2] == pytest.approx(way, rel=0.06)
@@ -107,7 +108,7 @@ def test_a_block_slides_down_a_slope_as_friction_lets_it(humanoid, engine_name):
 @pytest.mark.parametrize("way", [(1, 0), (-1, 0), (0, 1), (0, -1)])
 def test_the_side_of_a_step_stops_a_block(humanoid, engine_name, way):
     grounds = drawn(40, ground_steps=0.3)
-    rises = ground.tile_heights(grounds, np.tile(way, (40, 1, 1)))[:, 0]
+    rises = terrain.tile_heights(grounds, np.tile(way, (40, 1, 1)))[:, 0]
     states = np.array([[0, 0.05, 0, 1, 0, 0, 0, way[0], 0, way[1], 0, 0, 0]], float)
     keys = {"engine": engine_name, "ground_steps": 0.3, "friction": 0.0}
     end = with_blocks(humanoid, grounds[[rises.argmax()]], states, **keys)[0]
@@ -116,7 +117,7 @@ def test_the_side_of_a_step_stops_a_block(humanoid, engine_name, way):
 
 def test_a_steps_edge_bears_a_block_that_is_mostly_on_it(humanoid, engine_name):
     grounds, states = drawn(40, ground_steps=0.1), np.zeros((1, 13))
-    rises = ground.tile_heights(grounds, np.tile((1, 0), (40, 1, 1)))[:, 0]
+    rises = terrain.tile_heights(grounds, np.tile((1, 0), (40, 1, 1)))[:, 0]
     states[0, :4] = 0.56, rises.max() + 0.05, 0, 1
     keys = {"engine": engine_name, "ground_steps": 0.1}
     end = with_blocks(humanoid, grounds[[rises.argmax()]], states, **keys)[0]
@@ -130,7 +131,7 @@ def test_only_what_is_on_the_slope_touches_it(humanoid, engine_name, slope):
         pose, angle = humanoid.rest_pose()[None], np.radians(slope)
         up = np.array([-np.sin(angle), np.cos(angle), 0])
         pose[0, :3] = (30, 30 * np.tan(angle), 0) + kinematics.standing_height(humanoid) * up
-        pose[0, 3:7] = ground.turns(engine.grounds)[0]
+        pose[0, 3:7] = terrain.turns(engine.grounds)[0]
         engine.write(np.arange(1), pose, np.zeros((1, humanoid.dof_count)))
         engine.step(pose)
         assert np.flatnonzero(engine.touched[0]).tolist() == [5, 11]

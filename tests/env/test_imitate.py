@@ -5,14 +5,15 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from env import kinematics, rotation
-from env.character_env import CharacterEnv
+from env.character import kinematics
+from env.environment import CharacterEnv
+from env.math import rotation
+from env.mdp.rewards import WEIGHTS, Errors, ImitationReward
 from env.scene import Scene
 from env.settings import EpisodeSettings
 from env.spec import Done, InputError
 from env.tasks import make_task
 from env.tasks.imitate import ImitateSettings
-from env.tasks.reward import WEIGHTS, Errors, ImitationReward
 from tests.characters import random_states
 
 ALL_BUT_FEET = tuple(body for body in range(15) if body not in (5, 11))

@@ -5,7 +5,7 @@ import pybullet
 import pytest
 from scipy.spatial.transform import Rotation
 
-from env import kinematics
+from env.character import kinematics
 from env.engines.bullet import STOREY_HEIGHT, BulletEngine
 from env.settings import PhysicsSettings
 from tests.characters import odd_creature, random_states

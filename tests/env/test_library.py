@@ -5,17 +5,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from env import kinematics
-from env.character_env import CharacterEnv
-from env.mirror import mirrored
-from env.motion import Clip, Motions
+from env.character import kinematics
+from env.character.roles import legs
+from env.environment import CharacterEnv
+from env.mdp.sampling import Curriculum
+from env.motion.augmentation import augmented
+from env.motion.clips import Clip, Motions
+from env.motion.mirror import mirrored
+from env.motion.strides import restrided
 from env.scene import Scene
 from env.settings import PhysicsSettings
-from env.tasks.augmentation import augmented
-from env.tasks.curriculum import Curriculum
 from env.tasks.imitate import ImitateSettings
-from env.tasks.reflexes import legs
-from env.tasks.strides import restrided
 from tests.characters import odd_creature, random_states
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation, Slerp
 
-from env.motion import Clip, Motions
+from env.motion.clips import Clip, Motions
 from tests.characters import random_states
 
 

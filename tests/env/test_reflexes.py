@@ -6,14 +6,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from env.character_env import CharacterEnv
-from env.mirror import mirrored
-from env.motion import Clip
+from env.character.roles import legs
+from env.environment import CharacterEnv
+from env.mdp.reflexes import Reflexes
+from env.motion.clips import Clip
+from env.motion.mirror import mirrored
 from env.scene import Scene
 from env.settings import EpisodeSettings, PhysicsSettings
 from env.spec import Done, InputError
 from env.tasks.imitate import ImitateSettings
-from env.tasks.reflexes import Reflexes, legs
 from tests.characters import odd_creature
 
 

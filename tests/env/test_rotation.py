@@ -1,7 +1,7 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from env import rotation, vectors
+from env.math import rotation, vectors
 
 RNG = np.random.default_rng(0)
 A, B = Rotation.random(200, RNG), Rotation.random(200, RNG)

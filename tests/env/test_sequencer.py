@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import kinemimic
-from env import kinematics
+from env.character import kinematics
 from env.tasks import make_task
 from env.tasks.sequencer import Act
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import trimesh
 
-from env.character import Body
-from env.shapes import body_mesh
+from env.character.model import Body
+from env.formats.meshes import body_mesh
 
 
 @pytest.mark.parametrize(

@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 
-from env import kinematics, rotation
+from env.character import kinematics
+from env.math import rotation
 from env.scene import Scene
 from env.tasks import TASKS, make_task
-from env.tasks.motion_features import MotionFeatures
-from env.tasks.time_warp import TimeWarp
+from env.tasks.amp.motion_features import MotionFeatures
+from env.tasks.amp.time_warp import TimeWarp
 from tests.characters import random_states
 
 ONE, STANDING = np.arange(1), np.zeros(1, bool)

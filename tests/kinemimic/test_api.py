@@ -7,8 +7,8 @@ import yaml
 from pydantic import create_model
 
 import kinemimic
+from env.mdp.rewards import EXTRA_TERMS
 from env.tasks import TASKS
-from env.tasks.reward import EXTRA_TERMS
 from kinemimic.cli import main
 from kinemimic.config.runs import make_setup
 from learning.algorithms import ALGORITHMS

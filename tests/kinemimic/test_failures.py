@@ -10,7 +10,7 @@ import psutil
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from env.tasks.reward import EXTRA_TERMS
+from env.mdp.rewards import EXTRA_TERMS
 from kinemimic import cli
 from kinemimic.cli import main
 from learning.models.checkpoint import Checkpoints

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from env.formats.motion_file import write_clip
-from env.motion import same_clips
+from env.motion.clips import same_clips
 from kinemimic.cli import main
 from kinemimic.config import take_cache
 from kinemimic.config.motions import read_motion

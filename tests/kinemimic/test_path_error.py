@@ -5,7 +5,7 @@ import pytest
 
 import kinemimic
 from env.formats.motion_file import read_clip, write_clip
-from env.motion import Clip
+from env.motion.clips import Clip
 from kinemimic.config.runs import make_setup
 from learning.models.policy_file import PolicyFile
 from tests.configs import from_keys

@@ -9,7 +9,7 @@ import pytest
 import kinemimic
 from env.formats.gltf_file import GltfFile
 from env.formats.motion_file import read_clip, write_clip
-from env.motion import Clip
+from env.motion.clips import Clip
 from kinemimic.cli import main
 from kinemimic.config.runs import make_setup
 from kinemimic.viewer.simulation import Simulation

@@ -11,7 +11,7 @@ import yaml
 
 import kinemimic
 from env.formats.motion_file import write_clip
-from env.motion import Clip
+from env.motion.clips import Clip
 from kinemimic.cli import main
 from kinemimic.config import keys, presets, resources
 from kinemimic.config.runs import make_setup

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from env import kinematics
-from env.character import Character
-from env.character_env import CharacterEnv
-from env.motion import Clip
+from env.character import kinematics
+from env.character.model import Character
+from env.environment import CharacterEnv
+from env.motion.clips import Clip
 from env.scene import Scene
 from env.settings import EpisodeSettings, PhysicsSettings
 from env.spec import Done, InputError

@@ -9,7 +9,7 @@ import onnxruntime
 import pytest
 
 import kinemimic
-from env.character_env import CharacterEnv
+from env.environment import CharacterEnv
 from env.robots.mjcf import of_character
 from kinemimic.policy import robot_onnx
 from tests.env.robots.test_model_files import SLIDING

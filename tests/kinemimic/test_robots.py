@@ -17,11 +17,11 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 import kinemimic
-from env.character_env import CharacterEnv
-from env.kinematics import displace, forward
+from env.character.kinematics import displace, forward
+from env.environment import CharacterEnv
+from env.math.rotation import to_y_up
+from env.mdp import robot_layouts
 from env.robots.motion_writer import tracks
-from env.rotation import to_y_up
-from env.tasks import robot_layouts
 from kinemimic import migrations
 from kinemimic.cli import main
 from kinemimic.evaluation import score_rules

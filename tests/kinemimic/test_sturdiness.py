@@ -9,10 +9,10 @@ import pytest
 from PIL import Image
 
 import kinemimic
-from env import ground
+from env import terrain
 from env.formats.gltf_file import GltfFile
-from env.tasks.reference import Reference
-from env.tasks.shoves import Shoves
+from env.mdp.shoves import Shoves
+from env.motion.reference import Reference
 from kinemimic.cli import main
 from kinemimic.config.runs import make_setup
 from kinemimic.evaluation import push_curve
@@ -159,7 +159,7 @@ def test_a_picture_is_the_same_anywhere_on_a_slope_and_shows_steps(humanoid):
     pose[1], row = 0.9, np.array([np.radians(30), 0, 0, 0])
     here = renderer.render(pose, ground=row).astype(int)
     stepped = renderer.render(pose, ground=row + np.array([0, 0.2, 0, 0]))
-    pose[:2] += 50 * np.cos(row[ground.SLOPE]), 25
+    pose[:2] += 50 * np.cos(row[terrain.SLOPE]), 25
     assert np.abs(renderer.render(pose, ground=row) - here).mean() < 0.1
     assert np.abs(stepped - here).mean() > 2
 

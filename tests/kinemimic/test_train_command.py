@@ -320,7 +320,7 @@ def test_a_character_that_simd_cannot_represent_trains_elsewhere_and_is_told_why
 
 def test_a_line_says_when_kernels_compile_and_only_then(tmp_path):
     script = "import logging; logging.basicConfig(level='INFO')\n"
-    script += "from env import kinematics; from tests.characters import odd_creature\n"
+    script += "from env.character import kinematics; from tests.characters import odd_creature\n"
     script += "kinematics.forward(creature := odd_creature(), creature.rest_pose()[None])"
     fresh = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)}
     said = [python("-c", script, env=fresh).stderr.count("Compiling kernels") for _ in range(2)]

@@ -1,4 +1,4 @@
-"""Rotations and spatial vectors on lanes. `env.vectors` has the rest, and works on lanes too.
+"""Rotations and spatial vectors on lanes. `env.math.vectors` has the rest, and works on lanes too.
 
 A spatial vector is (angular, linear). A matrix is its three columns, and a symmetric one is
 (xx, yy, zz, xy, xz, yz). A spatial inertia is (A, B, C) of [[A, B], [B', C]]: 21 numbers.
@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
-from env import vectors as v
 from env.compiling import inline
-from env.engines.simd.lanes import Lanes, absolute, broadcast, load, rounded, store, where_less
+from env.math import vectors as v
+from env.math.lanes import Lanes, absolute, broadcast, load, rounded, store, where_less
 from env.spec import Array
 
 Vector = tuple[Lanes, Lanes, Lanes]

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from env.engines.simd.lanes import zeros
 from env.engines.simd.model import Model
+from env.math.lanes import zeros
 from env.spec import Array
 
 # Rows of a link's frame. All are in world axes, about its tree's root and moving with it.

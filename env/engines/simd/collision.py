@@ -1,13 +1,14 @@
 """Finding what touches, or is about to: the ground, other bodies, and hinges' limits."""
 
-from env import vectors as v
-from env.character import REVOLUTE
+from env.character.model import REVOLUTE
 from env.compiling import inline, stage
 from env.engines.simd import algebra as a
 from env.engines.simd import block as b
 from env.engines.simd import solver
 from env.engines.simd.block import Block, Contacts
-from env.engines.simd.lanes import (
+from env.engines.simd.model import Model, Record
+from env.math import vectors as v
+from env.math.lanes import (
     Lanes,
     any_less,
     broadcast,
@@ -17,7 +18,6 @@ from env.engines.simd.lanes import (
     store,
     where_less,
 )
-from env.engines.simd.model import Model, Record
 from env.spec import Array
 
 # Nearer than these, a constraint joins the step. It acts only if the gap would close.

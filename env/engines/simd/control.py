@@ -1,12 +1,12 @@
 """The PD controller on lanes. `env.engines.stable_pd` derives it, for the other engines."""
 
-from env import vectors as v
-from env.character import REVOLUTE, ROOT, SPHERICAL
+from env.character.model import REVOLUTE, ROOT, SPHERICAL
 from env.compiling import stage
 from env.engines.simd import algebra as a
 from env.engines.simd import block as b
 from env.engines.simd.block import Block
-from env.engines.simd.lanes import absolute, broadcast, load, sqrt, store, where_less
+from env.math import vectors as v
+from env.math.lanes import absolute, broadcast, load, sqrt, store, where_less
 from env.spec import Array
 
 _SLIDING = 0.5  # rad/s at which a hinge's friction is whole; any lower, a light one would chatter

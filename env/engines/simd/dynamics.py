@@ -5,13 +5,13 @@ Z' Z, and leaves `y = Z (torque - bias)`. `back_substitute` gives `Z' y`. Whatev
 the character, such as a contact, only has to add its share to `y` in between.
 """
 
-from env import vectors as v
-from env.character import REVOLUTE, ROOT, SPHERICAL
+from env.character.model import REVOLUTE, ROOT, SPHERICAL
 from env.compiling import inline, stage
 from env.engines.simd import algebra as a
 from env.engines.simd import block as b
 from env.engines.simd.block import Block
-from env.engines.simd.lanes import Lanes, broadcast, inverse_sqrt, load, store
+from env.math import vectors as v
+from env.math.lanes import Lanes, broadcast, inverse_sqrt, load, store
 from env.spec import Array
 
 MAX_SPIN = 100.0  # rad/s on each axis, as in PyBullet

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from env import ground
-from env.character import Character, Joint
+from env import terrain
+from env.character.model import Character, Joint
 from env.engines.base import Simulator, Variation, colliding_pairs
-from env.engines.simd import block, lanes, model, step
+from env.engines.simd import block, model, step
+from env.math import lanes
 from env.settings import PhysicsSettings
 from env.spec import Array
 
@@ -74,11 +75,11 @@ class SimdEngine(Simulator):
 
     def _lay_ground(self) -> None:
         grounds, roots = self.grounds, self._pose[:, :3]
-        cosines, sines = np.cos(grounds[:, ground.SLOPE]), np.sin(grounds[:, ground.SLOPE])
+        cosines, sines = np.cos(grounds[:, terrain.SLOPE]), np.sin(grounds[:, terrain.SLOPE])
         self.surfaces[:, 0], self.surfaces[:, 1] = -sines, cosines
-        middles = np.rint(ground.places(grounds, roots))
-        self._tiles[:, : block.ORIGIN] = ground.tile_heights(grounds, middles[:, None] + _AROUND)
-        self._tiles[:, block.ORIGIN :] = ground.places(grounds, roots * (1, 0, 1)) - middles
+        middles = np.rint(terrain.places(grounds, roots))
+        self._tiles[:, : block.ORIGIN] = terrain.tile_heights(grounds, middles[:, None] + _AROUND)
+        self._tiles[:, block.ORIGIN :] = terrain.places(grounds, roots * (1, 0, 1)) - middles
 
     def _run(self, batch: step.Batch, pd_steps: int) -> None:
         physics, is_robot = self.physics, self.character.robot is not None

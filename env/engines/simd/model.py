@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from env import rotation
-from env.character import Body, Character, Solid
+from env.character.model import Body, Character, Solid
+from env.math import rotation
 from env.spec import Array
 
 Record = Any  # one row of a table below

@@ -4,13 +4,13 @@ A constraint's unit impulse, carried to the root as `dynamics.factor` carries a 
 sparse row z. Its speed after the step is its speed now plus z.y, and its impulse adds z to y.
 """
 
-from env import vectors as v
 from env.compiling import inline, stage
 from env.engines.simd import algebra as a
 from env.engines.simd import block as b
 from env.engines.simd.block import Block, Contacts
-from env.engines.simd.lanes import Lanes, broadcast, inverse_sqrt, load, store, where_less
 from env.engines.simd.model import Model, Record
+from env.math import vectors as v
+from env.math.lanes import Lanes, broadcast, inverse_sqrt, load, store, where_less
 from env.spec import Array
 
 _SWEEPS = 4

@@ -3,14 +3,14 @@
 import math
 from typing import NamedTuple
 
-from env import vectors as v
-from env.character import ROOT
+from env.character.model import ROOT
 from env.compiling import inline, kernel, stage
 from env.engines.simd import collision, control, dynamics, solver
 from env.engines.simd.block import Block, Contacts
-from env.engines.simd.lanes import WIDTH, broadcast, store
 from env.engines.simd.model import Model
 from env.engines.stable_pd import CONTACT_DISTANCE, MAX_SPEED
+from env.math import vectors as v
+from env.math.lanes import WIDTH, broadcast, store
 from env.spec import Array
 
 

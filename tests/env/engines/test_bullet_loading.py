@@ -7,7 +7,7 @@ import numpy as np
 import pybullet
 import pytest
 
-from env import kinematics
+from env.character import kinematics
 from env.engines import make_engine
 from env.formats.character_file import read_character
 from env.settings import PhysicsSettings

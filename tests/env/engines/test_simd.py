@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from env import kinematics
-from env.character import Body, Character, Joint
+from env.character import kinematics
+from env.character.model import Body, Character, Joint
 from env.engines import make_engine
 from env.engines.simd import block
-from env.engines.simd.lanes import WIDTH
 from env.formats.character_file import read_character
+from env.math.lanes import WIDTH
 from env.settings import PhysicsSettings
 from env.spec import InputError
 from tests.characters import random_states

@@ -3,7 +3,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from env import kinematics
+from env.character import kinematics
 from env.engines import is_installed, make_engine
 from env.engines.base import THROWN_BOX
 from env.settings import PhysicsSettings

@@ -3,13 +3,13 @@ import pygltflib
 import pytest
 from scipy.spatial.transform import Rotation
 
-from env import kinematics
-from env.character import Body, Character, Joint
+from env.character import kinematics
+from env.character.model import Body, Character, Joint
 from env.formats.bvh import read_bvh
 from env.formats.bvh_writer import write_bvh
 from env.formats.gltf import write_glb
-from env.motion import Clip
-from env.shapes import body_mesh
+from env.formats.meshes import body_mesh
+from env.motion.clips import Clip
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from env.formats.character_file import (
     read_character,
 )
 from env.formats.motion_file import read_clip, read_clips, write_clip
-from env.motion import Clip
+from env.motion.clips import Clip
 from env.spec import InputError
 from kinemimic.config import resources
 from tests.characters import random_states

@@ -4,10 +4,10 @@ import mujoco
 import numpy as np
 import pytest
 
-from env import rotation
 from env.formats.bvh_writer import write_bvh
 from env.formats.gltf import write_glb
-from env.motion import Clip
+from env.math import rotation
+from env.motion.clips import Clip
 from env.robots.reader import read_robot
 from env.spec import InputError
 from tests.robots import MJCF, write_biped

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from env import kinematics, rotation
-from env.clip_checks import check_clip, ground_contacts
+from env.character import kinematics
+from env.math import rotation
+from env.motion.checks import check_clip, ground_contacts
 from env.retarget import planting
 from env.retarget.importer import Options, import_take
 from env.spec import InputError

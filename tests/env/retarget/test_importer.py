@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from env import kinematics, rotation
-from env.clip_checks import check_clip, ground_contacts
+from env.character import kinematics
 from env.formats.bvh_writer import write_bvh
 from env.formats.motion_file import read_clip, write_clip
-from env.motion import Clip
+from env.math import rotation
+from env.motion.checks import check_clip, ground_contacts
+from env.motion.clips import Clip
 from env.retarget.importer import Options, import_take
 from env.retarget.quality import measure
 from env.retarget.rig import Rig

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from env import kinematics
+from env.character import kinematics
 from env.formats.character_file import read_character, write_character
 from env.retarget.importer import Options
 from env.retarget.proportions import Build

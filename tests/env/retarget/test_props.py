@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from env import kinematics
+from env.character import kinematics
 from env.retarget.repairs import BEYOND_REPAIR
 from env.retarget.rig import Rig
 from kinemimic.cli import main

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from env import kinematics
+from env.character import kinematics
 from env.formats.bvh_writer import euler_angles, write_bvh
-from env.motion import Clip
+from env.motion.clips import Clip
 from env.retarget.geometry import angle_between
 from env.retarget.importer import Options, import_take
 from env.rigs.files import read_rig

@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 import pytest
 
-from env.clip_checks import check_clip
+from env.motion.checks import check_clip
 from env.robots.clips import read_robot_clip
 from env.robots.reader import read_robot
 from kinemimic import cli

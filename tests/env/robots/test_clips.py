@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from env import kinematics
+from env.character import kinematics
+from env.math.rotation import to_y_up
 from env.robots.clips import read_robot_clip
 from env.robots.motion_writer import write_csv, write_npz
 from env.robots.reader import read_robot
-from env.rotation import to_y_up
 from env.spec import InputError
 from tests.robots import as_csv_rows, bowing
 

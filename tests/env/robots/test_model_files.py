@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 import trimesh
 
-from env import engines, kinematics
+from env import engines
+from env.character import kinematics
+from env.math.rotation import to_y_up, to_z_up
 from env.robots import mjcf
 from env.robots.reader import read_robot
-from env.rotation import to_y_up, to_z_up
 from env.spec import InputError
 from tests.env.robots.test_reader import URDF, physics, to_pose
 from tests.robots import HINGES, MJCF, write_biped

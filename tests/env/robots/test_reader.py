@@ -6,14 +6,15 @@ import mujoco
 import numpy as np
 import pytest
 
-from env import engines, kinematics
-from env.character import Body
+from env import engines
+from env.character import kinematics
+from env.character.model import Body
 from env.engines.base import Variation
+from env.formats.meshes import body_mesh, triangle_colors
+from env.math.rotation import to_y_up, to_z_up
 from env.robots import mjcf
 from env.robots.reader import read_robot
-from env.rotation import to_y_up, to_z_up
 from env.settings import PhysicsSettings
-from env.shapes import body_mesh, triangle_colors
 from env.spec import InputError
 from tests.robots import HINGES, MJCF, write_biped
 

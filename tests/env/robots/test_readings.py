@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from env import kinematics
-from env.clip_checks import check_clip
+from env.character import kinematics
+from env.math.rotation import to_y_up
+from env.motion.checks import check_clip
 from env.robots.clips import read_robot_clip
 from env.robots.reader import read_robot
-from env.rotation import to_y_up
 from env.spec import InputError
 from tests.env.robots.motions import walking
 from tests.env.robots.test_clips import BREADTH_FIRST, bodies

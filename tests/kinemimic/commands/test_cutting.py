@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from env.formats.motion_file import write_clip
-from env.motion import Clip, same_clips
+from env.motion.clips import Clip, same_clips
 from env.spec import InputError
 from kinemimic.cli import main
 from kinemimic.config.scenes import load_character, load_clips

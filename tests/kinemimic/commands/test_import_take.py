@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from env.formats.motion_file import read_clip
-from env.motion import same_clips
+from env.motion.clips import same_clips
 from kinemimic.cli import main
 from kinemimic.config.scenes import load_character, load_clips
 from kinemimic.config.values import Config

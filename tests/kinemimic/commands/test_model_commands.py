@@ -9,7 +9,7 @@ import pygltflib
 import pytest
 import torch
 
-from env.character_env import CharacterEnv
+from env.environment import CharacterEnv
 from env.formats.motion_file import read_clip, write_clip
 from env.scene import Scene
 from env.settings import EpisodeSettings

@@ -9,8 +9,8 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import kinemimic
-from env import kinematics
-from env.tasks.actions import ACTIONS
+from env.character import kinematics
+from env.mdp.actions import ACTIONS
 from kinemimic.cli import main
 from kinemimic.config.runs import make_setup
 from learning.models.policy_file import PolicyFile

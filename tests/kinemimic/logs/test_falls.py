@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from env.motion import Clip
+from env.motion.clips import Clip
 from kinemimic.logs.falls import FallsWriter, read_falls
 from kinemimic.logs.findings import find_problems
 from kinemimic.logs.groups import group_seeds

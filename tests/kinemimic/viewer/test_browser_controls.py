@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import kinemimic
-from env import rotation
+from env.math import rotation
 from kinemimic.config import resources
 from kinemimic.logs import LOG_NAME
 from kinemimic.policy.loader import POLICY_NAME

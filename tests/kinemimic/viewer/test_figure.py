@@ -8,7 +8,7 @@ from PIL import Image
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from env.motion import Clip
+from env.motion.clips import Clip
 from env.rigs.files import read_rig
 from env.rigs.fitting import Hints
 from env.robots.reader import read_robot

@@ -5,8 +5,8 @@ import numpy as np
 import onnx
 import pytest
 
-from env import kinematics
-from env.character_env import CharacterEnv
+from env.character import kinematics
+from env.environment import CharacterEnv
 from env.spec import InputError
 from kinemimic.cli import main
 from kinemimic.config.policies import load_policy

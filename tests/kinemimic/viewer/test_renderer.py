@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from env.character import Body, Character, Joint
-from env.shapes import body_mesh
+from env.character.model import Body, Character, Joint
+from env.formats.meshes import body_mesh
 from kinemimic.viewer import appearance
 from kinemimic.viewer.renderer import Renderer
 

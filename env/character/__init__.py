@@ -1,0 +1,1 @@
+"""What a character is, and where its links are."""

@@ -1,0 +1,1 @@
+"""Vectors and rotations: batched for NumPy, and on tuples and lanes for kernels."""

@@ -1,0 +1,1 @@
+"""The terms of a task: observations, actions, rewards, terminations, events and start samplers."""

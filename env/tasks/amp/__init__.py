@@ -1,0 +1,1 @@
+"""AMP's tasks: move in the style of the clips, with or without a goal."""

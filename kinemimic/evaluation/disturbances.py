@@ -1,0 +1,62 @@
+"""Pushes and thrown boxes that someone aims at one character."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from env.environment import CharacterEnv
+from env.math import rotation
+from env.mdp.shoves import PUSH_SECONDS
+from env.spec import Array
+
+BEARINGS = {"front": 0.0, "left": np.pi / 2, "back": np.pi, "right": -np.pi / 2}
+_THROW_DISTANCE = 2.5  # m
+
+
+class Cue(NamedTuple):
+    """A push or a throw, at a set time."""
+
+    time: float  # s
+    is_box: bool
+    body: int
+    bearing: float
+    size: float  # N, or m/s
+
+
+class Disturbances:
+    """For a batch of one. A bearing is where from: radians to the left of the character's front."""
+
+    def __init__(self, env: CharacterEnv, cues: Sequence[Cue] = ()) -> None:
+        self._env, self._cues = env, cues
+        self.last_push = 0, np.zeros(3)  # a body, and the force on it
+        self.since_push = np.inf  # s
+
+    def push(self, body: int, bearing: float, newtons: float) -> None:
+        """For `PUSH_SECONDS`, in place of any push still going on."""
+        self.last_push, self.since_push = (body, -newtons * self._toward(bearing)), 0.0
+
+    def throw_box(self, body: int, bearing: float, speed: float) -> None:
+        """At where a body is going to be, closing in at `speed` m/s."""
+        state, outward = self._env.state, self._toward(bearing)
+        start = state.body_positions[0, body] + _THROW_DISTANCE * outward
+        start[1] = max(start[1], 0.2)  # clear of the floor
+        flight = _THROW_DISTANCE / speed
+        travel = state.com[0, 3:] * (1.0, 0.0, 1.0)
+        lob = -0.5 * flight * np.array(self._env.scene.physics.gravity)
+        self._env.engine.throw_box(start, travel - speed * outward + lob)
+
+    def apply(self, step: int) -> None:
+        """Call before each of an episode's steps."""
+        rate = self._env.scene.physics.control_rate
+        for cue in self._cues:
+            if round(cue.time * rate) == step:
+                (self.throw_box if cue.is_box else self.push)(cue.body, cue.bearing, cue.size)
+        if (left := PUSH_SECONDS - self.since_push) > 1e-9:
+            body, force = self.last_push
+            self._env.engine.apply_force(0, body, min(left * rate, 1.0) * force)
+        self.since_push += 1 / rate
+
+    def _toward(self, bearing: float) -> Array:
+        angle = rotation.heading(self._env.state.pose[0, 3:7]) + bearing
+        return np.array([np.cos(angle), 0.0, -np.sin(angle)])
