@@ -23,6 +23,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "fastmath": {"contract"}}
 
 _ROOT = Path(__file__).parent.parent
+_REGISTERED: set[Callable[..., Any]] = set()
 _IMPORT = re.compile(r"^from (env[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 
 
@@ -85,10 +86,10 @@ def _source(module: str) -> str:
 
 
 @functools.cache
-def _digest(module: str) -> str:
-    """Of a module, and of all that it imports from `env`. Numba's cache watches only a kernel's own
+def _digest(*modules: str) -> str:
+    """Of modules, and of all that they import from `env`. Numba's cache watches only a kernel's own
     file, and would keep the old code of what it calls."""
-    found = [module]
+    found = list(modules)
     for each in found:
         for package, names in re.findall(_IMPORT, _source(each)):
             named = [package, *(f"{package}.{name}" for name in re.findall(r"\w+", names))]
@@ -96,20 +97,23 @@ def _digest(module: str) -> str:
     return hashlib.sha256("".join(map(_source, found)).encode()).hexdigest()[:8]
 
 
-def kernel(function: Function) -> Function:
-    """For a function that Python calls: compiled on first use, and cached on disk."""
-    function.__qualname__ += f"_kernel_{_digest(function.__module__)}"  # which names its files
+def kernel(function: Function, *callees: str) -> Function:
+    """For a function that Python calls: compiled on first use, and cached on disk. `callees` are
+    modules that it calls into without importing them."""
+    function.__qualname__ += f"_kernel_{_digest(function.__module__, *callees)}"  # names its files
     return cached(cast(Function, numba.njit(**_OPTIONS)(function)))
 
 
-def stage(function: Function) -> Function:
+def stage(function: Function, forceinline: bool = False) -> Function:
     """For a large function that kernels call. Called from Python, it is not compiled."""
-    return register_jitable(**_OPTIONS)(function)
+    if function not in _REGISTERED:
+        _REGISTERED.add(register_jitable(forceinline=forceinline, **_OPTIONS)(function))
+    return function
 
 
 def inline(function: Function) -> Function:
     """For a small one."""
-    return register_jitable(forceinline=True, **_OPTIONS)(function)
+    return stage(function, forceinline=True)
 
 
 class _Notice(event.Listener):

@@ -1,43 +1,81 @@
 """A batch of simulated characters at a task."""
 
 import time
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from env import terrain
 from env.character import kinematics
-from env.character.kinematics import Kinematics
+from env.character.kinematics import Kinematics, States
 from env.engines import make_engine
-from env.mdp.pushes import RandomPushes
+from env.mdp import episodes, pushes, rollout, terms
+from env.mdp.context import only
+from env.program import Call, Program
 from env.scene import Mode, Scene
-from env.spec import Array, Done, Step, VecEnv
+from env.spec import Array, Perceptron, Step, Totals, Trajectory, VecEnv
 from env.tasks import make_task
 
 TEST_SECONDS = 20.0
-_START_CLEARANCE = 1e-3  # m
+Snapshot = dict[str, Array]  # a row of each for every character that it is of
 
 
 class CharacterEnv(VecEnv):
-    """Joins an engine to a task, and adds falls, time limits and pushes."""
+    """Joins an engine to a task, and adds falls, time limits and DeepMimic's random pushes."""
+
+    per_character = "task", "engine"
 
     def __init__(
         self, scene: Scene, num_envs: int, mode: Mode = "train", seed: int | None = None
     ) -> None:
         self.scene, self.num_envs, self.mode = scene, num_envs, mode
         self.test_seconds = TEST_SECONDS  # of a clip that loops
-        self.rng = np.random.default_rng(seed)
         self.task = make_task(scene, num_envs, mode)
-        self.spec = self.task.spec
-        self.engine = make_engine(scene.character, scene.physics, num_envs)
+        self.spec, self.context = self.task.spec, self.task.context
+        context, episode = self.context, scene.episode
+        context.values["environment"] = self
+        self.rng = np.random.default_rng(seed)
+        self.engine = make_engine(scene.character, scene.physics, context.state)
         if self.task.prop:
             self.engine.set_prop(self.task.prop)
         self._everyone = np.arange(num_envs)
-        self.state = self._place(self._everyone, *self.engine.read())  # the latest
-        self.levelled = self._level(self._everyone, self.state)  # the same, as the task sees it
-        self._steps_to_limit, self._steps_to_finish = np.zeros(num_envs), np.zeros(num_envs)
         self._annealed = 0.0  # how far the time limits are toward their end values
-        is_pushed = scene.episode.enable_rand_perturbs and mode != "test"
-        self._pushes = RandomPushes(scene.episode, self.engine) if is_pushed else None
+        self._levelled: Kinematics | None = None
+        is_pushed = episode.enable_rand_perturbs and episode.perturb_time_min is not None
+        events = [(pushes.PERTURBS, 1.0)] * (is_pushed and mode != "test")
+        beginning = episodes.beginning(context) + terms.hooks(context, events, "on_start")
+        self._beginning = context.program(beginning, context["chosen"])
+        self._perturbing = context.program(terms.hooks(context, events, "before_step"))
+        self._ending = context.program(episodes.ending(context))
+        context.state.write(self._everyone, *context.state.read())
+
+    @property
+    def rng(self) -> np.random.Generator:
+        return self._rng
+
+    @rng.setter
+    def rng(self, rng: np.random.Generator) -> None:
+        """Also seeds each character's own generator, without drawing from this one."""
+        if rng is not vars(self).get("_rng"):
+            self._rng, seeds = rng, self.context["seeds"]
+            seeds[:] = rng.spawn(1)[0].integers(2**64, size=len(seeds), dtype=np.uint64)
+
+    @property
+    def levelled(self) -> Kinematics:
+        """The latest state as the task sees it: with heights above the terrain."""
+        if self._levelled is None:
+            self._levelled = self.context.state.kinematics()
+        self.context.current = self._levelled
+        return self._levelled
+
+    @property
+    def state(self) -> Kinematics:
+        """The latest state, in the world."""
+        if not self.scene.physics.is_uneven:
+            return self.levelled
+        return self.levelled[self._everyone].move(self.context.state.origins * (0.0, 1.0, 0.0))
 
     def reset(
         self, ids: Array | None = None, start_time: float | None = None, spread: float = 0.0
@@ -46,78 +84,105 @@ class CharacterEnv(VecEnv):
 
         `spread` is the deviation of noise on each angle, in radians, and on each velocity.
         """
-        ids = self._everyone if ids is None else np.asarray(ids)
+        context, ids = self.context, self._everyone[slice(None) if ids is None else ids]
         pose, velocity = self.task.start(ids, self.rng, start_time)
         if spread:
             turns, speeds = self.rng.normal(0.0, spread, (2, *velocity.shape))
             turns[:, :3] = 0.0
             pose = kinematics.displace(self.scene.character, pose, turns)
             velocity = velocity + speeds
-        if self.scene.physics.is_uneven and self.mode != "play":  # which keeps to one ground
-            drawn = terrain.draw(self.scene.physics, len(ids), self.rng, self.mode == "train")
-            self.engine.grounds[ids] = self.task.grounds[ids] = drawn
-        lowest = self._place(ids, pose, velocity).clearances.min(axis=1)
-        pose[:, 1] += np.maximum(_START_CLEARANCE - lowest, 0.0)
-        if variation := self.task.variation(ids, self.rng):
-            self.engine.vary(ids, variation)
-        self.engine.write(ids, pose, velocity)
-        self.state[ids] = state = self._place(ids, pose, velocity)
-        if self.levelled is not self.state:
-            self.levelled[ids] = state = self._level(ids, state)
-
-        self._steps_to_finish[ids] = finish = self.task.steps_to_finish(ids)
-        limits = np.ceil(self._time_limits(len(ids)) * self.scene.physics.control_rate - 1e-6)
-        if self.mode == "test":
-            limits[np.isfinite(finish)] = np.inf  # a clip that ends is scored to its end
-        self._steps_to_limit[ids] = limits
-        if self.task.prop:
-            self.engine.write_props(self.task.props)
-        if self._pushes:
-            self._pushes.restart(ids, self.rng)
-        return self.task.observe(state, ids).astype(np.float32)
+        context.state.put(ids, pose, velocity)
+        context["steps_to_finish"][ids] = self.task.steps_to_finish(ids)
+        context["time_limits"][:], context["chosen"][:] = self._time_limits(), False
+        context["chosen"][ids] = True
+        self._beginning.run()
+        self._levelled = None
+        return self.task.observe(self._of(ids), ids).astype(np.float32)
 
     def step(self, actions: Array) -> Step:
-        targets = self.task.targets(self.task.with_reflexes(actions, self.levelled))
-        if self._pushes:
-            self._pushes.apply(self.rng)
-        if (wrenches := self.task.root_wrenches(self.levelled)) is not None:
-            self.engine.apply_root_wrenches(wrenches)
-        if self.task.prop:
-            self.engine.write_props(self.task.props)
+        context, task, shared = self.context, self.task, self.context.state
+        shared.targets[:] = kinematics.checked(task.targets(actions), *shared.targets.shape)
+        task.before_step()
+        self._perturbing.run()
         started = time.perf_counter()
-        self.engine.step(targets)
-        engine_seconds = time.perf_counter() - started
-
-        self.state = self._place(self._everyone, *self.engine.read())
-        self.levelled = state = self._level(self._everyone, self.state)
-        if self.task.prop:
-            self.task.props = self.engine.read_props()
-        fallen = np.vecdot(self.engine.touched, self.task.fall_bodies())  # on booleans: any of them
-        outcome = self.task.advance(state, fallen)
-        rewards = np.where(outcome.failed, 0.0, outcome.rewards)
-        rewards[self.engine.blown] = np.nan
-
-        self._steps_to_limit -= 1
-        self._steps_to_finish -= 1
-        self._steps_to_finish[outcome.succeeded & ~outcome.failed] = 0
-        done = np.full(self.num_envs, Done.RUNNING)
-        done[self._steps_to_limit <= 0] = Done.TIMED_OUT
-        done[self._steps_to_finish <= 0] = Done.SUCCEEDED
-        if self.scene.episode.enable_fall_end or self.mode != "train":
-            done[outcome.failed] = Done.FAILED
-        done[self.engine.blown] = Done.FAILED
+        self.engine.step()
+        engine_seconds, self._levelled = time.perf_counter() - started, None
+        state = self.levelled
+        fallen = np.vecdot(shared.touched, task.fall_bodies())  # on booleans: any of them
+        outcome = task.advance(state, fallen)
+        for name in "rewards", "failed", "succeeded":
+            context[name][:] = getattr(outcome, name)
+        self._ending.run()
         return Step(
-            self.task.observe(state, self._everyone).astype(np.float32),
-            rewards,
-            done,
-            np.minimum(self._steps_to_limit, self._steps_to_finish),
+            task.observe(state, self._everyone).astype(np.float32),
+            context["rewards"].copy(),
+            context["done"].copy(),
+            np.minimum(context["steps_to_limit"], context["steps_to_finish"]),
             outcome.metrics,
             engine_seconds,
-            self.task.observe_groups(state, self._everyone),
+            task.observe_groups(state, self._everyone),
         )
 
+    def push(self, ids: Array | int, body: int, force: Array, seconds: float) -> None:
+        """From the next step on, with newtons along world axes at a body's centre. It replaces any
+        push that the body is still under."""
+        self.context.state.pushes[ids, body, :3] = force
+        self.context.state.pushes[ids, body, 3] = seconds
+
+    @cached_property
+    def can_roll_out(self) -> bool:  # type: ignore[override]
+        loop, is_own = self.task.loop, type(self).step is CharacterEnv.step
+        steps = [*loop.act, *loop.judge, *loop.observe, *self.engine.program.steps] if loop else []
+        return is_own and bool(steps) and all(isinstance(step, Call) for step in steps)
+
+    def roll_out(self, policy: Perceptron, trajectory: Trajectory) -> Totals:
+        context, loop, (count, steps) = self.context, self.task.loop, trajectory.done.shape
+        assert loop and self.can_roll_out and count == self.num_envs
+        turns, sums = np.zeros(count, int), np.zeros(len(loop.metric_names))
+        context["time_limits"][:], context["succeeded"][:] = self._time_limits(), False
+        parts = (
+            ("infer", rollout.acting(context, policy, trajectory, turns)),
+            ("observe", loop.act + self._perturbing.steps),
+            ("simulate", self.engine.program.steps),
+            ("observe", loop.judge + self._ending.steps + loop.observe_judged),
+            ("batch", rollout.recording(context, trajectory, turns, sums)),
+            ("observe", self._restarting),
+        )
+        # The first step is timed part by part, which gives the shares of the whole.
+        started, shares = time.perf_counter(), defaultdict[str, float](float)
+        Program(count, loop.observe).run()
+        for name, calls in parts:
+            program, before = Program(count, calls), time.perf_counter()
+            program.run()
+            shares[name] += time.perf_counter() - before
+        Program(count, [call for _, calls in parts for call in calls]).run(steps - 1)
+        scale, self._levelled = (time.perf_counter() - started) / sum(shares.values()), None
+        seconds = {name: scale * share for name, share in shares.items()}
+        return Totals(dict(zip(loop.metric_names, sums.tolist(), strict=True)), seconds)
+
+    def snapshot(self, ids: Array | None = None) -> Snapshot:
+        """All that the characters `ids` (default: all) need to go on from here."""
+        ids = self._everyone if ids is None else self._everyone[ids]
+        return {name: array[ids] for name, array in _arrays(self)}
+
+    def restore(self, snapshot: Snapshot, ids: Array | None = None) -> Array:
+        """Put it into as many characters, which may be others; or one character's into many.
+        Returns their observations."""
+        ids, arrays = self._everyone if ids is None else self._everyone[ids], dict(_arrays(self))
+        shapes = ({name: x.shape[1:] for name, x in each.items()} for each in (snapshot, arrays))
+        if next(shapes) != next(shapes) or len(snapshot["task.context.remembered.seeds"]) not in (
+            1,
+            len(ids),
+        ):
+            raise ValueError("the snapshot is of another scene, or of another number of characters")
+        for name, array in arrays.items():
+            array[ids] = snapshot[name]
+        self.engine.restored(ids)
+        self._levelled = None
+        return self.task.observe(self._of(ids), ids).astype(np.float32)
+
     def observe_groups(self, ids: Array) -> dict[str, Array]:
-        return self.task.observe_groups(self.levelled[ids], ids) if self.spec.groups else {}
+        return self.task.observe_groups(self._of(ids), ids) if self.spec.groups else {}
 
     def moments(self) -> Array | None:
         return self.task.moments()
@@ -130,33 +195,43 @@ class CharacterEnv(VecEnv):
     @property
     def uneven_ground(self) -> Array | None:
         """The first character's, as a row of `env.terrain`; None if it is flat."""
-        return self.engine.grounds[0].copy() if self.scene.physics.is_uneven else None
+        return self.context.state.grounds[0].copy() if self.scene.physics.is_uneven else None
 
     def close(self) -> None:
         self.engine.close()
 
-    def _place(self, ids: Array, pose: Array, velocity: Array) -> Kinematics:
-        if self.scene.physics.is_uneven:
-            return terrain.place(self.scene.character, self.engine.grounds[ids], pose, velocity)
-        return kinematics.forward(self.scene.character, pose, velocity)
+    @cached_property
+    def _restarting(self) -> list[Any]:
+        assert self.task.loop
+        observing = only(self.context["chosen"], self.task.loop.observe)
+        return self.task.loop.start + self._beginning.steps + observing
 
-    def _level(self, ids: Array, state: Kinematics) -> Kinematics:
-        is_uneven = self.scene.physics.is_uneven
-        return terrain.levelled(self.engine.grounds[ids], state) if is_uneven else state
+    def _of(self, ids: Array) -> Kinematics:
+        self.context.current = self.context.state.kinematics(ids)
+        return self.context.current
 
-    def _time_limits(self, count: int) -> Array:
-        """(count,) seconds."""
+    def _time_limits(self) -> list[float]:
+        """Seconds: the shortest, the longest, and the mean of an exponential draw."""
         if self.mode != "train":
-            return np.full(count, self.test_seconds if self.mode == "test" else np.inf)
+            return [self.test_seconds if self.mode == "test" else np.inf] * 2 + [0.0]
         episode = self.scene.episode
-        shortest, longest, mean = (
+        return [
             start + ((end or start) - start) * self._annealed
             for start, end in (
                 (episode.time_lim_min, episode.time_end_lim_min),
                 (episode.time_lim_max, episode.time_end_lim_max),
                 (episode.time_lim_exp, episode.time_end_lim_exp),
             )
-        )
-        if episode.timer_type == "exp":
-            return np.minimum(shortest + self.rng.exponential(mean, count), longest)
-        return self.rng.uniform(min(shortest, longest), longest, count)
+        ]
+
+
+def _arrays(owner: Any, path: str = "") -> Iterator[tuple[str, Array]]:
+    """Those that its classes list as `per_character`, and theirs in turn, by their paths."""
+    if isinstance(owner, np.ndarray):
+        yield path[:-1], owner
+    elif isinstance(owner, dict | States):
+        for name, part in (owner if isinstance(owner, dict) else owner._asdict()).items():
+            yield from _arrays(part, f"{path}{name}.")
+    for kind in type(owner).__mro__:
+        for name in vars(kind).get("per_character", ()):
+            yield from _arrays(getattr(owner, name), f"{path}{name}.")

@@ -33,8 +33,6 @@ class Scene:
         count = len(self.given_character.joints)
         for key in ("fall_contact_bodies", "perturb_part_ids"):
             self.check_bodies(key, getattr(self.episode, key) or ())
-        if self.physics.is_uneven and self.character.robot:
-            raise InputError("--ground_slope and --ground_steps are not supported for a robot")
         steps = self.physics.ground_steps
         if steps and steps > (legs := kinematics.standing_height(self.character)):
             raise InputError(

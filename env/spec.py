@@ -2,16 +2,17 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 Array = NDArray[Any]
+Names = tuple[str, ...]
 log = logging.getLogger("kinemimic")  # notices and progress, from every layer
 
 Value = TypeVar("Value")
@@ -25,6 +26,12 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """A run cannot go on, for a cause that the message explains without a traceback."""
+
+
+def choose(choices: Mapping[str, Value], name: str, key: str) -> Value:
+    if name not in choices:
+        raise InputError(f"--{key} {name} is not supported; the choices are: {', '.join(choices)}")
+    return choices[name]
 
 
 class Settings(BaseModel):
@@ -118,12 +125,42 @@ class Step:
     demonstration: Array | None = None  # (envs, actions) of a teacher in the agent's place
 
 
+class Perceptron(NamedTuple):
+    """A policy's mean action, for an environment to compute itself."""
+
+    offset: Array  # (observations,) its input is (observation + offset) * scale
+    scale: Array
+    layers: Sequence[tuple[Array, Array]]  # (outputs, inputs) weights and (outputs,) biases
+    activation: str  # after all but the last: relu, leaky_relu (of slope 0.1), elu or silu
+
+
+class Trajectory(NamedTuple):
+    """Room for some steps of every environment.
+
+    A step's first row is what it met and did. Its second is what it led to, and is filled only at
+    the end of an episode or of the steps. A row starts with the observation and then the groups.
+    """
+
+    rows: Array  # (envs, steps, 2, width) float32
+    done: Array  # (envs, steps) values of `Done`
+    action: int  # the first of its columns. They hold noise, to which the mean action is added.
+    reward: int  # its column
+
+
+class Totals(NamedTuple):
+    """Over a trajectory."""
+
+    metrics: dict[str, float]
+    seconds: dict[str, float]  # of "simulate", "observe", "infer" and "batch"
+
+
 class VecEnv(ABC):
     """A batch of environments that step together and never reset by themselves."""
 
     spec: EnvSpec
     num_envs: int
     rng: np.random.Generator  # the source of all randomness; assign a new one to reseed
+    can_roll_out = False
 
     @abstractmethod
     def reset(self, ids: Array | None = None) -> Array:
@@ -132,6 +169,10 @@ class VecEnv(ABC):
     @abstractmethod
     def step(self, actions: Array) -> Step:
         """Apply (envs, actions) for one control step."""
+
+    def roll_out(self, policy: Perceptron, trajectory: Trajectory) -> Totals:
+        """If it `can_roll_out`: act, step and start ended episodes again, all in compiled code."""
+        raise NotImplementedError
 
     def observe_groups(self, ids: Array) -> dict[str, Array]:
         """(ids, size) of each of the spec's groups, as things stand."""

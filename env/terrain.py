@@ -14,11 +14,12 @@ from env.character.kinematics import Kinematics, States
 from env.character.model import CAPSULE, SPHERE, Character
 from env.compiling import inline, kernel, stage
 from env.math import vectors as v
+from env.math.random import uniform
 from env.settings import PhysicsSettings
 from env.spec import Array
 
 SLOPE, STEP, PLACE = 0, 1, 2
-_PLACES = 10_000
+_PLACES = 10_000.0
 _RAMP = 0.6  # m over which a reference is carried across an edge
 # Training draws shares of the slope and the step up to this, and takes those past 1 as 1.
 _OVERDRAW = 1.4
@@ -28,13 +29,13 @@ def as_given(physics: PhysicsSettings, count: int) -> Array:
     return np.tile([math.radians(physics.ground_slope), physics.ground_steps, 0, 0], (count, 1))
 
 
-def draw(physics: PhysicsSettings, count: int, rng: np.random.Generator, is_varied: bool) -> Array:
-    """With other tiles each. Varied ones also slope either way, and may be gentler."""
-    grounds = as_given(physics, count)
-    grounds[:, PLACE:] = rng.integers(_PLACES, size=(count, 2))
-    if is_varied:
-        grounds[:, :PLACE] *= (_OVERDRAW * rng.uniform((-1, 0), 1, (count, 2))).clip(-1, 1)
-    return grounds
+def draw(env: int, grounds: Array, seeds: Array, slope: float, step: float, varies: bool) -> None:
+    """Other tiles. If it `varies`, it also slopes either way, and may be gentler."""
+    shares = _OVERDRAW * uniform(seeds, env, -1.0, 1.0), _OVERDRAW * uniform(seeds, env, 0.0, 1.0)
+    grounds[env, SLOPE] = slope * (v.clip(shares[0], -1.0, 1.0) if varies else 1.0)
+    grounds[env, STEP] = step * (min(shares[1], 1.0) if varies else 1.0)
+    for axis in range(2):
+        grounds[env, PLACE + axis] = math.floor(uniform(seeds, env, 0.0, _PLACES))
 
 
 def turns(grounds: Array) -> Array:
@@ -50,13 +51,6 @@ def tile_heights(grounds: Array, tiles: Array) -> Array:
     return heights
 
 
-def heights(grounds: Array, points: Array) -> Array:
-    """(n, m) the world's Y of the ground under (n, m, 2) x and z."""
-    slopes = grounds[:, SLOPE, None]
-    tiles = np.rint(np.stack([points[..., 0] / np.cos(slopes), points[..., 1]], axis=2))
-    return points[..., 0] * np.tan(slopes) + tile_heights(grounds, tiles) / np.cos(slopes)
-
-
 def places(grounds: Array, positions: Array) -> Array:
     """(n, 2) along the slope and Z, of (n, 3) positions. Rounded, these are their tiles."""
     x, y, z = positions.T
@@ -64,7 +58,7 @@ def places(grounds: Array, positions: Array) -> Array:
 
 
 def levels(grounds: Array, positions: Array) -> Array:
-    """(n,) as `heights` under (n, 3) positions, but with each edge made a ramp."""
+    """(n,) the `level` under (n, 3) positions."""
     found = np.empty(len(grounds))
     _levels(k.checked(grounds, len(found), 4), k.checked(positions, len(found), 3), found)
     return found
@@ -73,18 +67,9 @@ def levels(grounds: Array, positions: Array) -> Array:
 def place(character: Character, grounds: Array, pose: Array, velocity: Array) -> Kinematics:
     """`kinematics.forward`, with clearances from these grounds."""
     state = k.forward(character, pose, velocity)
-    _measure_clearances(character.links, k.checked(grounds, len(pose), 4), state.arrays)
+    origins = np.zeros((len(pose), 3))
+    _clearances(character.links, k.checked(grounds, len(pose), 4), origins, state.arrays)
     return state
-
-
-def levelled(grounds: Array, state: Kinematics) -> Kinematics:
-    """Each character lowered by the level under its root: as a task on flat ground would see it."""
-    drop, lowered = levels(grounds, state.pose[:, :3]), state[np.arange(len(grounds))]
-    lowered.pose[:, 1] -= drop
-    lowered.com[:, 1] -= drop
-    for column in (k.JOINT_POSITION, k.BODY_POSITION):
-        lowered.rows[:, :, column + 1] -= drop[:, None]
-    return lowered
 
 
 @inline
@@ -98,6 +83,8 @@ def _pattern(row: float, column: float) -> float:
 
 @stage
 def tile_height(ground: Array, row: float, column: float) -> float:
+    if not ground[STEP]:
+        return 0.0
     own = _pattern(ground[PLACE] + row, ground[PLACE + 1] + column)
     return float(ground[STEP] * (own - _pattern(ground[PLACE], ground[PLACE + 1])))
 
@@ -116,17 +103,29 @@ def _tile_heights(grounds: Array, tiles: Array, heights: Array) -> None:
             heights[n, m] = tile_height(grounds[n], tiles[n, m, 0], tiles[n, m, 1])
 
 
+@stage
+def height(ground: Array, x: float, z: float) -> float:
+    """The world's Y of the ground there."""
+    cosine, sine = math.cos(ground[SLOPE]), math.sin(ground[SLOPE])
+    return (x * sine + tile_height(ground, np.rint(x / cosine), np.rint(z))) / cosine
+
+
+@stage
+def level(ground: Array, x: float, z: float) -> float:
+    """As `height`, but with each edge made a ramp."""
+    cosine, sine, above = math.cos(ground[SLOPE]), math.sin(ground[SLOPE]), 0.0
+    (row, along), (column, across) = _ramp(x / cosine), _ramp(z)
+    for i in range(2):
+        for j in range(2):
+            share = (along if i else 1 - along) * (across if j else 1 - across)
+            above += share * tile_height(ground, row + i, column + j)
+    return (x * sine + above) / cosine
+
+
 @kernel
 def _levels(grounds: Array, positions: Array, found: Array) -> None:
     for n in range(len(grounds)):
-        ground, height = grounds[n], 0.0
-        cosine, sine = math.cos(ground[SLOPE]), math.sin(ground[SLOPE])
-        (row, along), (column, across) = _ramp(positions[n, 0] / cosine), _ramp(positions[n, 2])
-        for i in range(2):
-            for j in range(2):
-                share = (along if i else 1 - along) * (across if j else 1 - across)
-                height += share * tile_height(ground, row + i, column + j)
-        found[n] = (positions[n, 0] * sine + height) / cosine
+        found[n] = level(grounds[n], positions[n, 0], positions[n, 2])
 
 
 @inline
@@ -135,20 +134,28 @@ def _above(ground: Array, cosine: float, sine: float, point: v.Vector) -> float:
     return y * cosine - x * sine - tile_height(ground, np.rint(x * cosine + y * sine), np.rint(z))
 
 
-@kernel
-def _measure_clearances(links: Array, grounds: Array, state: States) -> None:
+@stage
+def measure_clearances(
+    env: int, links: Array, grounds: Array, origins: Array, state: States
+) -> None:
     """At a shape's corners, or the centres of its round ends."""
+    ground, origin = grounds[env], v.vector_at(origins[env], 0)
+    cosine, sine = math.cos(ground[SLOPE]), math.sin(ground[SLOPE])
+    for j in range(len(links)):
+        link, row, least = links[j], state.rows[env, j], math.inf
+        centre = v.add(origin, v.vector_at(row, k.BODY_POSITION))
+        turn = v.quaternion_at(row, k.BODY_ROTATION)
+        is_round, half = link.geometry == SPHERE or link.geometry == CAPSULE, link.half_size
+        for i in range(2 if is_round else link.ball_count):
+            arm, radius = v.vector_at(link.balls[i], 0), link.balls[i, 3]
+            if is_round:
+                arm, radius = (0.0, (2 * i - 1) * (half[1] - half[0]), 0.0), half[0]
+            point = v.add(centre, v.rotate(turn, arm))
+            least = min(least, _above(ground, cosine, sine, point) - radius)
+        row[k.CLEARANCE] = least
+
+
+@kernel
+def _clearances(links: Array, grounds: Array, origins: Array, state: States) -> None:
     for n in range(len(grounds)):
-        ground = grounds[n]
-        cosine, sine = math.cos(ground[SLOPE]), math.sin(ground[SLOPE])
-        for j in range(len(links)):
-            link, row, least = links[j], state.rows[n, j], math.inf
-            centre, turn = v.vector_at(row, k.BODY_POSITION), v.quaternion_at(row, k.BODY_ROTATION)
-            is_round, half = link.geometry == SPHERE or link.geometry == CAPSULE, link.half_size
-            for i in range(2 if is_round else link.ball_count):
-                arm, radius = v.vector_at(link.balls[i], 0), link.balls[i, 3]
-                if is_round:
-                    arm, radius = (0.0, (2 * i - 1) * (half[1] - half[0]), 0.0), half[0]
-                point = v.add(centre, v.rotate(turn, arm))
-                least = min(least, _above(ground, cosine, sine, point) - radius)
-            row[k.CLEARANCE] = least
+        measure_clearances(n, links, grounds, origins, state)

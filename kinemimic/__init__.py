@@ -17,11 +17,13 @@ if TYPE_CHECKING:
     from env.spec import Step as Step
     from env.tasks.base import StepOutcome as StepOutcome
     from env.tasks.base import Task as Task
-    from env.tasks.imitate import Imitate as Imitate
+    from env.tasks.tracking import Imitate as Imitate
     from kinemimic.api import evaluate as evaluate
     from kinemimic.api import load_policy as load_policy
     from kinemimic.api import make_env as make_env
     from kinemimic.api import register_algorithm as register_algorithm
+    from kinemimic.api import register_event as register_event
+    from kinemimic.api import register_observation as register_observation
     from kinemimic.api import register_reward as register_reward
     from kinemimic.api import register_task as register_task
     from kinemimic.api import train as train
@@ -36,9 +38,9 @@ _NAMES = {
     "env.character.kinematics": "Kinematics",
     "env.spec": "Done EnvSpec InputError RunError Step",
     "env.tasks.base": "Task StepOutcome",
-    "env.tasks.imitate": "Imitate",
+    "env.tasks.tracking": "Imitate",
     "kinemimic.api": "make_env train load_policy evaluate "
-    "register_reward register_task register_algorithm",
+    "register_reward register_observation register_event register_task register_algorithm",
     "kinemimic.policy.policy": "Policy",
     "kinemimic.evaluation.scoring": "Evaluation",
     "kinemimic.training.run": "TrainingResult",

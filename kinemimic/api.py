@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import math
 import typing
-from collections.abc import MutableMapping
+from collections.abc import Callable, Collection, MutableMapping
 from os import PathLike
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from env.character.kinematics import Kinematics
 from env.environment import CharacterEnv
-from env.mdp import rewards
+from env.mdp.layouts import LAYOUTS
+from env.mdp.rewards import SCORED
+from env.mdp.terms import EVENTS, OBSERVATIONS, REWARDS, Event, Python, Reward
 from env.scene import Mode, Scene
 from env.settings import TaskSettings
-from env.spec import InputError, Settings
+from env.spec import Array, InputError, Settings
 from env.tasks import TASKS
 from env.tasks.base import Task
 from kinemimic.commands import every_group
@@ -39,8 +42,10 @@ if TYPE_CHECKING:  # these import torch, which an environment does not need
     from learning.algorithms.base import Algorithm
 
 Entry = TypeVar("Entry")
+Term = Callable[[Kinematics, Kinematics], Array]  # of the simulated and the reference states
 _ALGORITHMS = "first_order", "ppo", "amp", "awr", "cacla", "reinforce", "world_model"
-_BUILT_IN = frozenset({*rewards.WEIGHTS, *TASKS, "kin_char", *_ALGORITHMS})
+_BUILT_IN = frozenset({*SCORED, *TASKS, "kin_char", *_ALGORITHMS})
+_OBSERVED, _EVENTS = frozenset(OBSERVATIONS), frozenset(EVENTS)
 
 
 def make_env(num_envs: int = 1, mode: Mode = "train", **keys: Any) -> CharacterEnv:
@@ -88,14 +93,27 @@ def evaluate(policy: Policy, episodes: int = 32, rand_seed: int = 0) -> Evaluati
     return scoring.evaluate(policy, episodes, rand_seed)
 
 
-def register_reward(name: str, term: rewards.RewardTerm, weight: float) -> None:
-    """Offer `extra_rewards=[name]`: `term(state, reference)` gives (envs,) values in [0, 1].
+def register_reward(name: str, term: Term, weight: float) -> None:
+    """Offer `rewards=["+name"]`: `term(state, reference)` gives (envs,) values in [0, 1].
 
     The training reward becomes the weighted mean of all terms; DeepMimic's five weigh 1 together.
     """
     if not 0 < weight < math.inf:
         raise InputError(f"the weight of {name} is {weight}, but must be above 0")
-    _register(rewards.EXTRA_TERMS, name, (weight, term))
+    _register(REWARDS, name, Reward(Python(name, term), weight))
+
+
+def register_observation(name: str, term: Term) -> None:
+    """Offer `observation_layout="+name"`: `term(state, reference)` gives (envs, size) values.
+
+    A policy that observes it loads only where it is registered.
+    """
+    _register(OBSERVATIONS, name, Python(name, term), {*LAYOUTS, *_OBSERVED})
+
+
+def register_event(name: str, event: Callable[[CharacterEnv], None]) -> None:
+    """Offer `events=["+name"]`: `event(env)` is called before each step of training."""
+    _register(EVENTS, name, Event(before_step=[Python(name, event)]), _EVENTS)
 
 
 def register_task(name: str, task: type[Task]) -> None:
@@ -159,8 +177,13 @@ def _checked(name: str, given: Any, base: type, group: type[Settings]) -> Any:
     return given
 
 
-def _register(registry: MutableMapping[str, Entry], name: str, entry: Entry) -> None:
+def _register(
+    registry: MutableMapping[str, Entry],
+    name: str,
+    entry: Entry,
+    taken: Collection[str] = _BUILT_IN,
+) -> None:
     """A name of the user's may be registered again, as when a notebook's cell is rerun."""
-    if name in _BUILT_IN or not name.isidentifier():
+    if name in taken or not name.isidentifier():
         raise InputError(f"{name!r} cannot be registered: give one word that is not built in")
     registry[name] = entry

@@ -11,7 +11,7 @@ from gymnasium.vector.utils import batch_space
 from env import terrain
 from env.scene import Mode
 from env.spec import Array, Done, InputError
-from env.tasks.imitate import Imitate
+from env.tasks.tracking import Tracking
 from kinemimic import api
 from kinemimic.viewer.renderer import Renderer
 
@@ -103,7 +103,7 @@ class KinemimicVectorEnv(VectorEnv):
             return None
         task, poses = self.batch.task, self.batch.state.pose
         ghosts = grounds = props = markers = cast(Any, [None] * len(poses))
-        if isinstance(task, Imitate):
+        if isinstance(task, Tracking):
             ghosts = task.reference.state.pose.copy()
             ghosts[:, 1] += terrain.levels(task.grounds, ghosts[:, :3])
         if task.scene.physics.is_uneven:

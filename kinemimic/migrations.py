@@ -47,6 +47,7 @@ _TASK = {
     "observe_ground": False, "limb_weight": 0.0, "planting_weight": 0.0, "start_offset": 0.0,
     "sturdiness": 0.0, "library": False, "change_seconds": None,
 }
+_PHASES = {"is_drilling": "drill", "is_hardening": "hardening", "is_carrying_over": "sim_to_sim"}
 # fmt: on
 RETIRED_KEYS = ("level_advantages",)  # accepted wherever they stand, with no effect
 AGENT_FILE_DEFAULTS = {1: _AGENT_1, 2: _AGENT_2, 3: {}}  # by version, for the keys left out
@@ -80,7 +81,11 @@ def checkpoint(content: Content) -> Content:
         }
     if content["version"] <= 2:
         scene = _scene_2(content["scene"])
-        schedule = content["schedule"] | {"must_harden": scene["task"]["sturdiness"] > 0}
+        schedule = {key: x for key, x in content["schedule"].items() if key not in _PHASES}
+        schedule["entered"] = [
+            name for key, name in _PHASES.items() if content["schedule"].get(key)
+        ]
+        schedule["required"] = ["hardening"] * (scene["task"]["sturdiness"] > 0)
         config, layout = content["config"], scene["task"]["action_layout"]
         if layout == "deepmimic" and not config["agent_files"].lower().endswith((".yaml", ".yml")):
             config = config | {"preset": "deepmimic"}
@@ -103,8 +108,28 @@ def onnx_scene(scene: Content, version: int) -> Content:
 
 def _scene_2(scene: Content) -> Content:
     physics, task = _PHYSICS | scene["physics"], _TASK | scene["task"]
+    task = _terms_2(task) | task
     character = _with_own_ankles(scene["character"], physics["foot_damping"])
     return scene | {"character": character, "physics": physics, "task": task}
+
+
+def _terms_2(task: Content) -> Content:
+    """The lists that a task's name and its key `library` stood for."""
+    is_robot, is_library = task["scene"] == "imitate_robot", task["library"]
+    rewards = ["pose", "velocity", "end_effector", "root", "com", "balance", "limbs", "path"]
+    events = ["start_offset"] if is_library else ["start_offset", "assistive_force"]
+    critic = ["sensed_errors", "estimated_errors", "foot_clearances", "drawn_physics"]
+    if is_robot:
+        events += ["warm_up", "physics", "action_delay", "sensor_noise", "root_pushes"]
+    elif is_library:
+        events += ["physics=0.6", "root_pushes=0.6"]
+    return {
+        "critic_observations": critic * is_robot,
+        "rewards": [*rewards, "foot_slip", *["joint_limits"] * is_robot],
+        "terminations": ["root_angle", "root_height", "com_velocity"],
+        "events": events,
+        "start_sampler": "library" if is_library else "adaptive",
+    }
 
 
 def _with_own_ankles(character: Content, damping: float | None) -> Content:

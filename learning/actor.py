@@ -2,23 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal, Protocol
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Protocol
 
 import numpy as np
 
-from env.spec import Array, Done, Step, VecEnv
-from learning import signals
+from env.spec import Array, Done, Perceptron, Step, VecEnv
 from learning.agent import Agent, Collector
 from learning.inference import Inference, Reply
 from learning.memory import Segments
-from learning.messages import Directive, Order, Stage, Tally
+from learning.messages import Directive, Order, Tally
 from learning.rows import RowLayout
-from learning.score import Score, play_episodes
+from learning.score import Score, add_by_key, play_episodes
 from learning.timing import PhaseTimer
 
-Purpose = Literal["train", "pretrain", "drill", "harden", "teach", "test", "probe"]
-MakeEnv = Callable[[Purpose, int], VecEnv]  # takes the number of environments
+# Takes the name of a phase, or "test" or "probe"; and the number of environments.
+MakeEnv = Callable[[str, int], VecEnv]
 
 
 class Actors(Protocol):
@@ -39,11 +39,9 @@ class Batches:
 
 @dataclass(frozen=True)
 class Workload:
-    training: Batches
-    pretraining: Batches
+    batches: Mapping[str, Batches]  # by phase
     episodes: Mapping[Order, int]  # of a test, and of a probe
     test_seed: Sequence[int]  # every test plays the same starts, so that tests compare fairly
-    has_teacher: bool = False  # who acts until the TRAIN stage
 
 
 class _EnvBatch:
@@ -54,7 +52,6 @@ class _EnvBatch:
         self.collector = Collector(RowLayout(env.spec, hidden.shape[1]), env.num_envs, steps)
         self.observations = env.reset()
         self.groups = env.observe_groups(np.arange(env.num_envs))
-        self.returns, self.lengths = np.zeros((2, env.num_envs))
 
 
 class Actor:
@@ -70,15 +67,56 @@ class Actor:
         self._make_env, self._inference, self._workload = make_env, inference, workload
         self._agent, self._timer, self._tested = Agent(rng), timer, tested or inference
         self._parts: list[_EnvBatch] = []
-        self._purpose: Purpose | None = None
+        self._phase: str | None = None
         self._test_envs: dict[Order, VecEnv] = {}
 
     def collect(self, directive: Directive) -> tuple[list[Segments], Tally]:
         """Take one iteration's steps. Episodes carry on from one call to the next."""
-        batches = self._prepare(directive)
-        timer, parts, steps = self._timer, self._parts, batches.steps
-        sums: dict[str, float] = defaultdict(float)
-        metrics: dict[str, list[Array]] = defaultdict(list)
+        steps, (first, *others) = self._prepare(directive).steps, self._parts
+        is_compiled = first.env.can_roll_out and not others
+        with self._timer("infer"):
+            policy = self._inference.perceptron() if is_compiled else None
+        metrics = self._roll_out(first, *policy) if policy else self._step(steps)
+        with self._timer("batch"):
+            segments, sums = zip(*(part.collector.take() for part in self._parts), strict=True)
+            return list(segments), Tally(reduce(add_by_key, sums), metrics)
+
+    def test(self, directive: Directive) -> tuple[Score, Tally]:
+        order, episodes = directive.order, self._workload.episodes[directive.order]
+        if not episodes:
+            return Score(), Tally()
+        with self._timer("test"):
+            if order not in self._test_envs:
+                self._test_envs[order] = self._make_env(order.value, episodes)
+            env = self._test_envs[order]
+            env.rng = np.random.default_rng(self._workload.test_seed)
+            return play_episodes(env, self._tested), Tally()
+
+    def close(self) -> None:
+        self._close_parts()
+        for env in self._test_envs.values():
+            env.close()
+
+    def _ask(self, part: _EnvBatch) -> Callable[[], Reply]:
+        return self._inference.submit("policy", part.observations, part.hidden)
+
+    def _roll_out(self, part: _EnvBatch, policy: Perceptron, about_zero: Reply) -> dict[str, float]:
+        """The environment adds the policy's mean actions to the agent's noise."""
+        trajectory = part.collector.trajectory
+        with self._timer("infer"):
+            means = np.broadcast_to(
+                about_zero.means, (trajectory.done.size, len(about_zero.means[0]))
+            )
+            part.collector.decided(self._agent.decide(replace(about_zero, means=means)))
+        with self._timer("observe"):
+            totals = part.env.roll_out(policy, trajectory)
+        for name, seconds in totals.seconds.items():
+            self._timer.rebook(seconds, "observe", name)
+        return totals.metrics
+
+    def _step(self, steps: int) -> dict[str, float]:
+        """Returns the sums of the environments' metrics."""
+        timer, parts, metrics = self._timer, self._parts, defaultdict(list)
         with timer("infer"):
             replies = [self._ask(part) for part in parts]
         for steps_left in reversed(range(steps)):
@@ -96,49 +134,20 @@ class Actor:
                         metrics[name].append(values)
                 with timer("observe"):
                     part.hidden = decision.hidden
-                    _carry_on(part, step, sums)
+                    _carry_on(part, step)
                 if steps_left:
                     with timer("infer"):
                         replies[index] = self._ask(part)
-        with timer("batch"):
-            sums["steps"] = steps * sum(batches.sizes)
-            totals = {name: float(np.nansum(np.hstack(each))) for name, each in metrics.items()}
-            return [part.collector.take() for part in parts], Tally(dict(sums), totals)
-
-    def test(self, directive: Directive) -> tuple[Score, Tally]:
-        order, episodes = directive.order, self._workload.episodes[directive.order]
-        if not episodes:
-            return Score(), Tally()
-        with self._timer("test"):
-            if order not in self._test_envs:
-                purpose: Purpose = "probe" if order is Order.PROBE else "test"
-                self._test_envs[order] = self._make_env(purpose, episodes)
-            env = self._test_envs[order]
-            env.rng = np.random.default_rng(self._workload.test_seed)
-            return play_episodes(env, self._tested, signals.stop_requested), Tally()
-
-    def close(self) -> None:
-        self._close_parts()
-        for env in self._test_envs.values():
-            env.close()
-
-    def _ask(self, part: _EnvBatch) -> Callable[[], Reply]:
-        return self._inference.submit("policy", part.observations, part.hidden)
+        return {name: float(np.nansum(np.hstack(each))) for name, each in metrics.items()}
 
     def _prepare(self, directive: Directive) -> Batches:
-        batches = self._workload.pretraining if directive.pretraining else self._workload.training
-        purpose: Purpose = "pretrain" if directive.pretraining else "train"
-        if self._workload.has_teacher and directive.stage is not Stage.TRAIN:
-            purpose = "teach"
-        elif directive.hardening:
-            purpose = "harden"
-        elif directive.drilling:
-            purpose = "drill"
-        if purpose != self._purpose:
+        name = directive.phase.name
+        batches = self._workload.batches[name]
+        if name != self._phase:
             self._close_parts()
-            self._purpose = purpose
+            self._phase = name
             for count in batches.sizes:
-                env = self._make_env(purpose, count)
+                env = self._make_env(name, count)
                 env.rng = self._agent.rng
                 env.anneal(directive.samples, directive.progress)
                 self._parts.append(_EnvBatch(env, batches.steps, self._inference.blank(count)))
@@ -153,20 +162,10 @@ class Actor:
             self._parts.pop().env.close()
 
 
-def _carry_on(part: _EnvBatch, step: Step, sums: dict[str, float]) -> None:
-    """Count the step, and restart the episodes that it ended."""
-    rewards = np.where(np.isfinite(step.rewards), step.rewards, 0.0)
-    sums["reward"] += float(rewards.sum())
-    part.returns += rewards
-    part.lengths += 1
+def _carry_on(part: _EnvBatch, step: Step) -> None:
+    """Restart the episodes that the step ended."""
     part.observations, part.groups = step.observations, step.groups
-    ended = np.flatnonzero(step.done != Done.RUNNING)
-    if len(ended):
-        sums["episodes"] += len(ended)
-        sums["falls"] += int(np.count_nonzero(step.done == Done.FAILED))
-        sums["episode_reward"] += float(part.returns[ended].sum())
-        sums["episode_steps"] += float(part.lengths[ended].sum())
-        part.returns[ended] = part.lengths[ended] = part.hidden[ended] = 0.0
-        part.observations[ended] = part.env.reset(ended)
+    if (ended := np.flatnonzero(step.done != Done.RUNNING)).size:
+        part.observations[ended], part.hidden[ended] = part.env.reset(ended), 0.0
         for name, values in part.env.observe_groups(ended).items():
             part.groups[name][ended] = values

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from env.spec import Array, Done, Step
+from env.spec import Array, Done, Step, Trajectory
 from learning.inference import Reply
 from learning.memory import Segments
 from learning.rows import Flag, RowLayout
@@ -66,12 +66,22 @@ class Collector:
 
     def __init__(self, layout: RowLayout, num_envs: int, steps: int) -> None:
         self._layout = layout
-        # Each step has a second row, kept only if a segment ends there.
-        self._rows = np.zeros((num_envs, steps, 2, layout.width), np.float32)
+        rows = np.zeros((num_envs, steps, 2, layout.width), np.float32)
+        done = np.zeros((num_envs, steps), np.int8)
+        self.trajectory = Trajectory(rows, done, layout.action.start, layout.reward)
         self._flags = np.full((num_envs, steps, 2), Flag.END, np.uint8)
-        self._kept = np.ones((num_envs, steps, 2), bool)
-        self._step = 0
-        self._version = 0
+        self._step = self._version = 0
+        self._totals = np.zeros((2, num_envs))  # of the episodes under way: rewards, and steps
+
+    def decided(self, decision: Decision, steps: int | slice = slice(None)) -> None:
+        """Its rows are by environment, and then by step."""
+        layout, rows = self._layout, self.trajectory.rows[:, steps, 0]
+        if self._step == 0:
+            self._version = decision.version
+        rows[..., layout.action] = decision.actions.reshape(*rows.shape[:-1], -1)
+        rows[..., layout.log_probability] = decision.log_probabilities.reshape(rows.shape[:-1])
+        rows[..., layout.temperature] = decision.temperature
+        self._flags[:, steps, 0] = Flag.EXPLORING * decision.exploring.reshape(rows.shape[:-1])
 
     def record(
         self,
@@ -82,32 +92,35 @@ class Collector:
         step: Step,
     ) -> None:
         """The first three are as the agent met them, before the step."""
-        layout, now = self._layout, self._step
-        if now == 0:
-            self._version = decision.version
-        row = self._rows[:, now, 0]
-        row[:, layout.observation] = observations
-        row[:, layout.hidden] = hidden
-        is_taught = step.demonstration is not None
-        row[:, layout.action] = step.demonstration if is_taught else decision.actions
-        row[:, layout.reward] = step.rewards
-        row[:, layout.log_probability] = decision.log_probabilities
-        row[:, layout.temperature] = decision.temperature
-        self._flags[:, now, 0] = (
-            Flag.FAILED * (step.done == Done.FAILED)
-            + Flag.SUCCEEDED * (step.done == Done.SUCCEEDED)
-            + (Flag.TAUGHT if is_taught else Flag.EXPLORING * decision.exploring)
-        )
-        self._step += 1
-        ends = (step.done != Done.RUNNING) | (self._step == self._rows.shape[1])
-        self._kept[:, now, 1] = ends
-        self._rows[ends, now, 1, layout.observation] = step.observations[ends]
-        self._rows[ends, now, 1, layout.hidden] = decision.hidden[ends]
+        layout, now, (rows, done, *_) = self._layout, self._step, self.trajectory
+        self.decided(decision, now)
+        row, self._step = rows[:, now, 0], now + 1
+        row[:, layout.observation], row[:, layout.hidden] = observations, hidden
+        row[:, layout.reward], done[:, now] = step.rewards, step.done
+        if step.demonstration is not None:
+            row[:, layout.action], self._flags[:, now, 0] = step.demonstration, Flag.TAUGHT
+        ends = (step.done != Done.RUNNING) | (self._step == rows.shape[1])
+        rows[ends, now, 1, layout.observation] = step.observations[ends]
+        rows[ends, now, 1, layout.hidden] = decision.hidden[ends]
         for name, columns in layout.groups.items():
             row[:, columns] = groups[name]
-            self._rows[ends, now, 1, columns] = step.groups[name][ends]
+            rows[ends, now, 1, columns] = step.groups[name][ends]
 
-    def take(self) -> Segments:
-        """Call once every step has been recorded; recording then starts over."""
-        self._step = 0
-        return Segments(self._rows[self._kept], self._flags[self._kept], self._version)
+    def take(self) -> tuple[Segments, dict[str, float]]:
+        """Once every step has been recorded; with sums for the log. Recording then starts over."""
+        (rows, done, *_), flags, self._step = self.trajectory, self._flags, 0
+        ended, failed = done != Done.RUNNING, done == Done.FAILED
+        flags[..., 0] += (Flag.FAILED * failed + Flag.SUCCEEDED * (done == Done.SUCCEEDED)).astype(
+            "B"
+        )
+        kept = np.stack([np.ones_like(ended), ended], axis=2)
+        kept[:, -1] = True
+        rewards = np.nan_to_num(rows[:, :, 0, self._layout.reward], posinf=0.0, neginf=0.0)
+        gains = np.array([rewards, np.ones_like(rewards)], float)
+        goes_on = ~np.logical_or.accumulate(ended[:, ::-1], axis=1)[:, ::-1]  # past its last end
+        left = self._totals * goes_on[:, 0] + (gains * goes_on).sum(axis=2)
+        (reward, steps), self._totals = (self._totals + gains.sum(axis=2) - left).sum(axis=1), left
+        sums = {"steps": done.size, "reward": gains[0].sum(), "episodes": ended.sum()}
+        sums |= {"falls": failed.sum(), "episode_reward": reward, "episode_steps": steps}
+        segments = Segments(rows[kept], flags[kept], self._version)
+        return segments, {name: float(each) for name, each in sums.items()}

@@ -10,8 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from env.spec import Array
+from env.spec import Array, Perceptron
 from learning.networks.device import download, upload
+from learning.networks.layers import Mlp, linear_layers
 from learning.networks.model import Architecture, Model
 from learning.networks.world_model import WorldModel
 
@@ -70,6 +71,11 @@ class Inference(ABC):
         reply = self.infer(model, observations, hidden)
         return lambda: reply
 
+    def perceptron(self) -> tuple[Perceptron, Reply] | None:
+        """The policy, if it is a plain stack of layers on this processor; and a reply with its
+        deviations, whose one mean is 0."""
+        return None
+
     def blank(self, count: int) -> Array:
         """(count, recurrent size) the state in which episodes start."""
         return np.zeros((count, self.recurrent_size), np.float32)
@@ -108,6 +114,20 @@ class LocalInference(Inference):
             self._deviations = version, outputs[0, end:].copy()
         deviations = self._deviations[1] if model in WITH_ACTIONS else _NO_DEVIATION
         return Reply(outputs[:, :width], deviations, version or 0, outputs[:, width:end])
+
+    @torch.inference_mode()
+    def perceptron(self) -> tuple[Perceptron, Reply] | None:
+        model, shape = self.model, self.model.architecture
+        is_plain = isinstance(model.actor, Mlp) and shape.latent_size == shape.observation_size
+        if not is_plain or self.recurrent_size or model.noise.device.type != "cpu":
+            return None
+        seen, actions = model.observation_norm, model.action_norm
+        *hidden, (weights, bias) = ((x.weight, x.bias) for x in linear_layers(model.actor))
+        last = weights / actions.scale[:, None], actions.invert(bias)
+        layers = [(download(w), download(b)) for w, b in (*hidden, last)]
+        policy = Perceptron(download(seen.offset), download(seen.scale), layers, shape.activation)
+        zero, version = np.zeros((1, shape.action_size), np.float32), self._version or int
+        return policy, Reply(zero, download(model.deviations()), version(), self.blank(1))
 
     def run(self, model: ModelName, inputs: Tensor) -> list[Tensor]:
         """The columns of the reply's rows, on the device."""

@@ -2,8 +2,8 @@
 
 import copy
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -27,9 +27,9 @@ from learning.messages import Order, Tally
 from learning.networks.flat import FlatModel
 from learning.networks.model import Model
 from learning.param_server import ParameterServer
+from learning.phases import FIRST_PHASE, Phase
 from learning.planning import Planner
 from learning.rows import RowLayout
-from learning.schedule import Engines
 from learning.settings import AgentSettings, RunSettings
 from learning.timing import PhaseTimer
 from learning.trainer import Output, Trainer
@@ -49,9 +49,8 @@ class Job:
     agent: AgentSettings
     run: RunSettings
     seed: int
-    engines: Engines = field(default_factory=Engines)  # the purposes "pretrain" and "probe"
+    phases: Sequence[Phase] = (FIRST_PHASE,)
     keeps_offset_scale: bool = False  # the model's is already fitted
-    has_teacher: bool = False  # `make_env` gives one for the purpose "teach"
     plans: bool = False  # tests look ahead through the model's dynamics
 
 
@@ -136,7 +135,7 @@ def run(
             job.run,
             output,
             started,
-            job.engines,
+            job.phases,
             job.keeps_offset_scale,
         )
         if checkpoint:
@@ -168,12 +167,12 @@ class _Rank:
         saved = trainer and (trainer.counters.iteration, trainer.counters.random_states)
         iteration, states = world.broadcast(saved) or (0, {})
         self._rng = self._restore_generator(iteration, states)
-        actors, engines = len(roles.acting_ranks), job.engines
+        actors = len(roles.acting_ranks)
         self._share = math.ceil(job.agent.batch_size / actors)  # samples of an iteration
-        self._first_envs = envs_per_actor(job.agent, job.run, actors, engines.has_probes)
-        self._last_envs = self._first_envs
-        if engines.has_pretraining:
-            self._last_envs = envs_per_actor(job.agent, job.run, actors, is_vectorized=False)
+        self._envs = {  # by phase
+            phase.name: envs_per_actor(job.agent, job.run, actors, phase.is_vectorized)
+            for phase in job.phases
+        }
 
     def run(self) -> None:
         """Return when the run has ended and been saved."""
@@ -207,7 +206,7 @@ class _Rank:
         else:
             role, actors = "inference server and learner", self._server(inference)
 
-        counts = self._first_envs, self._last_envs
+        counts = self._envs.values()
         own_samples = len(own_actors) * max(n * math.ceil(self._share / n) for n in counts)
         link: Link
         if roles.is_async:
@@ -233,17 +232,15 @@ class _Rank:
         job, roles, rank = self._job, self._roles, self._world.rank
         testers = roles.actors[roles.learner_of(rank)] if roles.is_async else roles.acting_ranks
         place = testers.index(rank)
-        training, pretraining = (
-            Batches([size for size in _split(envs, parts) if size], math.ceil(self._share / envs))
-            for envs in (self._last_envs, self._first_envs)
-        )
+        batches = {
+            name: Batches([n for n in _split(envs, parts) if n], math.ceil(self._share / envs))
+            for name, envs in self._envs.items()
+        }
         episodes = {Order.TEST: job.run.test_episodes, Order.PROBE: _PROBE_EPISODES}
         workload = Workload(
-            training,
-            pretraining,
+            batches,
             {order: _split(count, len(testers))[place] for order, count in episodes.items()},
             test_seed=(job.seed, place),
-            has_teacher=job.has_teacher,
         )
         tested = Planner(inference, job.model.architecture) if job.plans else None
         return Actor(job.make_env, inference, workload, self._rng, self._timer, tested)
@@ -251,7 +248,7 @@ class _Rank:
     def _server(self, inference: LocalInference) -> InferenceServer:
         world, run = self._world, self._job.run
         assert isinstance(world, MpiGroup)
-        actors, half = self._roles.actors[world.rank], math.ceil(self._first_envs / 2)
+        actors, half = self._roles.actors[world.rank], math.ceil(max(self._envs.values()) / 2)
         return InferenceServer(
             world,
             actors,

@@ -6,6 +6,7 @@ from typing import get_args
 
 from learning.inference import ModelName
 from learning.messages import Directive, Report, Tally
+from learning.phases import Phase
 from learning.score import Score, add_by_key
 from learning.timing import PHASES
 
@@ -58,12 +59,11 @@ def shares(seconds: Mapping[str, float]) -> dict[str, float]:
     return {phase: ratio(seconds.get(phase, 0.0), sum(seconds.values())) for phase in PHASES}
 
 
-def directive_columns(directive: Directive) -> dict[str, float]:
+def directive_columns(directive: Directive, phases: Sequence[Phase]) -> dict[str, float]:
     return {
         "Stage": directive.stage.value,
-        "Pretrain_Engine": int(directive.pretraining),
-        "Drill": int(directive.drilling),
-        "Hardening": int(directive.hardening),
+        "Pretrain_Engine": int(directive.phase.is_pretraining),
+        **{p.column or f"Phase_{p.name.title()}": int(p == directive.phase) for p in phases},
         "Exp_Rate": directive.exploration.rate,
         "Exp_Noise": directive.exploration.noise,
         "Exp_Temp": directive.exploration.temperature,

@@ -8,6 +8,7 @@ from typing import Any
 
 from learning.agent import Exploration
 from learning.normalizer import Moments
+from learning.phases import FIRST_PHASE, Phase
 from learning.score import Score, add_by_key
 
 
@@ -31,10 +32,8 @@ class Directive:
     exploration: Exploration
     samples: int = 0  # of the whole run so far
     progress: float = 0.0  # of the schedules, from 0 to 1
-    pretraining: bool = False  # act in the pretraining environment
+    phase: Phase = FIRST_PHASE  # in whose environment to act
     wants_moments: bool = False
-    drilling: bool = False  # act in the drill, on the first engine
-    hardening: bool = False  # act under pushes there instead
 
 
 @dataclass(frozen=True)

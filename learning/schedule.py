@@ -1,14 +1,15 @@
-"""A run's pace: how far its schedules are, when it is scored, on which engine, and when it is done.
+"""A run's pace: how far its schedules are, when it is scored, its phase, and when it is done.
 
 A *test* is the score on the judge, and a run ends on a tested policy. Where training runs on a far
 faster engine, a *probe* is a short score there, which steers the run between its few tests.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from learning.phases import Phase, When
 from learning.score import Score
 from learning.settings import AgentSettings, RunSettings
 
@@ -21,32 +22,17 @@ _PROBE_COST = 0.75  # of a probe's step, in training samples
 _MIN_REFINING = 1_000_000
 _FOUND_SURVIVAL, _FOUND_RETURN = 0.8, 0.6  # where nothing is a fall, the return must tell
 _HELD_SURVIVAL, _STURDY_SURVIVAL = 0.95, 0.99
-# A skill that is found but still falls gets the schedules once more, as a drill of its failures.
-# That leaves the last of the noise: without it, such a skill relies on its engine's exact contacts.
-_DRILL_SHARE, _DRILL_EXPLORATION = 0.75, 0.8  # of the search's samples; of the noise's schedule
 # A sturdy skill is done once its weights are averaged: more steps only bring their noise back.
 # Any other goes on until the last share of the run has gained less than `_MIN_GAIN`: the longer
-# window, unless it holds or a drill has been its turn.
+# window, unless it holds, or has had a phase for its falls.
 _SHORT_WINDOW, _LONG_WINDOW, _MIN_GAIN = 0.15, 0.25, 0.005
-_HARDENED = 0.9  # share of its schedules, after which a policy counts as sturdy
+_HARDENED = 0.9  # share of the schedules of a phase for a skill that holds, after which it counts
 
 # The judge lags when it is this far under the last probe. One fall in a small test is chance.
 _REWARD_LAG, _SURVIVAL_LAG = 0.03, 0.2
 _CARRY_OVER_PATIENCE = 3  # tests without a gain
 # Where it lags, a budget's last part goes to the judge, whose samples take far longer.
 _PRETRAIN_SHARE_OF_SAMPLES, _PRETRAIN_SHARE_OF_TIME = 0.98, 0.7
-
-
-@dataclass(frozen=True)
-class Engines:
-    """What a run needs to know of its environments."""
-
-    has_pretraining: bool = False  # on another engine than the judge
-    has_probes: bool = False  # the first engine is vectorized
-    test_cost: float = 1.0  # of a test's step, in samples of training on that engine
-    has_drill: bool = False  # an environment that dwells on where episodes fail
-    hardening_samples: int = 0  # that a skill which holds is then pushed for, if any
-    must_harden: bool = False  # even in a budget with little room for it
 
 
 class Mark(NamedTuple):
@@ -62,14 +48,12 @@ class ScheduleState:
 
     progress: float = 0.0  # of a run without a budget
     span: float | None = None  # the samples that all of it would take, once the skill is found
-    is_drilling: bool = False
-    is_hardening: bool = False
-    must_harden: bool = False
+    entered: list[str] = field(default_factory=list)  # the phases after the first, in their order
+    required: list[str] = field(default_factory=list)  # those that ever were
     next_probe: int = 0  # in samples
     next_test: int = 0
     wants_test: bool = False  # a probe has asked for one
     lags: bool = False  # the judge did, at its last test beside a probe
-    is_carrying_over: bool = False  # it trains on the judge for that reason
     probes: list[list[float]] = field(default_factory=list)  # each a `Mark`
     tests: list[list[float]] = field(default_factory=list)  # likewise, since the probes ended
 
@@ -77,14 +61,14 @@ class ScheduleState:
 class Schedule:
     """Decides from samples and scores alone, never the clock, unless the budget is in minutes."""
 
-    def __init__(self, agent: AgentSettings, run: RunSettings, engines: Engines) -> None:
-        self._agent, self._run, self._engines = agent, run, engines
+    def __init__(self, agent: AgentSettings, run: RunSettings, phases: Sequence[Phase]) -> None:
+        self._agent, self._run, self.phases = agent, run, phases
         self.has_budget = bool(run.max_samples or run.max_minutes)
-        self.state = ScheduleState(must_harden=engines.must_harden)
+        self.restore({})
 
     def restore(self, stored: Mapping[str, Any]) -> None:
-        self.state = ScheduleState(**stored)
-        self.state.must_harden |= self._engines.must_harden
+        self.state = state = ScheduleState(**stored)
+        state.required = [p.name for p in self.phases if p.is_required or p.name in state.required]
 
     def progress(self, samples: float, seconds: float, test_seconds: float) -> float:
         """From 0 to 1: the share of the budget spent, with time kept back for the last test."""
@@ -105,24 +89,24 @@ class Schedule:
         state.next_probe = state.next_test = 0
         return True
 
+    def phase(self, progress: float, is_untrained: bool = False) -> Phase:
+        if is_untrained and self.phases[0].when == "untrained":
+            return self.phases[0]
+        share, lags = self._run.pretrain_share, self.has_budget and self.state.lags
+        if share is None and lags:
+            share = _PRETRAIN_SHARE_OF_TIME if self._run.max_minutes else _PRETRAIN_SHARE_OF_SAMPLES
+        is_late = share is not None and progress >= share
+        return (self._next("lags") if is_late else None) or self._entered()[-1]
+
     def exploration_progress(self, progress: float) -> float:
-        return progress * (_DRILL_EXPLORATION if self.state.is_drilling else 1.0)
+        return progress * min(phase.exploration for phase in self._entered())
 
     def is_hardened(self, progress: float) -> bool:
-        return self.state.is_hardening and progress >= _HARDENED
-
-    def is_pretraining(self, progress: float) -> bool:
-        state, run = self.state, self._run
-        if not self._engines.has_pretraining or state.is_carrying_over:
-            return False
-        if run.pretrain_share is not None:
-            return progress < run.pretrain_share
-        share = _PRETRAIN_SHARE_OF_TIME if run.max_minutes else _PRETRAIN_SHARE_OF_SAMPLES
-        return not (self.has_budget and state.lags and progress >= share)
+        return self._has_entered("holds") and progress >= _HARDENED
 
     def is_probed(self, progress: float) -> bool:
-        engines = self._engines
-        return engines.has_probes and (self.is_pretraining(progress) or not engines.has_pretraining)
+        phase = self.phase(progress)
+        return phase.is_vectorized and phase.when != "lags"
 
     def wants_probe(self, samples: int, progress: float) -> bool:
         state = self.state
@@ -141,44 +125,39 @@ class Schedule:
         state.next_probe = samples + self._spacing(score.steps * _PROBE_COST)
         state.probes.append(list(_mark(score, samples)))
         is_just_found = self._note_if_found(score, samples)  # and so worth saving, to be watched
-        starts_hardening = _is_found(score) and self._hardens_in_budget(samples, progress)
-        state.is_hardening |= starts_hardening
-        starts_drill = self._needs_drill()  # what is there so far is worth saving too
-        if starts_drill:
-            state.is_drilling, state.progress = True, 0.0
-            state.span = _DRILL_SHARE * self._run.search_samples
+        following = self._next_by_probe(score, samples, progress)
+        if following:  # what is there so far is worth saving too
+            self._enter(following)
         state.wants_test = (
             samples >= state.next_test
             or is_just_found
-            or starts_drill
-            or starts_hardening
+            or following is not None
             or self.meets_target(score.normalized_return, score.survival_rate)
             or self._ending(state.probes) is not None
         )
 
     def record_test(self, score: Score, samples: int, progress: float) -> str | None:
         """The run's ending, if this test brings one."""
-        state, engines, mark = self.state, self._engines, _mark(score, samples)
+        state, phase, mark = self.state, self.phase(progress), _mark(score, samples)
         is_probed, was_wanted, state.wants_test = self.is_probed(progress), state.wants_test, False
-        cost = engines.test_cost if is_probed or self.is_pretraining(progress) else 1.0
         steps = score.steps + score.steps_lost * is_probed  # the next may well play them all
-        state.next_test = samples + self._spacing(cost * steps)
+        state.next_test = samples + self._spacing(phase.test_cost * steps)
         if self.meets_target(mark.normalized_return, mark.survival_rate):
             return "target"
         if is_probed:
             if not was_wanted:  # the last of a budget, with no probe beside it
                 return None
-            state.lags = engines.has_pretraining and self._lags(mark)
-            ending = self._ending(state.probes)
-            if ending == "converged" and engines.hardening_samples and not state.is_hardening:
-                state.is_hardening, state.progress = True, 0.0
-                state.span = engines.hardening_samples
+            last, ending = self._next("lags"), self._ending(state.probes)
+            state.lags = last is not None and self._lags(mark)
+            if ending == "converged" and (following := self._next("holds")):
+                self._enter(following)
                 return None
-            if not (ending and state.lags):
+            if not (ending and last and state.lags):
                 return ending
-            state.is_carrying_over, state.next_test = True, samples + self._spacing(steps)
+            self._enter(last)
+            state.next_test = samples + self._spacing(steps)
         state.tests.append(list(mark))
-        if not state.is_carrying_over:
+        if not self._has_entered("lags"):
             self._note_if_found(score, samples)
             return self._ending(state.tests)
         if not self._lags(mark):
@@ -208,20 +187,33 @@ class Schedule:
         state.span = min(rest / left, search)
         return True
 
-    def _hardens_in_budget(self, samples: int, progress: float) -> bool:
-        """Pushes cost tracking and time, so unasked they need the room of a run with no budget."""
-        state, run = self.state, self._run
-        if state.is_hardening or not (self.has_budget and self._engines.hardening_samples):
-            return False
-        has_room = samples * (1 - progress) >= run.search_samples * progress
-        is_wanted = state.must_harden or (has_room and run.target_return is None)
-        return is_wanted and _survival(state.probes) >= _HELD_SURVIVAL
+    def _entered(self) -> list[Phase]:
+        first = next(phase for phase in self.phases if phase.when == "start")
+        return [first, *(phase for phase in self.phases if phase.name in self.state.entered)]
 
-    def _needs_drill(self) -> bool:
-        state = self.state
-        is_due = self._engines.has_drill and state.span and state.progress >= 1
-        is_first = not (state.is_drilling or state.is_hardening)
-        return bool(is_due) and is_first and _survival(state.probes) < _HELD_SURVIVAL
+    def _has_entered(self, when: When) -> bool:
+        return any(phase.when == when for phase in self._entered())
+
+    def _next(self, when: When) -> Phase | None:
+        """The first such that is listed after the present one."""
+        later = self.phases[self.phases.index(self._entered()[-1]) + 1 :]
+        return next((phase for phase in later if phase.when == when), None)
+
+    def _enter(self, phase: Phase) -> None:
+        self.state.entered.append(phase.name)
+        if phase.samples and not self.has_budget:
+            self.state.progress, self.state.span = 0.0, phase.samples
+
+    def _next_by_probe(self, score: Score, samples: int, progress: float) -> Phase | None:
+        """A phase for a skill that holds costs tracking and time, so under a budget it needs the
+        room of a run with none, unless it is required."""
+        state, run, holds = self.state, self._run, _survival(self.state.probes) >= _HELD_SURVIVAL
+        if not self.has_budget:
+            return self._next("falls") if state.span and state.progress >= 1 and not holds else None
+        phase = self._next("holds") if holds and _is_found(score) else None
+        has_room = samples * (1 - progress) >= run.search_samples * progress
+        is_wanted = phase and phase.name in state.required
+        return phase if is_wanted or (has_room and run.target_return is None) else None
 
     def _lags(self, test: Mark) -> bool:
         """A shaky skill falls more in a test just because that is longer, so under a budget, where
@@ -243,11 +235,11 @@ class Schedule:
         if is_sturdy and self._agent.averaged_share and not has_target:
             return "converged"
         holds = is_found and survival >= _HELD_SURVIVAL
-        is_content = (holds or self.state.is_drilling) and not has_target
+        is_content = (holds or self._has_entered("falls")) and not has_target
         since = marks[-1].samples * (1 - (_SHORT_WINDOW if is_content else _LONG_WINDOW))
         before = max((m.normalized_return for m in marks if m.samples <= since), default=-1.0)
         latest = max(m.normalized_return for m in marks if m.samples > since)
-        if latest >= before + _MIN_GAIN and not self.state.is_hardening:
+        if latest >= before + _MIN_GAIN and not self._has_entered("holds"):
             return None
         return "converged" if holds and not has_target else "stalled"
 

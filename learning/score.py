@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from env.spec import Array, Done, VecEnv
+from env.spec import Array, Done, Step, VecEnv
 from learning.inference import Inference
+from learning.rollout import Metric, Rollout
 
 
 class Passage(NamedTuple):
@@ -77,49 +78,43 @@ def add_by_key(a: dict[str, float], b: dict[str, float]) -> dict[str, float]:
 
 
 def play_episodes(
-    env: VecEnv, inference: Inference, should_stop: Callable[[], bool] = lambda: False
+    env: VecEnv,
+    inference: Inference,
+    metrics: Sequence[Metric] = (),
+    observations: Array | None = None,
 ) -> Score:
-    """Play one episode in each environment, with mean actions. Steps lost to a fall count 0.
-
-    If `should_stop` cuts the episodes short, the score is of no episodes.
-    """
-    observations, hidden = env.reset(), inference.blank(env.num_envs)
-    playing = np.ones(env.num_envs, bool)
-    survived = np.zeros(env.num_envs, bool)
+    """Play one episode in each environment, from these `observations` or from a reset. Steps lost
+    to a fall count 0. If a signal cuts the episodes short, the score is of no episodes."""
     rewards, steps, steps_lost = np.zeros((3, env.num_envs))
-    metric_sums: dict[str, Array] = {}
-    firsts, passages = env.moments(), list[Passage]()
-    started = time.perf_counter()
-    while playing.any():
-        if should_stop():
-            return Score()
-        reply = inference.infer("policy", observations, hidden)
-        step, hidden = env.step(reply.means), reply.hidden
-        steps += playing
-        is_counted = playing & np.isfinite(step.rewards)
-        rewards += np.where(is_counted, step.rewards, 0.0)
+    survived, sums, passages = np.zeros(env.num_envs, bool), dict[str, Array](), list[Passage]()
+
+    def count(rollout: Rollout, step: Step) -> None:
+        playing = rollout.playing
+        is_counted, ended = (
+            playing & np.isfinite(step.rewards),
+            playing & (step.done != Done.RUNNING),
+        )
+        steps[playing] += 1
+        rewards[is_counted] += step.rewards[is_counted]
         for name, values in step.metrics.items():
-            metric_sums[name] = metric_sums.get(name, 0.0) + np.where(is_counted, values, 0.0)
-        observations = step.observations
-        ended = step.done != Done.RUNNING
-        if ended.any():
-            counted = ended & playing
-            survived[counted] = step.done[counted] != Done.FAILED
-            steps_lost[counted] = step.steps_left[counted]
-            if firsts is not None and (lasts := env.moments()) is not None:
-                for n in np.flatnonzero(counted):
-                    (_, start), (clip, end) = firsts[n].tolist(), lasts[n].tolist()
-                    passages.append(Passage(int(clip), start, end, not survived[n]))
-            playing &= ~ended
-            observations[ended] = env.reset(np.flatnonzero(ended))  # on their feet they cost less
-            hidden[ended] = 0.0
+            sums[name] = sums.get(name, 0.0) + np.where(is_counted, values, 0.0)
+        survived[ended], steps_lost[ended] = step.done[ended] != Done.FAILED, step.steps_left[ended]
+        if ended.any() and firsts is not None and (lasts := env.moments()) is not None:
+            for n in np.flatnonzero(ended):
+                (_, start), (clip, end) = firsts[n].tolist(), lasts[n].tolist()
+                passages.append(Passage(int(clip), start, end, not survived[n]))
+
+    rollout = Rollout(env, inference, observations, metrics=[count, *metrics])
+    firsts, started = env.moments(), time.perf_counter()
+    if not rollout.run():
+        return Score()
     return Score(
         env.num_envs,
         int(survived.sum()),
         int(steps.sum()),
         float(rewards.sum()),
         float((rewards / (steps + steps_lost)).sum()),
-        {name: float(sums.sum()) for name, sums in metric_sums.items()},
+        {name: float(each.sum()) for name, each in sums.items()},
         int(steps_lost.sum()),
         (time.perf_counter() - started) * float((steps + steps_lost).max() / steps.max()),
         tuple(passages),

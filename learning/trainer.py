@@ -14,7 +14,8 @@ from learning.agent import Exploration
 from learning.messages import Directive, Order, Report, Stage, Tally
 from learning.normalizer import Moments
 from learning.param_server import ParameterServer
-from learning.schedule import Engines, Schedule
+from learning.phases import Phase
+from learning.schedule import Schedule
 from learning.score import Passage, Score
 from learning.settings import AgentSettings, RunSettings
 
@@ -64,13 +65,13 @@ class Trainer:
         run: RunSettings,
         output: Output,
         started: float,
-        engines: Engines,
+        phases: Sequence[Phase],
         keeps_offset_scale: bool,
     ) -> None:
         """`started` is the `time.monotonic()` from which this part of the run counts."""
         self.server, self._agent, self._run, self._output = server, agent, run, output
         self._started, self._keeps_offset_scale = started, keeps_offset_scale
-        self.counters, self.schedule = Counters(), Schedule(agent, run, engines)
+        self.counters, self.schedule = Counters(), Schedule(agent, run, phases)
         self.learners: set[int] = set()
         self.total = Tally()  # of this part of the run
         self.ending: str | None = None  # "budget", "target", "converged", "stalled" or a signal
@@ -116,18 +117,8 @@ class Trainer:
         if order is Order.ITERATE:
             self.server.set_noise(exploration.noise)
         is_fitting = stage is Stage.INIT or counters.samples < self._agent.normalizer_samples
-        state, is_probed = self.schedule.state, self.schedule.is_probed(self.progress())
-        return Directive(
-            order,
-            stage,
-            exploration,
-            counters.samples,
-            progress,
-            pretraining=self.schedule.is_pretraining(self.progress()),
-            wants_moments=is_fitting,
-            drilling=state.is_drilling and is_probed,
-            hardening=state.is_hardening and is_probed,
-        )
+        phase = self.schedule.phase(self.progress(), stage is not Stage.TRAIN)
+        return Directive(order, stage, exploration, counters.samples, progress, phase, is_fitting)
 
     def receive(self, reports: Sequence[Report], own: Tally | None = None) -> None:
         """Take the answers to one directive, and the tally of a rank that only serves."""
@@ -222,7 +213,7 @@ class Trainer:
             "Train_Return": log_row.ratio(tally["episode_reward"], tally["episodes"]),
             **log_row.test_columns(None, 0),
             "Samples_Per_Second": tally["samples"] / (now - self._iteration_started),
-            **log_row.directive_columns(reports[-1].directive),
+            **log_row.directive_columns(reports[-1].directive, self.schedule.phases),
             **dict.fromkeys(log_row.UPDATE_COLUMNS, math.nan),
             "Critic_Stepsize": self.server.stepsize("critic"),
             "Actor_Stepsize": self.server.stepsize("actor"),
@@ -299,7 +290,7 @@ class Trainer:
     def _record_score(self, reports: Sequence[Report]) -> None:
         directive, self._is_scoring = reports[0].directive, False
         score = sum((report.score for report in reports if report.score), Score())
-        was_hardening = self.schedule.state.is_hardening
+        entered = list(self.schedule.state.entered)
         if score.passages:
             self._output.note_passages(score.passages, directive.samples)
         if directive.order is Order.TEST:
@@ -307,15 +298,9 @@ class Trainer:
         elif not self.ending:  # else a signal may have cut it short
             self.counters.test_columns |= log_row.probe_columns(score, directive.samples)
             self._offer_policy(reports, probe_return=score.normalized_return)
-            was_drilling = self.schedule.state.is_drilling
             self.schedule.record_probe(score, directive.samples, self.progress())
-            if self.schedule.state.is_drilling and not was_drilling:
-                log.info("Some episodes still fall, so it drills them; the score will dip at first")
-        if self.schedule.state.is_hardening and not was_hardening:
-            log.info(
-                "The skill holds, and can be watched. Pushes now make it sturdy, and the score "
-                "will dip at first; --sturdiness 0 leaves this out"
-            )
+        if self.schedule.state.entered != entered:
+            log.info("%s", self.schedule.phase(self.progress()).notice)
         # The last row waits for what other learners still report.
         if not self.ending and not self._scoring_due():
             self._write_row()
@@ -333,12 +318,9 @@ class Trainer:
         if (probed := schedule.probe_beside_test()) is not None:
             record["probe_return"] = probed
         self._offer_policy(reports, **record)
-        was_carrying_over = schedule.state.is_carrying_over
         self.ending = schedule.record_test(score, samples, self.progress()) or self.ending
         counters.test_seconds = score.full_seconds
         self._save_requested |= not self._has_checkpoint
-        if schedule.state.is_carrying_over and not was_carrying_over:
-            log.info("The score lags that of the pretraining engine, so training moves to --engine")
 
     def _offer_policy(self, reports: Sequence[Report], **scores: float) -> None:
         weights = next(report.tested_weights for report in reports if report.tested_weights)

@@ -44,9 +44,10 @@ def trial(policy: Policy, first: int, second: int | None, tries: int) -> tuple[i
         for count in range(round(rate * (16 if second is None else 8 + needed))):
             if second is not None:
                 sequencer.ask(np.flatnonzero(moments == count), second)
-            is_pushed = (moments <= count) & (count < moments + KNOCK_SECONDS * rate)
-            for index in np.flatnonzero(is_pushed & (second is None)).tolist():
-                env.engine.apply_force(index, 0, forces[index])
+            else:
+                env.push(
+                    np.flatnonzero(moments == count), 0, forces[moments == count], KNOCK_SECONDS
+                )
             step, time = env.step(policy.act(observations, hidden)), count / rate
             observations = step.observations
             fell_at[(step.done == Done.FAILED) & np.isinf(fell_at)] = time

@@ -2,6 +2,9 @@
 library: true
 change_seconds: null
 observation_layout: general
+start_sampler: library
+events: [start_offset, physics=0.6, root_pushes=0.6]
+phases: [search, hardening, sim_to_sim]
 
 # As in long.yaml.
 late_contacts: true

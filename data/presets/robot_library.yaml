@@ -1,5 +1,8 @@
 # A robot, on over 12 clips. library.yaml and robot.yaml give the reasons.
 library: true
+start_sampler: library
+events: [+assistive_force=0]
+phases: [search, hardening, sim_to_sim]
 change_seconds: null
 balance_weight: 0.3
 stray_speed: 1.5

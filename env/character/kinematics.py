@@ -10,8 +10,9 @@ import numpy as np
 
 from env.character.model import BALLS, BOX, CAPSULE, REVOLUTE, ROOT, SPHERE, SPHERICAL, Character
 from env.compiling import inline, kernel, stage
-from env.math import rotation
+from env.math import lanes, rotation
 from env.math import vectors as v
+from env.math.lanes import Index
 from env.spec import Array
 
 # Columns of one link's row of world-frame results.
@@ -28,6 +29,11 @@ class States(NamedTuple):
     rows: Array
     com: Array
     spin: Array
+
+    @classmethod
+    def on_lanes(cls, character: Character, count: int) -> States:
+        shapes = (character.pose_size,), (character.dof_count,), (len(character.joints), ROW_SIZE)
+        return cls(*(lanes.batch(count, *shape) for shape in (*shapes, (6,), (3,))))
 
 
 class _Columns:
@@ -50,6 +56,7 @@ class Kinematics:
     com: Array  # (n, 6) the centre of mass's position, then its velocity
     spin: Array  # (n, 3) angular momentum about the centre of mass, over the mass: m^2/s
 
+    per_character = States._fields
     joint_positions = _Columns(JOINT_POSITION, 3)
     joint_rotations = _Columns(JOINT_ROTATION, 4)
     body_positions = _Columns(BODY_POSITION, 3)
@@ -72,6 +79,13 @@ class Kinematics:
     def clearances(self) -> Array:
         """(n, joints) the height of each shape's lowest point; negative under the floor."""
         return self.rows[:, :, CLEARANCE]
+
+    def move(self, ways: Array) -> Kinematics:
+        """Shift each character by (n, 3), in place. Clearances stay."""
+        root, centre = self.pose[:, None, :3], self.com[:, None, :3]
+        for places in root, centre, self.joint_positions, self.body_positions:
+            places += ways[:, None]
+        return self
 
     def __getitem__(self, ids: Array | slice) -> Kinematics:
         return Kinematics(
@@ -155,7 +169,7 @@ def depth(link: Array, rotation: v.Quaternion) -> float:
         return half[0] + abs(up[1]) * (half[1] - half[0])
     if geometry == BOX:
         return abs(up[0]) * half[0] + abs(up[1]) * half[1] + abs(up[2]) * half[2]
-    return abs(up[1]) * half[1] + math.hypot(up[0], up[2]) * half[0]
+    return abs(up[1]) * half[1] + v.length((up[0], 0.0, up[2])) * half[0]
 
 
 @stage
@@ -216,8 +230,8 @@ def centre_of_mass(links: Array, rows: Array) -> tuple[v.Vector, v.Vector, float
 
 
 @stage
-def complete(links: Array, states: States, n: int) -> None:
-    """Fill in all that follows from one character's pose and velocity."""
+def complete(n: Index, links: Array, states: States) -> None:
+    """Fill in all that follows from the pose and velocity."""
     rows = states.rows[n]
     place_links(links, states.pose[n], states.velocity[n], rows)
     centre, speed, mass = centre_of_mass(links, rows)
@@ -273,7 +287,7 @@ def move_pose(links: Array, pose: Array, change: Array, share: float, moved: Arr
 @kernel
 def _forward(links: Array, states: States) -> None:
     for n in range(len(states.pose)):
-        complete(links, states, n)
+        complete(n, links, states)
 
 
 @kernel

@@ -11,6 +11,7 @@ from env.spec import InputError
 if TYPE_CHECKING:
     from env.character.model import Character
     from env.engines.base import Engine
+    from env.engines.state import State
 
 
 def is_installed(name: EngineName) -> bool:
@@ -49,23 +50,23 @@ def check(character: Character, physics: PhysicsSettings) -> None:
         raise InputError(f"{reason}; {remedy}")
 
 
-def make_engine(character: Character, physics: PhysicsSettings, num_envs: int) -> Engine:
+def make_engine(character: Character, physics: PhysicsSettings, state: State) -> Engine:
     check(character, physics)
     if physics.engine == "simd":
         from env.engines.simd.engine import SimdEngine
 
-        return SimdEngine(character, physics, num_envs)
+        return SimdEngine(character, physics, state)
     if character.robot:
         from env.engines.mujoco_robot import MujocoRobotEngine
 
-        return MujocoRobotEngine(character, physics, num_envs)
+        return MujocoRobotEngine(character, physics, state, character.robot)
     if physics.engine == "mujoco":
         from env.engines.mujoco import MujocoEngine
 
-        return MujocoEngine(character, physics, num_envs)
+        return MujocoEngine(character, physics, state)
     from env.engines.bullet import CHARACTERS_PER_WORLD, BulletEngine
     from env.engines.sharded import ShardedEngine
 
-    if num_envs > CHARACTERS_PER_WORLD:
-        return ShardedEngine(BulletEngine, CHARACTERS_PER_WORLD, character, physics, num_envs)
-    return BulletEngine(character, physics, num_envs)
+    if len(state.blown) > CHARACTERS_PER_WORLD:
+        return ShardedEngine(BulletEngine, CHARACTERS_PER_WORLD, character, physics, state)
+    return BulletEngine(character, physics, state)

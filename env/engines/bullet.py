@@ -13,7 +13,9 @@ from scipy.linalg import block_diag
 from env import terrain
 from env.character.model import Character
 from env.engines import slabs, urdf
-from env.engines.base import LibrarySimulator, excluded_pairs
+from env.engines.base import excluded_pairs
+from env.engines.library import StablePdEngine
+from env.engines.state import State
 from env.math import rotation
 from env.settings import PhysicsSettings
 from env.spec import Array
@@ -45,13 +47,11 @@ _SOLVER_ITERATIONS = 10
 _XYZW = [1, 2, 3, 0]
 
 
-class BulletEngine(LibrarySimulator):
+class BulletEngine(StablePdEngine):
     """PyBullet's link `j - 1` is joint `j`; its base is the root's body, not the root's joint."""
 
-    default_update_substeps = 4
-
-    def __init__(self, character: Character, physics: PhysicsSettings, num_envs: int) -> None:
-        super().__init__(character, physics, num_envs)
+    def __init__(self, character: Character, physics: PhysicsSettings, state: State) -> None:
+        super().__init__(character, physics, state)
         self.client = pybullet.connect(pybullet.DIRECT)
         pybullet.setGravity(*physics.gravity, self.client)
         pybullet.setPhysicsEngineParameter(
@@ -61,9 +61,9 @@ class BulletEngine(LibrarySimulator):
             minimumSolverIslandSize=1,  # solves each character apart from the others
             physicsClientId=self.client,
         )
-        self._storeys = np.arange(num_envs) * STOREY_HEIGHT
+        self._storeys = np.arange(self.num_envs) * STOREY_HEIGHT
         self.floors = self._add_slabs(_FLOOR_HALF_SIZE, 1)[:, 0]
-        self._floor_places, self._laid = np.zeros((num_envs, 2)), np.zeros_like(self.grounds)
+        self._floor_places, self._laid = np.zeros((self.num_envs, 2)), np.zeros_like(self.grounds)
         self._tiles = self._add_slabs(slabs.HALF_SIZE, slabs.COUNT * bool(physics.ground_steps))
         self._tile_centres = np.full((*self._tiles.shape, 3), np.nan)
         self.bodies = self._add_characters()
@@ -218,13 +218,13 @@ class BulletEngine(LibrarySimulator):
                 client,
             )
 
-    def step(self, targets: Array) -> None:
+    def _simulate(self, targets: Array, pd_steps: int) -> None:
         self._follow_with_floors()
         self._pushes = [
             (self.bodies[env], index - 1, self._wrenches[env, index].tolist())
             for env, index in np.argwhere(self._wrenches.any(axis=2)).tolist()
         ]
-        super().step(targets)
+        super()._simulate(targets, pd_steps)
         for body, storey, state in zip(self._loose, self._storeys, self._props, strict=False):
             (x, y, z), xyzw = pybullet.getBasePositionAndOrientation(body, self.client)
             velocity, spin = pybullet.getBaseVelocity(body, self.client)

@@ -6,10 +6,11 @@ import mujoco
 import numpy as np
 from mujoco.batch import Batch, SimulationError
 
-from env import terrain
 from env.character.model import Body, Character
 from env.engines import slabs
-from env.engines.base import LibrarySimulator, excluded_pairs
+from env.engines.base import excluded_pairs
+from env.engines.library import StablePdEngine
+from env.engines.state import State
 from env.math import rotation
 from env.settings import PhysicsSettings
 from env.spec import Array
@@ -26,13 +27,13 @@ _IDLE_STAGES = (
 )  # fmt: skip
 
 
-class MujocoEngine(LibrarySimulator):
+class MujocoEngine(StablePdEngine):
     """MuJoCo's state has our layout, but for the root's spin, which is in the root's own axes."""
 
     default_update_substeps = 3
 
-    def __init__(self, character: Character, physics: PhysicsSettings, num_envs: int) -> None:
-        super().__init__(character, physics, num_envs)
+    def __init__(self, character: Character, physics: PhysicsSettings, state: State) -> None:
+        super().__init__(character, physics, state)
         self._build()
 
     def _build(self) -> None:
@@ -63,20 +64,14 @@ class MujocoEngine(LibrarySimulator):
         self._qvel[ids[:, None], self._dof_columns] = velocity
         self._warm_start[ids] = 0.0
 
-    def step(self, targets: Array) -> None:
+    def _simulate(self, targets: Array, pd_steps: int) -> None:
         self._applied_forces[:, self._body_ids] = self._wrenches
         if self.physics.is_uneven:
-            self._lay_ground()
-        super().step(targets)
+            turns, centres = slabs.placed(self.physics, self.grounds, self._pose[:, :3])
+            self.batch.bind("mocap_quat")[:], self.batch.bind("mocap_pos")[:] = turns, centres
+        super()._simulate(targets, pd_steps)
         if self.prop:
             self._props[:] = turn_spins(np.hstack([self._qpos[:, -7:], self._qvel[:, -6:]]))
-
-    def _lay_ground(self) -> None:
-        grounds, positions = self.grounds, self.batch.bind("mocap_pos")
-        self.batch.bind("mocap_quat")[:] = terrain.turns(grounds)[:, None]
-        positions[:, 0] = slabs.floor_centres(grounds, np.zeros((self.num_envs, 2)))
-        if self.physics.ground_steps:
-            positions[:, 1:] = slabs.tile_centres(grounds, self._pose[:, :3])
 
     def _advance(self) -> None:
         self._applied_torques[:, self._dof_columns] = self.torques

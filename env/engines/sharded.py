@@ -3,7 +3,8 @@
 import numpy as np
 
 from env.character.model import Character
-from env.engines.base import Engine
+from env.engines.library import LibraryEngine
+from env.engines.state import State
 from env.settings import PhysicsSettings
 from env.spec import Array
 
@@ -13,21 +14,22 @@ _PER_CHARACTER = (
 )
 
 
-class ShardedEngine(Engine):
+class ShardedEngine(LibraryEngine):
     """Runs each shard through a whole control step while its data is in the processor's cache."""
 
     def __init__(
         self,
-        kind: type[Engine],
+        kind: type[LibraryEngine],
         shard_size: int,
         character: Character,
         physics: PhysicsSettings,
-        num_envs: int,
+        state: State,
     ) -> None:
-        super().__init__(character, physics, num_envs)
-        self._shard_size = shard_size
-        self._rows = [slice(start, start + shard_size) for start in range(0, num_envs, shard_size)]
-        self._shards = [kind(character, physics, len(self.blown[rows])) for rows in self._rows]
+        super().__init__(character, physics, state)
+        self._shard_size, starts = shard_size, range(0, self.num_envs, shard_size)
+        self._rows = [slice(start, start + shard_size) for start in starts]
+        states = (State(character, physics, len(self.blown[rows])) for rows in self._rows)
+        self._shards = [kind(character, physics, each) for each in states]
         for shard, rows in zip(self._shards, self._rows, strict=True):
             for name in _PER_CHARACTER:  # a shard works in place, on its rows of our arrays
                 setattr(shard, name, getattr(self, name)[rows])
@@ -36,9 +38,9 @@ class ShardedEngine(Engine):
         for shard in self._shards:
             shard.close()
 
-    def step(self, targets: Array) -> None:
+    def _simulate(self, targets: Array, pd_steps: int) -> None:
         for shard, rows in zip(self._shards, self._rows, strict=True):
-            shard.step(targets[rows])
+            shard._simulate(targets[rows], pd_steps)
 
     def _build_props(self) -> None:
         for shard in self._shards:

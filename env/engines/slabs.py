@@ -4,6 +4,7 @@ import numpy as np
 
 from env import terrain
 from env.math import rotation
+from env.settings import PhysicsSettings
 from env.spec import Array
 
 ACROSS = 4  # tiles, each way
@@ -25,3 +26,11 @@ def floor_centres(grounds: Array, places: Array, depth: float = 0.0) -> Array:
     """(n, 3) at (n, 2) `terrain.places`, and `depth` under the lowest that a tile can be."""
     centres = np.column_stack([places[:, 0], -grounds[:, terrain.STEP] - depth, places[:, 1]])
     return rotation.rotate(terrain.turns(grounds), centres)
+
+
+def placed(physics: PhysicsSettings, grounds: Array, roots: Array) -> tuple[Array, Array]:
+    """(n, 1, 4) the turn and (n, slabs, 3) the centres: of an endless floor, then of any tiles."""
+    centres = [floor_centres(grounds, np.zeros((len(roots), 2)))[:, None]]
+    if physics.ground_steps:
+        centres.append(tile_centres(grounds, roots))
+    return terrain.turns(grounds)[:, None], np.hstack(centres)

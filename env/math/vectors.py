@@ -1,4 +1,4 @@
-"""Vector and quaternion (wxyz) arithmetic on tuples, for use inside compiled kernels.
+"""Vector and quaternion (wxyz) arithmetic on tuples, for kernels. The numbers may be lanes.
 
 Tuples stay in registers, where small arrays would be allocated. `env.math.rotation` has the batched
 forms.
@@ -7,16 +7,17 @@ forms.
 import math
 
 from env.compiling import inline
+from env.math.lanes import any_less, polynomial, rounded, where_less
 from env.spec import Array
 
 Vector = tuple[float, float, float]
 Quaternion = tuple[float, float, float, float]
 
-# Series in x^2, several times as fast as the C library. They are exact to float64 within their
-# reach, and to float32 up to x = pi/2.
-COS = tuple((-1) ** n / math.factorial(2 * n) for n in range(7, -1, -1))
-SIN_OVER_X = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(7, -1, -1))
-_SERIES_REACH = 0.45
+# Series in x^2, several times as fast as the C library. Up to x = pi/2 they are exact to float64,
+# and their last eight terms to float32.
+COS = tuple((-1) ** n / math.factorial(2 * n) for n in range(10, -1, -1))
+SIN_OVER_X = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(10, -1, -1))
+UP = 0.0, 1.0, 0.0
 
 
 @inline
@@ -38,7 +39,7 @@ def put(values: Array, start: int, items: tuple[float, ...]) -> None:
 @inline
 def append(values: Array, start: int, vector: Vector) -> int:
     """Put a vector, and return where the next one goes."""
-    put(values, start, vector)
+    values[start], values[start + 1], values[start + 2] = vector
     return start + 3
 
 
@@ -82,6 +83,16 @@ def square(a: Vector) -> float:
 
 
 @inline
+def length(a: Vector) -> float:
+    return math.sqrt(dot(a, a))
+
+
+@inline
+def clip(x: float, low: float, high: float) -> float:
+    return min(max(x, low), high)
+
+
+@inline
 def cross(a: Vector, b: Vector) -> Vector:
     return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
 
@@ -116,15 +127,6 @@ def apply_inertia(moments: Vector, rotation: Quaternion, spin: Vector) -> Vector
 
 
 @inline
-def polynomial(coefficients: tuple[float, ...], x: float) -> float:
-    """The highest power's coefficient comes first."""
-    total = coefficients[0] * x + coefficients[1]
-    for index in range(2, len(coefficients)):
-        total = total * x + coefficients[index]
-    return total
-
-
-@inline
 def about_y(angle: float) -> Quaternion:
     return from_rotvec((0.0, angle, 0.0))
 
@@ -139,18 +141,22 @@ def heading(q: Quaternion) -> float:
 @inline
 def from_rotvec(v: Vector) -> Quaternion:
     squared = 0.25 * dot(v, v)  # of half the angle
-    if squared < _SERIES_REACH:
-        cosine, factor = polynomial(COS, squared), 0.5 * polynomial(SIN_OVER_X, squared)
-    else:
-        half = math.sqrt(squared)
-        cosine, factor = math.cos(half), 0.5 * math.sin(half) / half
-    return cosine, v[0] * factor, v[1] * factor, v[2] * factor
+    share = sign = 1.0
+    if any_less(
+        (math.pi / 2) ** 2, squared
+    ):  # whole turns are taken off, and each changes the sign
+        half = max(math.sqrt(squared), 1.0)
+        turns = rounded(half * (1 / math.pi))
+        share, sign = 1 - math.pi * turns / half, 1 - 4 * abs(turns / 2 - rounded(turns / 2))
+    reduced = squared * share * share
+    x, y, z = scale(v, 0.5 * sign * share * polynomial(SIN_OVER_X, reduced))
+    return sign * polynomial(COS, reduced), x, y, z
 
 
 @inline
 def to_rotvec(q: Quaternion) -> Vector:
     """The shortest arc, so that `q` and `-q` agree."""
     axis = (q[1], q[2], q[3])
-    sine = math.sqrt(dot(axis, axis))
-    factor = 2.0 * math.atan2(sine, abs(q[0])) / sine if sine > 1e-12 else 2.0
-    return scale(axis, math.copysign(factor, q[0]))
+    sine = length(axis)
+    factor = where_less(1e-12, sine, 2.0 * math.atan2(sine, abs(q[0])) / sine, 2.0)
+    return scale(axis, where_less(q[0], 0.0, -factor, factor))

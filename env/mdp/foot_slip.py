@@ -1,89 +1,77 @@
 """What the eye minds and DeepMimic's reward does not: feet that slide or drag."""
 
-import math
-from typing import NamedTuple
-
-import numpy as np
-
 from env.character import kinematics as k
-from env.character.kinematics import Kinematics, States
-from env.character.model import MAX_BALLS, Character
-from env.character.roles import roles
-from env.compiling import inline, kernel
+from env.character.kinematics import States
+from env.character.model import MAX_BALLS
+from env.compiling import inline, stage
 from env.math import vectors as v
+from env.math.lanes import Index, Lanes, where_less
+from env.mdp import rewards
+from env.mdp.context import remember
+from env.mdp.pushes import RECOVERY_SECONDS
+from env.mdp.terms import reward
 from env.spec import Array
 
 _TOUCHING_M = 0.01  # as `import` measures slide
 _LIFTED_M = 0.06  # any higher is as good as this
+_WRONG_CONTACT = 0.2  # m/s of slide that a foot down, where it should be up, counts as
 
 
-class Blemishes(NamedTuple):
-    """Every array is (envs,)."""
+@reward()
+def foot_slip(
+    n: Index,
+    reward: Array,
+    state: States,
+    reference: States,
+    links: Array,
+    feet: Array,
+    corners: Array,
+    travel: Array,
+    age: Array,
+    since_push: Array,
+    is_pushed: float,
+    step_seconds: float,
+    planting_weight: float,
+    progress: Array,
+) -> Lanes:
+    """The feet's speed on the floor beyond the reference's, and those that are down and should be
+    up, or the reverse. It rests while a push is recovered from."""
+    total, moved = 0.0, v.vector_at(travel[n], 0)
+    for f in range(len(feet)):
+        link, own, other = links[feet[f]], state.rows[n][feet[f]], reference.rows[n][feet[f]]
+        slip = _slip(link, own, corners[n][0, f], moved)
+        slip -= _slip(link, other, corners[n][1, f], moved)
+        wrong = _lift(own) - _lift(other)
+        total += where_less(0.0, age[n], max(slip, 0.0) / step_seconds, 0.0)
+        total += _WRONG_CONTACT * wrong * wrong
+    share = rewards.ramp(progress, rewards.SETTLING, (is_pushed, 1.0))
+    total *= where_less(since_push[n], RECOVERY_SECONDS, 0.0, share * planting_weight)
+    return reward[n] / (1 + total)
 
-    slip: Array  # m/s, summed over the feet on the floor, beyond the reference's own
-    contact: Array  # the number of feet that are down and should be up, or the reverse
 
-
-class Footwork:
-    """Remembers each character's last step."""
-
-    def __init__(self, character: Character, num_envs: int, step_seconds: float) -> None:
-        self._links, self._step_seconds = character.links, step_seconds
-        self._feet = roles(character).feet
-        # The character's and the reference's feet: the bottoms of each one's balls.
-        self._corners = np.empty((num_envs, 2, len(self._feet), MAX_BALLS, 3))
-        self.restart(np.arange(num_envs))
-
-    def restart(self, ids: Array) -> None:
-        self._corners[ids] = np.inf
-
-    def blemishes(self, state: Kinematics, reference: Kinematics) -> Blemishes:
-        """Of the step that led to `state`."""
-        k.checked(state.pose, len(self._corners), reference.pose.shape[1])
-        found = Blemishes(*np.zeros((len(Blemishes._fields), len(state.pose))))
-        memory = self._corners, self._step_seconds
-        _blemishes(self._links, self._feet, state.arrays, reference.arrays, *memory, found)
-        return found
-
-
-@inline
-def _slip(link: Array, row: Array, corners: Array) -> float:
-    """Metres by which the middle of the touching corners has moved. Updates `corners`."""
-    if row[k.CLEARANCE] >= _TOUCHING_M:
-        corners[:, 1] = np.inf
-        return 0.0
+@stage
+def _slip(link: Array, row: Array, corners: Array, moved: v.Vector) -> Lanes:
+    """Metres by which the middle of the touching corners has moved. Updates `corners`, whose
+    origin has `moved` since."""
     centre, turn = v.vector_at(row, k.BODY_POSITION), v.quaternion_at(row, k.BODY_ROTATION)
-    x = z = count = 0.0
     floor = centre[1] - k.depth(link, turn) - row[k.CLEARANCE]  # the ground's height there
+    x = z = count = 0.0
     for i in range(link["ball_count"]):
         ball = link["balls"][i]
         corner = v.add(centre, v.rotate(turn, v.vector_at(ball, 0)))
-        corner = v.subtract(corner, (0.0, ball[3] + floor, 0.0))
-        if max(corner[1], corners[i, 1]) < _TOUCHING_M:
-            x, z, count = x + corner[0] - corners[i, 0], z + corner[2] - corners[i, 2], count + 1
-        v.put(corners[i], 0, corner)
-    return math.hypot(x, z) / max(count, 1.0)
+        height = max(corner[1] - ball[3] - floor, row[k.CLEARANCE])
+        touches = where_less(max(height, corners[i, 1]), _TOUCHING_M, 1.0, 0.0)
+        x += where_less(0.0, touches, corner[0] + moved[0] - corners[i, 0], 0.0)
+        z += where_less(0.0, touches, corner[2] + moved[2] - corners[i, 2], 0.0)
+        count += touches
+        v.put(corners[i], 0, (corner[0], height, corner[2]))
+    return v.length((x, 0.0, z)) / max(count, 1.0)
 
 
 @inline
-def _lift(row: Array) -> float:
-    return min(max(row[k.CLEARANCE] / _LIFTED_M, 0.0), 1.0)
+def _lift(row: Array) -> Lanes:
+    return v.clip(row[k.CLEARANCE] / _LIFTED_M, 0.0, 1.0)
 
 
-@kernel
-def _blemishes(
-    links: Array,
-    feet: Array,
-    state: States,
-    wanted: States,
-    corners: Array,
-    seconds: float,
-    found: Blemishes,
-) -> None:
-    for n in range(len(state.pose)):
-        for f in range(len(feet)):
-            link, own, other = links[feet[f]], state.rows[n], wanted.rows[n]
-            slip = _slip(link, own[feet[f]], corners[n, 0, f])
-            slip -= _slip(link, other[feet[f]], corners[n, 1, f])
-            found.slip[n] += max(slip, 0.0) / seconds
-            found.contact[n] += (_lift(own[feet[f]]) - _lift(other[feet[f]])) ** 2
+# The character's and the reference's feet: the bottoms of each one's balls, at the last step.
+remember(corners=lambda c: c.batch(2, len(c["feet"]), MAX_BALLS, 3))

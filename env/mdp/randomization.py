@@ -1,51 +1,136 @@
-"""A world that is never quite the model: varied physics, late actions, and shoves."""
+"""Domain randomization: events that vary the start, the physics, the actuators and the sensors."""
 
 import numpy as np
 
-from env.character.model import Character
-from env.engines.base import Variation
+from env.character import kinematics as k
+from env.character.kinematics import States
+from env.engines.state import KD, KP, MASS
+from env.math import vectors as v
+from env.math.lanes import Index
+from env.math.random import normal, uniform
+from env.mdp.context import Context, provide, remember
+from env.mdp.rewards import ramp
+from env.mdp.terms import EVENTS, Event, observation
+from env.program import Call
 from env.spec import Array
 
 # At strength 1. Each is half the width of a uniform draw.
 _MASS, _LINK_MASS, _GAIN = 0.12, 0.1, 0.15  # shares: of the whole body, and of each link or joint
+# Of the pose, then of the velocity: on the root's three numbers, its next three, and each joint's.
+_NOISE = (0.03, 0.03, 0.01), (0.15, 0.2, 0.5)
 _FRICTION = 0.3, 1.3  # the range, which also takes in the scene's own
 _DELAY = -0.005, 0.025  # s; a draw past either end of a control step stays there
-_SHOVE = np.array([0.5, 0.2, 0.5])  # m/s, given in one control step
-_SHOVE_GAPS = 1.0, 3.0  # s
+_WARM_UP, _SEVERITIES = (0.05, 0.5), (0.2, 1.0)  # shares of the schedules; at each end of those
 
 
-class Randomization:
-    def __init__(self, character: Character, friction: float, num_envs: int, step: float) -> None:
-        self._mass, self._joints = character.links["mass"].sum(), len(character.joints)
-        self._friction, self._step_seconds = friction, step
-        self.strength = 1.0
-        # Each one's share of a step that still has the last targets, its mass factor and friction.
-        self.drawn = np.tile([0.0, 1.0, friction], (num_envs, 1))
-        self._waits = np.zeros(num_envs)  # s until the next shove
+def _offset_start(env: int, state: States, seeds: Array, start_offset: float) -> None:
+    """Over a long take a character drifts, and a policy that has never been off then falls."""
+    for axis in 0, 2:
+        state.pose[env, axis] += start_offset * normal(seeds, env)
+        state.velocity[env, axis] += start_offset * normal(seeds, env)
 
-    def draw(self, ids: Array, rng: np.random.Generator) -> Variation:
-        count, strength = len(ids), self.strength
-        whole = 1 + strength * rng.uniform(-_MASS, _MASS, count)
-        mass, kp, kd = 1 + strength * rng.uniform(-1, 1, (3, count, self._joints)) * np.reshape(
-            (_LINK_MASS, _GAIN, _GAIN), (3, 1, 1)
-        )
-        least, most = min(0.75 * self._friction, _FRICTION[0]), max(self._friction, _FRICTION[1])
-        friction = self._friction + min(strength, 1) * (
-            rng.uniform(least, most, count) - self._friction
-        )
-        delay = (strength * rng.uniform(*_DELAY, count) / self._step_seconds).clip(0, 1)
-        self.drawn[ids] = np.column_stack([delay, whole, friction])
-        self._waits[ids] = rng.uniform(0, _SHOVE_GAPS[1], count)
-        return Variation(whole[:, None] * mass, kp, kd, friction)
 
-    def delayed(self, targets: Array, last: Array) -> Array:
-        """The mean over the step of (envs, hinges) targets that arrive late."""
-        return targets + self.drawn[:, :1] * (last - targets)
+def _warm_up(n: Index, severity: Array, randomization: float, progress: Array) -> None:
+    severity[0] = randomization * ramp(progress, _WARM_UP, _SEVERITIES)
 
-    def shove(self, wrenches: Array, rng: np.random.Generator) -> None:
-        """Add to the (envs, 6) wrenches on the roots, for the coming step."""
-        self._waits -= self._step_seconds
-        due = np.flatnonzero(self._waits <= 0)
-        self._waits[due] = rng.uniform(*_SHOVE_GAPS, len(due))
-        change = self.strength * _SHOVE * rng.uniform(-1, 1, (len(due), 3))
-        wrenches[due, :3] += self._mass * change / self._step_seconds
+
+def _vary_physics(
+    env: int,
+    factors: Array,
+    friction: Array,
+    mass_factor: Array,
+    seeds: Array,
+    own_friction: float,
+    strength: float,
+    severity: Array,
+) -> None:
+    strength *= severity[0]
+    mass_factor[env] = whole = 1 + strength * uniform(seeds, env, -_MASS, _MASS)
+    for link in factors[env]:
+        link[MASS] = whole * (1 + strength * uniform(seeds, env, -_LINK_MASS, _LINK_MASS))
+        link[KP] = 1 + strength * uniform(seeds, env, -_GAIN, _GAIN)
+        link[KD] = 1 + strength * uniform(seeds, env, -_GAIN, _GAIN)
+    least, most = min(0.75 * own_friction, _FRICTION[0]), max(own_friction, _FRICTION[1])
+    drawn = uniform(seeds, env, least, most)
+    friction[env] = own_friction + min(strength, 1.0) * (drawn - own_friction)
+
+
+def _draw_delay(
+    env: int,
+    delay: Array,
+    last_targets: Array,
+    state: States,
+    seeds: Array,
+    step_seconds: float,
+    strength: float,
+    severity: Array,
+) -> None:
+    seconds = strength * severity[0] * uniform(seeds, env, *_DELAY)
+    delay[env] = v.clip(seconds / step_seconds, 0.0, 1.0)
+    v.copy(state.pose[env], last_targets[env], 0)
+
+
+def _delay(
+    n: Index, targets: Array, last_targets: Array, delay: Array, links: Array, dofs: Array
+) -> None:
+    """Targets that arrive late count as their mean over the step."""
+    k.subtract_poses(links, targets[n], last_targets[n], dofs[n])
+    v.copy(targets[n], last_targets[n], 0)
+    k.move_pose(links, targets[n], dofs[n], delay[n], targets[n])
+
+
+def _draw_noise(env: int, noise: Array, seeds: Array, strength: float, severity: Array) -> None:
+    for part in range(2):
+        for dof in range(noise.shape[2]):
+            width = strength * severity[0] * _NOISE[part][min(dof // 3, 2)]
+            noise[env, part, dof] = uniform(seeds, env, -width, width)
+
+
+def sensing(c: Context) -> tuple[States, list[Call]]:
+    """The states that noisy sensors give, and the calls that bring them up to date."""
+    sensed = States.on_lanes(c.character, c.count)
+    return sensed, [*c.bind(_sense, sensed=sensed), *c.state.completing(sensed)]
+
+
+def _sense(n: Index, sensed: States, state: States, noise: Array, links: Array) -> None:
+    k.move_pose(links, state.pose[n], noise[n][0], 1.0, sensed.pose[n])
+    for dof in range(noise.shape[2]):
+        sensed.velocity[n][dof] = state.velocity[n][dof] + noise[n][1, dof]
+
+
+@observation
+def drawn_physics(n: Index, out: Array, delay: Array, mass_factor: Array, friction: Array) -> int:
+    return v.append(out[n], 0, (delay[n], mass_factor[n], friction[n]))
+
+
+@observation
+def pending_targets(
+    n: Index, out: Array, last_targets: Array, reference: States, links: Array, dofs: Array
+) -> int:
+    """The last targets, which a delay keeps, from the reference's pose."""
+    k.subtract_poses(links, reference.pose[n], last_targets[n], dofs[n])
+    return v.copy(dofs[n][6:], out[n], 0)
+
+
+def _last_targets(c: Context) -> Array:
+    made = c.batch(c.character.pose_size)
+    made[:] = c["rest"]
+    return made
+
+
+EVENTS["start_offset"] = Event([_offset_start])
+EVENTS["warm_up"] = Event([_warm_up], [_warm_up])  # of the randomization that is listed after it
+EVENTS["physics"] = Event([_vary_physics])
+EVENTS["action_delay"] = Event([_draw_delay], [_delay])
+EVENTS["sensor_noise"] = Event([_draw_noise], after_step=[_draw_noise])
+
+provide(
+    severity=lambda c: np.array([c["randomization"]]),  # a factor on every event's strength
+    own_friction=lambda c: c.scene.physics.friction,
+)
+remember(
+    delay=lambda c: c.batch(),  # the share of a step that still has the last targets
+    last_targets=_last_targets,
+    mass_factor=lambda c: c.batch(fill=1.0),
+    noise=lambda c: c.batch(2, c.character.dof_count),  # on the pose, and on the velocity
+)

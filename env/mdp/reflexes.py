@@ -4,20 +4,18 @@ They are SIMBICON's kind (Yin et al. 2007): a stance leg rights the pelvis and p
 ankle, and a swing leg reaches toward a fall. Unlike a network's, they hold on any clip.
 """
 
-import math
-
 import numpy as np
 
 from env.character import kinematics as k
-from env.character.kinematics import Kinematics, States
+from env.character.kinematics import States
 from env.character.model import SPHERICAL, Character
 from env.character.roles import legs
-from env.compiling import inline, kernel
+from env.compiling import inline
 from env.math import vectors as v
+from env.math.lanes import Index, broadcast
+from env.mdp.context import provide
 from env.mdp.reflex_gains import GAINS
 from env.mdp.reflex_rule import RULE
-from env.motion.clips import Frames
-from env.motion.reference import Cursors, Reference, sample_at
 from env.spec import Array, InputError
 
 # Each signal's usual size, and the power of length in its unit. An error is the character's value
@@ -60,7 +58,6 @@ _MOST_SIGNAL = 2.5  # usual sizes
 _AHEAD = 0.1  # s
 _LEG_METRES = 0.88  # of the body on which the gains were fitted, and that these lengths suit
 _DOWN_METRES, _DOWN_SPEED, _TOUCHING_METRES, _CROWDED_METRES = 0.025, 1.0, 0.01, 0.15
-_UP = 0.0, 1.0, 0.0
 
 
 class Reflexes:
@@ -70,97 +67,76 @@ class Reflexes:
                 "--action_layout reflex_offset needs two legs, each of a spherical hip, a hinged "
                 "knee and a spherical ankle"
             )
-        self._character, self._legs = character, found
+        self._legs = found
         self._size = k.standing_height(character) / _LEG_METRES
         self._units = np.array([usual * self._size**power for usual, power in SIGNALS.values()])
-        # (1 or envs, signals, joints, gates) radians for a signal of its usual size
-        self.gains = np.reshape([GAINS[name] for name in SIGNALS], (1, len(SIGNALS), 3, 4)) / 1000
+        # (signals, joints, gates) radians for a signal of its usual size
+        self._gains = np.reshape([GAINS[name] for name in SIGNALS], (len(SIGNALS), 3, 4)) / 1000
+        self.tables = self._legs, self._units, self._gains, self._size
 
     def describe(self) -> dict[str, object]:
-        """All that another program needs to compute `added`."""
+        """All that another program needs to compute `add_reflexes`."""
         return {
             "legs": self._legs,
             "size": self._size,
             "units": dict(zip(SIGNALS, self._units, strict=True)),
-            "gains": dict(zip(SIGNALS, self.gains[0], strict=True)),
+            "gains": dict(zip(SIGNALS, self._gains, strict=True)),
             "rule": RULE,
         }
 
-    def added(self, actions: Array, reference: Reference, state: Kinematics) -> Array:
-        """To (envs, actions) of the layout `reference_offset`."""
-        character, count = self._character, len(reference.times)
-        k.checked(state.pose, count, character.pose_size)
-        actions = k.checked(np.asarray(actions), count, character.dof_count - 6)
-        offsets = np.zeros_like(actions)
-        body = self._legs, self._units, self.gains
-        states = state.arrays, reference.state.arrays, Kinematics.empty(character, 1).arrays
-        _offsets(*reference.arrays, *body, *states, self._size, np.empty(len(SIGNALS)), offsets)
-        return actions + offsets
 
-
-@kernel
-def _offsets(
-    frames: Frames,
-    cursors: Cursors,
-    legs: Array,
-    units: Array,
-    gains: Array,
+def add_reflexes(
+    n: Index,
+    actions: Array,  # of the layout `reference_offset`
     state: States,
-    now: States,
-    soon: States,  # scratch for one
-    size: float,  # of the legs, over the fitted body's
+    reference: States,
+    in_100_ms: States,
+    links: Array,
+    reflexes: tuple[Array, Array, Array, float],
     signals: Array,  # scratch
-    offsets: Array,
 ) -> None:
-    links = frames.links
-    for n in range(len(offsets)):
-        rows, wanted, table = state.rows[n], now.rows[n], gains[n % len(gains)]
-        # They fade as the reference lies down, where its feet no longer carry it.
-        strength = v.rotate(v.quaternion_at(now.pose[n], 3), _UP)[1]
-        if strength <= 0:
-            continue
-        x, _, z = v.rotate(v.quaternion_at(state.pose[n], 3), (0.0, 0.0, 1.0))
-        pitch = v.scale((x, 0.0, z), 1 / (math.hypot(x, z) + 1e-9))
-        roll = v.cross(_UP, pitch)
-        sample_at(frames, cursors, n, _AHEAD, soon.pose[0], soon.velocity[0])
-        k.place_links(links, soon.pose[0], soon.velocity[0], soon.rows[0])
-        surge = v.subtract(k.centre_of_mass(links, soon.rows[0])[1], v.vector_at(now.com[n], 3))
-
-        for leg in range(2):
-            foot, other = legs[leg, 2], legs[1 - leg, 2]
-            _sense(state, now, n, foot, other, surge, pitch, 1.0 - 2 * leg, size, signals)
-            for i in range(_LOADS_AT):
-                signals[i] = min(max(signals[i] / units[i], -_MOST_SIGNAL), _MOST_SIGNAL)
-            stance, other_stance = _stance(wanted[foot], size), _stance(wanted[other], size)
-            height = max(rows[foot, k.CLEARANCE], 0.0) / (_TOUCHING_METRES * size)
-            gates = 1 - stance, stance, 1 / (1 + height**2) - stance, stance * other_stance
-            load = stance / max(stance + other_stance, 1.0)
-            sole, centre = v.vector_at(wanted[foot], k.BODY_POSITION), v.vector_at(now.com[n], 0)
-            line = v.scale(v.subtract(centre, sole), 1 / (_LEG_METRES * size))
-
-            for j in range(3):
-                joint = legs[leg, j]
-                turn = v.scale(pitch, _sum(table, j, gates, signals, 0, _ROLL_AT))
-                turn = v.add(turn, v.scale(roll, _sum(table, j, gates, signals, _ROLL_AT, _YAW_AT)))
-                turn = v.add(turn, v.scale(_UP, _sum(table, j, gates, signals, _YAW_AT, _LOADS_AT)))
-                place = v.vector_at(wanted[joint], k.JOINT_POSITION)
-                thrust = v.cross(line, v.subtract(sole, place))
-                for i, moment in enumerate((thrust, v.cross(_UP, v.subtract(centre, place)))):
-                    gain = _gain(table[_LOADS_AT + i, j], gates) / units[_LOADS_AT + i]
-                    turn = v.add(turn, v.scale(moment, gain * load))
-                into_joint = v.conjugate(v.quaternion_at(rows[joint], k.JOINT_ROTATION))
-                turn, link = v.rotate(into_joint, v.scale(turn, strength)), links[joint]
-                if link.kind == SPHERICAL:
-                    v.put(offsets[n], link.dof_start - 6, turn)
-                else:
-                    offsets[n, link.dof_start - 6] = v.dot(turn, v.vector_at(link.axis, 0))
+    legs, units, table, size = reflexes
+    rows, wanted, signals = state.rows[n], reference.rows[n], signals[n]
+    # They fade as the reference lies down, where its feet no longer carry it.
+    strength = max(v.rotate(v.quaternion_at(reference.pose[n], 3), v.UP)[1], 0.0)
+    x, _, z = v.rotate(v.quaternion_at(state.pose[n], 3), (0.0, 0.0, 1.0))
+    pitch = v.scale((x, 0.0, z), 1 / (v.length((x, 0.0, z)) + 1e-9))
+    roll, surge = v.cross(v.UP, pitch), v.apart(in_100_ms.com[n], reference.com[n], 3)
+    for leg in range(2):
+        foot, other = legs[leg, 2], legs[1 - leg, 2]
+        _sense(state, reference, n, foot, other, surge, pitch, 1.0 - 2 * leg, size, signals)
+        for i in range(_LOADS_AT):
+            signals[i] = v.clip(signals[i] / units[i], -_MOST_SIGNAL, _MOST_SIGNAL)
+        stance, other_stance = _stance(wanted[foot], size), _stance(wanted[other], size)
+        height = max(rows[foot, k.CLEARANCE], 0.0) / (_TOUCHING_METRES * size)
+        gates = 1 - stance, stance, 1 / (1 + height * height) - stance, stance * other_stance
+        load = stance / max(stance + other_stance, 1.0)
+        sole, centre = v.vector_at(wanted[foot], k.BODY_POSITION), v.vector_at(reference.com[n], 0)
+        line = v.scale(v.subtract(centre, sole), 1 / (_LEG_METRES * size))
+        for j in range(3):
+            joint = legs[leg, j]
+            turn = v.scale(pitch, _sum(table, j, gates, signals, 0, _ROLL_AT))
+            turn = v.add(turn, v.scale(roll, _sum(table, j, gates, signals, _ROLL_AT, _YAW_AT)))
+            turn = v.add(turn, v.scale(v.UP, _sum(table, j, gates, signals, _YAW_AT, _LOADS_AT)))
+            place = v.vector_at(wanted[joint], k.JOINT_POSITION)
+            thrust = v.cross(line, v.subtract(sole, place))
+            for i, moment in enumerate((thrust, v.cross(v.UP, v.subtract(centre, place)))):
+                gain = _gain(table[_LOADS_AT + i, j], gates) / units[_LOADS_AT + i]
+                turn = v.add(turn, v.scale(moment, gain * load))
+            into_joint = v.conjugate(v.quaternion_at(rows[joint], k.JOINT_ROTATION))
+            turn, link = v.rotate(into_joint, v.scale(turn, strength)), links[joint]
+            action = actions[n][link.dof_start - 6 :]
+            if link.kind == SPHERICAL:
+                v.put(action, 0, v.add(v.vector_at(action, 0), turn))
+            else:
+                action[0] += v.dot(turn, v.vector_at(link.axis, 0))
 
 
 @inline
 def _sense(
     state: States,
     now: States,
-    n: int,
+    n: Index,
     foot: int,
     other: int,
     surge: v.Vector,
@@ -169,7 +145,7 @@ def _sense(
     size: float,
     signals: Array,  # out, in the order of `SIGNALS`, but for the loads
 ) -> None:
-    own, wanted, roll = state.rows[n], now.rows[n], v.cross(_UP, pitch)
+    own, wanted, roll = state.rows[n], now.rows[n], v.cross(v.UP, pitch)
     tilt, spin = k.root_turn(now.pose[n], state.pose[n]), v.apart(state.spin[n], now.spin[n], 0)
     drift, speed = v.apart(state.com[n], now.com[n], 0), v.apart(state.com[n], now.com[n], 3)
     flat = v.conjugate(v.quaternion_at(wanted[foot], k.BODY_ROTATION))
@@ -179,19 +155,19 @@ def _sense(
         v.apart(state.velocity[n], now.velocity[n], 3),
         spin,
         foot_tilt,
-        v.cross(_UP, speed),  # the axis about which it topples
-        v.cross(_UP, v.subtract(drift, v.apart(own[foot], wanted[foot], k.BODY_POSITION))),
-        v.cross(_UP, v.subtract(drift, v.apart(own[other], wanted[other], k.BODY_POSITION))),
-        v.cross(_UP, drift),
-        v.cross(_UP, v.apart(own[foot], wanted[foot], k.BODY_VELOCITY)),
-        v.cross(_UP, surge),
+        v.cross(v.UP, speed),  # the axis about which it topples
+        v.cross(v.UP, v.subtract(drift, v.apart(own[foot], wanted[foot], k.BODY_POSITION))),
+        v.cross(v.UP, v.subtract(drift, v.apart(own[other], wanted[other], k.BODY_POSITION))),
+        v.cross(v.UP, drift),
+        v.cross(v.UP, v.apart(own[foot], wanted[foot], k.BODY_VELOCITY)),
+        v.cross(v.UP, surge),
     )):  # fmt: skip
         signals[i], signals[_ROLL_AT + i] = v.dot(turn, pitch), v.dot(turn, roll)
     clearance = own[foot, k.CLEARANCE] - wanted[foot, k.CLEARANCE]
-    v.put(signals, _LEVEL_COUNT, (drift[1], speed[1], clearance, surge[1], 1.0))
+    v.put(signals, _LEVEL_COUNT, (drift[1], speed[1], clearance, surge[1], broadcast(1.0)))
     gap = v.dot(v.apart(own[foot], own[other], k.BODY_POSITION), pitch) * side
-    crowding = min(max(1 - gap / (_CROWDED_METRES * size), 0.0), 1.0)
-    v.put(signals, _ROLL_AT + _LEVEL_COUNT, (-side, -side * crowding))
+    crowding = v.clip(1 - gap / (_CROWDED_METRES * size), 0.0, 1.0)
+    v.put(signals, _ROLL_AT + _LEVEL_COUNT, (broadcast(-side), -side * crowding))
     v.put(signals, _YAW_AT, (tilt[1], spin[1], foot_tilt[1]))
 
 
@@ -200,14 +176,12 @@ def _stance(row: Array, size: float) -> float:
     """1 for a foot that is down and still, and toward 0 as it lifts or moves."""
     height = max(row[k.CLEARANCE], 0.0) / (_DOWN_METRES * size)
     speed = v.square(v.vector_at(row, k.BODY_VELOCITY)) / (_DOWN_SPEED * size) ** 2
-    return float(1 / (1 + height**2 + speed**2))
+    return 1 / (1 + height * height + speed * speed)
 
 
 @inline
 def _gain(gains: Array, gates: tuple[float, float, float, float]) -> float:
-    return float(
-        gains[0] * gates[0] + gains[1] * gates[1] + gains[2] * gates[2] + gains[3] * gates[3]
-    )
+    return gains[0] * gates[0] + gains[1] * gates[1] + gains[2] * gates[2] + gains[3] * gates[3]
 
 
 @inline
@@ -223,3 +197,6 @@ def _sum(
     for i in range(start, end):
         total += _gain(table[i, joint], gates) * signals[i]
     return total
+
+
+provide(reflexes=lambda c: Reflexes(c.character).tables, signals=lambda c: c.batch(len(SIGNALS)))

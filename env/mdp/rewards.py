@@ -1,73 +1,122 @@
-"""DeepMimic's imitation reward, term for term as its C++ code computes it."""
-
-from __future__ import annotations
+"""Reward terms: DeepMimic's five, as its C++ code computes them, and the shaping of training."""
 
 import math
-from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from env.character import kinematics as k
-from env.character.kinematics import Kinematics, States
-from env.character.model import Character
-from env.compiling import inline, kernel
+from env.character.kinematics import States
+from env.compiling import inline
 from env.math import vectors as v
+from env.math.lanes import Index, Lanes
+from env.mdp.context import Context, provide
+from env.mdp.terms import reward
+from env.mdp.tracked import Errors
 from env.spec import Array
 
-WEIGHTS = {"pose": 0.5, "velocity": 0.05, "end_effector": 0.15, "root": 0.2, "com": 0.1}
-
-# Users' terms, by name: a weight, and a function from the simulated and the reference states to
-# (envs,) values in [0, 1].
-RewardTerm = Callable[[Kinematics, Kinematics], Array]
-EXTRA_TERMS: dict[str, tuple[float, RewardTerm]] = {}
-
-
-class ImitationReward:
-    """Called with the simulated and the reference states, gives each term: (envs,) in [0, 1]."""
-
-    def __init__(self, character: Character) -> None:
-        self._character = character
-        weights = np.array([joint.reward_weight for joint in character.joints])
-        weights = weights / (np.abs(weights).sum() or 1.0) * len(weights) / 15
-        self._dof_weights = weights[character.dof_joints]
-        self._dof_weights[:3] = 0.0  # the root's travel has a term of its own
-
-    def __call__(self, state: Kinematics, reference: Kinematics) -> dict[str, Array]:
-        character, terms = self._character, np.empty((len(WEIGHTS), len(state.pose)))
-        k.checked(reference.pose, len(state.pose), character.pose_size)
-        figures = character.links, character.end_effectors, self._dof_weights
-        _terms(*figures, state.arrays, reference.arrays, np.empty(character.dof_count), terms)
-        return dict(zip(WEIGHTS, terms, strict=True))
+SCORED = "pose", "velocity", "end_effector", "root", "com"
+# Shares of the schedules over which the feet and the path come to count. Any sooner, that teaches
+# the feet not to step.
+SETTLING = 0.2, 0.5
+_SOFT_LIMIT = 0.05  # of a joint's range, at each end
 
 
-@kernel
-def _terms(
-    links: Array,
-    ends: Array,
-    dof_weights: Array,
+@reward(0.5)
+def pose(
+    n: Index, state: States, reference: States, links: Array, dof_weights: Array, dofs: Array
+) -> Lanes:
+    errors, total = dofs[n], 0.0
+    k.subtract_poses(links, reference.pose[n], state.pose[n], errors)
+    for dof in range(len(errors)):
+        total += dof_weights[dof] * errors[dof] * errors[dof]
+    return math.exp(-2.0 * total)
+
+
+@reward(0.05)
+def velocity(n: Index, state: States, reference: States, dof_weights: Array) -> Lanes:
+    total = 0.0
+    for dof in range(len(dof_weights)):
+        error = state.velocity[n][dof] - reference.velocity[n][dof]
+        total += dof_weights[dof] * error * error
+    return math.exp(-0.1 * total)
+
+
+@reward(0.15)
+def end_effector(n: Index, state: States, reference: States, ends: Array) -> Lanes:
+    unturn, wanted_unturn, total = _unturn(state.pose[n]), _unturn(reference.pose[n]), 0.0
+    for end in ends:
+        goal = v.rotate(wanted_unturn, _from_under_root(reference, n, end))
+        total += v.square(v.subtract(v.rotate(unturn, _from_under_root(state, n, end)), goal))
+    return math.exp(-10.0 * total)
+
+
+@reward(0.2)
+def root(n: Index, state: States, reference: States, errors: Errors) -> Lanes:
+    own, other = state.velocity[n], reference.velocity[n]
+    total = v.square(v.apart(state.pose[n], reference.pose[n], 0))
+    total += 0.1 * errors.angle[n] * errors.angle[n]
+    total += 0.01 * v.square(v.apart(own, other, 0)) + 0.001 * v.square(v.apart(own, other, 3))
+    return math.exp(-5.0 * total)
+
+
+@reward(0.1)
+def com(n: Index, errors: Errors) -> Lanes:
+    return math.exp(-errors.speed[n] * errors.speed[n])
+
+
+def weighted_mean(n: Index, terms: Array, weights: Array) -> Lanes:
+    total = 0.0
+    for i in range(len(weights)):
+        total += weights[i] * terms[n][i]
+    return total
+
+
+def pay(env: int, reward: Array, rewards: Array) -> None:
+    rewards[env] = reward[env]
+
+
+@reward()
+def balance(n: Index, reward: Array, errors: Errors, balance_weight: float) -> Lanes:
+    """DeepMimic's reward stays high well into a fall, or a flip begun with too little spin. This
+    drops as soon as either starts, and its long tail still tells bad from worse."""
+    speed, angle, spin = errors.speed[n], errors.angle[n], errors.spin[n]
+    kept = 1 / (1 + 3 * speed * speed + 5 * angle * angle + 20 * spin * spin)
+    return reward[n] * (1 - balance_weight * (1 - kept))
+
+
+@reward()
+def limbs(
+    n: Index, reward: Array, errors: Errors, balance_weight: float, limb_weight: float
+) -> Lanes:
+    return reward[n] / (1 + balance_weight * limb_weight * errors.limb[n] * errors.limb[n])
+
+
+@reward()
+def path(n: Index, reward: Array, errors: Errors, path_weight: float, progress: Array) -> Lanes:
+    return reward[n] / (1 + ramp(progress, SETTLING, (0.0, path_weight)) * errors.path[n])
+
+
+@reward()
+def joint_limits(
+    n: Index,
+    reward: Array,
     state: States,
-    wanted: States,
-    error: Array,  # (dofs,) scratch
-    terms: Array,  # out (5, n), in the order of `WEIGHTS`
-) -> None:
-    for n in range(len(state.pose)):
-        k.subtract_poses(links, wanted.pose[n], state.pose[n], error)
-        own, other = state.velocity[n], wanted.velocity[n]
-        pose = velocity = reach = 0.0
-        for dof in range(len(error)):
-            pose += dof_weights[dof] * error[dof] ** 2
-            velocity += dof_weights[dof] * (own[dof] - other[dof]) ** 2
-        unturn, wanted_unturn = _unturn(state.pose[n]), _unturn(wanted.pose[n])
-        for end in ends:
-            goal = v.rotate(wanted_unturn, _from_under_root(wanted, n, end))
-            reach += v.square(v.subtract(v.rotate(unturn, _from_under_root(state, n, end)), goal))
-        root = v.square(v.vector_at(error, 0)) + 0.1 * v.square(v.vector_at(error, 3))
-        root += 0.01 * v.square(v.apart(own, other, 0)) + 0.001 * v.square(v.apart(own, other, 3))
-        com = 0.1 * v.square(v.apart(state.com[n], wanted.com[n], 3))
-        exponents = 2.0 * pose, 0.1 * velocity, 10.0 * reach, 5.0 * root, 10.0 * com
-        for term in range(len(exponents)):
-            terms[term, n] = math.exp(-exponents[term])
+    reference: States,
+    soft_limits: Array,
+    limit_weight: float,
+) -> Lanes:
+    excess = 0.0
+    for low, high, column in soft_limits:
+        own, wanted = state.pose[n][int(column)], reference.pose[n][int(column)]
+        excess += abs(own - v.clip(own, min(wanted, low), max(wanted, high)))
+    return reward[n] / (1 + limit_weight * excess)
+
+
+@inline
+def ramp(progress: Array, span: tuple[float, float], values: tuple[float, float]) -> float:
+    """From one value to the other over a span of the schedules."""
+    share = v.clip((progress[0] - span[0]) / (span[1] - span[0]), 0.0, 1.0)
+    return values[0] + share * (values[1] - values[0])
 
 
 @inline
@@ -76,55 +125,23 @@ def _unturn(pose: Array) -> v.Quaternion:
 
 
 @inline
-def _from_under_root(state: States, n: int, joint: int) -> v.Vector:
-    x, y, z = v.vector_at(state.rows[n, joint], k.JOINT_POSITION)
-    return x - state.pose[n, 0], y, z - state.pose[n, 2]
+def _from_under_root(state: States, n: Index, joint: int) -> v.Vector:
+    x, y, z = v.vector_at(state.rows[n][joint], k.JOINT_POSITION)
+    return x - state.pose[n][0], y, z - state.pose[n][2]
 
 
-class Errors(NamedTuple):
-    """How far each character is from its reference. Every array is (envs,)."""
-
-    angle: Array  # rad, of the root
-    height: Array  # m, of the root
-    path: Array  # m, of the root, along the floor
-    speed: Array  # m/s, of the centre of mass
-    spin: Array  # m^2/s, of the angular momentum per kilogram
-    joints: Array  # m, the mean over the joints, each relative to its root
-    limb: Array  # m, the largest of any joint's, each in its root's axes
-
-    @classmethod
-    def between(cls, state: Kinematics, reference: Kinematics) -> Errors:
-        errors = cls(*np.empty((len(cls._fields), len(state.pose))))
-        k.checked(state.pose, *reference.pose.shape)
-        _errors(state.arrays, reference.arrays, errors)
-        return errors
-
-    def balance(self) -> Array:
-        """(envs,) in (0, 1].
-
-        DeepMimic's reward stays high well into a fall, or a flip begun with too little spin. This
-        drops as soon as either starts, and its long tail still tells bad from worse.
-        """
-        return 1 / (1 + 3 * self.speed**2 + 5 * self.angle**2 + 20 * self.spin**2)
+def _dof_weights(c: Context) -> Array:
+    weights = np.array([joint.reward_weight for joint in c.character.joints])
+    weights = (weights / (np.abs(weights).sum() or 1.0) * len(weights) / 15)[c.character.dof_joints]
+    weights[:3] = 0.0  # the root's travel has a term of its own
+    return weights
 
 
-@kernel
-def _errors(state: States, wanted: States, errors: Errors) -> None:
-    for n in range(len(state.pose)):
-        errors.angle[n] = math.sqrt(v.square(k.root_turn(wanted.pose[n], state.pose[n])))
-        errors.height[n] = abs(state.pose[n, 1] - wanted.pose[n, 1])
-        errors.speed[n] = math.sqrt(v.square(v.apart(state.com[n], wanted.com[n], 3)))
-        errors.spin[n] = math.sqrt(v.square(v.apart(state.spin[n], wanted.spin[n], 0)))
-        own, other = state.rows[n], wanted.rows[n]
-        shift, total = v.apart(state.pose[n], wanted.pose[n], 0), 0.0
-        errors.path[n] = math.hypot(shift[0], shift[2])
-        root, wanted_root = v.quaternion_at(state.pose[n], 3), v.quaternion_at(wanted.pose[n], 3)
-        turn, worst = v.multiply(wanted_root, v.conjugate(root)), 0.0
-        for j in range(1, len(own)):
-            way = v.subtract(v.apart(own[j], other[j], k.JOINT_POSITION), shift)
-            total += math.sqrt(v.square(way))
-            reach = v.rotate(turn, v.apart(own[j], own[0], k.JOINT_POSITION))
-            way = v.subtract(reach, v.apart(other[j], other[0], k.JOINT_POSITION))
-            worst = max(worst, v.square(way))
-        errors.limb[n] = math.sqrt(worst)
-        errors.joints[n] = total / (len(own) - 1)
+def _soft_limits(c: Context) -> Array:
+    """(hinges, 3) the lowest and the highest angle that cost nothing, and its place in a pose."""
+    low, high = c.character.hinge_limits.reshape(2, -1)
+    margins = _SOFT_LIMIT * np.where(np.isfinite(low), high - low, 0.0)
+    return np.column_stack([low + margins, high - margins, c["hinges"]])
+
+
+provide(reward=lambda c: c.batch(), dof_weights=_dof_weights, soft_limits=_soft_limits)

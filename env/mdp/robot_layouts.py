@@ -10,28 +10,22 @@ import numpy as np
 
 from env.character import kinematics as k
 from env.character.kinematics import Kinematics, States
-from env.character.model import Character
-from env.compiling import inline, kernel
+from env.character.roles import Roles, roles
+from env.compiling import inline
 from env.math import rotation
 from env.math import vectors as v
-from env.motion.clips import Motions
-from env.motion.reference import Reference
+from env.math.lanes import Index
+from env.mdp.context import Context, provide
+from env.mdp.observations import in_root_axes, near
+from env.mdp.terms import observation
+from env.motion.clips import Frames, Motions
+from env.motion.reference import Cursors
 from env.spec import Array
 
 WITH_ESTIMATOR, WITHOUT_ESTIMATOR = "robot", "robot_no_estimator"
-MOST_DRIFT = 0.5  # m on each axis; the policy sees no more of the torso's distance
-_ESTIMATED = 9  # of the errors, the last: those that need the robot's place or speed
 _FINE_STEPS = 4  # frames of a loop's cues in a control step, since its cycle is not whole steps
 _LOOK_AHEAD, _FOOTFALLS = (0.12, 0.35), (0.0, 0.1, 0.25, 0.5)  # s
 _HARMONICS = np.arange(1, 5)
-# Half the width of the sensors' uniform noise: on the root's three numbers, its next three, and
-# each hinge's.
-_POSE_NOISE, _VELOCITY_NOISE = (0.03, 0.03, 0.01), (0.15, 0.2, 0.5)
-
-
-def lags(character: Character) -> Array:
-    """(hinges,) seconds by which the PD follows its target."""
-    return np.array([j.kd / j.kp if j.kp else 0.0 for j in character.hinges])
 
 
 class Cues:
@@ -45,7 +39,6 @@ class Cues:
             motions.loops, np.ceil(_FINE_STEPS * steps), np.ceil(steps - 1e-6)
         ).astype(int)
         self.spacings = np.where(motions.loops, motions.seconds / self.counts, step_seconds)
-        self._starts = np.cumsum(self.counts + 1) - self.counts - 1
         self.table = np.vstack([self._of_clip(clip) for clip in range(len(steps))]).astype(
             np.float32
         )
@@ -55,16 +48,9 @@ class Cues:
         motions = self._motions
         return k.forward(motions.character, *motions.sample(np.full(len(times), clip), times))
 
-    def at(self, clip_ids: Array, times: Array) -> Array:
-        motions = self._motions
-        times = np.where(motions.loops[clip_ids], times % motions.seconds[clip_ids], times)
-        frames = np.rint(times / self.spacings[clip_ids]).astype(int).clip(0, self.counts[clip_ids])
-        return self.table[self._starts[clip_ids] + frames]
-
     def _of_clip(self, clip: int) -> Array:
-        robot, now = self._motions.character.robot, self.frames(clip)
-        assert robot
-        feet, count = now.body_positions[:, robot.feet], len(now.pose)
+        own, now = roles(self._motions.character).feet, self.frames(clip)
+        feet, count = now.body_positions[:, own], len(now.pose)
         vectors = [np.tile((0.0, 1.0, 0.0), (count, 1)), now.velocity[:, :6], now.com[:, 3:]]
         vectors.append(feet - now.com[:, None, :3])
         for soon in (self.frames(clip, ahead) for ahead in _LOOK_AHEAD):
@@ -72,11 +58,11 @@ class Cues:
             vectors += [
                 soon.com[:, 3:] - now.com[:, 3:],
                 turn,
-                soon.body_positions[:, robot.feet] - feet,
+                soon.body_positions[:, own] - feet,
             ]
         stacked = np.hstack([each.reshape(count, -1, 3) for each in vectors])
         turned = rotation.rotate(rotation.conjugate(now.pose[:, None, 3:7]), stacked)
-        heights = (self.frames(clip, ahead).clearances[:, robot.feet] for ahead in _FOOTFALLS)
+        heights = (self.frames(clip, ahead).clearances[:, own] for ahead in _FOOTFALLS)
         phases = np.outer(np.linspace(0, 2 * np.pi, count), _HARMONICS)
         return np.hstack(
             [
@@ -89,77 +75,64 @@ class Cues:
         )
 
 
-def blurred(
-    character: Character, state: Kinematics, strength: float, rng: np.random.Generator
-) -> Kinematics:
-    """The state that noisy sensors would give."""
-    counts = 3, 3, character.dof_count - 6
-    widths = np.repeat([_POSE_NOISE, _VELOCITY_NOISE], counts, axis=1)[:, None]
-    moves, speeds = (2 * strength * widths) * (rng.random((2, *state.velocity.shape)) - 0.5)
-    return k.forward(character, k.displace(character, state.pose, moves), state.velocity + speeds)
+@observation
+def reference_features(
+    env: int,
+    out: Array,
+    features: tuple[Array, Array, Array, Array],
+    frames: Frames,
+    cursors: Cursors,
+) -> int:
+    (table, starts, counts, spacings), clip = features, cursors.clip_ids[env]
+    time = cursors.times[env]
+    time = time % frames.clips[clip]["seconds"] if frames.clips[clip]["loops"] else time
+    frame = min(max(int(np.rint(time / spacings[clip])), 0), counts[clip])
+    return v.copy(table[starts[clip] + frame], out[env], 0)
 
 
-def errors(reference: Reference, state: Kinematics, ids: Array, has_estimator: bool) -> Array:
-    """(ids, n) each angle's error and each hinge's speed; then vectors, in the axes of the
-    reference's root. `_errors` lists those."""
-    character, robot, ids = reference.character, reference.character.robot, reference.everyone[ids]
-    assert robot
-    k.checked(state.pose, len(ids), character.pose_size)
-    ends, feet = character.end_effectors, reference.feet
-    size = 2 * len(character.hinges) + 9 + 3 * len(ends) + 6 * len(feet) + _ESTIMATED
-    out, anchor = np.empty((len(ids), size), np.float32), (robot.torso, robot.origins[robot.torso])
-    _errors(*anchor, ends, feet, ids, state.arrays, reference.state.arrays, out)
-    return out if has_estimator else out[:, :-_ESTIMATED]
+@observation
+def sensed_errors(
+    n: Index, out: Array, state: States, reference: States, ends: Array, feet: Array
+) -> int:
+    """Those that need neither the robot's place nor its speed: of the root's turn and spin, the
+    angular momentum, the end effectors' places and the feet's velocities. Then the feet's up."""
+    row, wanted, rows, wanted_rows = out[n], reference.pose[n], state.rows[n], reference.rows[n]
+    inverse = v.conjugate(v.quaternion_at(wanted, 3))
+    w, x, y, z = v.multiply(inverse, v.quaternion_at(state.pose[n], 3))
+    at = v.append(row, 0, v.scale((x, y, z), 2 * w))  # its axis, times its sine
+    at = v.append(row, at, v.apart(state.velocity[n], reference.velocity[n], 3))
+    at = v.append(row, at, v.apart(state.spin[n], reference.spin[n], 0))
+    for bodies, column, of_centre in (ends, k.BODY_POSITION, 0), (feet, k.BODY_VELOCITY, 3):
+        whole = v.apart(state.com[n], reference.com[n], of_centre)
+        for body in bodies:
+            at = v.append(
+                row, at, v.subtract(v.apart(rows[body], wanted_rows[body], column), whole)
+            )
+    for foot in feet:
+        at = v.append(row, at, v.rotate(v.quaternion_at(rows[foot], k.JOINT_ROTATION), v.UP))
+    return in_root_axes(row, 3, at, wanted)
+
+
+@observation
+def estimated_errors(n: Index, out: Array, state: States, reference: States, roles: Roles) -> int:
+    """Of the velocities of the centre of mass and of the root, and of the torso's place."""
+    row = out[n]
+    v.put(row, 0, v.apart(state.com[n], reference.com[n], 3))
+    v.put(row, 3, v.apart(state.velocity[n], reference.velocity[n], 0))
+    v.put(row, 6, v.subtract(_torso(state.rows[n], roles), _torso(reference.rows[n], roles)))
+    in_root_axes(row, 0, 9, reference.pose[n])
+    return v.append(row, 6, near(v.vector_at(row, 6)))
 
 
 @inline
-def _origin(row: Array, origin: v.Vector) -> v.Vector:
-    arm = v.rotate(v.quaternion_at(row, k.JOINT_ROTATION), origin)
-    return v.add(v.vector_at(row, k.JOINT_POSITION), arm)
+def _torso(rows: Array, roles: Roles) -> v.Vector:
+    arm = v.rotate(v.quaternion_at(rows[roles.torso], k.JOINT_ROTATION), roles.torso_origin)
+    return v.add(v.vector_at(rows[roles.torso], k.JOINT_POSITION), arm)
 
 
-@kernel
-def _errors(
-    torso: int,
-    origin: v.Vector,
-    ends: Array,
-    feet: Array,
-    ids: Array,
-    state: States,
-    now: States,
-    observations: Array,
-) -> None:
-    for n in range(len(ids)):
-        env, out, pose, velocity = ids[n], observations[n], state.pose[n], state.velocity[n]
-        rows, wanted, wanted_rows = state.rows[n], now.pose[env], now.rows[env]
-        for hinge in range(len(pose) - 7):
-            out[hinge] = pose[7 + hinge] - wanted[7 + hinge]
-        inverse = v.conjugate(v.quaternion_at(wanted, 3))
-        w, x, y, z = v.multiply(inverse, v.quaternion_at(pose, 3))
-        at = v.copy(velocity[6:], out, len(pose) - 7)
-        at = first = v.append(out, at, v.scale((x, y, z), 2 * w))  # its axis, times its sine
-        at = v.append(out, at, v.apart(velocity, now.velocity[env], 3))
-        at = v.append(out, at, v.apart(state.spin[n], now.spin[env], 0))
-        drift, hurry = (
-            v.apart(state.com[n], now.com[env], 0),
-            v.apart(state.com[n], now.com[env], 3),
-        )
-        for end in ends:
-            way = v.apart(rows[end], wanted_rows[end], k.BODY_POSITION)
-            at = v.append(out, at, v.subtract(way, drift))
-        for foot in feet:
-            way = v.apart(rows[foot], wanted_rows[foot], k.BODY_VELOCITY)
-            at = v.append(out, at, v.subtract(way, hurry))
-        for foot in feet:
-            at = v.append(
-                out, at, v.rotate(v.quaternion_at(rows[foot], k.JOINT_ROTATION), (0.0, 1.0, 0.0))
-            )
-        at = v.append(out, at, hurry)
-        at = v.append(out, at, v.apart(velocity, now.velocity[env], 0))
-        v.put(
-            out, at, v.subtract(_origin(rows[torso], origin), _origin(wanted_rows[torso], origin))
-        )
-        for start in range(first, len(out), 3):
-            v.put(out, start, v.rotate(inverse, v.vector_at(out, start)))
-        for axis in range(at, at + 3):
-            out[axis] = min(max(out[axis], -MOST_DRIFT), MOST_DRIFT)
+def _features(c: Context) -> tuple[Array, Array, Array, Array]:
+    made = Cues(c.scene.motions, c.step_seconds)
+    return made.table, np.cumsum(made.counts + 1) - made.counts - 1, made.counts, made.spacings
+
+
+provide(features=_features)

@@ -162,8 +162,8 @@ def phase_at(clip: Array, time: float) -> float:
 
 
 @stage
-def sample_at(frames: Frames, clip: Array, time: float, pose: Array, velocity: Array) -> None:
-    """`Motions.sample` for one character."""
+def sample_at(frames: Frames, clip: Array, time: float, pose: Array, velocity: Array) -> v.Vector:
+    """`Motions.sample` for one character. It also returns the root's place, unrounded."""
     cycles, seconds = cycles_at(clip, time), clip["seconds"]
     local = time - cycles * seconds
     on_axis = clip["start_time"] + min(max(local, 0.0), seconds)
@@ -174,11 +174,14 @@ def sample_at(frames: Frames, clip: Array, time: float, pose: Array, velocity: A
     blend = (on_axis - frames.times[frame]) / frames.durations[frame]
     kinematics.move_pose(frames.links, frames.poses[frame], frames.changes[frame], blend, pose)
     travel = v.scale(v.vector_at(clip["cycle_travel"], 0), cycles)
-    v.put(pose, 0, v.add(v.vector_at(pose, 0), travel))
+    way = v.add(v.scale(v.vector_at(frames.changes[frame], 0), blend), travel)
+    root = v.add(v.vector_at(frames.poses[frame], 0), way)
+    v.put(pose, 0, root)
     before, after = frames.velocities[frame], frames.velocities[frame + 1]
     is_moving = clip["loops"] or local < seconds
     for dof in range(len(velocity)):
         velocity[dof] = before[dof] + blend * (after[dof] - before[dof]) if is_moving else 0.0
+    return root
 
 
 @kernel

@@ -6,19 +6,18 @@ import numpy as np
 
 from env.character import kinematics
 from env.scene import Mode, Scene
-from env.spec import ObservationGroup
+from env.spec import ObservationGroup, choose
 from env.tasks.amp.dribble import Dribble
 from env.tasks.amp.getting_up import HeadingGetUp
 from env.tasks.amp.steering import Heading, Target
 from env.tasks.amp.strike import Strike
 from env.tasks.amp.style import Style
-from env.tasks.base import Task, choose
-from env.tasks.imitate import Imitate
-from env.tasks.imitate_robot import ImitateRobot
+from env.tasks.base import Task
+from env.tasks.tracking import RobotTracking, Tracking
 
 TASKS: dict[str, type[Task]] = {
-    "imitate": Imitate,
-    "imitate_robot": ImitateRobot,
+    "imitate": Tracking,
+    "imitate_robot": RobotTracking,
     "imitate_amp": Style,
     "heading_amp": Heading,
     "target_amp": Target,

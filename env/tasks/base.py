@@ -1,21 +1,18 @@
 """The interface of a task."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from env import terrain
 from env.character.kinematics import Kinematics
 from env.character.model import Body
-from env.engines.base import PROP_SIZE, Variation
+from env.mdp.context import Context
+from env.program import Step
 from env.scene import Mode, Scene
 from env.settings import TaskSettings
-from env.spec import Array, EnvSpec, InputError
-
-Choice = TypeVar("Choice")
+from env.spec import Array, EnvSpec, Names
 
 
 @dataclass(frozen=True)
@@ -28,6 +25,15 @@ class StepOutcome:
     succeeded: Array | bool = False  # the task is done, which ends the episode
 
 
+class Loop(NamedTuple):
+    act: list[Step]  # from the actions to the targets and wrenches
+    judge: list[Step]  # from the engine's step to `rewards`, `failed` and the metrics
+    start: list[Step]  # of those that are chosen
+    observe: list[Step]
+    observe_judged: list[Step]  # the same, less what judging has done
+    metric_names: list[str]
+
+
 class Task(ABC):
     """What the character is to do. The environment owns the engine, falls, timers and pushes."""
 
@@ -35,13 +41,14 @@ class Task(ABC):
     spec: EnvSpec
     defaults: ClassVar[dict[str, Any]] = {}  # by key, where they differ from the usual ones
     prop: Body | None = None  # a loose body beside each character
+    per_character: Names = ("context",)  # a snapshot has these attributes
 
     def __init__(self, scene: Scene, num_envs: int, mode: Mode) -> None:
         self.scene, self.num_envs, self.mode = scene, num_envs, mode
         self.settings: Any = scene.task  # its `Settings`
-        # The environment keeps these up to date. Every `state` has its ground's level taken off.
-        self.grounds = terrain.as_given(scene.physics, num_envs)
-        self.props = np.zeros((num_envs, PROP_SIZE))  # a task may also change these
+        self.context = Context(scene, num_envs, mode)
+        # These are the engine's own. Every `state` has its ground's level taken off.
+        self.grounds, self.props = self.context.state.grounds, self.context.state.props
 
     @abstractmethod
     def start(
@@ -61,10 +68,6 @@ class Task(ABC):
     def advance(self, state: Kinematics, fallen: Array) -> StepOutcome:
         """Move on by one control step, and score the `state` that it led to."""
 
-    def with_reflexes(self, actions: Array, state: Kinematics) -> Array:
-        """The `actions` that `targets` is given, where the body adds some of its own."""
-        return actions
-
     def observe_groups(self, state: Kinematics, ids: Array) -> dict[str, Array]:
         """As `observe`, by name, what networks other than the policy may read."""
         return {}
@@ -77,23 +80,18 @@ class Task(ABC):
         """(joints,) or (envs, joints): whether the body's contact with the ground is a fall."""
         return self.scene.fall_bodies
 
-    def variation(self, ids: Array, rng: np.random.Generator) -> Variation | None:
-        """The physics of episodes just begun, if it is not the scene's."""
-        return None
-
-    def anneal(self, progress: float) -> None:  # noqa: B027
+    def anneal(self, progress: float) -> None:
         """Hear the share of the training budget spent. Only a trainer calls this."""
+        self.context["progress"][0] = progress
 
-    def root_wrenches(self, state: Kinematics) -> Array | None:
-        """(envs, 6) a force and a torque on each root during the next step, if there is any."""
+    def before_step(self) -> None:  # noqa: B027
+        """Hear that the targets are set, and that the engine is about to step."""
+
+    @property
+    def loop(self) -> Loop | None:
+        """Its hooks as lists of calls, if they do nothing but run those."""
         return None
 
     def steps_to_finish(self, ids: Array) -> Array:
         """(ids,) steps after which episodes just begun have succeeded; infinite if never."""
         return np.full(len(ids), np.inf)
-
-
-def choose(choices: Mapping[str, Choice], name: str, key: str) -> Choice:
-    if name not in choices:
-        raise InputError(f"--{key} {name} is not supported; the choices are: {', '.join(choices)}")
-    return choices[name]

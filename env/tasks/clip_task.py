@@ -1,42 +1,71 @@
-"""What the tasks that start on a clip share."""
+"""What the tasks that start on a clip share: a reference, observations and an action."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
 from env.character import kinematics
 from env.character.kinematics import Kinematics
+from env.mdp import randomization, tracked
 from env.mdp.actions import ACTIONS
-from env.mdp.height_scan import GroundView
-from env.mdp.observations import OBSERVATIONS, Observation
+from env.mdp.layouts import terms_of
+from env.mdp.terms import observed_size, observing
 from env.motion.reference import Reference
+from env.program import Step
 from env.scene import Mode, Scene
-from env.spec import Array, EnvSpec
-from env.tasks.base import Task, choose
+from env.spec import Array, EnvSpec, Names, choose
+from env.tasks.base import Task
 
 _TRIED_STATES = 32
 
 
 class ClipTask(Task):
-    """Keeps a reference for each character, and observes and acts in the scene's layouts."""
+    """Its hooks run compiled terms on the engine's own state, or on another that they are given."""
 
-    hold_seconds = 0.0  # of the last frame of a clip that ends
+    per_character: Names = ("reference",)
 
-    def __init__(self, scene: Scene, num_envs: int, mode: Mode) -> None:
+    def __init__(
+        self,
+        scene: Scene,
+        num_envs: int,
+        mode: Mode,
+        critic_observations: Sequence[str] = (),
+        hides_state: bool = False,
+        is_noisy: bool = False,
+    ) -> None:
+        """If noise or delay `hides_state` from the policy, the group `state` has it."""
         super().__init__(scene, num_envs, mode)
-        settings = self.settings
-        self.reference = Reference(scene.motions, num_envs, 1 / scene.physics.control_rate)
-        self._observe = self._choose_observation(settings.observation_layout)
-        self._ground_view = GroundView(scene.character) if settings.observe_ground else None
-        self._actions = choose(ACTIONS, settings.action_layout, "action_layout")(scene.character)
+        settings, context = self.settings, self.context
+        self.reference: Reference = context["tracked"]
+        self.observations = terms_of(settings.observation_layout.split("+"), "observation_layout")
+        self.observations += ["height_scan"] * settings.observe_ground
+        self.critic_observations = terms_of(critic_observations, "critic_observations")
+        self.action = choose(ACTIONS, settings.action_layout, "action_layout")
+        mean, std, low, high = self.action.ranges(scene.character)
+        context.values["actions"] = context.batch(len(mean))
+        self._placing: list[Step] = [*tracked.placing(context, context["reference"])]
+        self._actions = [call for term in self.action.terms for call in context.bind(term)]
+        self._acting = context.program(self._placing + self._actions)
+        self._advancing = context.program(context.bind(tracked.advance_clock))
+        self._counting = context.program(context.bind(tracked.count_to_finish), context["chosen"])
+        self._bind_observations(hides_state, is_noisy)
         self.spec = EnvSpec(
             settings.observation_layout,
-            ClipTask.observe(self, self.reference.state, self.reference.everyone).shape[1],
+            self._columns["policy"].shape[1],
             settings.action_layout,
-            self._actions.mean,
-            self._actions.std,
-            self._actions.low,
-            self._actions.high,
+            *(mean, std, low, high),
             exogenous=self._find_exogenous(),
         )
+
+    @property
+    def hold_seconds(self) -> float:
+        """Of the last frame of a clip that ends."""
+        return float(self.context["hold"][0])
+
+    @hold_seconds.setter
+    def hold_seconds(self, seconds: float) -> None:
+        self.context["hold"][0] = seconds
 
     def start(
         self, ids: Array, rng: np.random.Generator, time: float | None = None
@@ -49,47 +78,89 @@ class ClipTask(Task):
         return self._start_at(ids, clip_ids, times, rng)
 
     def steps_to_finish(self, ids: Array) -> Array:
-        motions, clip_ids = self.scene.motions, self.reference.clip_ids[ids]
-        seconds = motions.seconds[clip_ids] + self.hold_seconds - self.reference.times[ids]
-        steps = np.maximum(np.ceil(seconds / self.reference.step_seconds - 1e-6), 1)
-        return np.where(motions.loops[clip_ids], np.inf, steps)
+        self._choose(ids)
+        self._counting.run()
+        return np.array(self.context["steps_to_finish"][ids])
 
     def fall_bodies(self) -> Array:
         return self.scene.fall_bodies_by_clip[self.reference.clip_ids]
 
     def observe(self, state: Kinematics, ids: Array) -> Array:
-        own = self._observe(self.reference, state, ids)
-        if self._ground_view is None:
-            return own
-        return np.hstack([own, self._ground_view(self.grounds[ids], state)])
+        with self._showing(state, ids):
+            self._observing.run()
+        return np.ascontiguousarray(self._columns["policy"][ids])
 
-    def with_reflexes(self, actions: Array, state: Kinematics) -> Array:
-        reflexes = self._actions.reflexes
-        return actions if reflexes is None else reflexes.added(actions, self.reference, state)
+    def observe_groups(self, state: Kinematics, ids: Array) -> dict[str, Array]:
+        if self._groups:
+            with self._showing(state, ids):
+                self._observing_groups.run()
+        groups = list(self._columns.items())[1:]
+        return {name: np.ascontiguousarray(columns[ids]) for name, columns in groups}
 
     def targets(self, actions: Array) -> Array:
-        return self._actions.targets(self.reference, actions)
+        self.context["actions"][:] = self._checked(actions)
+        self._acting.run()
+        return np.array(self.context.state.targets, float, order="C")
 
-    def _choose_observation(self, layout: str) -> Observation:
-        return choose(OBSERVATIONS, layout, "observation_layout")
+    def _checked(self, actions: Array) -> Array:
+        return kinematics.checked(np.asarray(actions), *self.context["actions"].shape)
+
+    def _choose(self, ids: Array) -> None:
+        self.context["chosen"][:] = False
+        self.context["chosen"][ids] = True
+
+    def _showing(self, state: Kinematics, ids: Array) -> AbstractContextManager[None]:
+        self._choose(ids)
+        is_own = state is self.context.current
+        return nullcontext() if is_own else self.context.state.showing(ids, state)
+
+    def _bind_observations(self, hides_state: bool, is_noisy: bool) -> None:
+        """`seen` has the policy's observation and then each group, as a row of experience does."""
+        context, truth = self.context, self.observations + self.critic_observations
+        lists = {"policy": self.observations, "critic": self.critic_observations}
+        lists["state"] = [*truth, "pending_targets"] * hides_state
+        sizes = {name: observed_size(context, names) for name, names in lists.items() if names}
+        context.values["seen"] = seen = context.batch(sum(sizes.values()))
+        parts = np.split(seen, np.cumsum(list(sizes.values()))[:-1], axis=1)
+        self._columns = dict(zip(sizes, parts, strict=True))
+        sensed, sensing = randomization.sensing(context) if is_noisy else (context["state"], [])
+        self._observations = [*sensing, *observing(context, self.observations, parts[0], sensed)]
+        self._groups = [
+            step
+            for name, columns in list(self._columns.items())[1:]
+            for step in observing(context, lists[name], columns, context["state"])
+        ]
+        self._observing, self._observing_groups = (
+            context.program(self._placing + steps, context["chosen"])
+            for steps in (self._observations, self._groups)
+        )
 
     def _find_exogenous(self) -> tuple[int, ...]:
-        """The numbers of the observation that are the same whatever the character's state."""
-        character, rng = self.scene.character, np.random.default_rng(0)
+        """The numbers of the true state that are the same whatever the character's own."""
+        context, first, rng = self.context, np.arange(1), np.random.default_rng(0)
+        names, character = self.observations + self.critic_observations, self.scene.character
+        out, seen = context.batch(observed_size(context, names)), []
+        steps = self._placing + observing(context, names, out, context["state"])
+        program = context.program(steps, context["chosen"])
         turns, speeds = rng.normal(0.0, 1.0, (2, _TRIED_STATES, character.dof_count))
-        poses = kinematics.displace(character, self.reference.state.pose[[0] * len(turns)], turns)
-        state = kinematics.forward(character, poses, speeds)
-        seen = self._observe(self.reference, state, np.zeros(len(turns), int))
-        return tuple(np.flatnonzero((seen == seen[0]).all(axis=0)).tolist())
+        poses = kinematics.displace(
+            character, self.reference.at(first).pose[[0] * len(turns)], turns
+        )
+        states = kinematics.forward(character, poses, speeds)
+        for index in range(_TRIED_STATES):
+            with self._showing(states[index : index + 1], first):
+                program.run()
+            seen.append(out[0].copy())
+        return tuple(np.flatnonzero((np.array(seen) == seen[0]).all(axis=0)).tolist())
 
-    def _advance_reference(self, state: Kinematics) -> Kinematics:
-        syncs = self.settings.sync_char_root_pos, self.settings.sync_char_root_rot
-        self.reference.advance(state.pose, *syncs)
-        return self.reference.state
+    def _advance_reference(self, state: Kinematics) -> None:
+        with self._showing(state, self.reference.everyone):
+            self._advancing.run()
 
     def _start_at(
         self, ids: Array, clip_ids: Array, times: Array, rng: np.random.Generator
     ) -> tuple[Array, Array]:
         headings = rng.uniform(-np.pi, np.pi, len(ids)) * self.settings.enable_rand_rot_reset
         self.reference.restart(ids, clip_ids, times, headings)
-        return self.reference.state.pose[ids], self.reference.state.velocity[ids]
+        start = self.reference.at(ids)
+        return start.pose, start.velocity

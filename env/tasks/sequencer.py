@@ -7,18 +7,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from env.character.kinematics import Kinematics
 from env.character.roles import legs
 from env.math import rotation
-from env.mdp.reflexes import Reflexes
-from env.mdp.rewards import Errors
+from env.mdp.context import Context
+from env.mdp.pushes import toppling
+from env.mdp.reflexes import add_reflexes
+from env.mdp.tracked import Errors, placing
 from env.motion.reference import Reference
+from env.program import Program
 from env.scene import Scene
 from env.spec import Array, InputError
 from env.tasks.transitions import TAIL_SECONDS, find_skills, find_transitions
 
 MAX_SKILLS = 32  # the transitions are as many as the pairs
 _TRANSITION_SHARE = 0.3  # of training's starts
+_TOPPLED_SHARE = 0.15  # of those, where there is a get-up
 _GAIT_SECONDS = 3.0  # that a gait lasts in a sequence, unless that says otherwise
 # A character that is down has settled once it lies this near a get-up's first pose, or after this.
 _SETTLED_ANGLE, _SETTLED_SPEED, _SETTLING_SECONDS = 0.5, 0.3, 2.0  # rad, m/s
@@ -70,17 +73,21 @@ class Sequencer:
     the nearest get-up, until it has settled.
     """
 
-    def __init__(self, graph: SkillGraph, reference: Reference) -> None:
-        self.graph, self._reference, count = graph, reference, len(reference.everyone)
+    per_character = "wanted", "is_finished", "_is_pending", "_seconds", "_places"
+
+    def __init__(self, graph: SkillGraph, context: Context, is_training: bool) -> None:
+        self.graph, self._context, self._is_training = graph, context, is_training
+        self._reference: Reference = context["tracked"]
+        self._rng, count = np.random.default_rng(0), context.count  # until it is restarted
         self.wanted = np.zeros(count, int)  # skills
-        self.is_down = np.zeros(count, bool)
+        self.is_down: Array = context["is_down"]
         self.is_finished = np.zeros(count, bool)  # the sequence is
         self.acts: Sequence[Act] = ()
         self._is_pending = np.zeros(count, bool)
         self._seconds = np.zeros(count)  # in the wanted skill, or down
         self._places = np.zeros(count, int)  # in `acts`
         self._get_ups = np.flatnonzero(graph.is_get_up)
-        motions = reference.motions
+        motions = self._reference.motions
         self._lying = motions.sample(self._get_ups, np.zeros(len(self._get_ups)))[0][:, 3:7]
         self.gets_up = bool(self._get_ups.size)  # after a fall
 
@@ -103,27 +110,36 @@ class Sequencer:
         clip = self.graph.scene.clips[self._reference.clip_ids[env]]
         return "down" if self.is_down[env] else clip.name
 
-    def steadied(self, actions: Array, state: Kinematics) -> Array:
+    def steadied(self, actions: Array) -> Array:
         """With a biped's reflexes added for those that stand.
 
         Training always asks for another skill after a get-up, so no policy has learned to stand.
         """
         if not (self.is_standing.any() and self._reflexes):
             return actions
-        steady = self._reflexes.added(actions, self._reference, state)
-        return np.where(self.is_standing[:, None], steady, actions)
+        self._context["actions"][:] = actions
+        self._reflexes.run()
+        return np.where(self.is_standing[:, None], self._context["actions"], actions)
 
     @cached_property
-    def _reflexes(self) -> Reflexes | None:
-        scene = self.graph.scene
+    def _reflexes(self) -> Program | None:
+        context, scene = self._context, self.graph.scene
         can_add = scene.task.action_layout == "reference_offset"  # `reflex_offset` has them already
-        return Reflexes(scene.character) if can_add and legs(scene.character) is not None else None
+        if not can_add or legs(scene.character) is None:
+            return None
+        return context.program(placing(context, context["reference"]) + context.bind(add_reflexes))
 
-    def restart(self, ids: Array) -> None:
-        """Their references have just begun."""
-        self.wanted[ids] = self.graph.targets[self._reference.clip_ids[ids]]
+    def restart(
+        self, ids: Array, pose: Array, velocity: Array, rng: np.random.Generator, may_topple: bool
+    ) -> None:
+        """Their references have just begun. It may change their first (ids, dofs) `velocity`."""
+        self.wanted[ids], self._rng = self.graph.targets[self._reference.clip_ids[ids]], rng
         self.is_down[ids] = self.is_finished[ids] = self._is_pending[ids] = False
         self._seconds[ids] = self._places[ids] = 0
+        if may_topple and self.gets_up:
+            toppled = np.flatnonzero(rng.random(len(ids)) < _TOPPLED_SHARE)
+            velocity[toppled, :6] += toppling(len(toppled), rng)
+            self.knock_down(ids[toppled], pose[toppled])
 
     def ask(self, ids: Array, skills: Array | int) -> None:
         """A loop that is under way goes on. Any other skill is performed next."""
@@ -138,25 +154,36 @@ class Sequencer:
         self._is_pending[ids] = ~self.graph.is_get_up[self.wanted[ids]]
         self._lay_under(ids, poses)
 
-    def advance(self, state: Kinematics, errors: Errors, fallen: Array) -> None:
-        """After the reference's own step. With a get-up, those `fallen` are knocked down."""
+    def advance(self, poses: Array, failed: Array) -> None:
+        """After the reference's own step. In training it asks for changes at random, and a failure
+        ends its episode. In playback, with a get-up, those that `failed` are knocked down."""
+        if self._is_training:
+            self._ask_at_random()
         self._seconds += self._reference.step_seconds * (self.has_arrived | self.is_down)
         if self._get_ups.size:
-            self._handle_falls(state, errors, fallen & self.gets_up)
+            fallen = failed & self.gets_up & (not self._is_training)
+            self._handle_falls(poses, self._context["errors"], fallen)
         if self.acts:
             self._follow_acts()
-        self._change(state.pose)
+        self._change(poses)
 
-    def _handle_falls(self, state: Kinematics, errors: Errors, fallen: Array) -> None:
+    def _ask_at_random(self) -> None:
+        graph, rng, step = self.graph, self._rng, self._reference.step_seconds
+        is_due = rng.random(len(self.wanted)) < step / self._context["change_seconds"]
+        ids = np.flatnonzero((is_due & ~self.is_down) | graph.is_get_up[self.wanted])
+        if ids.size and (skills := np.flatnonzero(~graph.is_get_up[: graph.count])).size:
+            self.ask(ids, rng.choice(skills, len(ids)))
+
+    def _handle_falls(self, poses: Array, errors: Errors, fallen: Array) -> None:
         is_still = (errors.angle < _SETTLED_ANGLE) & (errors.speed < _SETTLED_SPEED)
         is_settled = self.is_down & (is_still | (self._seconds > _SETTLING_SECONDS))
         if (down := np.flatnonzero(self.is_down)).size:
-            self._lay_under(down, state.pose[down])
+            self._lay_under(down, poses[down])
         is_lost = (errors.angle > _LOST_ANGLE) | (errors.height > _LOST_HEIGHT)
         is_lost &= self.graph.is_get_up[self._reference.clip_ids]
         is_asked = self._is_pending & self.graph.is_get_up[self.wanted]  # so it drops to the floor
         if (ids := np.flatnonzero((fallen | is_lost | is_asked) & ~self.is_down)).size:
-            self.knock_down(ids, state.pose[ids])
+            self.knock_down(ids, poses[ids])
         self.is_down[is_settled], self._seconds[is_settled] = False, 0.0
 
     def _lay_under(self, ids: Array, poses: Array) -> None:
@@ -202,5 +229,5 @@ class Sequencer:
                 False,
             )
         if (ids := np.flatnonzero(late >= 0)).size:
-            onto = np.hstack([poses[ids, :3], reference.state.pose[ids, 3:]])
+            onto = np.hstack([poses[ids, :3], reference.at(ids).pose[:, 3:]])
             reference.switch(ids, targets[ids], entries[ids] + late[ids], onto)

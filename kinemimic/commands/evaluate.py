@@ -42,7 +42,7 @@ def run(config: Config) -> Outcome:
         raise InputError(f"--push_plot {settings.push_plot}: the name must end in .png")
     if settings.push_curve and settings.push_plot:
         ownership.check(user_path(settings.push_plot))
-    from env.tasks import TASKS, Imitate
+    from env.tasks import TASKS, Tracking
     from kinemimic.config.policies import load_policy
     from kinemimic.evaluation import by_clip, push_curve
     from kinemimic.evaluation.push_sweep import sweep
@@ -60,7 +60,7 @@ def run(config: Config) -> Outcome:
     pushes = sweep(under_the_rules(policy)) if settings.push_sweep else {}
     curves = push_curve.curves(under_the_rules(policy)) if settings.push_curve else {}
     is_folder = "motion_file" in config and config.find("motion_file").is_dir()
-    each_clip = is_folder and issubclass(TASKS[policy.scene.task.name], Imitate)
+    each_clip = is_folder and issubclass(TASKS[policy.scene.task.name], Tracking)
     tries = config.values.get("episodes", _TRIES_OF_A_CLIP) if each_clip else settings.episodes
     result = evaluate(policy, tries, seed, each_clip)
     terms = ", ".join(f"{name} {value:.3f}" for name, value in result.reward_terms.items())

@@ -104,7 +104,7 @@ def _export_character(config: Config, out: Path) -> Outcome:
 
 
 def _export_simulation(config: Config, out: Path, settings: ExportSettings) -> Outcome:
-    from env.tasks import TASKS, Imitate
+    from env.tasks import TASKS, Tracking
     from kinemimic.config.policies import load_policy
     from kinemimic.evaluation import shortfalls
     from kinemimic.evaluation.motion_files import frame_rate, write_motion
@@ -113,7 +113,7 @@ def _export_simulation(config: Config, out: Path, settings: ExportSettings) -> O
     policy = load_policy(config)
     character, episode, clips = policy.scene.character, policy.scene.episode, policy.scene.clips
     direction = load_direction(config, policy.scene)
-    is_tracking = issubclass(TASKS[policy.scene.task.name], Imitate)
+    is_tracking = issubclass(TASKS[policy.scene.task.name], Tracking)
     if is_tracking and len(clips) > 1 and not direction.acts:
         if "motion_file" in policy.changed_keys and "motion_file" in config:
             raise InputError(_several(config, len(clips)))

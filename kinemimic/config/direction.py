@@ -40,11 +40,11 @@ class CueSettings(Settings):
 
 
 def load_direction(config: Config, scene: Scene) -> Direction:
-    from env.tasks import TASKS, Imitate, make_task
+    from env.tasks import TASKS, Tracking, make_task
     from kinemimic.evaluation.direction import Direction
 
     words, settings = config.build(SequenceSettings).sequence, config.build(CueSettings)
-    if words and not issubclass(TASKS[scene.task.name], Imitate):
+    if words and not issubclass(TASKS[scene.task.name], Tracking):
         raise InputError(f"--sequence needs a policy that tracks clips, not {scene.task.name}")
     acts = [_act(word, [clip.name for clip in scene.clips]) for word in words]
     if len(acts) > 1 and not getattr(scene.task, "change_seconds", None):

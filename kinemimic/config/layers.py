@@ -12,21 +12,22 @@ A key takes its value from the last of these that has one:
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any
 
 from env.character.model import Character
 from env.motion.clips import Clip
 from env.scene import Scene
 from env.settings import FALL_KEYS, EpisodeSettings, PhysicsSettings, TaskSettings
-from env.spec import log
+from env.spec import choose, log
 from env.tasks import TASKS
-from env.tasks.base import choose
 from kinemimic.config import keys, presets, scenes
 from kinemimic.config.agent_file import AgentFile
 from kinemimic.config.values import Config
 from kinemimic.evaluation.score_rules import follows_character
 from learning.settings import AgentSettings
 
+_LISTS = {"observation_layout", "critic_observations", "rewards", "terminations", "events"}
 _ROBOTS = {
     "scene": "imitate_robot",
     "engine": "mujoco",
@@ -95,10 +96,31 @@ def merge(
         replaced = {*base, *old_preset, *preset} - _fixed(stored.scene)
         kept = {key: value for key, value in kept.items() if key not in replaced}
 
-    values = base | preset | _from_the_teacher(config) | kept | in_file | {"preset": name}
+    task = TASKS[bare.task.name]
+    lowest = {
+        key: task.Settings.model_fields[key].default for key in _LISTS & dict(bare.task).keys()
+    }
+    layers = lowest, task.defaults, base, preset, _from_the_teacher(config), kept, in_file
+    values = reduce(_laid_over, layers) | {"preset": name}
+    values |= {key: x for key, x in _laid_over(values, config.values).items() if key in _LISTS}
+    config = replace(config, values={k: x for k, x in config.values.items() if k not in _LISTS})
     scene = _scene(config, character, bare.clips, values)
     falls = {key: getattr(bare.episode, key) for key in FALL_KEYS}
     return replace(scene, episode=scene.episode.model_copy(update=falls)), values
+
+
+def _laid_over(under: Mapping[str, Any], layer: Mapping[str, Any]) -> dict[str, Any]:
+    """A list whose first entry starts with + goes on from the one under it. A term that both have
+    keeps its place, and takes the upper one's number."""
+    values = {**under, **layer}
+    for key in _LISTS & under.keys() & layer.keys():
+        is_text = isinstance(under[key], str)  # a layout, whose terms are joined by +
+        old, new = (x.split("+") if isinstance(x, str) else x for x in (under[key], layer[key]))
+        if new and (new[0] == "" or new[0].startswith("+")):
+            entries = [each.removeprefix("+") for each in (*old, *new) if each]
+            named = {each.partition("=")[0]: each for each in entries}.values()
+            values[key] = "+".join(named) if is_text else tuple(named)
+    return values
 
 
 def _scene(

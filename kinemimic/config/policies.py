@@ -10,7 +10,7 @@ from env.formats.files import digest
 from env.motion import checks
 from env.scene import Scene
 from env.spec import InputError, log
-from env.tasks import TASKS, Imitate
+from env.tasks import TASKS, Tracking
 from kinemimic.config import keys, layers, scenes
 from kinemimic.config.agent_file import AgentFile, load_agent
 from kinemimic.config.settings import CutSettings, PlanningSettings
@@ -83,7 +83,7 @@ def apply_keys(policy: Policy, config: Config) -> tuple[Scene, list[str]]:
     scene, _ = layers.merge(config, layers.Stored(own, {"preset": policy.config.get("preset")}))
     is_cut = "motion_file" not in config and scene.clips[0].poses is not own.clips[0].poses
     is_general = own.task.observation_layout == "general"
-    if is_cut and issubclass(TASKS[scene.task.name], Imitate) and not is_general:
+    if is_cut and issubclass(TASKS[scene.task.name], Tracking) and not is_general:
         return scene, [
             "it goes by the phase of its whole clip, which --start, --end and --loop would change; "
             "--seconds shortens a result, and train learns the cut clip"

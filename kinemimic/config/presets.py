@@ -1,7 +1,8 @@
 """Presets: which one suits a scene, and what is measured from its character and clips instead."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import yaml
@@ -9,12 +10,14 @@ import yaml
 from env.character import kinematics
 from env.motion.clips import Clip
 from env.scene import Scene
-from env.spec import InputError
-from env.tasks import TASKS, Imitate
+from env.spec import InputError, choose
+from env.tasks import TASKS, Tracking
 from env.tasks.amp.style import Style
-from env.tasks.base import choose
 from kinemimic.config.motions import MOST_SKILLS
 from kinemimic.config.resources import SHIPPED
+from kinemimic.config.values import Config
+from kinemimic.training.phases import PhaseSettings
+from learning.phases import When
 
 # The algorithms that a preset can have a section for. Each has the samples of its search, at least
 # and for each second of the clips, and the seconds of clips from which it needs wider networks.
@@ -38,6 +41,15 @@ def read(name: str) -> dict[str, Any]:
         raise InputError(f"{path}: expected `key: value` lines of YAML") from None
 
 
+def phases(names: Sequence[str]) -> dict[str, PhaseSettings]:
+    table = yaml.safe_load((SHIPPED / "data/phases.yaml").read_bytes())
+    chosen = {name: Config(choose(table, name, "phases")).build(PhaseSettings) for name in names}
+    whens = [each.when for each in chosen.values()]
+    if whens.count("start") != 1 or whens != sorted(whens, key=get_args(When).index):
+        raise InputError(f"--phases needs search, and the others in the order: {' '.join(table)}")
+    return chosen
+
+
 def with_section(preset: dict[str, Any], algorithm: str) -> dict[str, Any]:
     """Its values for that algorithm. One that has no section of its own reads PPO's."""
     shared = {key: value for key, value in preset.items() if key not in SECTIONS}
@@ -45,7 +57,7 @@ def with_section(preset: dict[str, Any], algorithm: str) -> dict[str, Any]:
 
 
 def pick(scene: Scene, is_from_a_library: bool = False) -> str:
-    if issubclass(TASKS.get(scene.task.name, Imitate), Style):
+    if issubclass(TASKS.get(scene.task.name, Tracking), Style):
         return "amp"
     if scene.character.robot:
         return "robot_library" if scene.is_library else "robot"
@@ -61,7 +73,7 @@ def pick(scene: Scene, is_from_a_library: bool = False) -> str:
 def from_the_clips(scene: Scene, given: dict[str, Any]) -> dict[str, Any]:
     """The values that no preset can know. `given` are the keys of the agent file and the user."""
     values: dict[str, Any] = {"observe_ground": scene.physics.is_uneven}
-    if not issubclass(TASKS[scene.task.name], Imitate):
+    if not issubclass(TASKS[scene.task.name], Tracking):
         return values
     count, ending = len(scene.clips), [clip for clip in scene.clips if not clip.loops]
     library = values["library"] = given.get("library", count > MOST_SKILLS)
@@ -76,14 +88,14 @@ def from_the_clips(scene: Scene, given: dict[str, Any]) -> dict[str, Any]:
 
 def algorithm_for(scene: Scene, given: dict[str, Any]) -> str:
     """`given` are the values of all the other layers."""
-    is_tracking = issubclass(TASKS[scene.task.name], Imitate)
+    is_tracking = issubclass(TASKS[scene.task.name], Tracking)
     is_plain = not (given.get("recurrent_size") or given.get("gated"))
     return str(given.get("algorithm", "first_order" if is_tracking and is_plain else "ppo"))
 
 
 def for_the_algorithm(scene: Scene, algorithm: str) -> dict[str, Any]:
     """The values that depend on both it and the clips."""
-    if not issubclass(TASKS[scene.task.name], Imitate):
+    if not issubclass(TASKS[scene.task.name], Tracking):
         return {}
     seconds, (least, per_second, wide) = _seconds(scene), SECTIONS.get(algorithm, SECTIONS["ppo"])
     values: dict[str, Any] = {"search_samples": max(least, round(per_second * seconds))}

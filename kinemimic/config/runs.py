@@ -10,10 +10,9 @@ from env import engines
 from env.formats import ownership
 from env.scene import Scene
 from env.settings import EngineName, TaskSettings
-from env.spec import EnvSpec, InputError, log
+from env.spec import EnvSpec, InputError, choose, log
 from env.tasks import make_task
-from env.tasks.base import choose
-from kinemimic.config import keys, layers, policies, resuming, scenes
+from kinemimic.config import keys, layers, policies, presets, resuming, scenes
 from kinemimic.config.agent_file import AgentFile, load_agent
 from kinemimic.config.settings import (
     BUDGET_KEYS,
@@ -123,7 +122,8 @@ def make_setup(
         seed,
         record,
         sources,
-        must_harden="sturdiness" in config or bool(start and start.training.get("is_hardened")),
+        presets.phases(options.phases),
+        {*config.values, *["sturdiness"] * bool(start and start.training.get("is_hardened"))},
         teacher=teacher,
         plans=planning.planning,
     )

@@ -9,7 +9,7 @@ from env import engines
 from env.character.model import Character
 from env.formats.character_file import Controller, Warn, parse, read_character
 from env.formats.files import ROBOT_MODELS
-from env.mdp.deepmimic_layouts import BodyObservation
+from env.mdp.deepmimic_layouts import name as layout_name
 from env.motion import checks
 from env.motion.clips import Clip, same_clips
 from env.scene import Scene
@@ -104,7 +104,8 @@ def deepmimic_layouts(config: Config) -> dict[str, str]:
     """Those that the controller file asks for."""
     file = load_controller(config)
     flags = file.enable_phase_input, file.record_world_root_pos, file.record_world_root_rot
-    return {"observation_layout": BodyObservation(False, *flags).name, "action_layout": "deepmimic"}
+    seen = layout_name("deepmimic", False, *flags)
+    return {"observation_layout": seen, "action_layout": "deepmimic"}
 
 
 def check_trainable(scene: Scene) -> None:

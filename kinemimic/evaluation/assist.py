@@ -1,15 +1,16 @@
 """The force that carries an export through what its policy cannot do. No score ever has it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from env.environment import CharacterEnv
-from env.mdp.assistive_force import AssistiveForce
-from env.mdp.rewards import Errors
+from env.mdp.assistive_force import pull
+from env.mdp.tracked import placing
+from env.program import Program
 from env.spec import Array
-from env.tasks.imitate import Imitate
-from kinemimic.evaluation.direction import sequencer_of
+from learning.rollout import Rollout
 
 # The force, in body weights, and the torque, in N m per kg. More torque sets the pelvis shaking.
 MOST_WEIGHTS, MOST_TORQUE = 1.0, 2.0
@@ -41,12 +42,14 @@ class Assist:
         self._weight = _G * self._mass
         self._strengths, self._tries = np.zeros(steps), np.zeros(steps, int)
         self._sizes = np.zeros((steps, 2))  # of the force and the torque
+        self._wrench = np.zeros(6)
 
-    def apply(self, step: int) -> None:
-        env = self._env
-        if self._strengths[step] and isinstance(env.task, Imitate):
-            force = AssistiveForce(env.task.reference, strength=1.0)
-            both = self._strengths[step] * force.wrenches(env.levelled).reshape(2, 3)
+    def __call__(self, rollout: Rollout) -> None:
+        """As an event."""
+        if self._strengths[step := rollout.steps]:
+            self._wrench[:] = 0.0
+            self._pulling.run()
+            both = self._strengths[step] * self._wrench.reshape(2, 3)
             # Mostly a harness: hauled along with its feet pressed down, a body drops to its knees.
             both[0, ::2] = both[0, ::2].clip(-_HAUL * self._weight, _HAUL * self._weight)
             both[0, 1] += _UNLOADING * self._strengths[step] * self._weight
@@ -55,19 +58,21 @@ class Assist:
                 sizes, self._mass * np.array([MOST_WEIGHTS * _G, MOST_TORQUE])
             )
             both *= (self._sizes[step] / np.maximum(sizes, 1e-9))[:, None]
-            env.engine.apply_root_wrenches(both.reshape(1, 6))
+            self._env.context.state.wrenches[0, 0] += both.ravel()
+
+    @cached_property
+    def _pulling(self) -> Program:
+        context = self._env.context
+        pulling = context.bind(pull, wrench=self._wrench, kilograms=float(self._mass))
+        return context.program(placing(context, context["reference"]) + pulling)
 
     def has_strayed(self) -> bool:
         """As good as a fall, also where the clip lets any body touch the ground."""
-        env, sequencer = self._env, sequencer_of(self._env)
-        if not isinstance(env.task, Imitate) or (sequencer and sequencer.is_down[0]):
-            return False
-        reference = env.task.reference
-        errors = Errors.between(env.levelled, reference.state)
-        way = env.levelled.pose - reference.state.pose
-        loops = reference.motions.loops[reference.clip_ids[0]]  # and so has no place to be
-        distance = errors.height[0] if loops else np.linalg.norm(way[0, :3])
-        return bool(distance > _STRAY_M or errors.angle[0] > _STRAY_ANGLE)
+        context, reference = self._env.context, self._env.context["tracked"]
+        errors, loops = context["errors"], reference.motions.loops[reference.clip_ids[0]]
+        distance = np.hypot(errors.height[0], errors.path[0] * ~loops)  # a loop has no place to be
+        is_off = distance > _STRAY_M or errors.angle[0] > _STRAY_ANGLE
+        return bool(is_off and not context["is_down"][0])
 
     def reinforce(self, fell: int) -> int | None:
         """The step to go back to after a fall at that one; None if no more can be done."""

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from env.environment import CharacterEnv
 from env.scene import Scene
-from env.tasks.imitate import Imitate
 from env.tasks.sequencer import Act, Sequencer
+from env.tasks.tracking import Tracking
 from kinemimic.evaluation.disturbances import Cue
 
 _SPARE_SECONDS = 12.0  # for each act: its transition, and a fall and a get-up
@@ -34,4 +34,4 @@ class Direction:
 
 
 def sequencer_of(env: CharacterEnv) -> Sequencer | None:
-    return env.task.sequencer if isinstance(env.task, Imitate) else None
+    return env.task.sequencer if isinstance(env.task, Tracking) else None

@@ -7,8 +7,9 @@ import numpy as np
 
 from env.environment import CharacterEnv
 from env.math import rotation
-from env.mdp.shoves import PUSH_SECONDS
+from env.mdp.pushes import PUSH_SECONDS
 from env.spec import Array
+from learning.rollout import Rollout
 
 BEARINGS = {"front": 0.0, "left": np.pi / 2, "back": np.pi, "right": -np.pi / 2}
 _THROW_DISTANCE = 2.5  # m
@@ -33,8 +34,9 @@ class Disturbances:
         self.since_push = np.inf  # s
 
     def push(self, body: int, bearing: float, newtons: float) -> None:
-        """For `PUSH_SECONDS`, in place of any push still going on."""
+        """For `PUSH_SECONDS`."""
         self.last_push, self.since_push = (body, -newtons * self._toward(bearing)), 0.0
+        self._env.push(0, *self.last_push, PUSH_SECONDS)
 
     def throw_box(self, body: int, bearing: float, speed: float) -> None:
         """At where a body is going to be, closing in at `speed` m/s."""
@@ -46,16 +48,12 @@ class Disturbances:
         lob = -0.5 * flight * np.array(self._env.scene.physics.gravity)
         self._env.engine.throw_box(start, travel - speed * outward + lob)
 
-    def apply(self, step: int) -> None:
-        """Call before each of an episode's steps."""
-        rate = self._env.scene.physics.control_rate
+    def __call__(self, rollout: Rollout) -> None:
+        """As an event."""
         for cue in self._cues:
-            if round(cue.time * rate) == step:
+            if round(cue.time * self._env.scene.physics.control_rate) == rollout.steps:
                 (self.throw_box if cue.is_box else self.push)(cue.body, cue.bearing, cue.size)
-        if (left := PUSH_SECONDS - self.since_push) > 1e-9:
-            body, force = self.last_push
-            self._env.engine.apply_force(0, body, min(left * rate, 1.0) * force)
-        self.since_push += 1 / rate
+        self.since_push += 1 / self._env.scene.physics.control_rate
 
     def _toward(self, bearing: float) -> Array:
         angle = rotation.heading(self._env.state.pose[0, 3:7]) + bearing

@@ -5,12 +5,13 @@ from contextlib import closing
 import numpy as np
 
 from env.environment import CharacterEnv
-from env.mdp.shoves import PUSH_SECONDS
+from env.mdp.pushes import PUSH_SECONDS
 from env.scene import Scene
-from env.spec import Array
+from env.spec import Array, Step
 from env.tasks.amp.getting_up import HeadingGetUp
 from env.tasks.amp.steering import directions
 from kinemimic.policy.policy import Policy
+from learning.rollout import Rollout
 
 RECOVERY_SECONDS = 6.0
 _PUSH_SPEEDS = 2.0, 4.0  # m/s that a push adds, every `_GAP` until the character falls
@@ -27,31 +28,34 @@ def recovery_times(policy: Policy, scene: Scene, count: int, seed: int) -> Array
     rate, mass = scene.physics.control_rate, scene.character.links["mass"].sum()
     gap, window, limit = (max(round(s * rate), 1) for s in (_GAP, _WINDOW, RECOVERY_SECONDS))
     fell_at, back_at = np.full((2, count), np.inf)
-    with closing(CharacterEnv(scene, count, "test", seed)) as env:
-        task, rng = env.task, env.rng
+    upright_steps, centres = np.zeros(count), list[Array]()
+
+    def push(rollout: Rollout) -> None:
+        if rollout.steps % gap == 0 and 0 < rollout.steps <= _MOST_PUSHES * gap:
+            sizes = env.rng.uniform(*_PUSH_SPEEDS, count) * np.isinf(fell_at) * mass / PUSH_SECONDS
+            forces = sizes[:, None] * directions(env.rng.uniform(-np.pi, np.pi, count))
+            env.push(np.arange(count), 0, forces, PUSH_SECONDS)
+
+    def time(rollout: Rollout, _: Step) -> None:
         assert isinstance(task, HeadingGetUp)
-        observations, hidden = env.reset(), policy.new_hidden(count)
+        step, heads = rollout.steps - 1, env.levelled.body_positions[:, task.head, 1]
+        fell_at[task.is_getting_up & np.isinf(fell_at)] = step
+        upright_steps[:] = (upright_steps + 1) * (heads > 0.85 * task.settings.getup_height_head)
+        centres.append(env.state.com[:, :3] * (1, 0, 1))
+        travel = (centres[-1] - centres[max(step - window, 0)]) * rate / window
+        along = np.vecdot(travel, directions(task.headings))
+        least = np.maximum(task.speeds / 2, np.cos(_COURSE) * np.linalg.norm(travel, axis=1))
+        is_back = (along > least) & (upright_steps >= window) & (step - fell_at > window)
+        back_at[is_back & np.isinf(back_at)] = step
+        is_in_time = rollout.steps < (_MOST_PUSHES + 1) * gap + limit
+        rollout.playing &= np.isinf(back_at) & (step - fell_at < limit) & is_in_time
+
+    with closing(CharacterEnv(scene, count, "test", seed)) as env:
+        task, observations = env.task, env.reset()
+        assert isinstance(task, HeadingGetUp)
         while (lying := np.flatnonzero(task.is_getting_up)).size:
             observations[lying] = env.reset(lying)
-        task.is_commanded, forces = True, np.zeros((count, 3))
-        upright_steps, centres = np.zeros(count), []
-        for step in range((_MOST_PUSHES + 1) * gap + limit):
-            if step % gap == 0 and 0 < step <= _MOST_PUSHES * gap:
-                sizes = rng.uniform(*_PUSH_SPEEDS, count) * np.isinf(fell_at) * mass / PUSH_SECONDS
-                forces = sizes[:, None] * directions(rng.uniform(-np.pi, np.pi, count))
-            share = min(max(PUSH_SECONDS * rate - step % gap, 0.0), 1.0)
-            env.engine.apply_root_wrenches(np.pad(share * forces, ((0, 0), (0, 3))))
-            observations = env.step(policy.act(observations, hidden)).observations
-            fell_at[task.is_getting_up & np.isinf(fell_at)] = step
-            heads = env.levelled.body_positions[:, task.head, 1]
-            upright_steps = (upright_steps + 1) * (heads > 0.85 * task.settings.getup_height_head)
-            centres.append(env.state.com[:, :3] * (1, 0, 1))
-            travel = (centres[-1] - centres[max(step - window, 0)]) * rate / window
-            along = np.vecdot(travel, directions(task.headings))
-            least = np.maximum(task.speeds / 2, np.cos(_COURSE) * np.linalg.norm(travel, axis=1))
-            is_back = (along > least) & (upright_steps >= window) & (step - fell_at > window)
-            back_at[is_back & np.isinf(back_at)] = step
-            if (np.isfinite(back_at) | (step - fell_at >= limit)).all():
-                break
+        task.is_commanded = True
+        Rollout(env, policy.inference, observations, [push], [time]).run(endings=())
     steps = back_at[np.isfinite(fell_at)] - fell_at[np.isfinite(fell_at)]
     return np.where(steps <= limit, steps / rate, np.inf)

@@ -4,10 +4,9 @@ import numpy as np
 
 from env.environment import CharacterEnv
 from env.math import rotation
-from env.mdp.rewards import Errors
 from env.motion.reference import Reference
 from env.spec import Array
-from env.tasks.imitate import Imitate
+from env.tasks.tracking import Tracking
 
 MOST_JOINT_ERROR_CM, MOST_ROOT_ERROR_CM = 8.0, 30.0  # means, of a take that is performed
 
@@ -20,28 +19,27 @@ class PathError:
     """
 
     def __init__(self, env: CharacterEnv) -> None:
-        assert isinstance(env.task, Imitate)
-        self._env, own = env, env.task.reference
-        self._path = None
+        assert isinstance(env.task, Tracking)
+        self._env, self._own = env, env.task.reference
+        self._path, self._seconds = None, 0.0
         if not (env.task.sequencer and env.task.sequencer.acts):
-            self._path = Reference(own.motions, env.num_envs, own.step_seconds)
-            self._path.restart(own.everyone, own.clip_ids, own.times, _yaw(own.turns))
+            self._path = Reference(self._own.motions, env.num_envs, self._own.step_seconds)
+            self._path.follow(self._own)
+        # No array is changed in place, so a shallow copy can be gone back to.
         self._steps, self._sums = np.zeros(env.num_envs), np.zeros((4, env.num_envs))
         self.end_error_cm = np.zeros(env.num_envs)
 
     def add(self, counted: Array | bool = True) -> None:
         """Call after each step."""
-        assert isinstance(self._env.task, Imitate)
-        state, reference = self._env.levelled, self._env.task.reference
-        if self._path:
-            self._path.advance(state.pose, sync_position=False, sync_heading=False)
-        wanted = (self._path or reference).state.pose
-        paths = np.array([wanted, reference.state.pose])
-        distances, lags = 100 * np.linalg.norm((state.pose - paths)[..., :3:2], axis=2)
-        yaws = _yaw(rotation.multiply(state.pose[:, 3:7], rotation.conjugate(wanted[:, 3:7])))
-        joints = 100 * Errors.between(state, reference.state).joints
-        self._sums += np.where(counted, [distances, np.degrees(np.abs(yaws)), joints, lags], 0.0)
-        self._steps += counted
+        pose, own = self._env.levelled.pose, self._own.state.pose
+        self._seconds += self._own.step_seconds
+        wanted = self._path.at(self._own.everyone, self._seconds).pose if self._path else own
+        distances, lags = 100 * np.linalg.norm((pose - np.array([wanted, own]))[..., :3:2], axis=2)
+        turns = rotation.multiply(pose[:, 3:7], rotation.conjugate(wanted[:, 3:7]))
+        yaws = np.degrees(np.abs(rotation.wrap_angle(rotation.twist(turns))))
+        joints = 100 * self._env.context["errors"].joints
+        self._sums = self._sums + np.where(counted, [distances, yaws, joints, lags], 0.0)
+        self._steps = self._steps + counted
         self.end_error_cm = np.where(counted, distances, self.end_error_cm)
 
     def figures(self) -> dict[str, Array]:
@@ -59,7 +57,3 @@ class PathError:
         _, _, joints, lags = self._sums / np.maximum(self._steps, 1)
         is_near = (lags < MOST_ROOT_ERROR_CM) & (joints < MOST_JOINT_ERROR_CM)
         return is_near & np.logical_not(has_fallen)
-
-
-def _yaw(turns: Array) -> Array:
-    return rotation.wrap_angle(rotation.twist(turns))

@@ -1,19 +1,15 @@
 """Survival against the force of a push, over many phases of the clip."""
 
 import io
-import math
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from env.environment import CharacterEnv
 from env.formats.files import write_file
-from env.mdp.shoves import PUSH_SECONDS
-from env.spec import Array, Done, log
+from env.mdp.pushes import PUSH_SECONDS
+from env.spec import Array, log
 from kinemimic.evaluation import push_sweep as sweep
-from kinemimic.evaluation.rollout import in_clip_axes
 from kinemimic.policy.policy import Policy
 
 PHASES, LEAST_SURVIVAL = 20, 0.9
@@ -36,29 +32,12 @@ def curves(policy: Policy) -> dict[str, Curve]:
 
 def survivors(policy: Policy, force: Array) -> Array:
     """(PHASES,) whether the character stays up when the (3,) `force` comes at that phase."""
-    scene = in_clip_axes(policy.scene)
-    clip, rate = scene.clips[0], scene.physics.control_rate
+    clip = policy.scene.clips[0]
     times = (np.arange(PHASES) + 0.5) / PHASES * clip.seconds
-    leads = np.full(PHASES, int(rate * sweep.LEAD_IN_SECONDS))  # steps before each push
-    leads = leads if clip.loops else np.minimum(leads, (rate * times).astype(int))
-    ends = leads + math.ceil(rate * (PUSH_SECONDS + sweep.WATCH_SECONDS))
+    watched = np.full(PHASES, PUSH_SECONDS + sweep.WATCH_SECONDS)
     if not clip.loops:  # it is watched in its last pose too, since falling takes time
-        ends = np.minimum(ends, leads + rate * (clip.seconds - times + sweep.AFTER_END_SECONDS))
-    standing, hidden = np.ones(PHASES, bool), policy.new_hidden(PHASES)
-    with closing(CharacterEnv(scene, PHASES, "test", seed=0)) as env:
-        starts = enumerate((times - leads / rate) % clip.seconds)
-        observations = np.vstack([env.reset(np.array([n]), start) for n, start in starts])
-        count = 0
-        while (watched := standing & (count < ends)).any():
-            shares = np.minimum(PUSH_SECONDS * rate - (count - leads), 1.0) * (count >= leads)
-            for index in np.flatnonzero(watched & (shares > 0)):
-                env.engine.apply_force(int(index), sweep.PELVIS, shares[index] * force)
-            step = env.step(policy.act(observations, hidden))
-            observations, count = step.observations, count + 1
-            if (fallen := np.flatnonzero(step.done == Done.FAILED)).size:
-                standing[fallen] &= ~watched[fallen]
-                observations[fallen] = env.reset(fallen)  # on their feet they cost less
-    return standing
+        watched = np.minimum(watched, clip.seconds - times + sweep.AFTER_END_SECONDS)
+    return sweep.survivors(policy, times, np.tile(force, (PHASES, 1)), watched)
 
 
 def plot(found: dict[str, Curve], path: Path) -> None:

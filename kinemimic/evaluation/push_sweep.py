@@ -1,16 +1,16 @@
 """The largest push that a policy survives, by the protocol of the DeepMimic paper."""
 
-import math
 from contextlib import closing
 
 import numpy as np
 
 from env.environment import CharacterEnv
-from env.mdp.shoves import PUSH_SECONDS
+from env.mdp.pushes import PUSH_SECONDS
 from env.scene import Scene
-from env.spec import Array, Done, InputError, log
+from env.spec import Array, Done, InputError, Step, log
 from kinemimic.evaluation.rollout import in_clip_axes
 from kinemimic.policy.policy import Policy
+from learning.rollout import Rollout
 
 DIRECTIONS = {"forward": (1.0, 0.0, 0.0), "sideways": (0.0, 0.0, 1.0)}  # in the clip's axes
 STEP_NEWTONS, MAX_NEWTONS = 10, 3000
@@ -34,35 +34,37 @@ def require_falls(scene: Scene, key: str) -> None:
         )
 
 
-def count_survivors(policy: Policy, forces: Array) -> int:
-    """How many of (pushes, 3) `forces`, in order, are survived before the first that is not."""
+def survivors(policy: Policy, times: Array, forces: Array, watched: Array) -> Array:
+    """(pushes,) whether the character stays up when each of (pushes, 3) `forces` comes at its time
+    in the clip, and is `watched` for so many seconds from then."""
     scene = in_clip_axes(policy.scene)
-    clip, rate = scene.clips[0], scene.physics.control_rate
-    middle = clip.seconds / 2
-    # Whole steps, so that the push begins exactly at mid-cycle.
-    lead_in = int(rate * (LEAD_IN_SECONDS if clip.loops else min(LEAD_IN_SECONDS, middle)))
-    start = (middle - lead_in / rate) % clip.seconds if clip.loops else middle - lead_in / rate
-    survivors = len(forces)
-    with closing(CharacterEnv(scene, len(forces), "test", seed=0)) as env:
-        observations, hidden = env.reset(start_time=start), policy.new_hidden(len(forces))
-        # A clip that ends early is watched in its last pose, since falling takes time.
-        seconds = (
-            WATCH_SECONDS if clip.loops else min(WATCH_SECONDS, max(middle, AFTER_END_SECONDS))
-        )
-        for count in range(-lead_in, math.ceil(rate * (PUSH_SECONDS + seconds))):
-            share = min(PUSH_SECONDS * rate - count, 1.0)  # of this step that the push fills
-            if count >= 0 and share > 0:
-                for index in range(survivors):
-                    env.engine.apply_force(index, PELVIS, share * forces[index])
-            step = env.step(policy.act(observations, hidden))
-            observations = step.observations
-            fallen = np.flatnonzero(step.done == Done.FAILED)
-            if len(fallen):
-                survivors = min(survivors, int(fallen[0]))
-                observations[fallen] = env.reset(fallen)  # on their feet they cost less
-            if not survivors:
-                break
-    return survivors
+    clip, rate, count = scene.clips[0], scene.physics.control_rate, len(times)
+    # Whole steps before each push, so that it begins exactly at its time.
+    leads = (rate * np.minimum(LEAD_IN_SECONDS, times + clip.loops * LEAD_IN_SECONDS)).astype(int)
+    standing = np.ones(count, bool)
+
+    def push(rollout: Rollout) -> None:
+        due = np.flatnonzero(rollout.playing & (leads == rollout.steps))
+        env.push(due, PELVIS, forces[due], PUSH_SECONDS)
+
+    def watch(rollout: Rollout, step: Step) -> None:
+        standing[rollout.playing & (step.done == Done.FAILED)] = False
+        rollout.playing &= rollout.steps < leads + rate * watched
+
+    with closing(CharacterEnv(scene, count, "test", seed=0)) as env:
+        starts = enumerate((times - leads / rate) % clip.seconds)
+        first = np.vstack([env.reset(np.array([n]), start) for n, start in starts])
+        Rollout(env, policy.inference, first, [push], [watch]).run(endings=[Done.FAILED])
+    return standing
+
+
+def count_survivors(policy: Policy, forces: Array) -> int:
+    """How many of (pushes, 3) `forces` at mid-cycle are survived before the first that is not."""
+    clip = policy.scene.clips[0]
+    middles = np.full(len(forces), clip.seconds / 2)
+    # A clip that ends early is watched in its last pose, since falling takes time.
+    left = middles.clip(WATCH_SECONDS if clip.loops else AFTER_END_SECONDS, WATCH_SECONDS)
+    return int(survivors(policy, middles, forces, PUSH_SECONDS + left).cumprod().sum())
 
 
 def _largest_survived(policy: Policy, direction: str) -> int | None:
@@ -70,8 +72,8 @@ def _largest_survived(policy: Policy, direction: str) -> int | None:
     for first in range(0, len(newtons), _PUSHES_AT_ONCE):
         batch = newtons[first : first + _PUSHES_AT_ONCE]
         log.info("Pushing %s with %d to %d N", direction, batch[0], batch[-1])
-        survivors = count_survivors(policy, np.outer(batch, DIRECTIONS[direction]))
-        if survivors < len(batch):
-            return int(newtons[first + survivors - 1]) if first + survivors else None
+        count = count_survivors(policy, np.outer(batch, DIRECTIONS[direction]))
+        if count < len(batch):
+            return int(newtons[first + count - 1]) if first + count else None
     log.warning("No %s push up to %d N, the largest tried, made it fall", direction, MAX_NEWTONS)
     return MAX_NEWTONS

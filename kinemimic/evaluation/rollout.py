@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,22 +17,23 @@ from env.formats.gltf import Prop
 from env.formats.motion_file import MAX_FRAMES
 from env.motion.clips import Clip, Motions
 from env.scene import Scene
-from env.spec import Array, Done, InputError, RunError
-from env.tasks import Imitate
+from env.spec import Array, Done, InputError, RunError, Step
+from env.tasks import Tracking
 from kinemimic.evaluation.assist import Assist, Assistance
 from kinemimic.evaluation.direction import Direction, sequencer_of
 from kinemimic.evaluation.disturbances import Disturbances
 from kinemimic.evaluation.path_error import PathError
+from learning.rollout import Rollout
 
 if TYPE_CHECKING:
     from kinemimic.policy.policy import Policy
 
 _LOOP_SECONDS = 10.0
-_MARK_STEPS = 15  # between the states that an assisted run can go back to
+_SNAPSHOT_STEPS = 15  # between the states that an assisted run can go back to
 
 
 @dataclass(frozen=True)
-class Rollout:
+class Simulated:
     clip: Clip
     fell_at: float | None  # s, of the first fall
     prop: Prop | None  # the task's ball, or a box if one was thrown
@@ -55,7 +56,7 @@ def simulate(
     direction: Direction | None = None,
     is_assisted: bool = False,
     rate: float | None = None,
-) -> Rollout:
+) -> Simulated:
     """Mean actions from the clip's start: the first pose, then one per control step, or `rate`
     a second. A rate above the control rate shows the physics' own substeps.
 
@@ -68,34 +69,37 @@ def simulate(
     usual = max(_LOOP_SECONDS, source.seconds) if source.loops else source.seconds
     steps = _count_steps(seconds or direction.most_seconds(scene) or usual, step_seconds)
     with closing(direction.open(scene, 1, seed)) as env:
-        run, assist = _Run(env, policy, direction), Assist(env, steps)
+        assist, frames = Assist(env, steps), _Frames(env)
+        events = assist, Disturbances(env, direction.cues)
+        run = Rollout(env, policy.inference, frames.first, events, [frames.add])
         if rate and rate > scene.physics.control_rate:
-            env.engine.trace = run.trace
-        marks, fell = [run.mark()] if is_assisted else [], None
-        while (step := len(run.poses) - 1) < steps:
-            assist.apply(step)
-            has_fallen = run.step()
+            env.engine.trace = frames.trace
+        ways_back, fell = {0: frames.way_back(run)}, None
+        while (step := run.steps) < steps:
+            has_fallen = run.step().done[0] == Done.FAILED
             needs_help = is_assisted and fell is None and (has_fallen or assist.has_strayed())
             if needs_help and (back := assist.reinforce(step)) is not None:
-                marks = [mark for mark in marks if mark.step <= back]
-                run.rewind(marks[-1])
+                ways_back = {at: way for at, way in ways_back.items() if at <= back}
+                ways_back[max(ways_back)]()
                 continue
             if has_fallen and fell is None:
                 fell = step + 1
-            if is_assisted and step % _MARK_STEPS == 0 and not run.has_flying_box:
-                marks.append(run.mark())
+            if is_assisted and step % _SNAPSHOT_STEPS == 0:
+                ways_back[run.steps] = frames.way_back(run)
             if seconds is None and (sequencer := sequencer_of(env)) and sequencer.is_finished[0]:
                 break
     name = "sequence" if direction.acts else source.name
-    clip = even_clip(name, np.array(run.poses), step_seconds)
-    prop = moving_prop(env, clip, run.boxes)
-    if trace := run.trace:
-        clip = even_clip(name, np.vstack([run.poses[0], *trace]), clip.seconds / len(trace))
-    errors = {key: each.item() for key, each in run.path.figures().items()} if run.path else {}
-    if run.path:
+    clip = even_clip(name, np.array(frames.poses), step_seconds)
+    prop = moving_prop(env, clip, frames.boxes)
+    if trace := frames.trace:
+        clip = even_clip(name, np.vstack([frames.poses[0], *trace]), clip.seconds / len(trace))
+    errors = (
+        {key: each.item() for key, each in frames.path.figures().items()} if frames.path else {}
+    )
+    if frames.path:
         is_whole = source.loops or clip.seconds > source.seconds - step_seconds
-        errors["performed"] = is_whole and run.path.is_performed(fell is not None).item()
-    return Rollout(
+        errors["performed"] = is_whole and frames.path.is_performed(fell is not None).item()
+    return Simulated(
         resample(scene.character, clip, rate) if rate else clip,
         fell and fell * step_seconds,
         prop,
@@ -111,68 +115,50 @@ def moving_prop(env: CharacterEnv, clip: Clip, poses: Sequence[Array]) -> Prop |
     return Prop(name, body, clip.times, np.array(poses)) if np.isfinite(poses[-1][0]) else None
 
 
-class _Mark(NamedTuple):
-    """All that is needed to go on from a step."""
+class _Frames:
+    """One character's, as they are simulated from the clip's start."""
 
-    step: int
-    saved: dict[str, Any]
-
-
-class _Run:
-    """One character's frames, as they are simulated."""
-
-    def __init__(self, env: CharacterEnv, policy: Policy, direction: Direction) -> None:
-        self._env, self._policy = env, policy
-        self._observations, self._hidden = env.reset(start_time=0.0), policy.new_hidden()
-        self._disturbances = Disturbances(env, direction.cues)
+    def __init__(self, env: CharacterEnv) -> None:
+        self._env, self.first = env, env.reset(start_time=0.0)
         self.trace: list[Array] = []  # (1, pose) after each substep, if the engine is given it
-        self.path = PathError(env) if isinstance(env.task, Imitate) else None
-        self.poses, ball = [env.state.pose[0].copy()], env.engine.prop_pose()
+        self.path = PathError(env) if isinstance(env.task, Tracking) else None
+        self.poses, ball = [env.state.pose[0]], env.engine.prop_pose()
         self.boxes = [np.full(7, np.nan) if ball is None else ball]
 
-    @property
-    def has_flying_box(self) -> bool:
-        return len(self.boxes) > 1 and np.abs(self.boxes[-1] - self.boxes[-2]).max() > 1e-4
-
-    def step(self) -> bool:
-        """Whether the character has fallen."""
-        env = self._env
-        self._disturbances.apply(len(self.poses) - 1)
-        step = env.step(self._policy.act(self._observations, self._hidden))
-        if env.engine.blown[0]:
-            seconds = len(self.poses) / env.scene.physics.control_rate
+    def add(self, rollout: Rollout, _: Step) -> None:
+        env, box = self._env, self._env.engine.prop_pose()
+        if env.engine.state.blown[0]:
             raise RunError(
-                f"the simulation blew up after {seconds:.2f} s; give fewer --seconds, or more "
-                "--num_update_substeps"
+                f"the simulation blew up after {rollout.steps / env.scene.physics.control_rate:.2f}"
+                " s; give fewer --seconds, or more --num_update_substeps"
             )
         if self.path:
             self.path.add()
-        self._observations, box = step.observations, env.engine.prop_pose()
-        self.poses.append(env.state.pose[0].copy())
+        self.poses.append(env.state.pose[0])
         self.boxes.append(self.boxes[-1] if box is None else box)
-        return bool(step.done[0] == Done.FAILED)
 
-    def mark(self) -> _Mark:
-        keys = "_observations", "_hidden", "_disturbances", "path"
-        own = {key: vars(self)[key] for key in keys}
-        return _Mark(len(self.poses) - 1, self._copy({"run": own, "env": vars(self._env)}))
+    def way_back(self, rollout: Rollout) -> Callable[[], None]:
+        """What returns all to this step."""
+        env, traced, path = self._env, len(self.trace), copy.copy(self.path)
+        snapshot, prop, steps, hidden = (
+            env.snapshot(),
+            env.engine.prop,
+            rollout.steps,
+            rollout.hidden,
+        )
 
-    def rewind(self, mark: _Mark) -> None:
-        """A box that had come to rest stays in the frames, but is no longer simulated."""
-        env, saved = self._env, self._copy(mark.saved)
-        vars(self).update(saved["run"])
-        vars(env).update(saved["env"])
-        env.engine.remove_box()
-        env.engine.write(np.arange(1), env.state.pose, env.state.velocity)
-        if trace := self.trace:
-            del trace[mark.step * len(trace) // (len(self.poses) - 1) :]
-        del self.poses[mark.step + 1 :], self.boxes[mark.step + 1 :]
+        def go_back() -> None:
+            if env.engine.prop != prop:
+                env.engine.set_prop(prop)
+            rollout.observations, rollout.hidden, rollout.steps = (
+                env.restore(snapshot),
+                hidden,
+                steps,
+            )
+            self.path = copy.copy(path)
+            del self.trace[traced:], self.poses[steps + 1 :], self.boxes[steps + 1 :]
 
-    def _copy(self, parts: dict[str, Any]) -> dict[str, Any]:
-        """Deeply, but for the simulator and what never changes."""
-        env, scene, sequencer = self._env, self._env.task.scene, sequencer_of(self._env)
-        shared = env, env.engine, env.scene, scene, scene.motions, scene.character
-        return copy.deepcopy(parts, {id(x): x for x in (*shared, sequencer and sequencer.graph)})
+        return go_back
 
 
 def replay(character: Character, clip: Clip, seconds: float) -> Clip:

@@ -3,25 +3,24 @@
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from env.environment import CharacterEnv
-from env.scene import Mode, Scene
+from env.scene import Scene
 from env.spec import Array
-from env.tasks import TASKS, HeadingGetUp, Imitate, make_task
+from env.tasks import TASKS, HeadingGetUp, Tracking, make_task
 from kinemimic.evaluation import by_clip, score_rules
 from kinemimic.evaluation.foresight import reward_errors
 from kinemimic.evaluation.getting_up import recovery_times
-from kinemimic.evaluation.performance import FromStartEnv, HeldEnv, Watch, WatchedEnv
+from kinemimic.evaluation.performance import FIRST_STATE_SPREAD, Watch
 from kinemimic.policy.policy import Policy
 from learning.inference import Inference, ModelName, Reply
 from learning.score import Score, play_episodes
 
-EPISODES_AT_ONCE, _FORESIGHT_EPISODES = 64, 8
-MakeEnv = Callable[[Scene, int, Mode, int], CharacterEnv]  # also takes a count and a seed
+_EPISODES_AT_ONCE, _FORESIGHT_EPISODES = 64, 8
+_STANDING_SECONDS = 3.0
 
 
 @dataclass(frozen=True)
@@ -84,25 +83,34 @@ def under_the_rules(policy: Policy) -> Policy:
     return replace(policy, scene=score_rules.apply(policy.scene, policy.given_keys))
 
 
+def in_batches(episodes: int, seed: int) -> list[tuple[int, int]]:
+    """The size and the seed of each."""
+    firsts = range(0, episodes, _EPISODES_AT_ONCE)
+    return [(min(episodes - first, _EPISODES_AT_ONCE), seed + first) for first in firsts]
+
+
 def evaluate(policy: Policy, episodes: int, seed: int, each_clip: bool = False) -> Evaluation:
     """With `each_clip`, the episodes are so many whole performances of every clip."""
-    batches = [
-        (min(episodes - first, EPISODES_AT_ONCE), seed + first)
-        for first in range(0, episodes, EPISODES_AT_ONCE)
-    ]
+    batches = in_batches(episodes, seed)
 
     def play(
-        scene: Scene, make: MakeEnv = CharacterEnv, inference: Inference = policy.inference
+        scene: Scene,
+        watch: Watch | None = None,
+        is_whole: bool = False,  # from the start, in first states that differ slightly
+        hold_seconds: float = 0.0,  # of the last pose of a clip that ends
+        inference: Inference = policy.inference,
     ) -> Score:
         total = Score()
         for count, own_seed in batches:
-            with closing(make(scene, count, "test", own_seed)) as env:
-                total += play_episodes(env, inference)
+            with closing(CharacterEnv(scene, count, "test", own_seed)) as env:
+                env.context["hold"][0] = hold_seconds
+                first = env.reset(None, 0.0, FIRST_STATE_SPREAD) if is_whole else env.reset()
+                total += play_episodes(env, inference, [watch.begin(env)] if watch else [], first)
         return total
 
     scene, more = under_the_rules(policy).scene, dict[str, Any]()
     task = TASKS[scene.task.name]
-    if issubclass(task, Imitate):
+    if issubclass(task, Tracking):
         total, more = _track(scene, play, each_clip)
     else:
         total = play(scene)
@@ -143,7 +151,7 @@ def evaluate(policy: Policy, episodes: int, seed: int, each_clip: bool = False) 
 
 
 def _track(
-    scene: Scene, play: Callable[[Scene, MakeEnv], Score], each_clip: bool
+    scene: Scene, play: Callable[..., Score], each_clip: bool
 ) -> tuple[Score, dict[str, Any]]:
     """The score of a tracking task, and those fields of `Evaluation` that only it has."""
     watch, loops, more = Watch(scene), scene.motions.loops, dict[str, Any]()
@@ -151,17 +159,18 @@ def _track(
         total, more["clips"] = Score(), []
         for clip in scene.clips:
             alone, first = scene.with_only(clip), len(watch.batches)
-            total += (score := play(alone, partial(FromStartEnv, watch)))
+            total += (score := play(alone, watch, is_whole=True))
             more["clips"].append(by_clip.row(clip, score, watch.errors(first)))
     else:
-        total = play(scene, partial(WatchedEnv, watch))
+        total = play(scene, watch)
     whole, whole_watch = total, watch  # a loop is whole from any phase
     if not (each_clip or loops.all()):
-        whole = play(scene, partial(FromStartEnv, whole_watch := Watch(scene)))
+        whole = play(scene, whole_watch := Watch(scene), is_whole=True)
     if not loops.any():
         falls = sorted(round(each.end, 2) for each in whole.passages if each.fell)
         more["from_start"] = FromStart(whole.normalized_return, whole.survival_rate, falls)
-        more["standing_rate"] = None if each_clip else play(scene, HeldEnv).survival_rate
+        if not each_clip:
+            more["standing_rate"] = play(scene, hold_seconds=_STANDING_SECONDS).survival_rate
     return total, more | whole_watch.errors() | {
         "foot_slide_cm_per_s": watch.own.slide_cm_per_s,
         "clip_foot_slide_cm_per_s": watch.reference.slide_cm_per_s,

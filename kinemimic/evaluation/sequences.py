@@ -5,19 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from env.spec import Array, Done
+from env.spec import Array, Done, Step
 from kinemimic.evaluation.direction import Direction, sequencer_of
 from kinemimic.evaluation.performance import FIRST_STATE_SPREAD
-from kinemimic.evaluation.scoring import EPISODES_AT_ONCE, FromStart
+from kinemimic.evaluation.scoring import FromStart, in_batches
 from kinemimic.policy.policy import Policy
+from learning.rollout import Rollout
 
 
 def score_sequence(policy: Policy, direction: Direction, episodes: int, seed: int) -> FromStart:
     """As a clip's from its start: a fall ends an episode, and the steps left count 0."""
-    batches = [
-        _play(policy, direction, min(episodes - first, EPISODES_AT_ONCE), seed + first)
-        for first in range(0, episodes, EPISODES_AT_ONCE)
-    ]
+    batches = [_play(policy, direction, *batch) for batch in in_batches(episodes, seed)]
     returns, falls = np.hstack(batches)
     times = np.sort(falls[np.isfinite(falls)]).round(2).tolist()
     return FromStart(float(returns.mean()), 1 - len(times) / episodes, times)
@@ -29,14 +27,17 @@ def _play(policy: Policy, direction: Direction, count: int, seed: int) -> Array:
     rewards, falls = np.zeros(count), np.full(count, np.nan)
     quiet = scene.episode.model_copy(update={"enable_rand_perturbs": False})
     with closing(direction.open(replace(scene, episode=quiet), count, seed)) as env:
-        sequencer, steps, rate = sequencer_of(env), 0, scene.physics.control_rate
+        sequencer, rate = sequencer_of(env), scene.physics.control_rate
         assert sequencer
         sequencer.gets_up = False  # so that every reference keeps the same time
-        observations, hidden = env.reset(None, 0.0, FIRST_STATE_SPREAD), policy.new_hidden(count)
-        while not sequencer.is_finished.all() and steps < direction.most_seconds(scene) * rate:
-            is_playing = np.isnan(falls) & ~sequencer.is_finished
-            step, steps = env.step(policy.act(observations, hidden)), steps + 1
-            rewards += np.where(is_playing, np.nan_to_num(step.rewards), 0.0)
-            falls[is_playing & (step.done == Done.FAILED)] = steps / rate
-            observations = step.observations
-    return np.array([rewards / steps, falls])
+
+        def tally(rollout: Rollout, step: Step) -> None:
+            is_up = rollout.playing & np.isnan(falls)
+            rewards[is_up] += np.nan_to_num(step.rewards[is_up])
+            falls[is_up & (step.done == Done.FAILED)] = rollout.steps / rate
+            is_in_time = rollout.steps < direction.most_seconds(scene) * rate
+            rollout.playing &= ~sequencer.is_finished & is_in_time
+
+        first = env.reset(None, 0.0, FIRST_STATE_SPREAD)
+        (rollout := Rollout(env, policy.inference, first, metrics=[tally])).run(endings=())
+    return np.array([rewards / rollout.steps, falls])

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from env.motion.checks import check_clip
 from kinemimic.evaluation.direction import Direction
 from kinemimic.evaluation.path_error import MOST_JOINT_ERROR_CM, MOST_ROOT_ERROR_CM
-from kinemimic.evaluation.rollout import Rollout
+from kinemimic.evaluation.rollout import Simulated
 
 if TYPE_CHECKING:
     from kinemimic.policy.policy import Policy
@@ -16,7 +16,7 @@ _BLAMED_SECONDS = 5.0  # after a push
 _HELD_SURVIVAL = 0.95
 
 
-def explain(policy: Policy, direction: Direction, rollout: Rollout) -> str | None:
+def explain(policy: Policy, direction: Direction, rollout: Simulated) -> str | None:
     """None if it does not. A loop has no place to be, so its drift is no fault."""
     errors, loops = rollout.errors, policy.scene.clips[0].loops
     if rollout.fell_at is not None:
@@ -30,7 +30,7 @@ def explain(policy: Policy, direction: Direction, rollout: Rollout) -> str | Non
     return f"{fault}. {_cause(policy, direction, rollout)}"
 
 
-def _cause(policy: Policy, direction: Direction, rollout: Rollout) -> str:
+def _cause(policy: Policy, direction: Direction, rollout: Simulated) -> str:
     scene, clip, fell_at = policy.scene, policy.scene.clips[0], rollout.fell_at
     since, until = (
         (0.0, rollout.clip.seconds) if fell_at is None else (fell_at - _BLAMED_SECONDS, fell_at)

@@ -57,11 +57,12 @@ class RunLog:
         return np.flatnonzero(np.abs(np.diff(self["Pretrain_Engine"])) == 1) + 1
 
     def phases(self) -> list[tuple[int, str]]:
-        """The first row of each phase after the search, with its name, in order."""
-        found = [(int(row), "on the judge") for row in self.engine_changes()[:1]]
-        for column in ("Drill", "Hardening"):
-            found += [(int(row), column.lower()) for row in np.flatnonzero(self[column] == 1)[:1]]
-        return sorted(found)
+        """The first row of each phase but the first, with its name, in order."""
+        found = {int(row): "sim to sim" for row in self.engine_changes()[:1]}
+        for column in ("Drill", "Hardening", *self.starting("Phase_")):
+            name = column.removeprefix("Phase_").replace("_", " ").lower()
+            found |= {int(row): name for row in np.flatnonzero(self[column] == 1)[:1] if row}
+        return sorted(found.items())
 
     def series(self, name: str, axis: str = "Samples") -> tuple[Column, Column]:
         """The finite (axis, value) pairs. Each test or probe stands once."""

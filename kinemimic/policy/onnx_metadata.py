@@ -10,10 +10,11 @@ import numpy as np
 
 from env.character.model import Character
 from env.mdp.actions import ACTIONS
+from env.mdp.reflexes import Reflexes, add_reflexes
 from env.motion.clips import Clip
 from env.scene import Scene
 from env.spec import InputError
-from env.tasks import TASKS, ImitateRobot, Style
+from env.tasks import TASKS, Style, Tracking
 from env.tasks.clip_task import ClipTask
 from kinemimic import migrations
 from learning.models.storage import NewerFormatError
@@ -38,7 +39,7 @@ _CONVENTIONS = (
 def write_metadata(scene: Scene, action_size: int, holds_motion: bool = True) -> dict[str, str]:
     """Unless it `holds_motion`, the scene's clips are cut down to the poses at their ends."""
     name, robot = scene.task.action_layout, scene.character.robot
-    layout = ACTIONS[name](scene.character) if is_described(scene) else None
+    layout = ACTIONS[name] if is_described(scene) else None
     words = ("plain PD", "axis") if robot else ("stable PD", "Z")
     stored = scene if holds_motion else replace(scene, clips=_without_motion(scene.clips))
     entries = {
@@ -55,8 +56,8 @@ def write_metadata(scene: Scene, action_size: int, holds_motion: bool = True) ->
     }
     if layout and layout.uses_reference:
         entries["reference"] = [_reference(clip) for clip in scene.clips]
-    if layout and layout.reflexes:
-        entries["reflexes"] = layout.reflexes.describe()
+    if layout and add_reflexes in layout.terms:
+        entries["reflexes"] = Reflexes(scene.character).describe()
     return {
         key: value if isinstance(value, str) else json.dumps(value, default=lambda x: x.tolist())
         for key, value in entries.items()
@@ -66,15 +67,13 @@ def write_metadata(scene: Scene, action_size: int, holds_motion: bool = True) ->
 def is_described(scene: Scene) -> bool:
     """Not if a task of the user's makes its own targets."""
     targets = TASKS[scene.task.name].targets
-    return (
-        targets in (ClipTask.targets, ImitateRobot.targets) and scene.task.action_layout in ACTIONS
-    )
+    return targets in (ClipTask.targets, Tracking.targets) and scene.task.action_layout in ACTIONS
 
 
 def needs_motion(scene: Scene) -> bool:
     """A style policy that neither sees its clip nor acts from it runs without one."""
     task, seen = scene.task, scene.task.observation_layout
-    is_blind = seen.startswith(("body", "deepmimic")) and "phase" not in seen
+    is_blind = seen.startswith(("body", "deepmimic")) and "phase" not in seen and "+" not in seen
     is_style = issubclass(TASKS[task.name], Style) and is_described(scene)
     return not (is_style and is_blind) or ACTIONS[task.action_layout].uses_reference
 

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from env.character.kinematics import Kinematics
 from env.character.model import Character
 from env.math import rotation
-from env.mdp.robot_layouts import MOST_DRIFT
+from env.mdp.observations import MOST_DRIFT
 from env.spec import Array
 from learning.models.onnx_flow import Flow, joined
 

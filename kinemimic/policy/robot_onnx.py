@@ -7,6 +7,7 @@ import numpy as np
 from env.character.model import Character
 from env.math.rotation import to_z_up
 from env.mdp import robot_layouts as layouts
+from env.mdp.actions import lags
 from env.robots.motion_writer import tracks
 from env.scene import Scene
 from env.spec import Array, InputError
@@ -71,7 +72,7 @@ def to_onnx(scene: Scene, model: Model) -> bytes:
     inputs = joined([errors, frame.row_of(cues.table)]).reshape(1, -1)
     offsets = Flow(graph, graph.mean_actions(model, graph.latents(model, inputs.name), ""))
     offsets = offsets @ np.eye(count)[character.driven_hinges]  # a passive hinge has none
-    leads = np.vstack([np.eye(count), np.diag(layouts.lags(character) + step / 2)])
+    leads = np.vstack([np.eye(count), np.diag(lags(character)[6:] + step / 2)])
     results = {"actions": (offsets + terms["command"] @ leads - defaults) * (1 / scales)}
     outputs = [floats("actions", 1, count)]
     frame, cycles = frame_at(time)

@@ -10,7 +10,7 @@ from env.motion.clips import Clip
 from env.scene import Scene
 from env.settings import EpisodeSettings, PhysicsSettings
 from env.spec import InputError
-from env.tasks import TASKS, Imitate
+from env.tasks import TASKS, Tracking
 
 
 def restore_scene(path: Path, content: Any) -> Scene:
@@ -38,7 +38,7 @@ def _from_dict(content: Any) -> Scene:
         joint.kind != "root" and 0 <= joint.parent <= index for index, joint in enumerate(others)
     ):
         raise ValueError("the joints are not a tree")
-    settings = TASKS.get(task.get("scene", ""), Imitate).Settings  # --scene may yet replace it
+    settings = TASKS.get(task.get("scene", ""), Tracking).Settings  # --scene may yet replace it
     return Scene(
         character,
         tuple(

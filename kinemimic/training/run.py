@@ -21,10 +21,14 @@ from kinemimic.training import launch
 from kinemimic.training.run_folder import Recorder, RunFolder
 from kinemimic.training.setup import Setup
 from learning import job, log_row, signals
+from learning.actor import Actor, Batches, Workload
+from learning.agent import Exploration
 from learning.distributed import transport
 from learning.distributed.roles import Roles
 from learning.inference import LocalInference
+from learning.messages import Directive, Order, Stage
 from learning.settings import RunSettings
+from learning.timing import PhaseTimer
 from learning.trainer import Trainer
 
 _MOST_NAMED = 5  # clips
@@ -143,13 +147,17 @@ def _announce(
 
 
 def _step_once(setup: Setup) -> None:
-    """On each engine, as a run begins, so that its kernels are compiled too."""
-    for purpose in ("train", "pretrain"):
-        with closing(setup.make_env(purpose, 1)) as env:
-            env.anneal(0, 0.0)
-            step = env.step(LocalInference(setup.model).infer("policy", env.reset()).means)
-        if not np.isfinite(step.rewards).all():
-            raise RunError("the simulation blew up in its first step; check the character's gains")
+    """In each phase, so that its kernels are compiled too."""
+    inference = LocalInference(setup.model)
+    for phase in (each for each in setup.phases if each.when != "never"):
+        workload = Workload({phase.name: Batches([1], 1)}, {}, ())
+        actor = Actor(setup.make_env, inference, workload, np.random.default_rng(0), PhaseTimer())
+        with closing(actor):
+            order = Directive(Order.ITERATE, Stage.TRAIN, Exploration(0, 0, 1), phase=phase)
+            if not np.isfinite(actor.collect(order)[0][0].rows).all():
+                raise RunError(
+                    "the simulation blew up in its first step; check the character's gains"
+                )
 
 
 def _conclude(trainer: Trainer, recorder: Recorder) -> TrainingResult:

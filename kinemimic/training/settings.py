@@ -13,6 +13,8 @@ class TrainSettings(Settings):
     pretrain_engine: Literal["auto", "none", "simd", "mujoco", "pybullet"] = "auto"
     """The engine that trains, until the judge's score lags. auto: simd or, for a character that it
     cannot represent, mujoco where that is installed. none: the judge."""
+    phases: tuple[str, ...] = ("teaching", "search", "drill", "hardening", "sim_to_sim")
+    """The run's phases, from data/phases.yaml. Each begins if and when the skill calls for it."""
     teacher_iterations: int = Field(40, ge=1)
     """With --teacher_file, iterations of the PRETRAIN stage, in place of --pretrain_iterations."""
     weight_init: Literal["fan_in", "xavier"] = "fan_in"

@@ -1,5 +1,6 @@
 """Everything that a training run will use, loaded and checked before it starts."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,15 +8,14 @@ from env.environment import CharacterEnv
 from env.scene import Scene
 from env.settings import EngineName
 from env.spec import EnvSpec
-from env.tasks import Imitate
+from env.tasks import Tracking
 from kinemimic.policy.policy import Policy
-from kinemimic.training import drill, hardening
+from kinemimic.training.phases import PhaseSettings
 from kinemimic.training.settings import TrainSettings
 from kinemimic.training.teacher import TaughtEnv
-from learning.actor import Purpose
 from learning.job import Job
 from learning.networks.model import Model
-from learning.schedule import Engines
+from learning.phases import Phase
 from learning.settings import AgentSettings, RunSettings
 
 _PROBE_SECONDS = 5.0  # many short episodes fill the lanes, and try many starts
@@ -41,40 +41,50 @@ class Setup:
     seed: int
     config: dict[str, Any]  # every resolved setting
     sources: dict[str, str]  # by SHA-256, the path of each file that it is made from, if known
-    must_harden: bool = False  # even in a short budget
+    declared: dict[str, PhaseSettings]  # its phases, in their order
+    asked_for: Collection[str] = ()  # keys whose phases run even in a short budget
     teacher: Policy | None = None
     plans: bool = False
 
-    def make_env(self, purpose: Purpose, num_envs: int) -> CharacterEnv:
-        scene = self.scene
-        if purpose in ("pretrain", "drill", "harden", "teach", "probe") and self.pretrain_engine:
-            scene = scene.on_engine(self.pretrain_engine)
-        if purpose == "drill":
-            scene = drill.of(scene)
-        if purpose == "harden":
-            return hardening.make_env(scene, num_envs)
-        if purpose == "teach" and self.teacher:
-            return TaughtEnv(scene, num_envs, self.teacher)
-        env = CharacterEnv(scene, num_envs, "test" if purpose in ("test", "probe") else "train")
+    def make_env(self, purpose: str, num_envs: int) -> CharacterEnv:
+        """For a phase, by its name; or for a "test" or a "probe"."""
+        scene, phase = self.scene, self.declared.get(purpose)
+        if purpose != "test" and not (phase and phase.when == "lags"):
+            scene = scene.on_engine(self.pretrain_engine or scene.physics.engine)
+        if phase and phase.when == "untrained" and self.teacher:
+            return TaughtEnv(phase.scene(scene), num_envs, self.teacher)
+        if phase:
+            return CharacterEnv(phase.scene(scene), num_envs)
+        env = CharacterEnv(scene, num_envs, "test")
         if purpose == "probe":
             env.test_seconds = _PROBE_SECONDS
             # Else a short skill would stop before its last pose holds. A take is not kept waiting.
-            if isinstance(env.task, Imitate) and scene.motions.seconds.max() < _PROBE_SECONDS:
+            if isinstance(env.task, Tracking) and scene.motions.seconds.max() < _PROBE_SECONDS:
                 env.task.hold_seconds = env.task.settings.hold_end_frame
         return env
 
     @property
-    def engines(self) -> Engines:
-        judge = self.scene.physics.engine
-        first = self.pretrain_engine or judge
-        test_cost = _TEST_COSTS.get((first, judge), 1.0)
-        has_drill, span = (
-            drill.suits(self.scene),
-            hardening.samples(self.scene, self.agent.hardening_share * self.run.search_samples),
-        )
-        return Engines(
-            first != judge, first == "simd", test_cost, has_drill, span, self.must_harden
-        )
+    def phases(self) -> list[Phase]:
+        """As the trainer needs to know them. One that does not suit the run never begins."""
+        judge, phases = self.scene.physics.engine, []
+        values = dict(self.scene.task) | {"teacher_file": self.teacher}
+        for name, each in self.declared.items():
+            is_last, factor = each.when == "lags", each.factor(values)
+            engine = judge if is_last else self.pretrain_engine or judge
+            share = each.samples or self.agent.hardening_share
+            phases.append(Phase(
+                name,
+                each.when if factor and (self.pretrain_engine or not is_last) else "never",
+                round(factor * share * self.run.search_samples) * (not is_last),
+                each.exploration,
+                is_required=each.strength in self.asked_for,
+                is_vectorized=engine == "simd",
+                is_pretraining=engine != judge,
+                test_cost=1.0 if is_last else _TEST_COSTS.get((engine, judge), 1.0),
+                column=each.column,
+                notice=each.notice,
+            ))  # fmt: skip
+        return phases
 
     def job(self) -> Job:
         return Job(
@@ -86,8 +96,7 @@ class Setup:
             else self.agent,
             self.run,
             self.seed,
-            self.engines,
+            self.phases,
             keeps_offset_scale=self.is_warm_start,
-            has_teacher=self.teacher is not None,
             plans=self.plans,
         )

@@ -14,7 +14,7 @@ from env.tasks.amp.steering import Heading, Steering
 from env.tasks.amp.strike import Strike
 from env.tasks.amp.style import Style
 from env.tasks.clip_task import ClipTask
-from env.tasks.imitate import Imitate
+from env.tasks.tracking import Tracking
 from kinemimic.policy.loader import open_policy
 from kinemimic.policy.policy import Policy, compare_characters
 
@@ -52,8 +52,8 @@ class TaughtEnv(CharacterEnv):
             scene = replace(scene, clips=teacher.scene.clips)
         super().__init__(scene.with_task(**syncs), num_envs)
         self._teacher, self._hidden = teacher, teacher.new_hidden(num_envs)
-        self._tracking = Imitate(teacher.scene, num_envs, "play")
-        self._tracking.reference = self.task.reference
+        own = replace(teacher.scene, clips=scene.clips).with_task(change_seconds=None)
+        self._tracking = Tracking(own, num_envs, "play")
         if isinstance(self.task, Strike):  # its goals suit the clip, and not the reverse
             self.task.shown_share = 1.0
         self._noises = np.linspace(_NOISE, 0.0, num_envs, endpoint=False)[:, None]
@@ -64,8 +64,9 @@ class TaughtEnv(CharacterEnv):
         self._hidden[slice(None) if ids is None else ids] = 0.0
         observations = super().reset(ids, start_time, spread)
         if len(self.scene.clips) > 1:  # past a clip's end it would teach standing still
-            ends = ClipTask.steps_to_finish(self.task, self._everyone)
-            self._steps_to_limit = np.minimum(self._steps_to_limit, ends)
+            limits, finishes = self.context["steps_to_limit"], self.context["steps_to_finish"]
+            limits[:] = np.minimum(limits, ClipTask.steps_to_finish(self.task, self._everyone))
+            finishes[:] = np.inf
         return observations
 
     def step(self, actions: Array) -> Step:
@@ -73,13 +74,17 @@ class TaughtEnv(CharacterEnv):
         if isinstance(self.task, Steering) and not isinstance(self.task, Strike):
             wanted = self.task.aim(self.state, reference.everyone)[0]
             turns = rotation.wrap_angle(wanted - rotation.heading(self.state.pose[:, 3:7]))
-            reference.turn(_TURN_RATE * reference.step_seconds * np.tanh(3 * turns))
+            angles = _TURN_RATE * reference.step_seconds * np.tanh(3 * turns)
+            reference.turn(reference.everyone, angles, reference.state.pose)
         if isinstance(self.task, Heading) and len(self.scene.clips) > 1:  # a gait for each pace
             paces = np.linalg.norm(reference.state.com[:, 3::2], axis=1)
             self.task.speeds[:] = paces.clip(*self.task.settings.speed_range)
-        observations = self._tracking.observe(self.levelled, reference.everyone)
-        own = self._teacher.act(observations, self._hidden)
-        targets = self._tracking.targets(self._tracking.with_reflexes(own, self.levelled))
+        tracking, state = self._tracking, self.levelled
+        tracking.reference.follow(reference)
+        with tracking.context.state.showing(reference.everyone, state):
+            tracking.context.current = state
+            own = self._teacher.act(tracking.observe(state, reference.everyone), self._hidden)
+            targets = tracking.targets(own)
         shown = self.task.actions_for(targets)
         step = super().step(shown + self._noises * self.rng.standard_normal(shown.shape))
         return replace(step, demonstration=shown)

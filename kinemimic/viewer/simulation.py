@@ -14,11 +14,11 @@ from env.tasks import TASKS
 from env.tasks.amp.getting_up import HeadingGetUp
 from env.tasks.amp.steering import Steering
 from env.tasks.amp.strike import Strike
-from env.tasks.imitate import Imitate
 from env.tasks.sequencer import Act
+from env.tasks.tracking import Tracking
 from kinemimic.evaluation.direction import Direction, sequencer_of
 from kinemimic.evaluation.disturbances import Disturbances
-from kinemimic.evaluation.foresight import Foresight, training_rewards
+from kinemimic.evaluation.foresight import Foresight
 from kinemimic.evaluation.path_error import PathError
 from kinemimic.evaluation.rollout import in_clip_axes, simulate
 from kinemimic.policy.loader import POLICY_NAME
@@ -28,6 +28,8 @@ from kinemimic.viewer.appearance import level
 from kinemimic.viewer.playback import Frame, Playback
 from kinemimic.viewer.saving import History
 from learning.agent import Agent
+from learning.inference import Reply
+from learning.rollout import Rollout
 
 FALL_SECONDS = 1.0  # for which a fall is shown before the next episode
 _PUSH_SHOWN_SECONDS = 0.8  # longer than it lasts, for the eye to find it
@@ -68,7 +70,7 @@ class Simulation(Playback):
         scene, path = self.policy.scene, self.policy.path
         changes = self.direction.acts or getattr(scene.task, "change_seconds", None)
         self.clip = None  # the one that every episode tracks, if there is one
-        if issubclass(TASKS[scene.task.name], Imitate) and not changes:
+        if issubclass(TASKS[scene.task.name], Tracking) and not changes:
             self.clip = scene.clips[clip_id]
             scene = in_clip_axes(scene.with_only(self.clip))
         self.env = env = self.direction.open(scene, 1, self._seed)
@@ -83,12 +85,12 @@ class Simulation(Playback):
 
     def reset(self) -> None:
         self.env.engine.remove_box()
-        self._observations = self.env.reset(start_time=0.0)
-        self._hidden, self._foresight = self.policy.new_hidden(), Foresight()
-        self._steps, self._episodes = 0, self._episodes + 1
+        first, self._episodes = self.env.reset(start_time=0.0), self._episodes + 1
+        self._disturbances = Disturbances(self.env, self.direction.cues)
+        self._foresight, events = Foresight(self.env), [self._disturbances]
+        self._rollout = Rollout(self.env, self.policy.inference, first, events, choose=self._choose)
         self._last_step = np.inf  # of this episode
         self._path = PathError(self.env) if self.clip and not self.clip.loops else None
-        self._disturbances = Disturbances(self.env, self.direction.cues)
         self._earlier = self._latest = self._snapshot({})
         self.history.begin(self._latest)
         self._lead = 0.0  # seconds by which `_latest` is ahead of what is shown
@@ -102,28 +104,19 @@ class Simulation(Playback):
         return self._blend(1 - lead / self.step_seconds)
 
     def step(self) -> None:
-        if self._steps >= self._last_step:
+        if self._rollout.steps >= self._last_step:
             self.reset()
             return
-        self._disturbances.apply(self._steps)
-        inference = self.policy.inference
-        if self._hidden.shape[1] != inference.recurrent_size:  # another policy has taken over
-            self._hidden = self.policy.new_hidden()
-        reply = inference.infer("policy", self._observations, self._hidden)
-        agent = Agent(self._rng, temperature=self.temperature)
-        actions = reply.means if self.deterministic else agent.decide(reply).actions
-        expected = None
-        if self.policy.has_dynamics:
-            expected = self._foresight.expect(inference, self._observations, actions)
-        substeps: list[Array] = []
+        rollout, inference = self._rollout, self.policy.inference
+        if rollout.hidden.shape[1] != inference.recurrent_size:
+            rollout.hidden = self.policy.new_hidden()
+        rollout.inference, substeps = inference, list[Array]()  # another policy may have taken over
         self.env.engine.trace = substeps if self.figure else None  # a rig has a rate of its own
-        step = self.env.step(actions)
-        self._observations, self._hidden = step.observations, reply.hidden
-        self._steps += 1
+        step = rollout.step()
         if self._last_step == np.inf:
             self._note_ending(step)
             self._note_outcome(step)
-        if self.env.engine.blown[0]:
+        if self.env.engine.state.blown[0]:
             self.reset()
             return
         readings = {"reward": float(step.rewards[0])} | {
@@ -132,13 +125,19 @@ class Simulation(Playback):
             if name.startswith("reward_")
         }
         with suppress(InputError):  # another trainer's ONNX file has no critic
-            critic = inference.infer("critic", self._observations, self._hidden)
+            critic = inference.infer("critic", rollout.observations, rollout.hidden)
             readings["value"] = float(critic.means[0, 0])
-        if expected is not None:
-            readings["real"] = float(training_rewards(self.env, step)[0])
-            readings["predicted"] = float(expected[0])
+        if self.policy.has_dynamics:
+            self._foresight(rollout, step)
+            if (expected := self._foresight.expected) is not None:
+                readings["real"] = float(self._foresight.rewards[-1][0])
+                readings["predicted"] = float(expected[0])
         self._earlier, self._latest, self._lead = self._latest, self._snapshot(readings), 0.0
         self.history.add(self._latest, substeps)
+
+    def _choose(self, reply: Reply) -> Array:
+        agent = Agent(self._rng, temperature=self.temperature)
+        return reply.means if self.deterministic else agent.decide(reply).actions
 
     def _note_ending(self, step: Step) -> None:
         task, sequencer, has_failed = self.env.task, self.sequencer, step.done[0] == Done.FAILED
@@ -146,15 +145,15 @@ class Simulation(Playback):
         self.hits += int(isinstance(task, Strike) and step.metrics["targets_reached"][0])
         if has_failed:
             if not (sequencer and sequencer.gets_up):
-                self._last_step = self._steps + round(FALL_SECONDS / self.step_seconds)
+                self._last_step = self._rollout.steps + round(FALL_SECONDS / self.step_seconds)
         elif step.done[0] != Done.RUNNING or (sequencer and sequencer.is_finished[0]):
-            self._last_step = self._steps
+            self._last_step = self._rollout.steps
 
     def _note_outcome(self, step: Step) -> None:
         if not (self._path and self.clip):
             return
         self._path.add()
-        time = self._steps * self.step_seconds
+        time = self._rollout.steps * self.step_seconds
         if step.done[0] == Done.FAILED:
             self.outcome, self._path = f"Not performed: it fell at {time:.2f} s", None
         elif time > self.clip.seconds - 1e-6:
@@ -208,7 +207,7 @@ class Simulation(Playback):
     def _snapshot(self, readings: dict[str, float]) -> Frame:
         env = self.env
         reference = marker = None
-        if isinstance(env.task, Imitate):
+        if isinstance(env.task, Tracking):
             reference = env.task.reference.state.pose[0].copy()
             reference[1] += level(self.ground, reference[:3])
         if self.steering:
@@ -216,7 +215,7 @@ class Simulation(Playback):
             marker[1] += level(self.ground, marker)
         is_hit = isinstance(env.task, Strike) and env.task.is_hit[0]
         return Frame(
-            self._steps * self.step_seconds,
+            self._rollout.steps * self.step_seconds,
             env.state.pose[0].copy(),
             reference,
             env.engine.prop_pose(),

@@ -7,9 +7,10 @@ import pytest
 
 from env.character import kinematics
 from env.character.model import Character
-from env.engines import is_installed, make_engine
+from env.engines import is_installed
 from env.settings import PhysicsSettings
 from tests.characters import odd_creature, random_states
+from tests.engines import apply_force, make_engine
 
 WEIGHTLESS = (0.0, 0.0, 0.0)
 
@@ -35,7 +36,7 @@ def build(engine_name):
             settings = PhysicsSettings(**{"engine": engine_name} | physics)
             engine = stack.enter_context(closing(make_engine(character, settings, len(pose))))
             still = np.zeros((len(pose), character.dof_count))
-            engine.write(np.arange(len(pose)), pose, still if velocity is None else velocity)
+            engine.state.write(np.arange(len(pose)), pose, still if velocity is None else velocity)
             return engine
 
         yield build
@@ -48,7 +49,7 @@ def standing(humanoid, height=0.885):
 
 
 def state_of(engine):
-    return kinematics.forward(engine.character, *engine.read())
+    return kinematics.forward(engine.character, *engine.state.read())
 
 
 def bodies_in_ground_contact(engine):
@@ -61,7 +62,7 @@ def bodies_in_ground_contact(engine):
         )
         return {point[3] + 1 for point in points if point[9] > 0}
     if engine.physics.engine == "simd":
-        pressed = np.flatnonzero(engine.impulses[0, ::3, 0][: len(engine.model.points)])
+        pressed = np.flatnonzero(engine.impulses[0, ::3][: len(engine.model.points)])
         return set(engine.model.shapes["end_point"].searchsorted(pressed, side="right"))
     import mujoco
 
@@ -82,8 +83,8 @@ def test_a_free_body_falls_at_g(build, humanoid):
 def test_a_push_gives_its_impulse_for_one_step_to_one_character(build, humanoid):
     pose = np.repeat(standing(humanoid, 3.0), 3, axis=0)
     engine = build(humanoid, pose, gravity=WEIGHTLESS, num_sim_substeps=2)
-    engine.apply_force(0, 0, np.array([135.0, 0, 0]))
-    engine.apply_force(2, 1, np.array([0, 0, -270.0]))
+    apply_force(engine, 0, 0, np.array([135.0, 0, 0]))
+    apply_force(engine, 2, 1, np.array([0, 0, -270.0]))
     for _ in range(3):
         engine.step(pose)
     wanted = [[135 / 30 / 45, 0, 0], [0, 0, 0], [0, 0, -270 / 30 / 45]]
@@ -93,21 +94,21 @@ def test_a_push_gives_its_impulse_for_one_step_to_one_character(build, humanoid)
 def test_characters_of_a_large_batch_move_as_they_do_alone(build, humanoid):
     pose, velocity = random_states(humanoid, 37, spread=0.05)
     batch, picked = build(humanoid, pose[::-1]), [0, 16, 36]
-    batch.write(np.arange(37)[::-1], pose[::-1], velocity[::-1])
+    batch.state.write(np.arange(37)[::-1], pose[::-1], velocity[::-1])
     alone = build(humanoid, pose[picked], velocity[picked])
-    batch.apply_force(36, 2, np.array([50.0, 0, 0]))
-    alone.apply_force(2, 2, np.array([50.0, 0, 0]))
+    apply_force(batch, 36, 2, np.array([50.0, 0, 0]))
+    apply_force(alone, 2, 2, np.array([50.0, 0, 0]))
     for _ in range(3):
         batch.step(pose)
         alone.step(pose[picked])
-    for ours, wanted in zip(batch.read(), alone.read(), strict=True):
+    for ours, wanted in zip(batch.state.read(), alone.state.read(), strict=True):
         np.testing.assert_allclose(ours[picked], wanted, atol=1e-6)
 
 
 def test_a_torque_on_the_root_is_in_world_axes(build, humanoid):
     pose = random_states(humanoid, 1, spread=0.05)[0]
     engine = build(humanoid, pose, gravity=WEIGHTLESS)
-    engine.apply_root_wrenches(np.array([[0, 0, 0, 27.0, 0, -13.5]]))
+    engine.state.wrenches[0, 0, 3:] = 27.0, 0, -13.5
     for _ in range(2):
         engine.step(pose)
     np.testing.assert_allclose(state_of(engine).spin[0], [0.02, 0, -0.01], atol=1e-3)
@@ -120,7 +121,9 @@ def test_joints_settle_on_their_targets(build, seed):
     engine = build(creature, start, gravity=WEIGHTLESS)
     for _ in range(45):
         engine.step(targets)
-    assert np.abs(kinematics.difference(creature, targets, engine.read()[0])[:, 6:]).max() < 0.01
+    assert (
+        np.abs(kinematics.difference(creature, targets, engine.state.read()[0])[:, 6:]).max() < 0.01
+    )
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -133,7 +136,7 @@ def test_torques_solve_the_stable_pd_equation(build, rounding, seed):
     engine.step(targets)
     ahead = kinematics.displace(creature, pose, 2 * velocity / 240)
     errors = kinematics.difference(creature, ahead, targets)
-    wanted = 200 * errors - 20 * engine.read()[1]
+    wanted = 200 * errors - 20 * engine.state.read()[1]
     np.testing.assert_allclose(engine.torques[:, 6:], wanted[:, 6:], atol=1e-4 + 3e4 * rounding)
 
 
@@ -148,7 +151,9 @@ def test_torque_limits_hold_and_are_reached(build, rounding, humanoid, mode):
     assert np.linalg.norm(chest, 2 if mode == "norm" else np.inf) == pytest.approx(0.05)
     assert np.abs(engine.torques).max() <= 0.05 + 1e-12 + 0.05 * rounding
     # With the real limits the chest is a third of the way there by now.
-    assert np.abs(kinematics.difference(humanoid, pose, engine.read()[0])[0, 6:9]).max() < 0.01
+    assert (
+        np.abs(kinematics.difference(humanoid, pose, engine.state.read()[0])[0, 6:9]).max() < 0.01
+    )
 
 
 def test_a_knee_stops_at_its_limit(build, humanoid):
@@ -158,7 +163,7 @@ def test_a_knee_stops_at_its_limit(build, humanoid):
     engine = build(humanoid, pose, gravity=WEIGHTLESS)
     for _ in range(20):
         engine.step(targets)
-    assert abs(engine.read()[0][0, knee]) < 0.05
+    assert abs(engine.state.read()[0][0, knee]) < 0.05
 
 
 def test_legs_do_not_pass_through_each_other(build, humanoid):
@@ -181,13 +186,13 @@ def test_touching_agrees_with_the_simulators_contacts_through_a_fall(build, huma
     real, ours = set(), set()
     for step in range(75):
         engine.step(pose)
-        ours |= set(np.flatnonzero(engine.touched[0]))
+        ours |= set(np.flatnonzero(engine.state.touched[0]))
         real |= bodies_in_ground_contact(engine)
         if step == 3:
             assert ours == {5, 11}
     assert len(real) > 4
     assert real <= ours
-    assert set(np.flatnonzero(engine.touched[0])) >= bodies_in_ground_contact(engine)
+    assert set(np.flatnonzero(engine.state.touched[0])) >= bodies_in_ground_contact(engine)
     assert state_of(engine).clearances.min() > -0.01
 
 
@@ -199,7 +204,9 @@ def test_a_knee_on_the_floor_touches_though_its_centre_is_high(build, humanoid):
     for _ in range(3):
         engine.step(pose)
     assert state_of(engine).body_positions[0, 4, 1] > 0.1
-    assert set(np.flatnonzero(engine.touched[0])) >= bodies_in_ground_contact(engine) >= {4, 10}
+    assert (
+        set(np.flatnonzero(engine.state.touched[0])) >= bodies_in_ground_contact(engine) >= {4, 10}
+    )
 
 
 def test_the_floor_is_there_far_from_the_origin(build, humanoid):
@@ -208,7 +215,7 @@ def test_the_floor_is_there_far_from_the_origin(build, humanoid):
     engine = build(humanoid, pose)
     for _ in range(10):
         engine.step(pose)
-    assert engine.read()[0][0, 1] == pytest.approx(0.88, abs=0.02)
+    assert engine.state.read()[0][0, 1] == pytest.approx(0.88, abs=0.02)
 
 
 @pytest.mark.parametrize("poison", ["target", "velocity"])
@@ -220,14 +227,14 @@ def test_a_blow_up_is_flagged_and_costs_the_others_nothing(build, humanoid, pois
     engine = build(humanoid, pose, velocity)
     engine.step(targets)
     clean.step(pose)
-    assert engine.blown.tolist() == [True, False]
+    assert engine.state.blown.tolist() == [True, False]
     # Not to the last bit: Bullet solves contacts in an order that its whole world decides.
-    np.testing.assert_allclose(engine.read()[0][1], clean.read()[0][1], atol=1e-3)
+    np.testing.assert_allclose(engine.state.read()[0][1], clean.state.read()[0][1], atol=1e-3)
 
-    engine.write(np.array([0]), pose[:1], np.zeros((1, 34)))
+    engine.state.write(np.array([0]), pose[:1], np.zeros((1, 34)))
     engine.step(pose)
-    assert not engine.blown.any()
-    np.testing.assert_allclose(engine.read()[0][0], clean.read()[0][0], atol=1e-3)
+    assert not engine.state.blown.any()
+    np.testing.assert_allclose(engine.state.read()[0][0], clean.state.read()[0][0], atol=1e-3)
 
 
 def test_a_traced_step_gives_each_update_and_ends_where_a_plain_one_does(build, humanoid):
@@ -235,9 +242,11 @@ def test_a_traced_step_gives_each_update_and_ends_where_a_plain_one_does(build, 
     plain, traced = build(humanoid, pose), build(humanoid, pose)
     traced.trace = []
     for engine in (plain, traced) * 2:
-        engine.apply_force(0, 1, np.array([200.0, 0, 0]))
+        apply_force(engine, 0, 1, np.array([200.0, 0, 0]))
         engine.step(pose)
     assert len(traced.trace) == 2 * traced.pd_steps > 2
     assert (np.diff([each[0, 0] for each in traced.trace][2:]) > 0).all()
-    assert (traced.trace[-1] == traced.read()[0]).all() and (traced.touched == plain.touched).all()
-    np.testing.assert_allclose(traced.read()[0], plain.read()[0], atol=1e-4)
+    assert (traced.trace[-1] == traced.state.read()[0]).all() and (
+        traced.state.touched == plain.state.touched
+    ).all()
+    np.testing.assert_allclose(traced.state.read()[0], plain.state.read()[0], atol=1e-4)

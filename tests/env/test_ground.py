@@ -2,21 +2,27 @@
 
 from contextlib import closing
 
+import numba
 import numpy as np
 import pytest
 import trimesh
 
+import kinemimic
 from env import terrain
 from env.character import kinematics
 from env.character.model import Body
-from env.engines import is_installed, make_engine
+from env.character.roles import roles
+from env.engines import is_installed
 from env.environment import CharacterEnv
 from env.formats.meshes import ground_mesh
-from env.mdp.height_scan import GroundView
+from env.program import Call, Program
 from env.scene import Scene
 from env.settings import PhysicsSettings
 from env.spec import InputError
-from env.tasks.imitate import ImitateSettings
+from env.tasks.tracking import TrackingSettings
+from tests.engines import make_engine
+from tests.processes import ROOT
+from tests.tasks import task_on
 
 BLOCK = Body(shape="box", size=(0.2, 0.1, 0.2), mass=2.0)
 
@@ -29,14 +35,25 @@ def engine_name(request):
 
 
 def drawn(count, is_varied=False, **keys):
-    return terrain.draw(PhysicsSettings(**keys), count, np.random.default_rng(0), is_varied)
+    grounds = terrain.as_given(PhysicsSettings(**keys), count)
+    seeds = np.random.SeedSequence(0).generate_state(count, np.uint64)
+    Program(count, [Call(terrain.draw, grounds, seeds, *grounds[0, :2], is_varied)]).run()
+    return grounds
+
+
+@numba.njit
+def heights_at(grounds, points):
+    found = np.empty(points.shape[:2])
+    for n, m in np.ndindex(found.shape):
+        found[n, m] = terrain.height(grounds[n], points[n, m, 0], points[n, m, 1])
+    return found
 
 
 def test_tiles_are_a_metre_wide_and_their_steps_reach_but_never_pass_the_limit():
     grounds = drawn(3, ground_steps=0.1)
     xs = np.arange(-20, 20, 0.25) + 0.125
     points = np.stack(np.meshgrid(xs, xs, indexing="ij"), axis=2).reshape(1, -1, 2)
-    for heights in terrain.heights(grounds, points.repeat(3, axis=0)).reshape(3, 160, 160):
+    for heights in heights_at(grounds, points.repeat(3, axis=0)).reshape(3, 160, 160):
         assert heights[80, 80] == pytest.approx(0)
         for steps in (np.diff(heights, axis=0), np.diff(heights, axis=1).T):
             assert not np.delete(steps, np.s_[1::4], axis=0).any()
@@ -63,7 +80,7 @@ def test_the_mesh_is_the_ground_that_heights_give():
     tops = trimesh.Trimesh(vertices, triangles, process=False).triangles_center
     tops = tops[normals[triangles[:, 0], 1] > 0.9]
     assert len(tops) == 2 * 25
-    assert terrain.heights(row[None], tops[None, :, ::2])[0] == pytest.approx(tops[:, 1])
+    assert heights_at(row[None], tops[None, :, ::2])[0] == pytest.approx(tops[:, 1])
 
 
 def test_the_level_is_continuous_and_is_a_tiles_height_at_its_middle():
@@ -71,28 +88,28 @@ def test_the_level_is_continuous_and_is_a_tiles_height_at_its_middle():
     levels = terrain.levels(row.repeat(500, axis=0), np.outer(xs, (1, 0, 0)))
     assert np.abs(np.diff(levels)).max() <= 0.1 / 60 + 1e-9
     middles = np.outer(xs[::100], (1, 0))[None]
-    assert levels[::100] == pytest.approx(terrain.heights(row, middles)[0])
+    assert levels[::100] == pytest.approx(heights_at(row, middles)[0])
 
 
 def with_blocks(character, grounds, states, **physics):
     """An engine whose characters hang far above their blocks."""
     engine = make_engine(character, PhysicsSettings(**physics), len(grounds))
-    engine.grounds[:], pose = grounds, np.tile(character.rest_pose(), (len(grounds), 1))
+    engine.state.grounds[:], pose = grounds, np.tile(character.rest_pose(), (len(grounds), 1))
     engine.set_prop(BLOCK)
-    engine.write_props(states)
+    engine.state.props[:] = states
     for _ in range(30):
-        pose[:, :3] = engine.read_props()[:, :3] + (0, 5, 0)
-        engine.write(np.arange(len(pose)), pose, np.zeros((len(pose), character.dof_count)))
+        pose[:, :3] = engine.state.props[:, :3] + (0, 5, 0)
+        engine.state.write(np.arange(len(pose)), pose, np.zeros((len(pose), character.dof_count)))
         engine.step(pose)
     engine.close()
-    return engine.read_props()
+    return engine.state.props
 
 
 def test_a_block_rests_on_its_tile(humanoid, engine_name):
     grounds, states = drawn(18, ground_steps=0.2), np.zeros((18, 13))
     states[:, :4] = np.column_stack([np.arange(18) - 9.2, [0.3] * 18, [2.1] * 18, [1] * 18])
     ends = with_blocks(humanoid, grounds, states, engine=engine_name, ground_steps=0.2)
-    heights = terrain.heights(grounds, states[:, None, 0:3:2])[:, 0]
+    heights = heights_at(grounds, states[:, None, 0:3:2])[:, 0]
     assert ends[:, 1] == pytest.approx(heights + 0.05, abs=0.003) and np.ptp(heights) > 0.2
 
 
@@ -131,16 +148,16 @@ def test_only_what_is_on_the_slope_touches_it(humanoid, engine_name, slope):
         pose, angle = humanoid.rest_pose()[None], np.radians(slope)
         up = np.array([-np.sin(angle), np.cos(angle), 0])
         pose[0, :3] = (30, 30 * np.tan(angle), 0) + kinematics.standing_height(humanoid) * up
-        pose[0, 3:7] = terrain.turns(engine.grounds)[0]
-        engine.write(np.arange(1), pose, np.zeros((1, humanoid.dof_count)))
+        pose[0, 3:7] = terrain.turns(engine.state.grounds)[0]
+        engine.state.write(np.arange(1), pose, np.zeros((1, humanoid.dof_count)))
         engine.step(pose)
-        assert np.flatnonzero(engine.touched[0]).tolist() == [5, 11]
+        assert np.flatnonzero(engine.state.touched[0]).tolist() == [5, 11]
 
 
 def test_the_reference_is_carried_up_the_slope(humanoid, stock_clip):
     physics = PhysicsSettings(engine="simd", ground_slope=10)
     env = CharacterEnv(
-        Scene(humanoid, (stock_clip("walk"),), physics, task=ImitateSettings()), 1, "play"
+        Scene(humanoid, (stock_clip("walk"),), physics, task=TrackingSettings()), 1, "play"
     )
     env.reset(start_time=0.0)
     rewards = []
@@ -148,7 +165,7 @@ def test_the_reference_is_carried_up_the_slope(humanoid, stock_clip):
         wanted = env.task.reference.state
         pose = wanted.pose.copy()
         pose[:, 1] += pose[:, 0] * np.tan(np.radians(10)) + 0.06
-        env.engine.write(np.arange(1), pose, wanted.velocity)
+        env.engine.state.write(np.arange(1), pose, wanted.velocity)
         rewards.append(env.step(np.zeros((1, 28))).metrics["reward_root"][0])
     assert env.state.pose[0, 1] > 1.4 and min(rewards) > 0.9
 
@@ -156,10 +173,12 @@ def test_the_reference_is_carried_up_the_slope(humanoid, stock_clip):
 def test_the_policy_sees_the_slope_from_its_own_heading(humanoid, stock_clip):
     pose = np.tile(humanoid.rest_pose(), (3, 1))
     pose[:, 1], pose[1, 3:7], pose[2, 3:7] = 0.9, (0, 0, 1, 0), (0.5**0.5, 0, 0.5**0.5, 0)
-    seen = GroundView(humanoid)(drawn(3, ground_slope=45), kinematics.forward(humanoid, pose))
+    task = task_on(humanoid, pose, count=3, observation_layout="height_scan")
+    task.grounds[:] = drawn(3, ground_slope=45)
+    seen = task.observe(kinematics.forward(humanoid, pose), np.arange(3))
     leg = kinematics.standing_height(humanoid)  # the 18th point is 1.25 ahead, and 0.13 right
-    assert seen[:, 17] == pytest.approx(leg * np.array([1.25, -1.25, 0.13]))
-    scene = Scene(humanoid, (stock_clip("walk"),), task=ImitateSettings(observe_ground=True))
+    assert seen[:, 17] == pytest.approx(leg * np.array([1.25, -1.25, 0.13]), abs=1e-6)
+    scene = Scene(humanoid, (stock_clip("walk"),), task=TrackingSettings(observe_ground=True))
     sizes = [
         CharacterEnv(each.on_engine("simd"), 1).reset().shape[1]
         for each in (scene, scene.with_task(observe_ground=False))
@@ -170,3 +189,20 @@ def test_the_policy_sees_the_slope_from_its_own_heading(humanoid, stock_clip):
 def test_steps_higher_than_the_legs_are_refused(humanoid, stock_clip):
     with pytest.raises(InputError, match=r"higher than the character's legs, of 0\.88 m"):
         Scene(humanoid, (stock_clip("walk"),), PhysicsSettings(ground_steps=0.9))
+
+
+@pytest.mark.parametrize("name", ["simd", "mujoco"])
+@pytest.mark.parametrize("keys", [{"ground_slope": 8}, {"ground_steps": 0.2}])
+def test_a_robot_stands_on_uneven_ground(name, keys):
+    path = ROOT / "tests/stored/version_2/policies/robot.pt"
+    scene = kinemimic.load_policy(path, engine=name, friction=1.0, **keys).scene
+    with closing(make_engine(scene.character, scene.physics, 2)) as engine:
+        pose, grounds = np.tile(scene.clips[0].poses[0], (2, 1)), engine.state.grounds
+        pose[:, :3:2] = (1.0, 0.0), (-3.0, 7.0)
+        pose[:, 1] += 0.02 + heights_at(grounds, pose[:, None, :3:2])[:, 0]
+        engine.state.write(np.arange(2), pose, np.zeros((2, scene.character.dof_count)))
+        for _ in range(12):
+            engine.step(pose)
+        feet, state = roles(scene.character).feet, engine.state.kinematics()
+        assert np.ptp(pose[:, 1]) > 0.05 and engine.state.touched[:, feet].any(axis=1).all()
+        assert state.clearances[:, feet].min(axis=1) == pytest.approx(0, abs=0.01)

@@ -6,9 +6,10 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from env.character import kinematics
-from env.engines.bullet import STOREY_HEIGHT, BulletEngine
+from env.engines.bullet import STOREY_HEIGHT
 from env.settings import PhysicsSettings
 from tests.characters import odd_creature, random_states
+from tests.engines import make_engine
 
 
 @pytest.fixture(params=["humanoid", "creature"])
@@ -26,8 +27,9 @@ def test_the_humanoid_has_the_published_figures(humanoid):
 def test_links_are_where_pybullet_puts_them(character):
     pose, velocity = random_states(character, 4, spread=0.8)
     ours = kinematics.forward(character, pose, velocity)
-    with closing(BulletEngine(character, PhysicsSettings(), 4)) as engine:
-        engine.write(np.arange(4), pose, velocity)
+    with closing(make_engine(character, PhysicsSettings(), 4)) as engine:
+        engine.state.write(np.arange(4), pose, velocity)
+        engine.take_changes()
         for env, body in enumerate(engine.bodies):
             lift = [0, env * STOREY_HEIGHT, 0]
             for j in range(1, len(character.joints)):

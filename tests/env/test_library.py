@@ -8,15 +8,17 @@ import pytest
 from env.character import kinematics
 from env.character.roles import legs
 from env.environment import CharacterEnv
-from env.mdp.sampling import Curriculum
 from env.motion.augmentation import augmented
 from env.motion.clips import Clip, Motions
 from env.motion.mirror import mirrored
 from env.motion.strides import restrided
 from env.scene import Scene
 from env.settings import PhysicsSettings
-from env.tasks.imitate import ImitateSettings
+from env.tasks import make_task
+from env.tasks.tracking import TrackingSettings
+from kinemimic.config import presets
 from tests.characters import odd_creature, random_states
+from tests.tasks import next_wrenches
 
 
 def other_side(name):
@@ -43,13 +45,15 @@ def test_a_lopsided_character_has_no_mirror_image():
 
 def test_clips_that_sometimes_fail_are_drawn_most_and_impossible_ones_least(humanoid, stock_clip):
     chances = np.array([0.0, 0.3, 1.0])
-    curriculum = Curriculum(Motions(humanoid, [stock_clip("kick")] * 3), 8)
-    rng, counts, firsts = np.random.default_rng(0), np.zeros(3), 0
+    keys = TrackingSettings(start_sampler="library", terminations=())
+    task = make_task(Scene(humanoid, (stock_clip("kick"),) * 3, task=keys), 8, "train")
+    rng, counts, firsts, reference = np.random.default_rng(0), np.zeros(3), 0, task.reference
     for _ in range(1500):
-        clips, times = curriculum.draw(np.arange(8), rng)
-        assert (times >= 0).all() and (times <= stock_clip("kick").seconds).all()
-        curriculum.note(rng.random(8) < chances[clips])
-        curriculum.note(np.zeros(8, bool))  # as where a fall does not end the episode
+        task.start(np.arange(8), rng)
+        clips, times = reference.clip_ids.copy(), reference.times.copy()
+        assert (times >= 0).all() and (times <= reference.motions.seconds[0]).all()
+        task.advance(reference.state, rng.random(8) < chances[clips])
+        task.advance(reference.state, np.zeros(8, bool))  # as where a fall does not end the episode
         counts, firsts = counts + np.bincount(clips, minlength=3), firsts + (times == 0).sum()
     easy, hard, impossible = counts
     assert hard > 2 * easy > 8 * impossible > 0
@@ -57,7 +61,8 @@ def test_clips_that_sometimes_fail_are_drawn_most_and_impossible_ones_least(huma
 
 
 def env_of(humanoid, clips, mode, count=1):
-    task = ImitateSettings(observation_layout="general", library=True)
+    keys = presets.read("library")
+    task = TrackingSettings(**{k: x for k, x in keys.items() if k in TrackingSettings.model_fields})
     scene = Scene(humanoid, tuple(clips), PhysicsSettings(engine="simd"), task=task)
     return CharacterEnv(scene, count, mode, 0)
 
@@ -71,19 +76,14 @@ def test_only_training_sees_the_mirror_images_and_variants(humanoid, stock_clip)
         assert (reference.times <= reference.motions.seconds[reference.clip_ids]).all()
 
 
-def test_only_training_on_simd_has_varied_physics_and_shoves(humanoid, stock_clip):
-    scene = env_of(humanoid, [stock_clip("punch")], "test").scene
-    for engine, mode in ("simd", "train"), ("simd", "test"), ("pybullet", "train"):
-        env = CharacterEnv(scene.on_engine(engine), 8, mode, 0)
+def test_only_training_has_varied_physics_and_pushes(humanoid, stock_clip):
+    for mode in "train", "test":
+        env = env_of(humanoid, [stock_clip("punch")], mode, 8)
         env.reset()
-        wrenches = [env.task.root_wrenches(env.state) for _ in range(91)]  # the longest gap
-        if (engine, mode) == ("simd", "train"):
-            speeds = np.abs(wrenches)[..., :3].max(axis=(0, 2)) / 45 / 30  # kg, Hz
-            assert 0 < speeds.min() <= speeds.max() <= 0.3
-            assert len(set(env.engine.surfaces[:8, 4])) == 8
-        else:
-            assert wrenches == [None] * 91
-        env.close()
+        wrenches = [next_wrenches(env.task) for _ in range(91)]  # the longest gap
+        speeds = np.abs(wrenches)[..., :3].max(axis=(0, 2)) / 45 / 30  # kg, Hz
+        assert 0 < speeds.min() <= speeds.max() <= 0.3 if mode == "train" else not speeds.any()
+        assert len(set(env.engine.state.friction)) == (8 if mode == "train" else 1)
 
 
 def test_a_variant_has_another_pace_and_if_on_foot_another_pose(humanoid, stock_clip):

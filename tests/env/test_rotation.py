@@ -1,7 +1,7 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from env.math import rotation, vectors
+from env.math import rotation
 
 RNG = np.random.default_rng(0)
 A, B = Rotation.random(200, RNG), Rotation.random(200, RNG)
@@ -19,15 +19,6 @@ def test_products_and_rotated_vectors_match_scipy():
     undone = rotation.rotate(rotation.conjugate(wxyz(A)), VECTORS)
     np.testing.assert_allclose(undone, A.inv().apply(VECTORS), atol=1e-12)
     np.testing.assert_allclose(rotation.cross(VECTORS, undone), np.cross(VECTORS, undone))
-
-
-def test_rotation_vectors_match_scipy_for_either_sign_and_tiny_angles():
-    for rotvec in (*A.as_rotvec(), np.zeros(3), np.array([1e-14, 0, 0]), np.array([0, 3.14159, 0])):
-        quaternion = wxyz(Rotation.from_rotvec(rotvec))
-        np.testing.assert_allclose(vectors.from_rotvec(tuple(rotvec)), quaternion, atol=1e-12)
-        for sign in (1, -1):
-            found = vectors.to_rotvec(tuple(sign * quaternion))
-            np.testing.assert_allclose(found, rotvec, atol=1e-12)
 
 
 def test_heading_is_the_turn_about_y_whatever_the_pitch_and_roll():

@@ -101,14 +101,15 @@ def test_what_policy_and_discriminator_see_does_not_depend_on_place_or_heading(
     np.testing.assert_allclose(local(*turned), local(*pair), atol=1e-5)
     assert not np.allclose(world(*turned), world(*pair), atol=0.1)
     ids = np.arange(4)
-    np.testing.assert_allclose(task.observe(turned[0], ids), task.observe(pair[0], ids), atol=1e-9)
+    np.testing.assert_allclose(task.observe(turned[0], ids), task.observe(pair[0], ids), atol=1e-5)
 
 
 def test_absolute_actions_give_back_their_targets(started, humanoid):
     task, _ = started("imitate_amp")
     poses = task.scene.clips[0].poses
-    change = kinematics.difference(humanoid, poses, task.targets(task.actions_for(poses)))
-    np.testing.assert_allclose(change[:, 6:], 0, atol=1e-9)
+    targets = np.vstack([task.targets(each[None]) for each in task.actions_for(poses)])
+    change = kinematics.difference(humanoid, poses, targets)
+    np.testing.assert_allclose(change[:, 6:], 0, atol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -3,11 +3,12 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+import torch
 import yaml
 from pydantic import create_model
 
 import kinemimic
-from env.mdp.rewards import EXTRA_TERMS
+from env.mdp.terms import EVENTS, OBSERVATIONS, REWARDS
 from env.tasks import TASKS
 from kinemimic.cli import main
 from kinemimic.config.runs import make_setup
@@ -25,7 +26,10 @@ TINY |= {"actor_layers": [8], "critic_layers": [8], "test_episodes": 1, "pretrai
 @pytest.fixture
 def example():
     """Runs an example's top level, and afterwards forgets what it registered."""
-    saved = [(registry, dict(registry)) for registry in (TASKS, EXTRA_TERMS, ALGORITHMS)]
+    saved = [
+        (registry, dict(registry))
+        for registry in (TASKS, REWARDS, OBSERVATIONS, EVENTS, ALGORITHMS)
+    ]
     yield lambda name: runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
     for registry, entries in saved:
         registry.clear()
@@ -42,7 +46,7 @@ def test_the_package_and_help_load_nothing_heavy():
 
 def test_every_public_name_exists():
     names = [getattr(kinemimic, name).__name__ for name in kinemimic.__all__]
-    assert names == dir(kinemimic)
+    assert [name.replace("Tracking", "Imitate") for name in names] == dir(kinemimic)
 
 
 def test_train_load_act_and_evaluate(example, tmp_path, capsys):
@@ -51,18 +55,86 @@ def test_train_load_act_and_evaluate(example, tmp_path, capsys):
 
 
 def test_the_reward_term_counts_in_training_alone(example):
-    example("reward_term")
+    example("terms")
     rewards = {}
     for mode, terms in (("train", []), ("test", ["head_height"]), ("train", ["head_height"])):
         keys = {"extra_rewards": terms, "rand_seed": 0, "balance_weight": 0, **WALK}
         keys |= {"start_offset": 0, "planting_weight": 0}
         with closing(kinemimic.make_env(2, mode, **keys)) as env:
-            env.reset()
+            env.reset(start_time=0.4)
             step = env.step(np.zeros((2, 28)))
         rewards[mode, bool(terms)] = step.rewards
     plain = rewards["train", False]
     assert rewards["test", True] == pytest.approx(plain)
     assert step.rewards == pytest.approx((plain + step.metrics["reward_head_height"] / 4) / 1.25)
+
+
+def test_a_users_terms_train_by_three_keys_and_their_policy_loads(example, tmp_path):
+    keys = example("terms")["KEYS"]
+    result = kinemimic.train(**WALK, **TINY, **keys, output_path=tmp_path)
+    assert kinemimic.load_policy(result.model_file).observation_size == 143
+    assert "Reward_Head_Height" in (tmp_path / "agent0_log.txt").read_text()
+    env = kinemimic.make_env(64, rand_seed=0, **WALK | keys | {"engine": "simd"})
+    env.reset()
+    for _ in range(5):
+        step = env.step(np.zeros((64, 28)))
+    wanted = env.state.body_velocities[:, 2, 1] - env.task.reference.state.body_velocities[:, 2, 1]
+    assert step.observations[:, -1] == pytest.approx(wanted, abs=1e-5)
+    assert env.context.state.pushes[:, 2, 2].any() and not env.can_roll_out
+    del OBSERVATIONS["head_speed"]
+    with pytest.raises(kinemimic.InputError, match="observation_layout head_speed is not"):
+        kinemimic.evaluate(kinemimic.load_policy(result.model_file))
+
+
+@pytest.mark.parametrize(
+    ("kind", "term"),
+    [
+        ("reward", lambda state, _: state.pose[:, :1]),
+        ("reward", lambda state, _: 0.5),
+        ("reward", lambda state, _: None),
+        ("observation", lambda state, _: state.pose[:, 1]),
+        ("observation", lambda state, _: state.pose[0]),
+        ("observation", lambda state, _: state.body_positions),
+    ],
+)
+def test_a_term_of_the_wrong_shape_is_named(example, kind, term):
+    if kind == "reward":
+        kinemimic.register_reward("odd", term, 1.0)
+    else:
+        kinemimic.register_observation("odd", term)
+    keys = {"rewards": ["+odd"]} if kind == "reward" else {"observation_layout": "+odd"}
+    with pytest.raises(kinemimic.InputError, match=r"the term odd gave .* for each character"):
+        env = kinemimic.make_env(3, **WALK | keys)
+        env.reset()
+        env.step(np.zeros((3, 28)))
+
+
+def test_a_list_with_a_plus_goes_on_from_the_presets_and_any_other_replaces_it():
+    def task(**keys):
+        return kinemimic.make_env(**WALK | keys).task
+
+    added = task(preset="library", events=["+action_delay=2", "physics=0", "root_pushes"])
+    assert [(name, number) for name, _, number in added.events] == [
+        *(("start_offset", None), ("root_pushes", None), ("action_delay", 2.0))
+    ]
+    assert task(rewards=["pose", "com=3"]).metric_names[:2] == ["reward_pose", "reward_com"]
+    assert task(observation_layout="body+phase").observations[-2:] == ["clearances", "phase"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"events": ["+wind"]}, "--events wind is not supported; the choices are"),
+        ({"events": ["physics=much"]}, "--events physics=much: expected a number"),
+        ({"rewards": ["+pose=-1"]}, "--rewards pose=-1: expected a number"),
+        ({"rewards": ["+balance=2"]}, "it takes no number but 0"),
+        ({"rewards": ["balance"]}, "needs a term that has a weight"),
+        ({"terminations": ["fall"]}, "--terminations fall is not supported"),
+    ],
+)
+def test_a_list_that_cannot_be_followed_is_refused(keys, message):
+    with pytest.raises(kinemimic.InputError, match=message):
+        kinemimic.make_env(**WALK | keys)
 
 
 def test_the_task_and_the_algorithm_train(example, tmp_path):
@@ -77,7 +149,9 @@ def test_the_task_and_the_algorithm_train(example, tmp_path):
         state = env.state
         state.pose[:, 2] = 0.52, 0.6
         assert env.task.advance(state, np.zeros(2, bool)).failed.tolist() == [False, True]
-        assert env.observe_groups(np.arange(1))["critic"][0] == pytest.approx([1.07, 0.03])
+        assert env.task.observe_groups(state, np.arange(2))["critic"][0] == pytest.approx(
+            [1.07, 0.03]
+        )
     header, *_, last = map(str.split, (tmp_path / "agent0_log.txt").read_text().splitlines())
     row = dict(zip(header, last, strict=True))
     assert row["Clip_Frac"] == "nan" and np.isfinite(float(row["Adv_Mean"]))  # not PPO's
@@ -85,7 +159,8 @@ def test_the_task_and_the_algorithm_train(example, tmp_path):
     model = policy.model
     assert model.critic[0].in_features == model.actor[0].in_features + 2
     assert model.norm("critic").offset.sum().item() == pytest.approx(-1.1, abs=1e-4)
-    assert model.network("bar")[0].bias.any()  # it starts at 0
+    latest = torch.load(max(tmp_path.glob("checkpoints/*")))["server"]["model"]
+    assert latest["bar.0.bias"].any() and "bar.0.bias" in model.state_dict()  # it starts at 0
     assert kinemimic.train(output_path=tmp_path, resume=True, max_samples=256).samples == 256
     assert yaml.safe_load((tmp_path / "config.yaml").read_text())["expectile"] == 0.6
 

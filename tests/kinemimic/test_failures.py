@@ -10,7 +10,7 @@ import psutil
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from env.mdp.rewards import EXTRA_TERMS
+from env.mdp.terms import REWARDS, Python, Reward
 from kinemimic import cli
 from kinemimic.cli import main
 from learning.models.checkpoint import Checkpoints
@@ -158,7 +158,7 @@ def test_numpy_has_one_maths_thread_while_training(tmp_path, monkeypatch):
 
     seen = set()
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    monkeypatch.setitem(EXTRA_TERMS, "probe", (1.0, probe))
+    monkeypatch.setitem(REWARDS, "probe", Reward(Python("probe", probe), 1.0))
     words = [*TINY, "--extra_rewards", "probe", "--output_path", str(tmp_path)]
     with threadpool_limits(2, "blas"):
         assert main([*words, "--max_samples", "256"]) == 0

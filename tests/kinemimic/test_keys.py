@@ -50,6 +50,8 @@ def test_an_algorithm_reads_every_key_that_it_owns(name, read):
 @pytest.mark.parametrize("name", ["imitate", "imitate_amp", "heading_amp", "target_amp"])
 def test_a_task_reads_every_key_that_it_owns(name, read):
     keys = {"scene": name, "motion_file": "data/motions/humanoid3d_walk.txt", "engine": "simd"}
+    if name == "imitate":
+        keys |= {"events": ["+physics", "adaptive_pushes"], "rewards": ["+joint_limits"]}
     scene = kinemimic.api.make_scene(keys)
     read.clear()  # of the checks' reading
     with closing(kinemimic.CharacterEnv(scene, 1)) as env:
@@ -57,8 +59,6 @@ def test_a_task_reads_every_key_that_it_owns(name, read):
         env.reset()
         for _ in range(16):  # past a change of heading
             env.step(env.spec.action_mean[None])
-        if name == "imitate":
-            env.task.harden()
     assert TASKS[name].Settings.model_fields.keys() <= read
 
 
@@ -73,6 +73,8 @@ def test_every_key_is_read_somewhere():
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Attribute):
                 read.add(node.attr)
+            elif isinstance(node, ast.arg) and "mdp" in path.parts:  # a term asks for it by name
+                read.add(node.arg)
             elif isinstance(node, ast.Call) and ast.unparse(node.func) in ("config.find", "peek"):
                 read |= {each.value for each in node.args if isinstance(each, ast.Constant)}
     assert fields_of(every_group()).keys() - read == set()

@@ -65,7 +65,7 @@ def test_a_character_that_stays_behind_has_not_performed_its_take(run, tmp_path,
     setup = make_setup(from_keys({"motion_file": "glide.txt", "foot_damping": "none"}))
     write_policy(tmp_path / "p.pt", PolicyFile(setup.model, setup.scene.to_dict()))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("env.engines.base.Simulator.step", lambda self, targets: None)
+        patch.setattr("env.engines.base.Engine.step", lambda self: None)
         _, result, _ = run("eval --model_files p.pt --episodes 2")
         status, export, err = run("export --model_files p.pt --out a.txt")
     assert (result["survival_rate"], result["performed_rate"]) == (1, 0)

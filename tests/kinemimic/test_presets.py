@@ -73,7 +73,10 @@ def test_every_entry_point_resolves_a_clip_to_the_same_settings(cases, name, tmp
     setup = make_setup(from_keys(given))
     assert setup.config["preset"] == name
     preset = presets.with_section(presets.read(name), setup.agent.algorithm)
-    assert preset.items() <= (setup.config | {"foot_damping": None}).items()
+    own = setup.config | {"foot_damping": None}
+    for key, value in preset.items():  # a list that starts with + only adds to another
+        adds = isinstance(value, list) and value[0].startswith("+")
+        assert {each.lstrip("+") for each in value} < set(own[key]) if adds else own[key] == value
 
     with closing(kinemimic.make_env(**given)) as env:
         assert settings(env.scene) == settings(setup.scene)

@@ -13,13 +13,14 @@ from env.scene import Scene
 from env.settings import EpisodeSettings, PhysicsSettings
 from env.spec import Done, InputError
 from env.tasks import make_task
-from env.tasks.imitate import ImitateSettings
+from env.tasks.tracking import TrackingSettings
 from kinemimic.cli import main
 from kinemimic.evaluation import push_sweep
 from kinemimic.policy.policy import from_model
 from learning.models.policy_file import PolicyFile
 from learning.networks.model import Model
 from learning.settings import AgentSettings
+from tests.engines import apply_force
 from tests.policies import write_policy
 
 
@@ -38,7 +39,7 @@ def statue(humanoid):
         humanoid,
         (Clip("stand", np.full(2, 3.0), poses, loops=False),),
         episode=falls,
-        task=ImitateSettings(),
+        task=TrackingSettings(),
     )
     agent = AgentSettings(actor_layers=(4,), critic_layers=(4,), actor_output_scale=1e-9)
     return from_model(Path(), scene, Model.untrained(make_task(scene, 1, "test").spec, agent, 0))
@@ -50,7 +51,7 @@ def survives(policy, force):
     observations, fell = env.reset(start_time=0.5), False
     for count in range(30 + 6 + 45):
         if 30 <= count < 36:
-            env.engine.apply_force(0, 0, force)
+            apply_force(env.engine, 0, 0, force)
         step = env.step(policy.act(observations))
         observations, fell = step.observations, fell or step.done[0] == Done.FAILED
     env.close()
@@ -79,7 +80,7 @@ def test_a_push_is_at_mid_cycle_and_gives_its_impulse(statue, monkeypatch, rate,
         statue.scene,
         clips=(replace(clip, durations=np.full(2, 0.7), poses=poses, loops=loops),),
         physics=PhysicsSettings(gravity=(0, 0, 0), control_rate=rate),
-        task=ImitateSettings(enable_rand_rot_reset=True),
+        task=TrackingSettings(enable_rand_rot_reset=True),
     )
     history, step = [], CharacterEnv.step
 

@@ -55,7 +55,7 @@ def test_another_motion_or_preset_is_refused(keys, tmp_path, humanoid, stock_cli
 def as_version_2(folder, **config):
     """Its checkpoint, without what that version did not store."""
     state = torch.load(path := max(folder.glob("checkpoints/*")))
-    del state["sources"], state["schedule"]["must_harden"]
+    del state["sources"], state["schedule"]["entered"], state["schedule"]["required"]
     state["config"] |= config
     for key in ("preset", "start", "end", "loop"):
         del state["config"][key]

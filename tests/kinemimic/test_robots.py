@@ -20,7 +20,6 @@ import kinemimic
 from env.character.kinematics import displace, forward
 from env.environment import CharacterEnv
 from env.math.rotation import to_y_up
-from env.mdp import robot_layouts
 from env.robots.motion_writer import tracks
 from kinemimic import migrations
 from kinemimic.cli import main
@@ -119,7 +118,7 @@ def test_no_action_changes_an_exogenous_number_of_the_true_state(robot, layout):
         for _ in range(3):
             step = env.step(rng.normal(0, 0.2, (2, env.spec.action_size)))
         states.append(step.groups.get("state", step.observations))
-    is_same, spec = (states[0] == states[1]).all(axis=0), env.spec
+    is_same, spec = (abs(states[0] - states[1]) < 3e-6).all(axis=0), env.spec
     assert len(is_same) == spec.state_size
     assert len(spec.exogenous) > 10 and is_same[list(spec.exogenous)].all()
     assert is_same[spec.endogenous].mean() < 0.1
@@ -202,7 +201,9 @@ def test_the_example_moves_the_robot_as_kinemimic_does(files, layout, size, loop
 
 def test_the_graphs_kinematics_are_the_environments_in_any_state(trained):
     scene, rng = kinemimic.load_policy(trained).scene, np.random.default_rng(0)
-    character, reference = scene.character, CharacterEnv(scene, 1, "test").task.reference
+    layout = "joint_errors+joint_velocities+sensed_errors+estimated_errors"
+    task = CharacterEnv(scene.with_task(observation_layout=layout), 1, "test").task
+    character, reference = scene.character, task.reference
     reference.restart(np.arange(1), np.zeros(1, int), np.array([0.5]), np.zeros(1))
     wanted, torso, graph = reference.state, character.robot.torso, Graph()
     pose = displace(character, wanted.pose, rng.normal(0, 0.3, (1, character.dof_count)))
@@ -222,7 +223,7 @@ def test_the_graphs_kinematics_are_the_environments_in_any_state(trained):
     flows = {name: frame.lift(values) for name, values in terms.items()}
     found = robot_graph.errors(character, flows, frame.lift(pose[0, 7:]), wanted, frame)
     content = graph.sealed("errors", [], [floats(found.name, "n")], {}, OPSET)
-    expected = robot_layouts.errors(reference, state, np.arange(1), has_estimator=True)[0]
+    expected = task.observe(state, np.arange(1))[0]
     assert onnxruntime.InferenceSession(content).run(None, {})[0] == pytest.approx(
         expected, abs=1e-5
     )

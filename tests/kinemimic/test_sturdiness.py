@@ -2,7 +2,6 @@
 
 import json
 import re
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,15 +9,17 @@ from PIL import Image
 
 import kinemimic
 from env import terrain
+from env.environment import CharacterEnv
 from env.formats.gltf_file import GltfFile
-from env.mdp.shoves import Shoves
-from env.motion.reference import Reference
+from env.math import rotation
+from env.mdp.terms import EVENTS, hooks
 from kinemimic.cli import main
 from kinemimic.config.runs import make_setup
 from kinemimic.evaluation import push_curve
 from kinemimic.viewer.renderer import Renderer
 from tests.configs import from_keys
 from tests.processes import ROOT
+from tests.tasks import next_wrenches
 
 WALK, ROUGH = (f"data/policies/humanoid3d_{name}.pt" for name in ("walk", "walk_rough"))
 
@@ -40,38 +41,37 @@ def plan(**keys):
     ],
 )
 def test_a_new_run_is_hardened_unless_that_would_teach_nothing(keys, millions):
-    assert plan(**keys).engines.hardening_samples == millions * 10**6
+    assert sum(p.samples for p in plan(**keys).phases if p.when == "holds") == millions * 10**6
 
 
 def test_only_hardening_pushes_and_varies_the_physics():
     setup = plan()
-    for purpose, is_hard in ("pretrain", False), ("probe", False), ("harden", True):
+    for purpose, is_hard in ("search", False), ("probe", False), ("hardening", True):
         env = setup.make_env(purpose, 64)
         env.reset()
-        pushes = [env.task.root_wrenches(env.state) for _ in range(40)]
-        assert any(each is not None and each.any() for each in pushes) == is_hard
-        assert (np.ptp(env.engine.factors) > 0) == is_hard
+        assert any(next_wrenches(env.task).any() for _ in range(40)) == is_hard
+        assert (np.ptp(env.engine.state.factors) > 0) == is_hard
 
 
 @pytest.mark.parametrize(("strength", "ahead"), [(1.0, 3.0), (0.2, 1.0)])
 def test_pushes_grow_in_each_direction_to_what_is_survived(strength, ahead):
     """The character here falls under over 3 m/s along the clip, or 1 m/s in any other direction."""
-    scene, rng = plan().scene, np.random.default_rng(0)
-    reference = Reference(scene.motions, 512, 1 / 30)
-    reference.turn(np.full(512, np.pi / 2))  # the clip's +X is now -Z
-    shoves, given = Shoves(reference, strength), np.zeros((512, 3))
-    shoves.restart(reference.everyone, rng)
+    task = plan(sturdiness=strength, stray_angle="none").make_env("hardening", 512).task
+    context, reference, given = task.context, task.reference, np.zeros((512, 3))
+    learning = context.program(hooks(context, [(EVENTS["adaptive_pushes"], 1.0)], "after_step"))
+    context["progress"][0], failed = 0.0, np.ones(512, bool)
     for _ in range(5000):
+        task.start(np.flatnonzero(failed), np.random.default_rng(0))
+        context.state.pushes[failed], given[failed] = 0, 0
+        reference.turns[:] = rotation.about_y(np.pi / 2)  # the clip's +X is now -Z
         reference.times += 1 / 30
-        forces = shoves.wrenches(rng)[:, :3]
-        given = (given + forces / 30 / 45) * forces.any(axis=1, keepdims=True)
+        forces = next_wrenches(task)[:, :3]
+        given = (given + forces / 30 / 45) * (np.abs(forces).max(axis=1, keepdims=True) > 0.1)
         sizes = np.linalg.norm(given, axis=1)
-        failed = sizes > np.where(-given[:, 2] > 0.92 * sizes, 3.0, 1.0)
-        shoves.learn(failed)
-        shoves.restart(np.flatnonzero(failed), rng)
-        given[failed] = 0
-    assert ahead <= np.median(shoves.sizes[:, 0]) < 1.35 * ahead
-    assert np.median(shoves.sizes[:, 1:], axis=0) == pytest.approx(1.1, abs=0.2)
+        context["failed"][:] = failed = sizes > np.where(-given[:, 2] > 0.92 * sizes, 3.0, 1.0)
+        learning.run()
+    assert ahead <= np.median(context["push_sizes"][:, 0]) < 1.35 * ahead
+    assert np.median(context["push_sizes"][:, 1:], axis=0) == pytest.approx(1.1, abs=0.2)
 
 
 def test_a_run_goes_through_hardening_and_keeps_both_policies(tmp_path, capsys):
@@ -107,27 +107,18 @@ def test_the_curves_figure_is_where_survival_first_drops_under_90_percent(monkey
 
 
 def test_each_phase_gets_the_whole_impulse_once_at_its_own_time(monkeypatch):
-    policy, envs, given = kinemimic.load_policy(WALK), [], {}
+    policy, given, step = kinemimic.load_policy(WALK, engine="simd"), [], CharacterEnv.step
 
-    class Spied(push_curve.CharacterEnv):
-        def reset(self, *arguments):
-            envs.append(self)
-            self.engine.apply_force = note
-            return super().reset(*arguments)
+    def spied(env, actions):
+        pushes, phases = env.context.state.pushes, env.task.reference.phases(np.arange(20))
+        assert not pushes[:, 1:].any()
+        given.append((phases, pushes[:, 0, 2] * np.minimum(pushes[:, 0, 3], 1 / 30)))
+        return step(env, actions)
 
-    def note(env, body, force):
-        given.setdefault(env, []).append(
-            (envs[0].task.reference.phases([env])[0], body, force[2] / 30)
-        )
-
-    monkeypatch.setattr(push_curve, "CharacterEnv", Spied)
-    policy = replace(policy, scene=policy.scene.on_engine("simd"))
+    monkeypatch.setattr(CharacterEnv, "step", spied)
     assert push_curve.survivors(policy, np.array([0, 0, 100.0])).all()
-    for env in range(20):
-        phases, bodies, impulses = np.array(given[env], float).T
-        assert (phases[0], sum(impulses)) == pytest.approx(((env + 0.5) / 20, 20)) and not any(
-            bodies
-        )
+    for env, (phases, impulses) in enumerate(np.transpose(given)):
+        assert (phases[impulses > 0][0], impulses.sum()) == pytest.approx(((env + 0.5) / 20, 20))
 
 
 def test_eval_gives_the_curve_as_figures_and_a_picture(capsys, tmp_path):

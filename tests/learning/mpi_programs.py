@@ -20,8 +20,8 @@ from learning.messages import Directive, Order, Stage, Tally
 from learning.networks.flat import FlatModel
 from learning.networks.model import Model
 from learning.param_server import ParameterServer
+from learning.phases import FIRST_PHASE
 from learning.rows import Flag, RowLayout
-from learning.schedule import Engines
 from learning.settings import AgentSettings, RunSettings
 from learning.timing import PhaseTimer
 from learning.trainer import Trainer
@@ -49,7 +49,7 @@ def after_an_update(group, parts, optimizer, checkpoint=None):
     trainer, notebook, server = None, toy.Notebook(), ParameterServer(copy.deepcopy(model), agent)
     if group.rank == 0:
         budget = RunSettings(max_samples=10_000)  # one in minutes would move the noise by the clock
-        trainer = Trainer(server, agent, budget, notebook, time.monotonic(), Engines(), False)
+        trainer = Trainer(server, agent, budget, notebook, time.monotonic(), [FIRST_PHASE], False)
         if checkpoint:
             trainer.restore(checkpoint)
     flat = FlatModel(model)

@@ -13,6 +13,7 @@ from learning.algorithms import ALGORITHMS
 from learning.memory import PlaybackMemory, Segments
 from learning.networks.layers import linear_layers
 from learning.networks.model import Model
+from learning.phases import Phase
 from learning.rows import Flag, RowLayout
 from learning.settings import AgentSettings
 from tests import toy
@@ -95,7 +96,9 @@ def test_a_teacher_acts_until_training_starts_and_is_copied():
         return toy.Shown(count) if purpose == "teach" else toy.Drift(count)
 
     agent, run = {"pretrain_iterations": 8}, {"max_samples": 9 * 512}
-    _, notebook = toy.train(agent, run, make_env=make_env, has_teacher=True)
+    _, notebook = toy.train(
+        agent, run, make_env=make_env, phases=[Phase("teach", "untrained"), Phase("search")]
+    )
     assert [row["Stage"] for row in notebook.rows] == [0] + [1] * 8
     assert notebook.scores[-1] > 0.95
 

@@ -70,7 +70,7 @@ def untrained(name, **keys):
 def test_an_update_never_reads_the_device_nor_sends_it_observations_again(name, keys):
     kind, agent, model = untrained(name, epochs=1, **keys)
     rng, timer, spec = np.random.default_rng(0), PhaseTimer(), toy.Forgery.spec
-    work = Workload(*[Batches([5], 3)] * 2, {}, (0,))
+    work = Workload({"search": Batches([5], 3)}, {}, (0,))
     actor = Actor(lambda _, count: toy.Forgery(count), LocalInference(model), work, rng, timer)
     (segments,), _ = actor.collect(Directive(Order.ITERATE, Stage.TRAIN, Exploration(1, 1, 1)))
     layout = RowLayout(spec, agent.recurrent_size)

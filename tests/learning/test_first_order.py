@@ -66,7 +66,7 @@ def learner(env, **keys):
     generator, rng = torch.Generator().manual_seed(1), np.random.default_rng(2)
     for name in ("actor", "critic", "dynamics", "shortcut"):
         initialize(model.network(name), 0.4, generator)
-    work = Workload(*[Batches([env.num_envs], STEPS)] * 2, {}, (0,))
+    work = Workload({"search": Batches([env.num_envs], STEPS)}, {}, (0,))
     actor = Actor(lambda *_: env, LocalInference(model), work, rng, PhaseTimer())
     model.observation_norm.set(np.array([0.1, -0.2, 0.3]), np.array([1.5, 0.7, 2.0]))
     (segments,), _ = actor.collect(Directive(Order.ITERATE, Stage.TRAIN, Exploration(1, 1, 1)))

@@ -144,7 +144,8 @@ def test_the_collector_cuts_at_endings_and_keeps_the_real_last_observation():
             decision,
             Step(seen + 0.5, np.ones(2), np.array(done), np.ones(2)),
         )
-    taken = collector.take()
+    taken, sums = collector.take()
+    assert (sums["episodes"], sums["falls"], sums["episode_steps"], sums["steps"]) == (1, 1, 2, 6)
     assert taken.rows[:, 0].tolist() == [10, 11, 11.5, 12, 12.5, 20, 21, 22, 22.5]
     noisy, end = Flag.EXPLORING, Flag.END
     assert taken.flags.tolist() == [noisy, noisy | Flag.FAILED, end, noisy, end, 0, 0, 0, end]

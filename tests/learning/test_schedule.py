@@ -1,14 +1,28 @@
 """When a run is scored, moves to the judge, and stops."""
 
+from dataclasses import asdict, replace
+
 import numpy as np
 import pytest
 
-from learning.schedule import Engines, Schedule
+from learning.phases import Phase
+from learning.schedule import Schedule
 from learning.score import Score
 from learning.settings import AgentSettings, RunSettings
 from tests import toy
 
 BATCH = 8192
+
+
+def phases(drill=0, hardening=0, is_required=False):
+    """Those with no samples are left out."""
+    first = {"is_vectorized": True, "is_pretraining": True, "test_cost": 40.0}
+    return [
+        Phase("search", **first),
+        Phase("drill", "falls" if drill else "never", drill, 0.8, **first),
+        Phase("hardening", "holds" if hardening else "never", hardening, 1, is_required, **first),
+        Phase("transfer", "lags"),
+    ]
 
 
 def score(value, survival, episodes, steps):
@@ -19,8 +33,8 @@ def score(value, survival, episodes, steps):
 def play(probed, judged=None, hardening=0, averaged=0, **run):
     """Drive a schedule as the trainer does. Each curve gives (return, survival) for the millions
     of samples in all, and on the judge. Returns the ending, those two counts, and the tests."""
-    engines = Engines(True, True, 40.0, False, hardening)
-    schedule = Schedule(AgentSettings(averaged_share=averaged), RunSettings(**run), engines)
+    listed = phases(hardening=hardening)
+    schedule = Schedule(AgentSettings(averaged_share=averaged), RunSettings(**run), listed)
     samples = on_judge = tests = 0
     while samples < 10**8:
         progress, where = schedule.progress(samples, 0, 0), (samples / 1e6, on_judge / 1e6)
@@ -33,7 +47,7 @@ def play(probed, judged=None, hardening=0, averaged=0, **run):
             result = score(*(judged or probed)(*where), 8, 600)
             if ending := schedule.record_test(result, samples, progress):
                 return ending, *where, tests
-        on_judge += BATCH * (not schedule.is_pretraining(progress))
+        on_judge += BATCH * (not schedule.phase(progress).is_pretraining)
         samples += BATCH
         schedule.advance(BATCH)
     raise AssertionError("it never stops")
@@ -102,7 +116,7 @@ def test_a_skill_with_a_few_impossible_starts_is_carried_over_too():
     ],
 )
 def test_only_a_skill_that_is_found_but_falls_is_drilled_and_only_once(level, run, drills):
-    schedule = Schedule(AgentSettings(), RunSettings(**run), Engines(True, True, 40.0, True))
+    schedule = Schedule(AgentSettings(), RunSettings(**run), phases(drill=6_000_000))
     exploration = []
     for samples in range(BATCH, 2 * 10**7, 10 * BATCH):
         schedule.advance(10 * BATCH)
@@ -123,7 +137,7 @@ def test_the_trainer_saves_what_was_tested_and_logs_what_was_probed():
         return (toy.Tethered if purpose == "test" else toy.Drift)(count)
 
     run = {"max_samples": 24_000, "test_share": 0.5}
-    _, notebook = toy.train(run=run, make_env=make_env, engines=Engines(True, True))
+    _, notebook = toy.train(run=run, make_env=make_env, phases=phases())
     assert notebook.rows[-1]["Probe_Return"] > 0.9
     assert notebook.rows[-1]["Normalized_Return"] == notebook.scores[-1]
     assert max(notebook.scores) < 0.7  # on the judge, the point is wanted elsewhere
@@ -149,14 +163,30 @@ def test_hardening_follows_a_skill_that_holds_for_just_its_span_and_no_other():
     ],
 )
 def test_a_budget_with_room_hardens_from_the_second_probe_that_holds(run, is_asked, hardens):
-    engines = Engines(True, True, 40.0, False, 1, is_asked)
-    schedule, states = Schedule(AgentSettings(), RunSettings(**run), engines), []
+    listed = phases(hardening=1, is_required=is_asked)
+    schedule, states = Schedule(AgentSettings(), RunSettings(**run), listed), []
     for number, survival in enumerate((0.2, 1.0, 1.0, 0.5), start=1):
         samples = number * 10**5
         schedule.state.next_test = 10**9
         progress = schedule.progress(samples, samples / 50_000, 0)
         schedule.record_probe(score(0.9 * survival, survival, 128, 150), samples, progress)
-        states.append((schedule.state.is_hardening, schedule.state.wants_test))
+        states.append((schedule.phase(progress).name == "hardening", schedule.state.wants_test))
     # A test keeps the policy from before the pushes.
     assert states == [(False, False), (False, False), (hardens, hardens), (hardens, False)]
     assert schedule.is_hardened(0.95) == hardens and not schedule.is_hardened(0.5)
+
+
+def test_phases_of_one_kind_follow_one_another_and_a_checkpoint_keeps_the_place():
+    first, *_ = phases()
+    listed = [first, *(replace(first, name=n, when="holds", samples=10**6) for n in ("a", "b"))]
+    schedule, seen, ending, samples = Schedule(AgentSettings(), RunSettings(), listed), [], None, 0
+    while not ending:
+        samples, stored = samples + 10 * BATCH, asdict(schedule.state)
+        (schedule := Schedule(AgentSettings(), RunSettings(), listed)).restore(stored)
+        schedule.advance(10 * BATCH)
+        schedule.record_probe(score(0.9, 1.0, 128, 150), samples, 0.0)
+        if schedule.wants_test(samples, 0.0):
+            ending = schedule.record_test(score(0.9, 1.0, 8, 600), samples, 0.0)
+        seen.append(schedule.phase(0.0).name)
+    assert ending == "converged" and list(dict.fromkeys(seen)) == ["search", "a", "b"]
+    assert seen.count("a") == pytest.approx(10**6 / (10 * BATCH), abs=1)

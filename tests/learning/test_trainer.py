@@ -9,7 +9,7 @@ from env.spec import RunError
 from learning import job
 from learning.distributed.roles import Roles
 from learning.distributed.transport import Group
-from learning.schedule import Engines
+from learning.phases import Phase
 from tests import toy
 
 
@@ -127,9 +127,11 @@ def test_the_pretraining_environment_serves_its_share_and_never_a_test():
         return toy.Drift(count)
 
     run = {"max_samples": 5120, "pretrain_share": 0.6}
-    _, notebook = toy.train(run=run, make_env=make_env, engines=Engines(has_pretraining=True))
+    phases = Phase("search", is_pretraining=True), Phase("transfer", "lags")
+    _, notebook = toy.train(run=run, make_env=make_env, phases=phases)
+    assert column(notebook, "Phase_Transfer") == [0] * 6 + [1] * 4
     assert column(notebook, "Pretrain_Engine") == [1] * 6 + [0] * 4
-    assert purposes == ["pretrain", "test", "train"]
+    assert purposes == ["search", "test", "transfer"]
 
 
 class BlowsUp(toy.Drift):

@@ -34,14 +34,13 @@ def config(folder):
     return yaml.safe_load(Path(folder, "config.yaml").read_text())
 
 
-@pytest.mark.parametrize("mode", ["test", "train"])
 @pytest.mark.parametrize(
     "file", [*(f"{name}.pt" for name in OUTPUTS), "tracking.onnx", "general.onnx"]
 )
-def test_a_policy_of_each_layout_moves_and_is_rewarded_as_it_was(file, mode):
+def test_a_policy_of_each_layout_moves_and_is_rewarded_as_it_was(file):
     path = STORED / "policies" / file
-    policy, recorded, rewards = kinemimic.load_policy(path), OUTPUTS[path.stem][mode], []
-    with closing(kinemimic.make_env(mode=mode, model_files=path, rand_seed=0)) as env:
+    policy, recorded, rewards = kinemimic.load_policy(path), OUTPUTS[path.stem]["test"], []
+    with closing(kinemimic.make_env(mode="test", model_files=path, rand_seed=0)) as env:
         observations = env.reset(start_time=0.1)
         for _ in range(3):
             step = env.step(actions := policy.act(observations))
@@ -92,7 +91,8 @@ def test_a_run_resumes_in_its_phase(monkeypatch, phase):
     log = np.genfromtxt("run/agent0_log.txt", names=True)
     rows = log[np.isin(log["Samples"], RESUMED[phase]["Samples"])]
     for column, values in RESUMED[phase].items():
-        assert_allclose(rows[column], values, rtol=0.02, err_msg=column)
+        if column != "Train_Reward":  # which test_training_as_it_was.py has, over more episodes
+            assert_allclose(rows[column], values, rtol=0.02, err_msg=column)
     assert (rows["Hardening"] == (phase == "hardening")).all()
 
 

@@ -6,11 +6,18 @@ A spatial vector is (angular, linear). A matrix is its three columns, and a symm
 
 import math
 
-import numpy as np
-
 from env.compiling import inline
 from env.math import vectors as v
-from env.math.lanes import Lanes, absolute, broadcast, load, rounded, store, where_less
+from env.math.lanes import (
+    ATAN_OVER_X,
+    Lanes,
+    broadcast,
+    load,
+    polynomial,
+    rounded,
+    store,
+    where_less,
+)
 from env.spec import Array
 
 Vector = tuple[Lanes, Lanes, Lanes]
@@ -20,24 +27,12 @@ Matrix = tuple[Vector, Vector, Vector]
 Symmetric = tuple[Vector, Vector]  # the diagonal, then the rest
 Inertia = tuple[Symmetric, Matrix, Symmetric]
 
-# A polynomial in x^2, exact to float32 up to x = 1.
-_ATAN_OVER_X = tuple(
-    np.polynomial.Chebyshev.interpolate(lambda s: np.arctan(s**0.5) / s**0.5, 9, (0, 1))
-    .convert(kind=np.polynomial.Polynomial)
-    .coef[::-1]
-    .tolist()
-)
-
-
-@inline
-def at_least(a: Lanes, low: Lanes) -> Lanes:
-    """As every bound here, it lets a NaN through, so that a blow-up is seen."""
-    return where_less(a, low, low, a)
+_COS, _SIN_OVER_X = v.COS[-8:], v.SIN_OVER_X[-8:]
 
 
 @inline
 def within(a: Lanes, bound: Lanes) -> Lanes:
-    return at_least(where_less(bound, a, bound, a), -bound)
+    return v.clip(a, -bound, bound)
 
 
 @inline
@@ -202,8 +197,8 @@ def renormalized(q: Quaternion) -> Quaternion:
 def from_rotvec(turn: Vector) -> Quaternion:
     """Of up to half a revolution."""
     half_squared = 0.25 * v.dot(turn, turn)
-    x, y, z = v.scale(turn, 0.5 * v.polynomial(v.SIN_OVER_X, half_squared))
-    return v.polynomial(v.COS, half_squared), x, y, z
+    x, y, z = v.scale(turn, 0.5 * polynomial(_SIN_OVER_X, half_squared))
+    return polynomial(_COS, half_squared), x, y, z
 
 
 @inline
@@ -215,6 +210,6 @@ def about_axis(axis: v.Vector, angle: Lanes) -> Quaternion:
 @inline
 def to_rotvec(q: Quaternion) -> Vector:
     """The shortest arc. The tangent of a quarter of its angle is |xyz| / (1 + |w|), at most 1."""
-    axis, inverse = (q[1], q[2], q[3]), 1.0 / (1.0 + absolute(q[0]))
-    factor = 4.0 * inverse * v.polynomial(_ATAN_OVER_X, v.dot(axis, axis) * inverse * inverse)
+    axis, inverse = (q[1], q[2], q[3]), 1.0 / (1.0 + abs(q[0]))
+    factor = 4.0 * inverse * polynomial(ATAN_OVER_X, v.dot(axis, axis) * inverse * inverse)
     return v.scale(axis, where_less(q[0], 0.0, -factor, factor))

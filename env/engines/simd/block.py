@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from env.engines import state
 from env.engines.simd.model import Model
 from env.math.lanes import zeros
 from env.spec import Array
@@ -18,7 +19,7 @@ AXIS, PROJECTED, INVERSE_ROOT, DOF_ROWS = 0, 6, 12, 13
 # Rows of a contact. Triples are along its normal and its two tangents.
 IMPULSE, SPEED, NORMAL_MASS, TANGENT_MASS, COUPLING, CONTACT_ROWS = 0, 3, 6, 7, 8, 10
 # Factors on a link's figures.
-MASS_FACTOR, KP_FACTOR, KD_FACTOR, FACTORS = 0, 1, 2, 3
+MASS_FACTOR, KP_FACTOR, KD_FACTOR, FACTORS = state.MASS, state.KP, state.KD, 3
 # Rows of the tiles: the heights of the 3 by 3 around the first root, Z's index changing first; then
 # where the block's origin is from the centre of those, along the slope and Z.
 ORIGIN, TILE_ROWS = 9, 11
@@ -27,13 +28,14 @@ ORIGIN, TILE_ROWS = 9, 11
 class Block(NamedTuple):
     """The last axis of every float array is the lanes."""
 
-    pose: Array  # (pose,) x and z from where the first root began the control step
+    pose: Array  # (pose,) from the character's origin
     velocity: Array  # (dofs,)
     target: Array  # (pose,)
     wrenches: Array  # (6 links,) force, then torque
     factors: Array  # (FACTORS links,)
     surface: Array  # (5,) the ground's normal, its height under x = z = 0, and friction
     tiles: Array  # (TILE_ROWS,)
+    impulses: Array  # (3 slots,)
     torque: Array  # (dofs,)
     clearance: Array  # (links,) the least of this control step
     frames: Array  # (links, FRAME_ROWS)
@@ -69,6 +71,7 @@ def allocate(model: Model, pose_size: int) -> tuple[Block, Contacts]:
         factors=zeros(FACTORS * links),
         surface=zeros(5),
         tiles=zeros(TILE_ROWS),
+        impulses=zeros(3 * slot_count(model)),
         torque=zeros(dofs),
         clearance=zeros(links),
         frames=zeros(links, FRAME_ROWS),
@@ -76,6 +79,7 @@ def allocate(model: Model, pose_size: int) -> tuple[Block, Contacts]:
         y=zeros(dofs),
         solution=zeros(dofs),
     )
+    block.factors[:] = 1.0  # a prop's stay so
     depths = np.zeros(dofs + 1, int)  # the last stands for "no parent"
     for dof, parent in enumerate(model.dof_parents):
         depths[dof] = depths[parent] + 1

@@ -1,5 +1,7 @@
 """Finding what touches, or is about to: the ground, other bodies, and hinges' limits."""
 
+import math
+
 from env.character.model import REVOLUTE
 from env.compiling import inline, stage
 from env.engines.simd import algebra as a
@@ -14,7 +16,6 @@ from env.math.lanes import (
     broadcast,
     load,
     rounded,
-    sqrt,
     store,
     where_less,
 )
@@ -74,21 +75,21 @@ def _on_tiles(block: Block, point: a.Vector, above: Lanes) -> tuple[Lanes, a.Vec
     gap, zero = above - _tile(block, row, column), broadcast(0.0)
 
     way = where_less(along, row, -1.0, broadcast(1.0))
-    side = way * (along - row) - 0.5 - a.at_least(_tile(block, row + way, column) - above, zero)
+    side = way * (along - row) - 0.5 - max(_tile(block, row + way, column) - above, zero)
     x, y = where_less(gap, side, way * y, x), where_less(gap, side, -way * x, y)
-    gap = a.at_least(gap, side)
+    gap = max(gap, side)
 
     way = where_less(across, column, -1.0, broadcast(1.0))
-    side = way * (across - column) - 0.5 - a.at_least(_tile(block, row, column + way) - above, zero)
+    side = way * (across - column) - 0.5 - max(_tile(block, row, column + way) - above, zero)
     x, y = where_less(gap, side, 0.0, x), where_less(gap, side, 0.0, y)
-    return a.at_least(gap, side), (x, y, where_less(gap, side, way, z))
+    return max(gap, side), (x, y, where_less(gap, side, way, z))
 
 
 @inline
 def _highest_tile(block: Block) -> Lanes:
     highest = load(block.tiles, 0)
     for row in range(1, b.ORIGIN):
-        highest = a.at_least(highest, load(block.tiles, row))
+        highest = max(highest, load(block.tiles, row))
     return highest
 
 
@@ -98,7 +99,7 @@ def _on_rim(point: Record, matrix: a.Matrix, normal: a.Vector) -> a.Vector:
     axis = a.transform(matrix, v.vector_at(point["normal"], 0))
     across = v.cross(normal, axis)
     across = a.add_scaled(across, solver.tangents(axis)[0], 1e-5)
-    across = v.scale(across, 1.0 / sqrt(v.dot(across, across)))
+    across = v.scale(across, 1.0 / math.sqrt(v.dot(across, across)))
     return a.add_scaled(v.scale(v.cross(across, axis), point["rim"][0]), across, point["rim"][1])
 
 
@@ -183,7 +184,7 @@ def _closest(model: Model, block: Block, pair: Record) -> tuple[a.Vector, a.Vect
     other_axis = a.transform(other_matrix, v.vector_at(other.axes, 0))
     apart, cosine = v.subtract(centre, other_centre), v.dot(axis, other_axis)
     along, other_along = v.dot(axis, apart), v.dot(other_axis, apart)
-    s = (cosine * other_along - along) / a.at_least(1.0 - cosine * cosine, 1e-6)
+    s = (cosine * other_along - along) / max(1.0 - cosine * cosine, 1e-6)
     t = a.within(cosine * a.within(s, one.core[0]) + other_along, other.core[0])
     point = a.add_scaled(centre, axis, a.within(cosine * t - along, one.core[0]))
     other_point = a.add_scaled(other_centre, other_axis, t)
@@ -192,7 +193,7 @@ def _closest(model: Model, block: Block, pair: Record) -> tuple[a.Vector, a.Vect
         point = _nearest_in_core(one, matrix, centre, other_point)
     # Cores that overlap part along the line of their centres, or else upward.
     way = v.add(a.add_scaled(v.subtract(point, other_point), apart, 1e-4), (0.0, 1e-8, 0.0))
-    distance = sqrt(v.dot(way, way))
+    distance = math.sqrt(v.dot(way, way))
     normal, gap = v.scale(way, 1.0 / distance), distance - (one.radius + other.radius)
     return a.add_scaled(other_point, normal, other.radius + 0.5 * gap), normal, gap
 
@@ -209,8 +210,8 @@ def find_near_pairs(model: Model, block: Block, contacts: Contacts, seconds: flo
             solver.point_velocity(model, block, one.link, between),
             solver.point_velocity(model, block, other.link, between),
         )
-        apart, covered = v.subtract(centre, other_centre), seconds * sqrt(v.dot(speed, speed))
-        gap = sqrt(v.dot(apart, apart)) - (one.reach + other.reach)
+        apart, covered = v.subtract(centre, other_centre), seconds * math.sqrt(v.dot(speed, speed))
+        gap = math.sqrt(v.dot(apart, apart)) - (one.reach + other.reach)
         if any_less(gap, _NEAR + covered):
             store(contacts.near, index, where_less(gap, _NEAR + covered, 1.0, 0.0))
             contacts.near_pairs[count] = index

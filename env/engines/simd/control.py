@@ -1,12 +1,14 @@
 """The PD controller on lanes. `env.engines.stable_pd` derives it, for the other engines."""
 
+import math
+
 from env.character.model import REVOLUTE, ROOT, SPHERICAL
 from env.compiling import stage
 from env.engines.simd import algebra as a
 from env.engines.simd import block as b
 from env.engines.simd.block import Block
 from env.math import vectors as v
-from env.math.lanes import absolute, broadcast, load, sqrt, store, where_less
+from env.math.lanes import broadcast, load, store, where_less
 from env.spec import Array
 
 _SLIDING = 0.5  # rad/s at which a hinge's friction is whole; any lower, a light one would chatter
@@ -44,10 +46,10 @@ def limit_torques(links: Array, block: Block, horizon: float, each_axis: bool) -
             torque = load(block.torque, dof) - damping * load(block.solution, dof)
             store(block.torque, dof, torque)
             squared += torque * torque
-        norm, limit = sqrt(squared), link.torque_limit
+        norm, limit = math.sqrt(squared), link.torque_limit
         for dof in dofs:
             torque = load(block.torque, dof)
-            size = absolute(torque) if each_axis else norm
+            size = abs(torque) if each_axis else norm
             store(block.torque, dof, torque * where_less(limit, size, limit / size, 1.0))
 
 
@@ -64,4 +66,4 @@ def servo_torques(links: Array, block: Block) -> None:
             torque = where_less(link.most_torque, torque, link.most_torque, torque)
             loss = link.damping * rate + link.friction * a.within(rate * (1 / _SLIDING), 1.0)
             loss += link.stiffness * (angle - link.spring_angle)
-            store(block.torque, link.dof_start, a.at_least(torque, link.least_torque) - loss)
+            store(block.torque, link.dof_start, max(torque, link.least_torque) - loss)

@@ -149,7 +149,7 @@ def _finish(
     a.store3(rows, b.SPEED, (speeds[0] + allowance, speeds[1], speeds[2]))
     store(rows, b.NORMAL_MASS, acts / (normal + _LEAST_MOBILITY))
     # One mass for both tangents, so that sliding friction comes out opposite to the slip.
-    store(rows, b.TANGENT_MASS, acts / (a.at_least(first, second) + _LEAST_MOBILITY))
+    store(rows, b.TANGENT_MASS, acts / (max(first, second) + _LEAST_MOBILITY))
     store(rows, b.COUPLING, with_first)
     store(rows, b.COUPLING + 1, with_second)
 
@@ -183,7 +183,7 @@ def solve(block: Block, contacts: Contacts, count: int, kept: Array, seconds: fl
             for entry in range(contacts.starts[index], contacts.starts[index + 1]):
                 share = load(block.y, contacts.entry_dofs[entry])
                 speed = a.add_scaled(speed, a.load3(contacts.entries, 3 * entry), share)
-            normal = a.at_least(before[0] - load(rows, b.NORMAL_MASS) * speed[0], 0.0)
+            normal = max(before[0] - load(rows, b.NORMAL_MASS) * speed[0], 0.0)
             more, mass = normal - before[0], load(rows, b.TANGENT_MASS)
             first = before[1] - mass * (speed[1] + more * load(rows, b.COUPLING))
             second = before[2] - mass * (speed[2] + more * load(rows, b.COUPLING + 1))

@@ -1,16 +1,20 @@
-"""One control step of a batch: each block in turn is loaded, simulated and written back."""
+"""One control step of a block of characters: it is loaded, simulated and written back."""
 
 import math
 from typing import NamedTuple
 
-from env.character.model import ROOT
-from env.compiling import inline, kernel, stage
+import numpy as np
+
+from env import terrain
+from env.compiling import inline, stage
+from env.engines.base import PARKING_HEIGHT
+from env.engines.simd import block as b
 from env.engines.simd import collision, control, dynamics, solver
 from env.engines.simd.block import Block, Contacts
 from env.engines.simd.model import Model
 from env.engines.stable_pd import CONTACT_DISTANCE, MAX_SPEED
 from env.math import vectors as v
-from env.math.lanes import WIDTH, broadcast, store
+from env.math.lanes import WIDTH, Index, Lanes, broadcast, load, members, store
 from env.spec import Array
 
 
@@ -27,118 +31,146 @@ class Options(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """Arrays of (envs, ...), as `Engine` and `SimdEngine` describe them."""
+    """Arrays of (envs, ...), as `State` and `SimdEngine` describe them."""
 
     pose: Array
     velocity: Array
+    origins: Array
+    grounds: Array
+    props: Array
     targets: Array
     wrenches: Array
     factors: Array
-    surfaces: Array
-    tiles: Array
-    torques: Array
+    friction: Array
     touched: Array
     blown: Array
+    is_new: Array
+    torques: Array
+    impulses: Array  # that the solver starts from
 
 
-@kernel
 def step(
-    model: Model, options: Options, batch: Batch, kept: Array, block: Block, contacts: Contacts
+    n: Index,
+    model: Model,
+    options: Options,
+    batch: Batch,
+    rest: Array,
+    block: Block,
+    contacts: Contacts,
 ) -> None:
-    """`kept` is (blocks, 3 slots, WIDTH): the impulses that the solver starts from."""
-    links, seconds = model.links, options.seconds
+    links, seconds, impulses = model.links, options.seconds, block.impulses
     fall, near_count = v.scale(options.gravity, seconds), 0
     steps = options.pd_steps * options.substeps
-    for first in range(0, len(batch.pose), WIDTH):
-        _load(links, batch, first, block)
-        impulses = kept[first // WIDTH]
-        for substep in range(steps):
-            dynamics.place(links, block)
-            if substep == 0:
-                near_count = collision.find_near_pairs(model, block, contacts, steps * seconds)
-            if options.has_servos:
-                control.servo_torques(links, block)
-            elif substep % options.substeps == 0:
-                control.explicit_torques(links, block, options.horizon)
-                if options.horizon:
-                    dynamics.factor(links, block, options.horizon, False)
-                    dynamics.back_substitute(links, block)
-                control.limit_torques(links, block, options.horizon, options.limit_each_axis)
-            dynamics.factor(links, block, seconds * options.has_servos, True)
-            count = collision.touch_limits(model, block, contacts, 0, seconds)
-            count = collision.touch_bodies(model, block, contacts, count, seconds, near_count)
-            kinds = options.late_contacts, options.has_tiles
-            count = collision.touch_ground(
-                model, block, contacts, count, seconds, fall, impulses, kinds[0], kinds[1]
-            )
-            solver.solve(block, contacts, count, impulses, seconds)
-            dynamics.back_substitute(links, block)
-            dynamics.integrate(links, block, seconds, fall)
-        _unload(links, block, batch, first)
+    _load(n, batch, block)
+    was_fastest = _fastest(batch.velocity[n])
+    for substep in range(steps):
+        dynamics.place(links, block)
+        if substep == 0:
+            near_count = collision.find_near_pairs(model, block, contacts, steps * seconds)
+        if options.has_servos:
+            control.servo_torques(links, block)
+        elif substep % options.substeps == 0:
+            control.explicit_torques(links, block, options.horizon)
+            if options.horizon:
+                dynamics.factor(links, block, options.horizon, False)
+                dynamics.back_substitute(links, block)
+            control.limit_torques(links, block, options.horizon, options.limit_each_axis)
+        dynamics.factor(links, block, seconds * options.has_servos, True)
+        count = collision.touch_limits(model, block, contacts, 0, seconds)
+        count = collision.touch_bodies(model, block, contacts, count, seconds, near_count)
+        kinds = options.late_contacts, options.has_tiles
+        count = collision.touch_ground(
+            model, block, contacts, count, seconds, fall, impulses, kinds[0], kinds[1]
+        )
+        solver.solve(block, contacts, count, impulses, seconds)
+        dynamics.back_substitute(links, block)
+        dynamics.integrate(links, block, seconds, fall)
+    _unload(n, block, batch, was_fastest, rest)
 
 
 @inline
-def _spread(values: Array, rows: Array, lane: int) -> None:
-    for row in range(len(values)):
-        rows[row, lane] = values[row]
+def _copy_in(values: Array, rows: Array, at: int) -> None:
+    for i in range(len(values)):
+        store(rows, at + i, values[i])
 
 
 @inline
-def _collect(rows: Array, lane: int, values: Array) -> float:
+def _copy_out(rows: Array, values: Array) -> Lanes:
     """Returns their sum."""
-    total = 0.0
-    for row in range(len(values)):
-        values[row] = rows[row, lane]
-        total += values[row]
+    total = broadcast(0.0)
+    for i in range(len(values)):
+        values[i] = load(rows, i)
+        total += values[i]
     return total
 
 
 @inline
-def _is_too_fast(velocity: Array) -> bool:
-    is_slow = True
-    for rate in velocity:
-        is_slow &= abs(rate) < MAX_SPEED
-    return not is_slow
+def _fastest(velocity: Array) -> Lanes:
+    most = broadcast(0.0)
+    for dof in range(len(velocity)):
+        most = max(most, abs(velocity[dof]))
+    return most
 
 
 @stage
-def _load(links: Array, batch: Batch, first: int, block: Block) -> None:
-    for lane in range(WIDTH):
-        env = min(first + lane, len(batch.pose) - 1)  # spare lanes repeat the last character
-        pose, surface = batch.pose[env], batch.surfaces[env]
-        _spread(pose, block.pose, lane)
-        _spread(batch.velocity[env], block.velocity, lane)
-        _spread(batch.targets[env], block.target, lane)
-        _spread(batch.wrenches[env], block.wrenches, lane)
-        _spread(batch.factors[env], block.factors, lane)
-        _spread(surface, block.surface, lane)
-        _spread(batch.tiles[env], block.tiles, lane)
-        batch.blown[env] = _is_too_fast(batch.velocity[env])
-        # Float32 sees only the way from here, so it is as exact far from the origin as near it.
-        rise = -(surface[0] * pose[0] + surface[2] * pose[2]) / surface[1]
-        block.surface[3, lane] = surface[3] + rise
-        for link in links:
-            if link.kind == ROOT:
-                for axis in 0, 2:
-                    at = link.pose_start + axis
-                    block.pose[at, lane] = pose[at] - pose[axis]
+def _load(n: Index, batch: Batch, block: Block) -> None:
+    _copy_in(batch.pose[n], block.pose, 0)
+    _copy_in(batch.velocity[n], block.velocity, 0)
+    _copy_in(batch.targets[n], block.target, 0)
+    _copy_in(batch.impulses[n], block.impulses, 0)
+    for j in range(batch.wrenches.shape[1]):
+        _copy_in(batch.wrenches[n][j], block.wrenches, 6 * j)
+        _copy_in(batch.factors[n][j], block.factors, b.FACTORS * j)
+    store(block.surface, 4, batch.friction[n])
     for row in range(len(block.clearance)):
         store(block.clearance, row, broadcast(math.inf))
     for row in range(len(block.solution)):  # plain PD multiplies it by 0, which a NaN survives
         store(block.solution, row, broadcast(0.0))
 
+    count = 0
+    for env in members(n):
+        origin, prop, lane = v.vector_at(batch.origins[env], 0), batch.props[env], count
+        _lay_ground(batch.grounds[env], origin, v.vector_at(batch.pose[env], 0), block, lane)
+        if batch.is_new[env]:
+            block.impulses[:, lane], batch.is_new[env] = 0.0, False
+        if len(block.pose) > batch.pose.shape[1]:
+            place = v.subtract(v.vector_at(prop, 0), origin)
+            v.put(block.pose[-7:, lane], 0, place + v.quaternion_at(prop, 3))
+            v.copy(prop[7:], block.velocity[-6:, lane], 0)
+        count += 1
+    inputs = block.pose, block.velocity, block.target, block.impulses, block.wrenches, block.factors
+    for lane in range(count, WIDTH):  # spare lanes repeat a character, and so add no contacts
+        for rows in (*inputs, block.surface, block.tiles):
+            v.copy(rows[:, 0], rows[:, lane], 0)
+
+
+@inline
+def _lay_ground(ground: Array, origin: v.Vector, root: v.Vector, block: Block, lane: int) -> None:
+    slope, (x, y, z) = ground[terrain.SLOPE], origin
+    cosine, sine = (math.cos(slope), math.sin(slope)) if slope else (1.0, 0.0)
+    v.put(block.surface[:, lane], 0, (-sine, cosine, 0.0, x * sine / cosine - y))
+    along = x * cosine + y * sine
+    row, column = np.rint(along + root[0] * cosine + root[1] * sine), np.rint(z + root[2])
+    for i in range(b.ORIGIN):
+        block.tiles[i, lane] = terrain.tile_height(ground, row + i // 3 - 1, column + i % 3 - 1)
+    v.put(block.tiles[:, lane], b.ORIGIN, (along - row, z - column))
+
 
 @stage
-def _unload(links: Array, block: Block, batch: Batch, first: int) -> None:
-    for env in range(first, min(first + WIDTH, len(batch.pose))):
-        lane, pose = env - first, batch.pose[env]
-        x, z = pose[0], pose[2]
-        total = _collect(block.pose, lane, pose)
-        total += _collect(block.velocity, lane, batch.velocity[env])
-        total += _collect(block.torque, lane, batch.torques[env])
-        batch.blown[env] |= not math.isfinite(total) or _is_too_fast(batch.velocity[env])
-        for j in range(len(links)):
+def _unload(n: Index, block: Block, batch: Batch, was_fastest: Lanes, rest: Array) -> None:
+    _copy_out(block.impulses, batch.impulses[n])
+    total = _copy_out(block.pose, batch.pose[n]) + _copy_out(block.velocity, batch.velocity[n])
+    total += _copy_out(block.torque, batch.torques[n])
+    # It is NaN if any number is not finite.
+    store(block.y, 0, max(was_fastest, _fastest(batch.velocity[n])) + 0.0 * total)
+    for lane, env in enumerate(members(n)):
+        for j in range(batch.touched.shape[1]):
             batch.touched[env, j] = block.clearance[j, lane] <= CONTACT_DISTANCE
-            if links[j].kind == ROOT:
-                pose[links[j].pose_start] += x
-                pose[links[j].pose_start + 2] += z
+        if len(block.pose) > len(rest):
+            prop = batch.props[env]
+            v.copy(block.velocity[-6:, lane], prop, v.copy(block.pose[-7:, lane], prop, 0))
+            v.put(prop, 0, v.add(v.vector_at(prop, 0), v.vector_at(batch.origins[env], 0)))
+        batch.blown[env] = not block.y[0, lane] < MAX_SPEED
+        if batch.blown[env]:
+            v.copy(rest, batch.pose[env], 0)
+            batch.pose[env, 1], batch.velocity[env], batch.is_new[env] = PARKING_HEIGHT, 0.0, True

@@ -11,7 +11,7 @@ from env.character.kinematics import Kinematics
 from env.character.model import Body
 from env.math import rotation
 from env.scene import Mode, Scene
-from env.spec import Array, Fixed, InputError
+from env.spec import Array, Fixed, InputError, Names
 from env.tasks.amp.steering import Target, TargetSettings, directions
 from env.tasks.base import StepOutcome
 
@@ -52,6 +52,7 @@ class Dribble(Target):
     Settings = DribbleSettings
     settings: DribbleSettings
     goal_seconds = (50.0, 100.0)
+    per_character: Names = "_ball_seconds", "_last_balls", "_is_new"
 
     def __init__(self, scene: Scene, num_envs: int, mode: Mode) -> None:
         super().__init__(scene, num_envs, mode)

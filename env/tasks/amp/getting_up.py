@@ -7,10 +7,10 @@ from pydantic import Field
 
 from env.character import kinematics
 from env.character.kinematics import Kinematics
-from env.mdp.shoves import knocks
+from env.mdp.pushes import toppling
 from env.scene import Mode, Scene
 from env.settings import BodyIds
-from env.spec import Array, Fixed, InputError
+from env.spec import Array, Fixed, InputError, Names
 from env.tasks.amp.steering import Heading, HeadingSettings
 from env.tasks.base import StepOutcome
 from env.tasks.transitions import find_skills
@@ -57,6 +57,7 @@ class HeadingGetUp(Heading):
     Settings = GetUpSettings
     settings: GetUpSettings
     goal_size = 4
+    per_character: Names = "since_fall", "_has_failed", "_is_knocked", "has_toppled", "_has_risen"
 
     def __init__(self, scene: Scene, num_envs: int, mode: Mode) -> None:
         super().__init__(scene, num_envs, mode)
@@ -95,7 +96,7 @@ class HeadingGetUp(Heading):
             goes_on, is_knocked = (rng.random((len(ids), 2)) < chances).T
             goes_on &= self._has_failed[ids] & np.isfinite(last.com).all(axis=1)
             self._is_knocked[ids] = is_knocked = is_knocked & ~goes_on
-            velocity[is_knocked, :6] += knocks(int(is_knocked.sum()), rng)
+            velocity[is_knocked, :6] += toppling(int(is_knocked.sum()), rng)
             last.pose[:, :3:2] = 0.0
             pose[goes_on], velocity[goes_on] = last.pose[goes_on], last.velocity[goes_on]
             self.since_fall[ids[goes_on]] = 0.0

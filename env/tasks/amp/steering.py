@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 from env.character.kinematics import Kinematics
 from env.math import rotation
 from env.scene import Mode, Scene
-from env.spec import Array
+from env.spec import Array, Names
 from env.tasks.amp.style import Style, StyleSettings
 from env.tasks.base import StepOutcome
 
@@ -44,6 +44,7 @@ class Steering(Style):
 
     settings: SteeringSettings
     goal_size = 3
+    per_character: Names = "speeds", "_seconds_left"
     goal_seconds: tuple[float, float]  # DeepMimic's range of the time between changes
 
     def __init__(self, scene: Scene, num_envs: int, mode: Mode) -> None:
@@ -161,6 +162,7 @@ class Heading(Steering):
     Settings = HeadingSettings
     settings: HeadingSettings
     goal_seconds = (0.2, 0.5)
+    per_character: Names = ("headings",)
 
     def __init__(self, scene: Scene, num_envs: int, mode: Mode) -> None:
         super().__init__(scene, num_envs, mode)
@@ -213,6 +215,7 @@ class Target(Steering):
     Settings = TargetSettings
     settings: TargetSettings
     goal_seconds = (1.0, 5.0)
+    per_character: Names = "points", "_was_reached"
 
     def __init__(self, scene: Scene, num_envs: int, mode: Mode) -> None:
         super().__init__(scene, num_envs, mode)

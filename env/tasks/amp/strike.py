@@ -14,7 +14,7 @@ from env.character.roles import roles
 from env.math import rotation
 from env.scene import Mode, Scene
 from env.settings import BodyIds
-from env.spec import Array, InputError
+from env.spec import Array, InputError, Names
 from env.tasks.amp.steering import Target, TargetSettings, directions
 from env.tasks.base import StepOutcome
 
@@ -62,6 +62,7 @@ class Strike(Target):
     settings: StrikeSettings
     defaults: ClassVar[dict[str, Any]] = Target.defaults | {"enable_min_tar_vel": True}
     goal_size = 4
+    per_character: Names = "since_hit", "_is_new"
 
     def __init__(self, scene: Scene, num_envs: int, mode: Mode) -> None:
         super().__init__(scene, num_envs, mode)

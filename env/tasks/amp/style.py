@@ -10,7 +10,7 @@ from env.character.kinematics import Kinematics
 from env.math import rotation
 from env.scene import Mode, Scene
 from env.settings import TaskSettings
-from env.spec import Array, Fixed, ObservationGroup
+from env.spec import Array, Fixed, Names, ObservationGroup
 from env.tasks.amp.motion_features import MotionFeatures
 from env.tasks.amp.time_warp import TimeWarp
 from env.tasks.base import StepOutcome
@@ -40,6 +40,7 @@ class Style(ClipTask):
         "time_lim_max": 10.0,
     }
     goal_size = 0
+    per_character: Names = "_earlier", "_motion", "_warp"
 
     def __init__(self, scene: Scene, num_envs: int, mode: Mode) -> None:
         super().__init__(scene, num_envs, mode)
@@ -68,7 +69,7 @@ class Style(ClipTask):
     ) -> tuple[Array, Array]:
         start = super().start(ids, rng, time)
         self._motion[ids] = 0.0  # there has been no step
-        self._earlier[ids] = self.reference.state[ids]
+        self._earlier[ids] = self.reference.at(ids)
         if self._warp:
             self._warp.restart(ids)
         return start
@@ -82,12 +83,12 @@ class Style(ClipTask):
         return np.full(len(ids), np.inf) if is_endless else super().steps_to_finish(ids)
 
     def advance(self, state: Kinematics, fallen: Array) -> StepOutcome:
-        wanted = self._advance_reference(state)
+        self._advance_reference(state)
         self._motion = self._features(self._earlier, state)
         self._earlier = state[self.reference.everyone]
         rewards, metrics = np.zeros(self.num_envs), {}
         if self._warp:
-            growth, errors = self._warp.add(self._shape(state), self._shape(wanted))
+            growth, errors = self._warp.add(self._shape(state), self._shape(self.reference.state))
             rewards, metrics = np.exp(-_ERROR_SCALE * errors), {"warped_error_cm": 100 * growth}
         return StepOutcome(rewards, fallen, metrics)
 

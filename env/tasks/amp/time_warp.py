@@ -15,6 +15,8 @@ class TimeWarp:
     An episode longer than `window` steps is measured a window at a time.
     """
 
+    per_character = "_frames", "_edges", "_steps", "_totals"
+
     def __init__(self, num_envs: int, points: int, window: int) -> None:
         self._frames = np.zeros((num_envs, 2, points, 3, window), np.float32)  # of each motion
         self._distances = np.zeros(window, np.float32)

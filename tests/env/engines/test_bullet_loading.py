@@ -8,10 +8,10 @@ import pybullet
 import pytest
 
 from env.character import kinematics
-from env.engines import make_engine
 from env.formats.character_file import read_character
 from env.settings import PhysicsSettings
 from tests.characters import scaled_humanoid
+from tests.engines import make_engine
 
 
 def test_every_scale_of_the_humanoid_arrives_whole(tmp_path):
@@ -20,7 +20,8 @@ def test_every_scale_of_the_humanoid_arrives_whole(tmp_path):
         character = read_character(tmp_path / "scaled.txt")
         pose = character.rest_pose()[None]
         with closing(make_engine(character, PhysicsSettings(), 1)) as engine:
-            engine.write(np.array([0]), pose, np.zeros((1, character.dof_count)))
+            engine.state.write(np.array([0]), pose, np.zeros((1, character.dof_count)))
+            engine.take_changes()
             body, client = engine.bodies[0], engine.client
             links = pybullet.getLinkStates(body, range(14), 0, 1, physicsClientId=client)
             masses = [pybullet.getDynamicsInfo(body, link, client)[0] for link in range(-1, 14)]

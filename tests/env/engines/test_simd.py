@@ -4,15 +4,16 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from env import terrain
 from env.character import kinematics
 from env.character.model import Body, Character, Joint
-from env.engines import make_engine
 from env.engines.simd import block
 from env.formats.character_file import read_character
 from env.math.lanes import WIDTH
 from env.settings import PhysicsSettings
 from env.spec import InputError
 from tests.characters import random_states
+from tests.engines import apply_force, make_engine
 
 G = 9.8
 ONE_SUBSTEP = {"control_rate": 240, "num_update_substeps": 4}
@@ -21,14 +22,14 @@ ONE_SUBSTEP = {"control_rate": 240, "num_update_substeps": 4}
 def started(character, pose, velocity=None, engine="simd", **physics):
     made = make_engine(character, PhysicsSettings(engine=engine, **physics), len(pose))
     still = np.zeros((len(pose), character.dof_count))
-    made.write(np.arange(len(pose)), pose, still if velocity is None else velocity)
+    made.state.write(np.arange(len(pose)), pose, still if velocity is None else velocity)
     return made
 
 
 def run(engine, targets, steps):
     for _ in range(steps):
         engine.step(targets)
-    return kinematics.forward(engine.character, *engine.read())
+    return kinematics.forward(engine.character, *engine.state.read())
 
 
 def random_tree(seed):
@@ -88,6 +89,7 @@ def test_accelerations_are_mujocos_on_random_trees_and_states(seed, as_a_robot):
     ours, theirs = (
         started(tree, pose, 2 * velocity, name, **ONE_SUBSTEP) for name in ("simd", "mujoco")
     )
+    theirs.take_changes()
     model, bodies, columns = theirs.model, theirs._body_ids, theirs._dof_columns
     if as_a_robot:
         ours.pd_horizon = 0.0
@@ -99,10 +101,10 @@ def test_accelerations_are_mujocos_on_random_trees_and_states(seed, as_a_robot):
                 model.dof_armature[model.body_dofadr[body]] = link["armature"]
     body, force = rng.integers(len(bodies)), rng.normal(0, 50, 3)
     for env in range(5):
-        ours.apply_force(env, body, force)
+        apply_force(ours, env, body, force)
     ours.step(random_states(tree, 5, seed + 1)[0])
 
-    for env, found in enumerate((ours.read()[1] - 2 * velocity) * 240):
+    for env, found in enumerate((ours.state.read()[1] - 2 * velocity) * 240):
         data = mujoco.MjData(model)
         data.qpos, data.qvel = theirs._qpos[env], theirs._qvel[env]
         data.qfrc_applied[columns], data.xfrc_applied[bodies[body], :3] = ours.torques[env], force
@@ -141,7 +143,7 @@ def test_a_block_slides_as_far_as_its_own_lanes_friction_allows_in_any_direction
     ways = np.column_stack([np.cos(angles), np.zeros(4), np.sin(angles)])
     pose = resting(solid(), 4)
     engine = started(solid(), pose, np.hstack([3 * ways, np.zeros((4, 3))]))
-    engine.surfaces[:, 4] = frictions
+    engine.state.friction[:] = frictions
     state = run(engine, pose, 60)
     wanted = 3**2 / (2 * frictions * G) - 3 / 240 / 2  # a step moves at its final speed
     np.testing.assert_allclose(state.pose[:, :3] - pose[:, :3], wanted[:, None] * ways, atol=3e-3)
@@ -152,10 +154,10 @@ def test_a_block_holds_on_a_slope_below_the_angle_of_friction_and_slides_above_i
     angles = np.radians([20.0, 35.0])  # friction 0.5 holds up to 26.6 degrees
     turns = Rotation.from_euler("z", angles[:, None])
     normals = turns.apply([0, 1, 0])
-    pose = np.hstack([0.05 * normals + (0, 2, 0), turns.as_quat(scalar_first=True)])
+    pose = np.hstack([0.05 * normals, turns.as_quat(scalar_first=True)])
     pose[:, :3] += turns.apply([300, 0, 0])
     engine = started(solid(), pose, friction=0.5)
-    engine.surfaces[:, :3], engine.surfaces[:, 3] = normals, 2.0
+    engine.state.grounds[:, terrain.SLOPE] = angles
     speeds = np.linalg.norm(run(engine, pose, 30).velocity[:, :3], axis=1)
     assert speeds == pytest.approx([0, G * (np.sin(angles[1]) - 0.5 * np.cos(angles[1]))], abs=5e-3)
 
@@ -194,7 +196,7 @@ def test_a_humanoid_sinks_less_than_two_millimetres_standing_or_fallen(humanoid)
     pose = resting(humanoid)
     engine = started(humanoid, pose)
     assert abs(run(engine, pose, 10).clearances.min()) < 2e-3
-    engine.apply_force(0, 1, np.array([3000.0, 0, 0]))
+    apply_force(engine, 0, 1, np.array([3000.0, 0, 0]))
     fallen = run(engine, pose, 120)
     assert fallen.pose[0, 1] < 0.3
     assert abs(fallen.clearances.min()) < 2e-3
@@ -217,7 +219,7 @@ def test_a_lanes_factors_give_the_character_with_those_masses_and_gains(humanoid
     pose, velocity = (np.repeat(each, 2, axis=0) for each in random_states(humanoid, 1, spread=0.1))
     targets = np.repeat(random_states(humanoid, 1, seed=1, spread=0.1)[0], 2, axis=0)
     engine = started(humanoid, pose, velocity)
-    engine.factors[1] = factors
+    engine.state.factors[1] = factors
     found, wanted = run(engine, targets, 3), run(started(changed, pose, velocity), targets, 3)
     np.testing.assert_allclose(found.pose[1], wanted.pose[1], atol=1e-4)
     assert np.abs(found.pose[0] - wanted.pose[0]).max() > 0.01
@@ -241,7 +243,7 @@ def test_a_lane_gives_the_same_bits_in_any_batch_whatever_its_neighbours_do(
     pose[place], velocity[place], targets[place] = own[0], own_velocity[0], own_target[0]
     engine = started(humanoid, pose, velocity)
     engine.step(targets)
-    assert engine.blown.sum() == (0 if neighbours == "tumbling" else count - 1)
+    assert engine.state.blown.sum() == (0 if neighbours == "tumbling" else count - 1)
     found = run(engine, targets, 24)
     assert np.array_equal(found.pose[place], wanted.pose[0])
     assert np.array_equal(found.velocity[place], wanted.velocity[0])

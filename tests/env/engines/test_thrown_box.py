@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from env.character import kinematics
-from env.engines import is_installed, make_engine
+from env.engines import is_installed
 from env.engines.base import THROWN_BOX
 from env.settings import PhysicsSettings
+from tests.engines import apply_force, make_engine
 
 
 @pytest.fixture(params=["pybullet", "mujoco", "simd"])
@@ -20,7 +21,7 @@ def standing(character, height, **physics):
     engine = make_engine(character, PhysicsSettings(**physics), 1)
     pose = character.rest_pose()[None]
     pose[0, 1] = height
-    engine.write(np.array([0]), pose, np.zeros((1, character.dof_count)))
+    engine.state.write(np.array([0]), pose, np.zeros((1, character.dof_count)))
     return closing(engine), pose
 
 
@@ -48,7 +49,7 @@ def test_a_box_gives_the_character_the_momentum_that_it_loses(humanoid, name):
             before = engine.prop_pose()[0]
             engine.step(pose)
         lost = THROWN_BOX.mass * (6.0 - 30 * (engine.prop_pose()[0] - before))
-        speed = kinematics.forward(humanoid, *engine.read()).com[0, 3]
+        speed = kinematics.forward(humanoid, *engine.state.read()).com[0, 3]
         assert lost > 10
         assert speed * humanoid.links["mass"].sum() == pytest.approx(lost, rel=0.05)
 
@@ -58,12 +59,12 @@ def test_a_box_that_misses_leaves_the_character_as_it_was(humanoid, name):
     for throws in (False, True):
         closer, pose = standing(humanoid, 3.0, engine=name)
         with closer as engine:
-            engine.apply_force(0, 1, np.array([300.0, 0.0, 0.0]))
+            apply_force(engine, 0, 1, np.array([300.0, 0.0, 0.0]))
             for step in range(6):
                 engine.step(pose)
                 if throws and step in (1, 2):
                     engine.throw_box(np.array([5.0, 1.0, 0.0]), np.zeros(3))
                 if throws and step == 4:
                     engine.remove_box()
-            ends.append(engine.read()[0])
+            ends.append(engine.state.read()[0])
     assert ends[1] == pytest.approx(ends[0], abs=1e-6)

@@ -13,6 +13,7 @@ from env.math.rotation import to_y_up, to_z_up
 from env.robots import mjcf
 from env.robots.reader import read_robot
 from env.spec import InputError
+from tests.engines import make_engine
 from tests.env.robots.test_reader import URDF, physics, to_pose
 from tests.robots import HINGES, MJCF, write_biped
 
@@ -123,7 +124,7 @@ def test_a_tendon_that_only_limits_is_left_to_the_judge(tmp_path):
     tendon = '<tendon><fixed range="-1 1"><joint joint="waist" coef="2"/></fixed></tendon>'
     robot = read_robot(write_biped(tmp_path, tendon))
     assert engines.obstacle(robot, physics("simd")) is None
-    assert engines.make_engine(robot, physics("mujoco"), 1).model.tendon_limited.tolist() == [1]
+    assert make_engine(robot, physics("mujoco"), 1).model.tendon_limited.tolist() == [1]
 
 
 def test_a_slide_moves_its_bodies_as_in_mujoco(tmp_path):
@@ -145,7 +146,7 @@ def test_the_exported_model_has_the_judges_gravity_friction_and_step(tmp_path):
     assert robot.robot.gravity == (0, -1.62, 0)
     settings = physics("mujoco", gravity=(0, -3.7, 0), friction=0.4)
     exported = mujoco.MjModel.from_xml_string(mjcf.of_character(robot, settings))
-    for model in exported, engines.make_engine(robot, settings, 1).model:
+    for model in exported, make_engine(robot, settings, 1).model:
         assert model.opt.gravity.tolist() == [0, 0, -3.7] and set(model.geom_friction[:, 0]) == {
             0.4
         }

@@ -6,9 +6,9 @@ import mujoco
 import numpy as np
 import pytest
 
-from env import engines
 from env.robots.reader import read_robot
 from env.spec import InputError
+from tests.engines import make_engine
 from tests.env.robots.test_reader import URDF, physics
 from tests.robots import HINGES, MJCF, write_biped
 
@@ -121,11 +121,11 @@ def test_both_engines_keep_springs_and_one_sided_motors(tmp_path):
     pose = robot.rest_pose()[None]
     pose[0, 1], pose[0, [10, 15]], ends = 9, 0.5, []
     for name in "simd", "mujoco":
-        engine = engines.make_engine(robot, physics(name), 1)
-        engine.write(np.arange(1), pose, np.zeros((1, robot.dof_count)))
+        engine = make_engine(robot, physics(name), 1)
+        engine.state.write(np.arange(1), pose, np.zeros((1, robot.dof_count)))
         for _ in range(15):
             engine.step(pose - 1)
-        ends.append(engine.read()[0][0, 7 + WAIST :][:2])
+        ends.append(engine.state.read()[0][0, 7 + WAIST :][:2])
     assert ends[0] == pytest.approx(ends[1], abs=0.02)
     assert ends[1][0] == pytest.approx(0.3, abs=0.05) and -0.4 < ends[1][1] < -0.05
 
@@ -139,12 +139,14 @@ def test_a_mimic_joint_has_no_servo_whatever_a_pattern_says(tmp_path):
     (tmp_path / "g.yaml").write_text('joints: {"*": {kp: 40}}')
     robot = read_robot(tmp_path / "a.urdf", tmp_path / "g.yaml")
     assert [hinge.kp for hinge in robot.hinges] == [40, 0] and robot.driven_hinges.tolist() == [0]
-    engine, targets = engines.make_engine(robot, physics("mujoco"), 1), robot.rest_pose()[None]
+    engine, targets = make_engine(robot, physics("mujoco"), 1), robot.rest_pose()[None]
     targets[0, 1] = 20
-    engine.write(np.arange(1), targets, np.zeros((1, robot.dof_count)))
+    engine.state.write(np.arange(1), targets, np.zeros((1, robot.dof_count)))
     for _ in range(75):
         engine.step(targets + 0.4)
-    assert engine.model.nu == 1 and engine.read()[0][0, 7:] == pytest.approx([0.4, -0.4], abs=0.1)
+    assert engine.model.nu == 1 and engine.state.read()[0][0, 7:] == pytest.approx(
+        [0.4, -0.4], abs=0.1
+    )
 
 
 @pytest.mark.parametrize("has_ranges", [True, False])

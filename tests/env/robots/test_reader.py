@@ -6,16 +6,15 @@ import mujoco
 import numpy as np
 import pytest
 
-from env import engines
 from env.character import kinematics
 from env.character.model import Body
-from env.engines.base import Variation
 from env.formats.meshes import body_mesh, triangle_colors
 from env.math.rotation import to_y_up, to_z_up
 from env.robots import mjcf
 from env.robots.reader import read_robot
 from env.settings import PhysicsSettings
 from env.spec import InputError
+from tests.engines import apply_force, make_engine
 from tests.robots import HINGES, MJCF, write_biped
 
 URDF = """<robot name="hopper">
@@ -130,8 +129,8 @@ TENDON = '<tendon><fixed name="belt" stiffness="1"><joint joint="waist" coef="1"
 def test_what_only_mujoco_can_simulate_is_named(tmp_path, more, cause):
     robot = read_robot(write_biped(tmp_path, more))
     with pytest.raises(InputError, match=cause):
-        engines.make_engine(robot, physics("simd"), 1)
-    model = engines.make_engine(robot, physics("mujoco"), 1).model
+        make_engine(robot, physics("simd"), 1)
+    model = make_engine(robot, physics("mujoco"), 1).model
     assert model.ntendon + model.neq == 1
 
 
@@ -170,35 +169,35 @@ def test_the_engines_agree_in_the_air_under_varied_physics(biped, qpos):
     rng, joints = np.random.default_rng(0), len(biped.joints)
     pose, velocity = to_pose(qpos[[10, 30]]), 0.5 * rng.normal(size=(2, biped.dof_count))
     pose[:, 1] += 1
-    variation = Variation(*rng.uniform(0.5, 1.5, (3, 2, joints)), np.ones(2))
+    factors = np.moveaxis(rng.uniform(0.5, 1.5, (3, 2, joints)), 0, 2)
     targets, ends = pose + 0.1 * rng.normal(size=pose.shape), []
     for name, is_varied in ("simd", True), ("mujoco", True), ("mujoco", False):
         settings = physics(name).model_copy(update={"num_update_substeps": 8})
-        with closing(engines.make_engine(biped, settings, 2)) as engine:
-            engine.write(np.arange(2), pose, velocity)
+        with closing(make_engine(biped, settings, 2)) as engine:
+            engine.state.write(np.arange(2), pose, velocity)
             if is_varied:
-                engine.vary(np.arange(2), variation)
+                engine.state.factors[:], engine.state.friction[:] = factors, 1.0
             for _ in range(4):
-                engine.apply_force(1, biped.robot.torso, np.array([30.0, 0, 20]))
+                apply_force(engine, 1, biped.robot.torso, np.array([30.0, 0, 20]))
                 engine.step(targets)
-            ends.append(engine.read()[0])
+            ends.append(engine.state.read()[0])
     assert np.abs(ends[0] - ends[1]).max() < 0.004 < np.abs(ends[2] - ends[1]).max() / 4
 
 
 @pytest.mark.parametrize("name", ["simd", "mujoco"])
 def test_it_stands_on_its_feet_until_a_box_hits_it(biped, qpos, name):
-    pose, engine = to_pose(qpos[:1]), engines.make_engine(biped, physics(name, friction=1.0), 1)
-    engine.write(np.arange(1), pose, np.zeros((1, biped.dof_count)))
+    pose, engine = to_pose(qpos[:1]), make_engine(biped, physics(name, friction=1.0), 1)
+    engine.state.write(np.arange(1), pose, np.zeros((1, biped.dof_count)))
     engine.trace = []
     for _ in range(10):
         engine.step(pose)
     assert len(engine.trace) == {"simd": 40, "mujoco": 100}[name]
-    assert np.flatnonzero(engine.touched[0]).tolist() == list(biped.robot.feet)
-    assert engine.read()[0][0, :3] == pytest.approx(pose[0, :3], abs=0.03)
+    assert np.flatnonzero(engine.state.touched[0]).tolist() == list(biped.robot.feet)
+    assert engine.state.read()[0][0, :3] == pytest.approx(pose[0, :3], abs=0.03)
     engine.throw_box(pose[0, :3] + (0.6, 0.3, 0), np.array([-8.0, 0, 0]))
     for _ in range(8):
         engine.step(pose)
-    assert kinematics.forward(biped, *engine.read()).com[0, 3] < -0.5
+    assert kinematics.forward(biped, *engine.state.read()).com[0, 3] < -0.5
     assert engine.prop_pose()[0] > -0.4  # it would have flown to -0.6
 
 

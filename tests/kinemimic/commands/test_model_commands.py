@@ -14,7 +14,7 @@ from env.formats.motion_file import read_clip, write_clip
 from env.scene import Scene
 from env.settings import EpisodeSettings
 from env.tasks import make_task
-from env.tasks.imitate import ImitateSettings
+from env.tasks.tracking import TrackingSettings
 from kinemimic.cli import main
 from kinemimic.config import resources
 from kinemimic.config.policies import load_policy
@@ -30,7 +30,7 @@ WALK = "data/motions/humanoid3d_walk.txt"
 @pytest.fixture(scope="module")
 def scene(humanoid, stock_clip):
     falls = EpisodeSettings(fall_contact_bodies=[b for b in range(15) if b not in (5, 11)])
-    return Scene(humanoid, (stock_clip("walk"),), episode=falls, task=ImitateSettings())
+    return Scene(humanoid, (stock_clip("walk"),), episode=falls, task=TrackingSettings())
 
 
 @pytest.fixture

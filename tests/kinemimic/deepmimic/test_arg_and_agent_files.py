@@ -57,6 +57,7 @@ def test_deepmimics_agent_trains_without_our_aids(folder):
     task = plan().scene.task
     fields = type(task).model_fields
     aids = [key for key, field in fields.items() if field.description.startswith("Training only")]
+    aids = [key for key in aids if not isinstance(fields[key].default, tuple | str)]  # their sizes
     assert len(aids) > 2
     assert [key for key in (*aids, "hard_start_share") if getattr(task, key)] == []
 

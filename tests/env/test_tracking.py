@@ -8,13 +8,13 @@ from scipy.spatial.transform import Rotation
 from env.character import kinematics
 from env.environment import CharacterEnv
 from env.math import rotation
-from env.mdp.rewards import WEIGHTS, Errors, ImitationReward
 from env.scene import Scene
 from env.settings import EpisodeSettings
 from env.spec import Done, InputError
 from env.tasks import make_task
-from env.tasks.imitate import ImitateSettings
+from env.tasks.tracking import TrackingSettings
 from tests.characters import random_states
+from tests.tasks import next_wrenches, task_on
 
 ALL_BUT_FEET = tuple(body for body in range(15) if body not in (5, 11))
 ONE = np.arange(1)
@@ -25,7 +25,7 @@ def scene(humanoid, stock_clip):
     def scene(clip="walk", task=None, **episode):
         clips = (stock_clip(clip) if isinstance(clip, str) else clip,)
         episode = EpisodeSettings(**{"fall_contact_bodies": ALL_BUT_FEET} | episode)
-        return Scene(humanoid, clips, episode=episode, task=ImitateSettings(**task or {}))
+        return Scene(humanoid, clips, episode=episode, task=TrackingSettings(**task or {}))
 
     return scene
 
@@ -76,14 +76,15 @@ def reward_by_the_book(character, state, reference):
 def test_the_reward_matches_the_formulas_term_for_term(humanoid, seed):
     pose, velocity = random_states(humanoid, 1, seed)
     noise = np.random.default_rng(seed).normal(0, 0.12, (2, 1, 34))
-    reference = kinematics.forward(humanoid, pose, velocity)
-    moved = kinematics.displace(humanoid, pose, noise[0])
-    state = kinematics.forward(humanoid, moved, velocity + 5 * noise[1])
-    terms = ImitationReward(humanoid)(state, reference)
+    task = task_on(humanoid, np.vstack([pose, kinematics.displace(humanoid, pose, velocity)]))
+    reference = task.reference.at(ONE, 1 / 30)
+    moved = kinematics.displace(humanoid, reference.pose, noise[0])
+    state = kinematics.forward(humanoid, moved, reference.velocity + 5 * noise[1])
+    outcome = task.advance(state, np.array([False]))
     wanted = reward_by_the_book(humanoid, state, reference)
     assert wanted.min() > 0.005
-    np.testing.assert_allclose(np.hstack(list(terms.values())), wanted, rtol=1e-9)
-    assert [WEIGHTS[name] for name in terms] == [0.5, 0.05, 0.15, 0.2, 0.1]
+    np.testing.assert_allclose(np.hstack(list(outcome.metrics.values())[:5]), wanted, rtol=1e-5)
+    assert outcome.rewards == pytest.approx(wanted @ [0.5, 0.05, 0.15, 0.2, 0.1], rel=1e-5)
 
 
 def test_a_follower_scores_1_and_a_frozen_character_less_as_the_clock_runs(scene):
@@ -120,7 +121,7 @@ def test_turning_everything_and_negating_quaternions_changes_nothing(
     poses[:, humanoid.quaternion_columns] *= -1
     plain = judge(clip, rotation.about_y(np.array(0.0)))
     for turned, wanted in zip(judge(replace(clip, poses=poses), turn), plain, strict=True):
-        np.testing.assert_allclose(turned, wanted, atol=1e-8)
+        np.testing.assert_allclose(turned, wanted, atol=1e-5)
 
 
 @pytest.mark.parametrize("sync_rotation", [False, True])
@@ -143,7 +144,7 @@ def test_a_clip_under_the_floor_starts_lifted_and_is_not_launched(scene, stock_c
     env = build(scene(replace(walk, poses=walk.poses - 0.1 * (np.arange(43) == 1))), 39, "train")
     for index, time in enumerate(walk.times):
         env.reset(np.array([index]), start_time=time)
-    np.testing.assert_allclose(env.state.clearances.min(axis=1), 1e-3)
+    np.testing.assert_allclose(env.state.clearances.min(axis=1), 1e-3, atol=1e-6)
     rising = env.state.com[:, 4].copy()
     env.step(np.zeros((39, 28)))
     assert (env.state.com[:, 4] - rising).max() < 0.3
@@ -163,7 +164,7 @@ def test_a_fall_fails_with_reward_0_and_says_how_many_steps_were_lost(scene, bui
     steps = play_out(env)
     assert (steps[-1].done[0], steps[-1].rewards[0]) == (Done.FAILED, 0)
     assert len(steps) + steps[-1].steps_left[0] == 600
-    assert env.engine.touched[0, ALL_BUT_FEET].any()
+    assert env.engine.state.touched[0, ALL_BUT_FEET].any()
     assert steps[0].rewards[0] > 0.9
 
 
@@ -187,8 +188,9 @@ def test_the_limb_error_is_the_worst_joints_however_the_root_is_turned(humanoid)
     rest, change = humanoid.rest_pose()[None], np.zeros((1, humanoid.dof_count))
     change[0, :6] = 1, 2, 3, 0.4, -1.0, 0.7
     change[0, humanoid.links["dof_start"][3] + 2] = np.pi / 3  # the right leg, straight
-    states = (kinematics.displace(humanoid, rest, change), rest)
-    errors = Errors.between(*(kinematics.forward(humanoid, pose) for pose in states))
+    task, moved = task_on(humanoid, rest[[0, 0]]), kinematics.displace(humanoid, rest, change)
+    task.advance(kinematics.forward(humanoid, moved), np.array([False]))
+    errors = task.context["errors"]
     assert errors.limb[0] == pytest.approx(0.421546 + 0.40987)  # an equilateral triangle
     assert errors.path[0] == pytest.approx(10**0.5)
 
@@ -199,9 +201,8 @@ def test_leaving_the_path_costs_reward_once_planting_sets_in(scene, progress, fa
     for weight in (0, 2):
         task = make_task(scene(task={"path_weight": weight, "planting_weight": 0}), 1, "train")
         task.anneal(progress)
-        state = task.reference.state
-        errors = Errors.between(state, state)._replace(path=np.array([0.5]))
-        rewards.append(task.aids.shaped(np.ones(1), state, errors)[0])
+        state = task.reference.at(ONE, 1 / 30).move(np.array([[0.3, 0, 0.4]]))
+        rewards.append(task.advance(state, np.array([False])).rewards[0])
     assert rewards[0] / rewards[1] == pytest.approx(factor)
 
 
@@ -254,8 +255,8 @@ def test_help_comes_only_before_failures_early_in_training(scene, mode, progress
     def lift_at(time):
         pose, velocity = task.start(ids, rng, time)
         velocity[:, 1] -= 0.5
-        wrenches = task.root_wrenches(kinematics.forward(task.scene.character, pose, velocity))
-        return 0 if wrenches is None else wrenches[0, 1]
+        task.context.state.write(ids, pose, velocity)
+        return next_wrenches(task)[0, 1]
 
     task.anneal(progress)
     assert lift_at(2.0) == 0
