@@ -7,7 +7,7 @@ root's linear (3) and angular (3) velocity in world axes, then each joint's in i
 
 import math
 from functools import cached_property
-from itertools import product
+from itertools import combinations, product
 from typing import Literal
 
 import numpy as np
@@ -198,9 +198,54 @@ class Character(Settings):
                 raise ValueError("the robot does not fit its joints")
         return self
 
+    @property
+    def has_servos(self) -> bool:
+        """Whether its motors are plain PD with implicit damping, in place of stable PD."""
+        return self.robot is not None
+
+    @property
+    def has_meshes(self) -> bool:
+        """Whether its bodies are drawn as meshes with their own colours, and not as shapes."""
+        return any(joint.body.parts for joint in self.joints)
+
+    @property
+    def up_axis(self) -> Literal["y", "z"]:
+        """That of its own files, and so of messages about them. In here, Y is always up."""
+        return "z" if self.robot else "y"
+
+    @property
+    def assumptions(self) -> tuple[str, ...]:
+        """What its files left open, and how each was settled."""
+        return self.robot.assumptions if self.robot else ()
+
+    @property
+    def guesses(self) -> list[str]:
+        """Those of the `assumptions` that make up a figure of a motor."""
+        return [note for note in self.assumptions if "derived" in note]
+
+    @property
+    def bodies(self) -> tuple[int, ...]:
+        """The joint that carries each body of its own file. A body may have a chain of hinges."""
+        return self.robot.bodies if self.robot else tuple(range(len(self.joints)))
+
+    @cached_property
+    def origins(self) -> Array:
+        """(joints, 3) where its own file has each body's origin, in the joint's frame."""
+        return np.array(self.robot.origins) if self.robot else np.zeros((len(self.joints), 3))
+
     @cached_property
     def hinges(self) -> list[Joint]:
         return [joint for joint in self.joints if joint.kind == "revolute"]
+
+    @property
+    def hinge_names(self) -> tuple[str, ...]:
+        """As its own file has them, where a hinge and its body may have different names."""
+        return self.robot.hinge_names if self.robot else tuple(each.name for each in self.hinges)
+
+    @property
+    def default_angles(self) -> tuple[float, ...]:
+        """By hinge: the pose that it stands in when it is switched on."""
+        return self.robot.default_angles if self.robot else (0.0,) * len(self.hinges)
 
     @cached_property
     def driven_hinges(self) -> Array:
@@ -271,6 +316,20 @@ class Character(Settings):
         groups = self.joints[a].body.collision_group, self.joints[b].body.collision_group
         related = self.joints[a].parent == b or self.joints[b].parent == a
         return not related and 0 not in groups and (-1 in groups or groups[0] == groups[1])
+
+    def colliding_pairs(self, spare_ancestors: bool = False) -> list[tuple[int, int]]:
+        """The bodies that can meet, the lower index first: those that its model lists, or else by
+        DeepMimic's rule. That may also `spare_ancestors`: all that a body hangs from."""
+        if self.robot:
+            return list(self.robot.pairs)
+        ancestors: list[set[int]] = [set()]
+        for joint in self.joints[1:]:
+            ancestors.append(ancestors[joint.parent] | {joint.parent})
+        return [
+            (a, b)
+            for a, b in combinations(range(len(ancestors)), 2)
+            if self.can_collide(a, b) and not (spare_ancestors and a in ancestors[b])
+        ]
 
     def __eq__(self, other: object) -> bool:
         # Pydantic's own comparison would also look at the cached arrays.
