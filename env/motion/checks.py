@@ -185,7 +185,7 @@ def _check_seam(character: Character, clip: Clip) -> Iterator[Problem]:
 def _check_floor(character: Character, clip: Clip) -> Iterator[Problem]:
     depths = -kinematics.forward(character, clip.poses).clearances
     frame, joint, depth = _worst(depths)
-    floor = f"the floor is at {'z' if character.robot else 'y'} = 0"
+    floor = f"the floor is at {character.up_axis} = 0"
     if depth > _DIP_M or depths.max(axis=1).min() > _SUNK_M:
         yield Problem(
             "penetration",

@@ -6,6 +6,7 @@ import numpy as np
 
 from env.character.kinematics import hip_height
 from env.character.model import Character
+from env.character.roles import roles
 from env.robots.gains_file import GainsFile
 from env.spec import Array, InputError
 
@@ -50,11 +51,10 @@ def find(model: Any, data: Any, bottoms: Array, file: GainsFile) -> Anatomy:
 
 def named_as(stored: Character, model: Any, file: GainsFile) -> GainsFile:
     """`file`, with the stored robot's parts where it names none and the model has such bodies."""
-    robot, names = stored.robot, np.array(stored.names)
-    assert robot
+    own, names = roles(stored), np.array(stored.names)
     bodies = [model.body(index).name for index in range(model.nbody)]
-    hands = [end for end in stored.end_effectors if end not in robot.feet]
-    parts: dict[str, Any] = {"feet": list(robot.feet), "hands": hands, "torso": robot.torso}
+    hands = [end for end in stored.end_effectors if end not in own.feet]
+    parts: dict[str, Any] = {"feet": own.feet, "hands": hands, "torso": own.torso}
     kept = {
         key: names[at].tolist() for key, at in parts.items() if np.isin(names[at], bodies).all()
     }

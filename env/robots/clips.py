@@ -69,13 +69,12 @@ def _timed(path: Path, reading: Reading, given: float | None) -> Reading:
 
 
 def _within_limits(path: Path, character: Character, clip: Clip, warn: Warn) -> Clip:
-    assert character.robot
     poses = clip.poses.copy()
     poses[:, 7:] = poses[:, 7:].clip(*character.hinge_limits)
     excess = np.abs(poses - clip.poses)[:, 7:]
     largest = excess.max(axis=0)
     if worst := [n for n in np.argsort(-largest) if largest[n] > _LARGE_RAD]:
-        names, frames = character.robot.hinge_names, excess.argmax(axis=0)
+        names, frames = character.hinge_names, excess.argmax(axis=0)
         places = ", ".join(
             f"{names[n]} by {largest[n]:.2f} rad at frame {frames[n]}" for n in worst[:5]
         )

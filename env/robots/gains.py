@@ -66,23 +66,19 @@ class Gains:
 
     def keep(self, stored: Character) -> None:
         """Those of a policy's robot. A real armature belongs to the model."""
-        robot, motors = stored.robot, self._motors
-        assert robot
-        if (
-            sorted(self._names) == sorted(robot.hinge_names)
-            and tuple(self._names) != robot.hinge_names
-        ):
+        names, motors = stored.hinge_names, self._motors
+        if sorted(self._names) == sorted(names) and tuple(self._names) != names:
             raise InputError(
                 "--character_files lists its joints in another order than the policy's robot; "
-                f"put its bodies in that order: {', '.join(robot.hinge_names):.1000}"
+                f"put its bodies in that order: {', '.join(names):.1000}"
             )
-        for index, (name, joint) in enumerate(zip(robot.hinge_names, stored.hinges, strict=True)):
+        for index, (name, joint) in enumerate(zip(names, stored.hinges, strict=True)):
             own = self._names == name
-            figures = dict(joint) | {"default": robot.default_angles[index]}
+            figures = dict(joint) | {"default": stored.default_angles[index]}
             for key in self._sources:
                 is_open = np.isnan(motors.armature) if key == "armature" else True
                 self._set(key, own & is_open, figures[key], "the policy")
-            motors.is_passive[own] = index in robot.passive
+            motors.is_passive[own] = index not in stored.driven_hinges
             if joint.torque_range:
                 motors.torque_shares[own] = np.divide(joint.torque_range, figures["torque_limit"])
 

@@ -45,8 +45,7 @@ _KEYS = (
 
 
 def array_readings(path: Path, character: Character) -> list[Reading]:
-    assert character.robot
-    fields, hinges = _Fields(path), character.robot.hinge_names
+    fields, hinges = _Fields(path), character.hinge_names
     rate = fields.number(_RATE)
     if rate is None and (step := fields.number(_STEP)):
         rate = round(1 / step, 4)

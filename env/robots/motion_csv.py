@@ -47,8 +47,7 @@ _ROOT_PART = "|".join([*_POSITION, *(each for names in _TURNS.values() for each 
 
 
 def csv_readings(path: Path, character: Character) -> list[Reading]:
-    assert character.robot
-    hinges = character.robot.hinge_names
+    hinges = character.hinge_names
     own = set(map(plain, hinges))
     titles, values, faults = _read_cells(path)
     blank = [n for n in faults if np.isnan(values[:, n]).all()]  # empty, or all text

@@ -27,19 +27,16 @@ def write_csv(path: Path, clip: Clip) -> None:
 
 def write_npz(path: Path, character: Character, clip: Clip) -> None:
     """As mjlab's, with names as well. The clip's frames are even."""
-    robot = character.robot
-    assert robot
     velocities = Motions(character, [clip]).frames.velocities
-    arrays = tracks(character, kinematics.forward(character, clip.poses, velocities), robot.bodies)
-    content = io.BytesIO()
+    state, content = kinematics.forward(character, clip.poses, velocities), io.BytesIO()
     np.savez(
         content,
         allow_pickle=False,
         fps=[round(1 / clip.durations[0], 6)],
-        **arrays,
+        **tracks(character, state, character.bodies),
         # Last, since cnpy, the reader in Unitree's deployer, stops at the first array of text.
-        joint_names=robot.hinge_names,
-        body_names=[character.names[joint] for joint in robot.bodies],
+        joint_names=character.hinge_names,
+        body_names=[character.names[joint] for joint in character.bodies],
     )
     write_file(path, content.getvalue())
 

@@ -66,10 +66,8 @@ def read_robot(
     settled.read(file)
     settled.complete(loads, rest, lambda message: warn(f"{path}: {message}"))
     notes += settled.notes()
-    if stored and stored.robot and not file.joints:  # a guess that is kept is still a guess
-        notes += [
-            note for note in stored.robot.assumptions if "derived" in note and note not in notes
-        ]
+    if stored and not file.joints:  # a guess that is kept is still a guess
+        notes += [note for note in stored.guesses if note not in notes]
     if (beyond_simd := _beyond_simd(model)) == "" and model.ntendon:
         notes.append("its tendons exert no force but at their limits, which only MuJoCo keeps")
 

@@ -16,9 +16,8 @@ _NEAR_LOCK, _SWING, _STEADINESS = 1.1, 0.1, 0.5  # rad of the middle hinge; rad 
 
 def to_hinges(character: Character, angles: Array) -> Array:
     """MimicKit stores a body's three hinges as one rotation vector, in the model's own axes."""
-    assert character.robot
     angles, limits = angles.copy(), character.hinge_limits
-    for before, joint in pairwise(character.robot.bodies):
+    for before, joint in pairwise(character.bodies):
         if joint - before != 3:
             continue
         own = character.links["dof_start"][joint] - 8 + np.arange(3)

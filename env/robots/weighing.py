@@ -97,9 +97,7 @@ def stance_height(lowest: Array) -> float:
 
 def body_origins(character: Character, state: Kinematics) -> Array:
     """(n, joints, 3) of the model's bodies."""
-    assert character.robot
-    origins = np.array(character.robot.origins)
-    return state.joint_positions + rotation.rotate(state.joint_rotations, origins)
+    return state.joint_positions + rotation.rotate(state.joint_rotations, character.origins)
 
 
 def _listing(words: tuple[str, ...] | list[str]) -> str:
@@ -121,8 +119,7 @@ def _usable(path: Path, character: Character, listed: list[Reading]) -> list[Rea
 
 
 def _with_columns(path: Path, character: Character, reading: Reading) -> list[Reading]:
-    assert character.robot
-    hinges, width = character.robot.hinge_names, reading.angles.shape[1]
+    hinges, width = character.hinge_names, reading.angles.shape[1]
     given = [plain(name) for name in reading.names]
     if given and len(given) != width:
         raise InputError(f"{path} names {len(given)} joints, but has the angles of {width}")
@@ -215,9 +212,8 @@ def _misfit(errors: dict[str, float]) -> float:
 def _distance(character: Character, state: Kinematics, bodies: Array) -> float:
     """Mean metres from each hinged body of the robot to the nearest of the file's, or the other
     way if the file has fewer."""
-    assert character.robot
-    own = rotation.to_z_up(body_origins(character, state)[:, character.robot.bodies])
-    hinged = [character.joints[joint].dof_count > 0 for joint in character.robot.bodies]
+    own = rotation.to_z_up(body_origins(character, state)[:, character.bodies])
+    hinged = [character.joints[joint].dof_count > 0 for joint in character.bodies]
     gaps = np.linalg.norm(own[:, :, None] - bodies[:, None], axis=3)  # (frames, own, file's)
     nearest = gaps.min(axis=1) if bodies.shape[1] < sum(hinged) else gaps[:, hinged].min(axis=2)
     return float(nearest.mean())

@@ -29,9 +29,9 @@ def export_policy(config: Config, out: Path) -> Outcome:
             keys |= config.build(CutSettings).model_dump()
         write_file(out, policy_bytes(PolicyFile(model, scene, policy.training, keys, sources)))
         return Outcome(f"Wrote {out}", {"out": str(out)})
-    if policy.scene.character.robot:
-        if robot_onnx.suits(policy.scene, model):
-            return _for_a_controller(policy, model, config, out)
+    if robot_onnx.suits(policy.scene, model):
+        return _for_a_controller(policy, model, config, out)
+    if policy.scene.character.has_servos:  # which such a controller would drive
         log.warning("BeyondMimic's controller cannot run this policy, so the file is ML-Agents'")
     return _for_ml_agents(policy, model, config, out)
 

@@ -47,18 +47,19 @@ def _announce_stand_in(name: str) -> None:
 def load_character(config: Config, stored: Scene | None = None) -> Character:
     files = FileSettings()
     has_controller = "char_ctrl_files" in config
-    if "character_files" in config and is_robot(path := config.find("character_files")):
-        keeps_gains = stored and stored.character.robot and not config.values.get("resume")
-        return load_robot(path, config, stored=stored.character if stored and keeps_gains else None)
-    if stored and stored.character.robot and has_controller and "character_files" not in config:
+    servos = stored.character if stored and stored.character.has_servos else None
+    path = config.find("character_files") if "character_files" in config else None
+    if path and path.suffix.lower() in ROBOT_MODELS:
+        return load_robot(path, config, stored=None if config.values.get("resume") else servos)
+    if servos and has_controller and not path:  # their gains are laid over the model's
         raise InputError("--char_ctrl_files needs the robot's model too, as --character_files")
     # A typed character's own gains come before those that an arg file names for another.
     is_retyped = "char_ctrl_files" in config.from_file and "character_files" not in config.from_file
-    if "character_files" in config and (is_retyped or not has_controller):
-        character = read_character(config.find("character_files"))
+    if path and (is_retyped or not has_controller):
+        character = read_character(path)
         if any(joint.kp for joint in character.joints):
             return character
-    if "character_files" in config and not has_controller:
+    if path and not has_controller:
         # Enough to show a clip. Gains that fit are borrowed, so that a reshaped body trains too.
         donor = stored.given_character if stored else load_character(Config())
         if donor.names != character.names:
@@ -72,10 +73,6 @@ def load_character(config: Config, stored: Scene | None = None) -> Character:
         config.find("character_files", files.character_files),
         config.find("char_ctrl_files", files.char_ctrl_files),
     )
-
-
-def is_robot(path: Path) -> bool:
-    return path.suffix.lower() in ROBOT_MODELS
 
 
 def load_robot(

@@ -30,7 +30,8 @@ def write_motion(
     suffix = out.suffix.lower()
     if rig:
         return rig.write(out, clip)
-    if suffix in (".csv", ".npz") and not character.robot:
+    has_only_hinges = character.pose_size == 7 + len(character.hinges)  # a column is one angle
+    if suffix in (".csv", ".npz") and not has_only_hinges:
         raise InputError(f"--out {out}: only a robot's motion is CSV or NPZ; name a .bvh or .glb")
     if suffix == ".csv":
         write_csv(out, clip)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from env.character.model import Character
+from env.character.model import REVOLUTE, Character
 from env.mdp.actions import ACTIONS
 from env.motion.clips import Clip
 from env.scene import Scene
@@ -37,9 +37,9 @@ _CONVENTIONS = (
 
 def write_metadata(scene: Scene, action_size: int, holds_motion: bool = True) -> dict[str, str]:
     """Unless it `holds_motion`, the scene's clips are cut down to the poses at their ends."""
-    name, robot = scene.task.action_layout, scene.character.robot
+    name = scene.task.action_layout
     layout = ACTIONS[name](scene.character) if is_described(scene) else None
-    words = ("plain PD", "axis") if robot else ("stable PD", "Z")
+    words = ("plain PD", "axis") if scene.character.has_servos else ("stable PD", "Z")
     stored = scene if holds_motion else replace(scene, clips=_without_motion(scene.clips))
     entries = {
         VERSION_KEY: VERSION,
@@ -118,8 +118,8 @@ def _joints(character: Character, action_size: int) -> list[dict[str, Any]]:
     """`actions` are a joint's columns of the action; None if the layout is not one per joint."""
     moved = character.joints[1:]
     encodings = [[0, *(j.dof_count for j in moved)], [0, *(j.pose_size for j in moved)]]
-    if character.robot:  # a passive hinge has none
-        driven = character.dof_joints[6:][character.driven_hinges]
+    driven = np.flatnonzero(character.links["kind"] == REVOLUTE)[character.driven_hinges]
+    if len(driven) < len(character.hinges):  # a passive hinge has none
         encodings.append([int(index in driven) for index in range(len(character.joints))])
     widths = next((each for each in encodings if sum(each) == action_size), None)
     fields = {"name", "kind", "parent", "kp", "kd", "torque_limit", "limits"}

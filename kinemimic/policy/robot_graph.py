@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from env.character.kinematics import Kinematics
 from env.character.model import Character
+from env.character.roles import roles
 from env.math import rotation
 from env.mdp.robot_layouts import MOST_DRIFT
 from env.spec import Array
@@ -29,9 +30,9 @@ def errors(
     character: Character, terms: Mapping[str, Flow], angles: Flow, clip: Kinematics, frame: Flow
 ) -> Flow:
     """`terms` are vectors, `angles` the hinges' own, and `frame` a scalar: which of `clip`'s."""
-    robot, links, ends = character.robot, character.links, character.end_effectors
-    assert robot
-    feet, shares = list(robot.feet), links["mass"] / links["mass"].sum()
+    links, ends = character.links, character.end_effectors
+    feet, torso = roles(character).feet, roles(character).torso
+    shares = links["mass"] / links["mass"].sum()
     spin = terms["base_ang_vel"] @ _TO_Y_UP
     own = _forward(character, angles, terms["joint_vel"], spin)
     arms, speeds = (each - shares @ each for each in (own.centres, own.velocities))
@@ -43,9 +44,9 @@ def errors(
     roots = _matrices(clip.pose[:, 3:7])
     x, y = (terms["motion_anchor_ori_b"].take(np.arange(n, 6, 2)) for n in (0, 1))
     seen = joined([x, y, x.cross(y)]).reshape(3, 3).transpose()  # the reference's torso's axes
-    torsos = _matrices(clip.joint_rotations[:, robot.torso]).swapaxes(1, 2) @ roots
+    torsos = _matrices(clip.joint_rotations[:, torso]).swapaxes(1, 2) @ roots
     from_torso = _TO_Y_UP.T @ seen @ _TO_Y_UP @ frame.row_of(torsos)
-    from_root = own.turns.take(robot.torso) @ from_torso
+    from_root = own.turns.take(torso) @ from_torso
 
     def error(vectors: Flow, wanted: Array) -> Flow:
         """`wanted` is (frames, ..., 3), in the world."""

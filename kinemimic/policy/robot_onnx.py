@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from env.character.model import Character
+from env.character.roles import roles
 from env.math.rotation import to_z_up
 from env.mdp import robot_layouts as layouts
 from env.robots.motion_writer import tracks
@@ -30,7 +31,6 @@ def suits(scene: Scene, model: Model) -> bool:
 
 def doubts(scene: Scene, survival: float | None) -> Iterator[str]:
     """What its owner must know before the file drives motors. `survival` is of its last test."""
-    assert scene.character.robot
     if (rate := scene.physics.control_rate) != _CONTROLLER_RATE:
         yield (
             f"the policy acts at {rate:g} Hz. Set the controller to that: at its usual "
@@ -38,7 +38,7 @@ def doubts(scene: Scene, survival: float | None) -> Iterator[str]:
         )
     if survival is not None and survival < _FIT_SURVIVAL:
         yield f"the policy fell in {1 - survival:.0%} of its test; train it for longer"
-    if derived := [note for note in scene.character.robot.assumptions if "derived" in note]:
+    if derived := scene.character.guesses:
         yield (
             "some figures are guesses, and the gains among them will drive the real motors. Train "
             "with the motors' own in --char_ctrl_files:\n  " + "\n  ".join(derived)
@@ -46,8 +46,7 @@ def doubts(scene: Scene, survival: float | None) -> Iterator[str]:
 
 
 def to_onnx(scene: Scene, model: Model) -> bytes:
-    character, robot, step = scene.character, scene.character.robot, 1 / scene.physics.control_rate
-    assert robot
+    character, step = scene.character, 1 / scene.physics.control_rate
     if len(scene.clips) > 1:
         raise InputError("the file can hold one clip of this policy's; name it as --motion_file")
     count, graph = len(character.hinges), Graph()
@@ -55,7 +54,7 @@ def to_onnx(scene: Scene, model: Model) -> bytes:
     *columns, _ = np.split(np.arange(size := sum(sizes.values())), np.cumsum([*sizes.values()]))
     given, time = Flow(graph, "obs").reshape(-1), Flow(graph, "time_step").reshape()
     terms = dict(zip(sizes, map(given.take, columns), strict=True))
-    defaults, scales = np.round(robot.default_angles, 3), _action_scales(character)
+    defaults, scales = np.round(character.default_angles, 3), _action_scales(character)
     cues, bodies = layouts.Cues(scene.motions, step), _tracked_bodies(character)
     clip, last, loops = cues.frames(0), int(cues.counts[0]), scene.clips[0].loops
 
@@ -82,7 +81,7 @@ def to_onnx(scene: Scene, model: Model) -> bytes:
     for name, flow in results.items():
         flow.op("Identity", name=name)
     metadata = {
-        "joint_names": _names(robot.hinge_names),
+        "joint_names": _names(character.hinge_names),
         "joint_stiffness": _numbers(joint.kp for joint in character.hinges),
         "joint_damping": _numbers(joint.kd for joint in character.hinges),
         "default_joint_pos": _numbers(defaults),
@@ -90,7 +89,7 @@ def to_onnx(scene: Scene, model: Model) -> bytes:
         "observation_names": _names(terms),
         "observation_history_lengths": _numbers([1] * len(terms)),
         "command_names": "motion",
-        "anchor_body_name": character.names[robot.torso],
+        "anchor_body_name": character.names[roles(character).torso],
         "body_names": _names(character.names[body] for body in bodies),
         "run_path": scene.clips[0].name,
         # The rest is beyond their contract.
@@ -126,13 +125,12 @@ def _action_scales(character: Character) -> Array:
 
 def _tracked_bodies(character: Character) -> tuple[int, ...]:
     """The root, the torso, and three along each limb: on the G1, BeyondMimic's fourteen."""
-    robot = character.robot
-    assert robot
-    bodies = {0, robot.torso}
+    torso, parents = roles(character).torso, character.links["parent"].tolist()
+    bodies = {0, torso}
     for joint in character.end_effectors.tolist():
         limb: list[int] = []
-        while joint not in (0, robot.torso):
-            limb, joint = [joint] * (joint in robot.bodies) + limb, character.joints[joint].parent
+        while joint not in (0, torso):
+            limb, joint = [joint] * (joint in character.bodies) + limb, parents[joint]
         bodies |= {*limb[1:2], *limb[len(limb) // 2 :][:1], *limb[-1:]}
     return tuple(sorted(bodies))
 

@@ -32,11 +32,11 @@ def body_colors(character: Character) -> list[tuple[int, int, int]]:
 
 
 def mesh_colors(character: Character) -> list[Array]:
-    """For each body, (t, 3) uint8 of its mesh's triangles. A robot has its own colours."""
-    own = [np.clip(triangle_colors(joint.body)[:, :3], 0, 1) for joint in character.joints]
+    """For each body, (t, 3) uint8 of its mesh's triangles. A mesh has its own colours."""
+    colors = [np.clip(triangle_colors(joint.body)[:, :3], 0, 1) for joint in character.joints]
     return [
-        (255 * each if character.robot else np.full_like(each, plain)).astype(np.uint8)
-        for each, plain in zip(own, body_colors(character), strict=True)
+        (255 * own if joint.body.parts else np.full_like(own, plain)).astype(np.uint8)
+        for joint, own, plain in zip(character.joints, colors, body_colors(character), strict=True)
     ]
 
 

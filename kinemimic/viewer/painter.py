@@ -24,7 +24,9 @@ class Surface(NamedTuple):
     colors_at: Callable[[Array, Array], Array]
 
 
-class RobotMeshes:
+class Meshes:
+    """Those of a character's bodies."""
+
     def __init__(self, character: Character) -> None:
         self._character = character
         vertices, triangles, _ = zip(*(body_mesh(j.body) for j in character.joints), strict=True)

@@ -85,7 +85,7 @@ class PolicyPage(Page):
             "goal": appearance.MARKER,
             "hit": appearance.HIT,
         }
-        is_plain = not (simulation.figure or simulation.character.robot)
+        is_plain = not (simulation.figure or simulation.character.has_meshes)
         is_strike = isinstance(simulation.steering, Strike)
         shown = is_plain, self._ghost.visible, simulation.steering, is_strike
         self._legend.content = panel.legend(dict(compress(colors.items(), shown)))

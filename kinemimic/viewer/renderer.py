@@ -16,7 +16,7 @@ from env.rigs import quaternions
 from env.spec import Array
 from env.terrain import SLOPE, STEP, tile_height
 from kinemimic.viewer import appearance
-from kinemimic.viewer.painter import RobotMeshes, paint
+from kinemimic.viewer.painter import Meshes, paint
 
 if TYPE_CHECKING:
     from kinemimic.viewer.figure import Figure
@@ -55,7 +55,7 @@ class Renderer:
         figure: "Figure | None" = None,
     ) -> None:
         """`figure` is drawn in place of the character's shapes."""
-        self._figure, self._robot = figure, RobotMeshes(character) if character.robot else None
+        self._figure, self._meshes = figure, Meshes(character) if character.has_meshes else None
         self.character, self.width, self.height = character, width, height
         self._stature = figure.height if figure else appearance.stature(character)
         self._solids = solids = np.zeros((2, len(character.joints)), _SOLID)  # character, ghost
@@ -86,7 +86,7 @@ class Renderer:
         state = kinematics.forward(self.character, poses)
         solids = self._solids[: len(poses)]
         solids["position"], solids["rotation"] = state.body_positions, state.body_rotations
-        solids = solids[:0] if self._robot else solids[1:] if self._figure else solids
+        solids = solids[:0] if self._meshes else solids[1:] if self._figure else solids
         if marker is not None:
             radius = appearance.MARKER_RADIUS
             ball = SPHERE, False, radius, (radius,) * 3, marker, marker_color, (1, 0, 0, 0)
@@ -110,11 +110,11 @@ class Renderer:
         depths, floor = np.empty(rays.shape[:2]), np.zeros(4) if ground is None else ground
         _draw(solids.ravel(), floor, eye, axes, self._focal, away, rays, depths)
         picture = Image.fromarray(rays)
-        if self._robot and reference_pose is not None:
-            ghost, bare = self._robot.surface(poses[1], appearance.GHOST), picture.copy()
+        if self._meshes and reference_pose is not None:
+            ghost, bare = self._meshes.surface(poses[1], appearance.GHOST), picture.copy()
             paint(picture, ghost, eye, axes, self._focal, depths)
             picture = Image.blend(bare, picture, _GHOST_OPACITY)
-        if meshes := self._figure or self._robot:
+        if meshes := self._figure or self._meshes:
             paint(picture, meshes.surface(poses[0]), eye, axes, self._focal, depths)
         return np.array(picture.reduce(_OVERSAMPLING))
 
