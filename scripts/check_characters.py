@@ -103,9 +103,7 @@ def main(folder: str, policy_file: str, *characters: str) -> int:
 
     policy = kinemimic.load_policy(policy_file)
     rig = Rig(policy.scene.character)
-    state = rig.forward(simulate(policy, SECONDS).clip.poses)
-    corners = rig.corners(state.joint_rotations[:, rig.feet])
-    corners += state.joint_positions[:, rig.feet, None]
+    corners = rig.sole_corners(rig.forward(simulate(policy, SECONDS).clip.poses))
     simulated, failed = slide(list(corners.swapaxes(0, 1))), False
     print(f"simulation: {-100 * corners[..., 1].min():.2f} cm deep, slides {simulated:.2f} cm/s")
     for character in map(Path, characters):

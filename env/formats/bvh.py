@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from env.formats.files import MOTION_KINDS, read_text, refuse_other_formats
 from env.math import rotation
@@ -49,8 +48,7 @@ class Take:
     parents: list[int]  # -1 for the root
     offsets: Array  # (nodes, 3)
     translations: Array  # (frames, joints, 3) in the parent's frame
-    angles: Array  # (frames, joints, 3) degrees, in channel order
-    orders: list[str]  # per joint, such as "ZXY"; axes without a channel come last, at 0
+    rotations: Array  # (frames, joints, 4) likewise
     frame_time: float
     channels: list[list[str]] = field(default_factory=list)  # per joint, as a BVH file lists them
     animation: str = ""  # which of a glTF file's it is
@@ -58,11 +56,11 @@ class Take:
 
     @property
     def frame_count(self) -> int:
-        return len(self.angles)
+        return len(self.rotations)
 
     @property
     def joint_count(self) -> int:
-        return len(self.orders)
+        return self.rotations.shape[1]
 
     def chain(self, node: int) -> list[int]:
         """The path from the root down to `node`, both included."""
@@ -73,33 +71,26 @@ class Take:
 
     def forward(
         self, nodes: Iterable[int], frames: Array | slice = slice(None)
-    ) -> tuple[dict[int, Array], dict[int, Rotation]]:
-        """World positions (frames, 3) and rotations of `nodes` and their ancestors."""
+    ) -> tuple[dict[int, Array], dict[int, Array]]:
+        """World positions (frames, 3) and rotations (frames, 4) of `nodes` and their ancestors."""
         positions: dict[int, Array] = {}
         turns: dict[int, Array] = {}
         for node in sorted({above for wanted in nodes for above in self.chain(wanted)}):
             parent = self.parents[node]
             if node >= self.joint_count:
-                shift, turn = self.offsets[node], np.array([1.0, 0.0, 0.0, 0.0])
+                shift, turn = self.offsets[node], rotation.IDENTITY
             else:
-                shift = self.translations[frames, node]
-                turn = _from_euler(self.orders[node], self.angles[frames, node])
+                shift, turn = self.translations[frames, node], self.rotations[frames, node]
             if parent >= 0:
                 shift = positions[parent] + rotation.rotate(turns[parent], shift)
                 turn = rotation.multiply(turns[parent], turn)
             positions[node], turns[node] = shift, turn
-        return positions, {k: Rotation.from_quat(v, scalar_first=True) for k, v in turns.items()}
+        return positions, turns
 
 
-def _from_euler(order: str, degrees: Array) -> Array:
-    """(frames, 4) wxyz. SciPy's own takes several times as long."""
-    halves = np.radians(degrees) / 2
-    turns = np.zeros((*halves.shape, 4))
-    turns[..., 0] = np.cos(halves)
-    turns[..., range(3), ["WXYZ".index(axis) for axis in order]] = np.sin(halves)
-    return rotation.multiply(
-        rotation.multiply(turns[..., 0, :], turns[..., 1, :]), turns[..., 2, :]
-    )
+def euler_order(channels: list[str]) -> str:
+    """Of a joint's rotation, such as "ZXY". Axes without a channel come last."""
+    return "".join(dict.fromkeys([*(name[0] for name in channels if "rotation" in name), *"XYZ"]))
 
 
 @dataclass
@@ -125,8 +116,8 @@ def read_bvh(path: Path) -> Take:
     most = min(MAX_JOINT_FRAMES // len(joints), int(MAX_SECONDS / frame_time) + 2)
     values = _read_frames(path, text, start, frame_count, sum(widths), most)
     del text  # as large as all the arrays together
-    translations, angles = (np.zeros((len(values), len(joints), 3)) for _ in range(2))
-    orders, scaled = [], []
+    translations, rotations = (np.empty((len(values), len(joints), size)) for size in (3, 4))
+    scaled = []
     for index, own in enumerate(np.hsplit(values, np.cumsum(widths)[:-1])):
         joint = joints[index]
         positions, turns, scales = (
@@ -138,9 +129,9 @@ def read_bvh(path: Path) -> Take:
         if any(track.any() for track in positions.values()):
             for axis, track in positions.items():
                 translations[:, index, "XYZ".index(axis)] = track
-        for at, track in enumerate(turns.values()):
-            angles[:, index, at] = track
-        orders.append("".join(dict.fromkeys([*turns, *"XYZ"])))
+        order = euler_order(joint.channels)
+        degrees = np.column_stack([turns.get(axis, np.zeros(len(own))) for axis in order])
+        rotations[:, index] = rotation.from_euler(order, np.radians(degrees))
         scaled += [joint.name] * any(np.abs(track - 1).max() > 0.01 for track in scales.values())
     if scaled:
         log.warning("%s: the scale channels of %.200s are passed over", path, ", ".join(scaled))
@@ -149,8 +140,7 @@ def read_bvh(path: Path) -> Take:
         parents=[node.parent for node in joints + ends],
         offsets=np.array([node.offset for node in joints + ends]),
         translations=translations,
-        angles=angles,
-        orders=orders,
+        rotations=rotations,
         frame_time=frame_time,
         channels=[joint.channels for joint in joints],
     )

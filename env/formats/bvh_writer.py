@@ -1,17 +1,16 @@
 """Writing BVH: a clip on the character's own joints, or new frames for another file's."""
 
 import io
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from env.character.model import Character
 from env.formats.files import write_file
 from env.formats.joint_tracks import local_rotations, plain_names
+from env.math import rotation
 from env.motion.clips import Clip, Motions
 from env.spec import Array, InputError
 
@@ -43,8 +42,7 @@ def write_frames(
 
 def euler_angles(turns: Array, order: str) -> Array:
     """(frames, 3) degrees for (frames, 4) wxyz, with no jumps: importers interpolate the angles."""
-    with warnings.catch_warnings(action="ignore"):  # at gimbal lock, any of the answers is right
-        angles = Rotation.from_quat(turns, scalar_first=True).as_euler(order, degrees=True)
+    angles = np.degrees(rotation.to_euler(order, turns))
     twins = (angles * (1, -1, 1) + 360) % 360 - 180  # the same rotations, the other way round
     before = np.vstack([np.zeros(3), angles[:-1]])
     stay, swap = (np.abs((each - before + 180) % 360 - 180).sum(axis=1) for each in (angles, twins))

@@ -16,10 +16,10 @@ from pydantic import (
     model_validator,
 )
 from pydantic.alias_generators import to_pascal
-from scipy.spatial.transform import Rotation
 
 from env.character.model import Body, Character, Joint, Shape
 from env.formats.files import describe, read_json, read_text, refuse_other_formats, write_file
+from env.math import rotation
 from env.settings import MIN_CONTROL_RATE
 from env.spec import InputError, log
 
@@ -102,7 +102,7 @@ class _Attached(Entry):
         angles = self.attach_theta_x, self.attach_theta_y, self.attach_theta_z
         return {
             "offset": (self.attach_x, self.attach_y, self.attach_z),
-            "rotation": Rotation.from_euler("xyz", angles).as_quat(scalar_first=True).tolist(),
+            "rotation": rotation.from_euler("xyz", angles).tolist(),
         }
 
 
@@ -222,7 +222,7 @@ def write_character(path: Path, character: Character) -> None:
 
 def _attachment(part: Joint | Body) -> dict[str, Any]:
     """The inverse of `_Attached.placement`."""
-    angles = Rotation.from_quat(part.rotation, scalar_first=True).as_euler("xyz").tolist()
+    angles = rotation.to_euler("xyz", part.rotation).tolist()
     names = [f"attach_{kind}{axis}" for kind in ("", "theta_") for axis in "xyz"]
     return dict(zip(names, (*part.offset, *angles), strict=True))
 

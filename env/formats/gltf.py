@@ -15,10 +15,10 @@ from env.formats.gltf_file import GltfFile
 from env.formats.joint_tracks import local_rotations, plain_names
 from env.formats.meshes import body_mesh, ground_mesh
 from env.math import rotation
+from env.math.geometry import unit
 from env.motion.clips import Clip
 from env.spec import Array, InputError
 
-_XYZW = [1, 2, 3, 0]
 _COMPONENTS = {"<f4": 5126, "<u2": 5123, "<u4": 5125}  # OpenGL's names for them
 _VERTICES, _INDICES = 34962, 34963  # its ARRAY_BUFFER and ELEMENT_ARRAY_BUFFER
 _TYPES = {1: "SCALAR", 2: "VEC2", 3: "VEC3", 4: "VEC4", 16: "MAT4"}
@@ -85,7 +85,7 @@ class Document:
     def animate(self, name: str, times: Array, tracks: list[Track]) -> None:
         keys, samplers, channels = self.store(times), [], []
         for sampler, (node, path, values) in enumerate(tracks):
-            output = self.store(values[:, _XYZW] if path == "rotation" else values)
+            output = self.store(rotation.to_xyzw(values) if path == "rotation" else values)
             samplers.append({"input": keys, "output": output})
             channels.append({"sampler": sampler, "target": {"node": node, "path": path}})
         self.add("animations", name=name, samplers=samplers, channels=channels)
@@ -105,12 +105,6 @@ def write_glb(
     prop: Prop | None = None,
     ground: Array | None = None,
 ) -> None:
-    write_file(path, glb_bytes(character, clip, prop, ground))
-
-
-def glb_bytes(
-    character: Character, clip: Clip, prop: Prop | None = None, ground: Array | None = None
-) -> bytes:
     """Node `j` is joint `j`. Metres, Y up, one key per frame of the clip.
 
     `ground` is an uneven one's row, which is drawn along the character's way.
@@ -133,7 +127,7 @@ def glb_bytes(
     if ground is not None:
         _add_mesh(document, "ground", *ground_mesh(ground, clip.poses[:, :3], _GROUND_REACH)[:3])
     document.animate(clip.name, clip.times, [(0, "translation", clip.poses[:, :3]), *tracks])
-    return document.to_bytes()
+    write_file(path, document.to_bytes())
 
 
 def check_extensions(file: GltfFile) -> None:
@@ -172,7 +166,7 @@ def write_with_animation(
     for node in {node for node, *_ in tracks if file.contents.nodes[node].matrix}:
         shift, turn, scale = (each[node] for each in file.transforms)  # a matrix cannot be animated
         del document.top["nodes"][node]["matrix"]
-        parts = {"translation": shift, "rotation": turn[_XYZW], "scale": scale}
+        parts = {"translation": shift, "rotation": rotation.to_xyzw(turn), "scale": scale}
         document.top["nodes"][node] |= {key: part.tolist() for key, part in parts.items()}
     document.animate(name, times, tracks)
     write_file(path, document.to_bytes())
@@ -213,9 +207,8 @@ def _add_prop(document: Document, prop: Prop, times: Array) -> list[Track]:
     known, poses = prop.times[is_there], prop.poses[is_there]
     places = np.column_stack([np.interp(times, known, track) for track in poses[:, :3].T])
     turns = poses[np.minimum(known.searchsorted(times - 1e-9), len(known) - 1), 3:]
-    turns /= np.linalg.norm(turns, axis=1, keepdims=True)
     scales = np.outer(times >= known[0] - 1e-9, np.ones(3))
-    return [(node, "translation", places), (node, "rotation", turns), (node, "scale", scales)]
+    return [(node, "translation", places), (node, "rotation", unit(turns)), (node, "scale", scales)]
 
 
 def _add_skeleton(document: Document, character: Character, rest: kinematics.Kinematics) -> None:
@@ -225,7 +218,7 @@ def _add_skeleton(document: Document, character: Character, rest: kinematics.Kin
             "nodes",
             name=name,
             translation=(links["offset"][index] if index else rest.pose[0, :3]).tolist(),
-            rotation=links["rotation"][index, _XYZW].tolist(),
+            rotation=rotation.to_xyzw(links["rotation"][index]).tolist(),
             children=np.flatnonzero(links["parent"] == index).tolist() or None,
         )
     # World to joint, with each column of the matrix stored as a row.

@@ -17,10 +17,10 @@ from urllib.parse import unquote
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
-from scipy.spatial.transform import Rotation
 
 from env.formats import ownership
 from env.formats.files import MAX_FILE_BYTES, describe
+from env.math import rotation
 from env.spec import Array, InputError
 
 MAX_NODES = 20_000
@@ -206,7 +206,9 @@ class GltfFile:
         """Each node's translation (nodes, 3), rotation (nodes, 4) wxyz and scale (nodes, 3)."""
         nodes = self.contents.nodes
         shifts = np.array([node.translation for node in nodes], float).reshape(-1, 3)
-        turns = np.array([node.rotation for node in nodes], float).reshape(-1, 4)[:, [3, 0, 1, 2]]
+        turns = rotation.from_xyzw(
+            np.array([node.rotation for node in nodes], float).reshape(-1, 4)
+        )
         scales = np.array([node.scale for node in nodes], float).reshape(-1, 3)
         for index, node in enumerate(nodes):
             if node.matrix:
@@ -411,9 +413,7 @@ class GltfFile:
 def compose(translations: Array, rotations: Array, scales: Array) -> Array:
     """(..., 4, 4) that scale, then turn by wxyz `rotations`, then shift. Leading axes agree."""
     matrices = np.zeros((*rotations.shape[:-1], 4, 4))
-    if rotations.size:
-        turns = Rotation.from_quat(rotations.reshape(-1, 4), scalar_first=True).as_matrix()
-        matrices[..., :3, :3] = turns.reshape(*rotations.shape[:-1], 3, 3) * scales[..., None, :]
+    matrices[..., :3, :3] = rotation.to_matrix(rotations) * scales[..., None, :]
     matrices[..., :3, 3], matrices[..., 3, 3] = translations, 1
     return matrices
 
@@ -425,5 +425,4 @@ def decompose(matrices: Array) -> tuple[Array, Array, Array]:
     scales = np.linalg.norm(linear, axis=-2) * signs
     left, _, right = np.linalg.svd(linear / np.where(scales == 0, 1, scales)[..., None, :])
     left[..., 2] *= np.linalg.det(left @ right)[..., None]  # a flattened frame may come mirrored
-    turns = Rotation.from_matrix((left @ right).reshape(-1, 3, 3)).as_quat(scalar_first=True)
-    return matrices[..., :3, 3], turns.reshape(*linear.shape[:-2], 4), scales
+    return matrices[..., :3, 3], rotation.from_matrix(left @ right), scales

@@ -1,14 +1,13 @@
 """Reading a glTF animation as a take."""
 
-import warnings
 from pathlib import Path
 
 import numpy as np
 from scipy.interpolate import CubicHermiteSpline
-from scipy.spatial.transform import Rotation, Slerp
 
 from env.formats.bvh import MAX_DEPTH, MAX_JOINT_FRAMES, MAX_JOINTS, MAX_SECONDS, Take
 from env.formats.gltf_file import Animation, GltfFile, Sampler, compose, decompose
+from env.math import rotation
 from env.spec import Array, InputError
 
 _PATHS = ("translation", "rotation", "scale")
@@ -35,8 +34,8 @@ def read_gltf_take(path: Path, name: str | None = None) -> Take:
     times = _frame_times(file, label, list(keys.values()), len(nodes))
 
     parents = [nodes.get(file.parents[node], -1) for node in nodes]
-    translations, angles = np.empty((2, len(times), len(nodes), 3))
-    worlds: dict[int, tuple[Array, Rotation]] = {-1: (np.eye(4), Rotation.identity())}
+    translations, turns = (np.empty((len(times), len(nodes), size)) for size in (3, 4))
+    worlds: dict[int, tuple[Array, Array]] = {-1: (np.eye(4), rotation.IDENTITY)}
     last_child = {parent: index for index, parent in enumerate(parents)}
     for index, (node, parent) in enumerate(zip(nodes, parents, strict=True)):
         own = [np.tile(each[node], (len(times), 1)) for each in file.transforms]
@@ -48,19 +47,15 @@ def read_gltf_take(path: Path, name: str | None = None) -> Take:
             world = above @ compose(*own)
         if not (np.abs(world) < 1e12).all():
             raise file.damaged("its nodes are scaled to an absurd size")
-        turn = Rotation.from_quat(decompose(world)[1], scalar_first=True)
-        translations[:, index] = above_turn.apply(world[:, :3, 3] - above[..., :3, 3], inverse=True)
-        with warnings.catch_warnings(action="ignore"):  # gimbal lock loses nothing of a rotation
-            angles[:, index] = (above_turn.inv() * turn).as_euler("ZXY", degrees=True)
+        place, turn, _ = decompose(world)
+        translations[:, index] = rotation.unrotate(above_turn, place - above[..., :3, 3])
+        turns[:, index] = rotation.relative(above_turn, turn)
         if index in last_child:
             worlds[index] = world, turn
     rest = file.world_matrices[list(nodes), :3, 3]
     offsets = rest - np.vstack([rest, np.zeros(3)])[parents]
-    names, orders = [file.names[node] for node in nodes], ["ZXY"] * len(nodes)
-    frame_time = float(times[1] - times[0])
-    return Take(
-        names, parents, offsets, translations, angles, orders, frame_time, [], label, file.roles
-    )
+    names, frame_time = [file.names[node] for node in nodes], float(times[1] - times[0])
+    return Take(names, parents, offsets, translations, turns, frame_time, [], label, file.roles)
 
 
 def _choose(file: GltfFile, name: str | None) -> tuple[str, Animation]:
@@ -160,7 +155,8 @@ def _sample(file: GltfFile, sampler: Sampler, kind: str, keys: Array, times: Arr
         raise file.damaged(
             f"accessor {sampler.output} has {len(values)} values for {len(keys)} keys"
         )
-    values = (np.roll(values, 1, axis=1) if is_turn else values).reshape(len(keys), -1, 3 + is_turn)
+    values = values.reshape(len(keys), -1, 3 + is_turn)
+    values = rotation.from_xyzw(values) if is_turn else values
     is_last = np.append(np.diff(keys) > 0, True)  # of keys at one time
     keys, values, times = keys[is_last], values[is_last], times.clip(keys[0], keys[-1])
     points = values[:, int(is_cubic)]
@@ -180,6 +176,5 @@ def _sample(file: GltfFile, sampler: Sampler, kind: str, keys: Array, times: Arr
         is_void = is_turn & (np.linalg.norm(found, axis=1, keepdims=True) < 1e-6)
         return np.where(is_void, points[piece], found)
     if is_turn:
-        turns = Slerp(keys, Rotation.from_quat(points, scalar_first=True))(times)
-        return turns.as_quat(scalar_first=True)
+        return rotation.interpolate(times, keys, points)
     return np.column_stack([np.interp(times, keys, column) for column in points.T])

@@ -2,8 +2,6 @@
 
 import re
 
-import numpy as np
-
 from env.character import kinematics
 from env.character.model import Character
 from env.math import rotation
@@ -24,12 +22,6 @@ def plain_names(character: Character) -> list[str]:
 def local_rotations(character: Character, poses: Array) -> Array:
     """(frames, joints, 4) with each joint's fixed turn included, and no sign flips over time."""
     world = kinematics.forward(character, poses).joint_rotations
-    local = rotation.multiply(rotation.conjugate(world[:, character.links["parent"]]), world)
+    local = rotation.relative(world[:, character.links["parent"]], world)
     local[:, 0] = world[:, 0]
-    return without_flips(local)
-
-
-def without_flips(turns: Array) -> Array:
-    """(frames, ..., 4) with each quaternion on the side of the one before it."""
-    flips = np.where((turns[1:] * turns[:-1]).sum(axis=-1, keepdims=True) < 0, -1.0, 1.0)
-    return np.concatenate([turns[:1], turns[1:] * np.cumprod(flips, axis=0)])
+    return rotation.without_flips(local)

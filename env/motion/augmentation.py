@@ -96,10 +96,9 @@ def _in_another_posture(
 
     children = links[links["parent"] == 0]
     if (children["kind"] == SPHERICAL).all():  # then they can all make up for the pelvis
-        half = rng.normal(0.0, _PELVIS_PITCH) / 2
-        pitch = np.array([np.cos(half), 0.0, 0.0, np.sin(half)])
+        pitch = rotation.from_rotvec(np.array([0.0, 0.0, rng.normal(0.0, _PELVIS_PITCH)]))
         poses[:, 3:7] = rotation.multiply(poses[:, 3:7], pitch)
         for mount, at in zip(children["rotation"], children["pose_start"], strict=True):
-            back = rotation.multiply(rotation.conjugate(rotation.multiply(pitch, mount)), mount)
+            back = rotation.relative(rotation.multiply(pitch, mount), mount)
             poses[:, at : at + 4] = rotation.multiply(back, poses[:, at : at + 4])
     return poses

@@ -3,10 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.spatial.transform import Rotation, Slerp
 
 from env.character.model import Character, Joint
-from env.math.rotation import wrap_angle
+from env.math import rotation
 from env.motion.clips import Clip
 from env.spec import Array
 
@@ -45,8 +44,8 @@ def _without_whole_turns(joint: Joint, angles: Array) -> Array:
 def _angles(a: Array, b: Array) -> Array:
     """Radians between (..., 1) angles, or between (..., 4) unit quaternions."""
     if a.shape[-1] == 1:
-        return np.abs(wrap_angle(a - b))[..., 0]
-    return 2 * np.arccos(np.minimum(np.abs((a * b).sum(axis=-1)), 1.0))
+        return np.abs(rotation.wrap_angle(a - b))[..., 0]
+    return rotation.angle(a, b)
 
 
 def _flips(track: Array, durations: Array) -> list[tuple[int, int]]:
@@ -64,9 +63,8 @@ def _flips(track: Array, durations: Array) -> list[tuple[int, int]]:
 
 def _bridge(track: Array, durations: Array) -> None:
     """Replace all frames but the first and the last by a blend of those."""
-    shares = durations.cumsum()[:-1] / durations.sum()
+    shares = durations.cumsum()[:-1, None] / durations.sum()
     if track.shape[1] == 1:
-        track[1:-1] = track[0] + shares[:, None] * wrap_angle(track[-1] - track[0])
+        track[1:-1] = track[0] + shares * rotation.wrap_angle(track[-1] - track[0])
     else:
-        ends = Rotation.from_quat(track[[0, -1]], scalar_first=True)
-        track[1:-1] = Slerp([0, 1], ends)(shares).as_quat(scalar_first=True)
+        track[1:-1] = rotation.slerp(track[0], track[-1], shares)

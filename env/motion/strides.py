@@ -44,7 +44,7 @@ def restrided(
     _bend_knees(character, legs, poses, targets)
     state = kinematics.forward(character, poses)
     starts = state.joint_positions[:, hips]
-    swings = _arc(state.joint_positions[:, ankles] - starts, targets - starts)
+    swings = rotation.swing(state.joint_positions[:, ankles] - starts, targets - starts)
     _face(character, hips, poses, rotation.multiply(swings, state.joint_rotations[:, hips]))
     _face(character, ankles, poses, own.joint_rotations[:, ankles])
     return poses
@@ -69,12 +69,4 @@ def _face(character: Character, joints: Array, poses: Array, wanted: Array) -> N
     """Turn spherical `joints` to (frames, joints, 4) rotations in the world."""
     now = kinematics.forward(character, poses).joint_rotations[:, joints]
     columns = character.links["pose_start"][joints, None] + np.arange(4)
-    change = rotation.multiply(rotation.conjugate(now), wanted)
-    poses[:, columns] = rotation.multiply(poses[:, columns], change)
-
-
-def _arc(start: Array, end: Array) -> Array:
-    """(..., 4) the least rotation from one direction to the other."""
-    sizes = np.linalg.norm(start, axis=-1) * np.linalg.norm(end, axis=-1)
-    turn = np.concatenate([(sizes + np.vecdot(start, end))[..., None], np.cross(start, end)], -1)
-    return np.asarray(turn / np.linalg.norm(turn, axis=-1, keepdims=True))
+    poses[:, columns] = rotation.multiply(poses[:, columns], rotation.relative(now, wanted))

@@ -34,7 +34,6 @@ def branch(take: Take, top: int) -> tuple[Take, list[int]]:
         parents=[places[take.parents[node]] for node in nodes],
         offsets=take.offsets[nodes],
         translations=take.translations[:, joints],
-        angles=take.angles[:, joints],
-        orders=[take.orders[joint] for joint in joints],
+        rotations=take.rotations[:, joints],
         channels=[],
     ), nodes

@@ -3,8 +3,9 @@
 import numpy as np
 
 from env.character import kinematics
-from env.retarget import geometry as g
+from env.math import geometry as g
 from env.retarget.rig import Rig
+from env.retarget.tracks import RATE, smooth, velocity
 from env.spec import Array
 
 _G = 9.8
@@ -20,10 +21,10 @@ _DIRECTIONS = np.column_stack([np.cos(_ANGLES), 0 * _ANGLES, np.sin(_ANGLES)])
 
 def missing_reach(rig: Rig, poses: Array, stances: Array) -> Array:
     """(frames, 3) by how much the standing feet must move under the body to bear it."""
-    rates = g.RATE * kinematics.difference(rig.character, poses[:-1], poses[1:])
+    rates = RATE * kinematics.difference(rig.character, poses[:-1], poses[1:])
     state = kinematics.forward(rig.character, poses, np.vstack([rates, rates[-1:]]))
     centre = state.com[:, :3]
-    force, torque = (g.smooth(g.velocity(each), 0.05) for each in (state.com[:, 3:], state.spin))
+    force, torque = (smooth(velocity(each), 0.05) for each in (state.com[:, 3:], state.spin))
     load = force[:, 1:2] + _G  # per kilogram, as the other two
     # The point on the floor about which these have no horizontal moment.
     point = centre + (np.cross(g.UP, torque) - centre[:, 1:2] * force) / np.maximum(load, 1.0)
@@ -37,7 +38,7 @@ def missing_reach(rig: Rig, poses: Array, stances: Array) -> Array:
     gaps = _DIRECTIONS[beyond.argmax(axis=1)] * beyond.max(axis=1, keepdims=True).clip(
         0, 2 * _MOST_M
     )
-    lean = g.smooth(weights * gaps, _EASE_SECONDS) / g.smooth(weights, _EASE_SECONDS).clip(0.4)
+    lean = smooth(weights * gaps, _EASE_SECONDS) / smooth(weights, _EASE_SECONDS).clip(0.4)
     size = g.length(lean)
     size = np.minimum(size + _INSIDE_M, _MOST_M) * np.interp(size, _GROSS_M, (0, 1))
     return g.unit(lean) * size[:, None]

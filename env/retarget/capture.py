@@ -9,7 +9,7 @@ from env.retarget.flips import unflip
 from env.retarget.performer import Performer
 from env.retarget.repairs import Repair, at_frames, between
 from env.retarget.skeleton import ROLES, match_skeleton
-from env.retarget.up_axis import find_up_axis, to_y_up
+from env.retarget.up_axis import find_up_axis, uprighting
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,4 +44,4 @@ def clean_capture(take: Take, joint_map: Mapping[str, str], up_axis: str, frames
     if up_axis == "auto":
         up_axis = find_up_axis(performer, is_gltf=bool(take.animation))
     names = {role: take.names[roles[role]] for role in ROLES}
-    return Capture(performer.turned(to_y_up(up_axis)), names, up_axis, repairs)
+    return Capture(performer.turned(uprighting(up_axis)), names, up_axis, repairs)

@@ -4,8 +4,9 @@ import numpy as np
 from scipy import ndimage
 from scipy.interpolate import CubicSpline
 
-from env.retarget.geometry import length, low_pass, smooth, spans
+from env.math.geometry import length
 from env.retarget.landmarks import Landmarks
+from env.retarget.tracks import low_pass, smooth, spans
 from env.spec import Array
 
 CUTOFF_HZ = 12.0

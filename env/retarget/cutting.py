@@ -7,9 +7,10 @@ import numpy as np
 
 from env.character import kinematics
 from env.character.model import Character
+from env.math.geometry import HORIZONTAL
 from env.motion.clips import Clip, Motions
 from env.retarget import loops
-from env.retarget.geometry import HORIZONTAL, RATE
+from env.retarget.tracks import RATE
 from env.spec import Array, InputError, log
 
 Loop = Literal["auto", "wrap", "none"]

@@ -6,10 +6,11 @@ import numpy as np
 from scipy import ndimage
 from scipy.interpolate import PchipInterpolator
 
-from env.retarget.geometry import bridge_turns, dot, length, spans, unit
+from env.math.geometry import dot, length, unit
 from env.retarget.joint_names import LIMBS
 from env.retarget.performer import Performer
 from env.retarget.skeleton import LIMB_ROLES
+from env.retarget.tracks import bridge_turns, spans
 from env.spec import Array
 
 _LEAD_IN_FRAMES = 3

@@ -3,8 +3,9 @@
 import numpy as np
 
 from env.character.kinematics import Kinematics
-from env.retarget.geometry import HORIZONTAL, RATE, UP, length, smooth, spans, velocity
+from env.math.geometry import HORIZONTAL, UP, length
 from env.retarget.rig import Rig
+from env.retarget.tracks import RATE, smooth, spans, velocity
 from env.spec import Array
 
 GRAVITY = 9.8

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 from scipy import ndimage
-from scipy.spatial.transform import Rotation
 
-from env.retarget.geometry import bridge_turns, spans
+from env.math import rotation
 from env.retarget.performer import Performer
+from env.retarget.tracks import bridge_turns, spans
 from env.spec import Array
 
 # By role: what it turns on, the points that it carries, and degrees from its usual rotation that
@@ -27,7 +27,7 @@ def unflip(performer: Performer) -> tuple[Performer, dict[str, list[slice]]]:
     """Also gives the take's frames that were flipped, by role."""
     points, turns, found = dict(performer.points), dict(performer.turns), {}
     for role, (parent, carried, degrees) in _JOINTS.items():
-        own = turns[parent].inv() * turns[role]
+        own = rotation.relative(turns[parent], turns[role])
         flipped = [
             span
             for span in _find(own, performer.rate, np.radians(degrees))
@@ -36,33 +36,26 @@ def unflip(performer: Performer) -> tuple[Performer, dict[str, list[slice]]]:
         ]
         if not flipped:
             continue
-        mended = turns[parent] * _mend(own, flipped, performer.rate)
-        change, turns[role] = mended * turns[role].inv(), mended
+        mended = rotation.multiply(turns[parent], _mend(own, flipped, performer.rate))
+        change, turns[role] = rotation.multiply(mended, rotation.conjugate(turns[role])), mended
         for name in points.keys() & carried:
-            points[name] = points[role] + change.apply(points[name] - points[role])
+            points[name] = points[role] + rotation.rotate(change, points[name] - points[role])
         first = performer.first_frame
         found[role] = [slice(first + span.start, first + span.stop) for span in flipped]
     return replace(performer, points=points, turns=turns), found
 
 
-def _angles(a: Array, b: Array) -> Array:
-    """Radians between unit quaternions."""
-    return 2 * np.arccos(np.minimum(np.abs((a * b).sum(axis=-1)), 1))
-
-
-def _swing(turns: Rotation, span: slice) -> float:
+def _swing(turns: Array, span: slice) -> float:
     """Radians travelled around the span's two ends."""
-    quaternions = turns.as_quat()
-    ends = (quaternions[max(at - 2, 0) : at + 2] for at in (span.start, span.stop))
-    return sum(float(_angles(end[1:], end[:-1]).sum()) for end in ends)
+    ends = (turns[max(at - 2, 0) : at + 2] for at in (span.start, span.stop))
+    return sum(float(rotation.angle(end[1:], end[:-1]).sum()) for end in ends)
 
 
-def _find(own: Rotation, rate: float, impossible: float) -> list[slice]:
-    quaternions = own.as_quat()
-    sample = quaternions[:: 1 + len(quaternions) // 100]
-    usual = sample[_angles(sample[:, None], sample).sum(axis=1).argmin()]
-    away = _angles(quaternions, usual)
-    steps = _angles(quaternions[1:], quaternions[:-1])
+def _find(own: Array, rate: float, impossible: float) -> list[slice]:
+    sample = own[:: 1 + len(own) // 100]
+    usual = sample[rotation.angle(sample[:, None], sample).sum(axis=1).argmin()]
+    away = rotation.angle(own, usual)
+    steps = rotation.angle(own[1:], own[:-1])
     is_sudden = steps > max(_SUDDEN, _SUDDEN_SPEED / rate)
     is_sure = (away > impossible) | ((away > _DOUBTFUL) & _beside(is_sudden))
     is_doubtful = (away > _DOUBTFUL) | (_beside(steps * rate > _SWINGING) & (away > _DOUBTFUL / 2))
@@ -86,19 +79,19 @@ def _beside(steps: Array) -> Array:
     return np.append(steps, False) | np.append(False, steps)
 
 
-def _mend(own: Rotation, flipped: list[slice], rate: float) -> Rotation:
+def _mend(own: Array, flipped: list[slice], rate: float) -> Array:
     """A brief flip is bridged. A long one is turned back as a whole, and so keeps its motion."""
-    quaternions, is_sound = own.as_quat(), np.ones(len(own), bool)
+    mended, is_sound = own.copy(), np.ones(len(own), bool)
     for span in flipped:
         is_sound[span] = False
-    usual = own[is_sound].mean()
-    is_calm = ~_beside(_angles(quaternions[1:], quaternions[:-1]) * rate > _SWINGING)
+    usual = rotation.mean(own[is_sound])
+    is_calm = ~_beside(rotation.angle(own[1:], own[:-1]) * rate > _SWINGING)
     for span in flipped:
         calm = span.start + np.flatnonzero(is_calm[span])
         if len(calm) > _BRIEF_SECONDS * rate:
-            back = own[calm] * (own[calm].mean().inv() * usual)
-            quaternions[calm] = back.as_quat()
+            back = rotation.relative(rotation.mean(own[calm]), usual)
+            mended[calm] = rotation.multiply(own[calm], back)
             margin = _BRIEF_SECONDS * rate / 4  # over which it is joined to the sound frames
             is_inside = (calm >= span.start + margin) & (calm < span.stop - margin)
-            is_sound[calm] = is_inside & ((usual.inv() * back).magnitude() < _DOUBTFUL)
-    return bridge_turns(Rotation.from_quat(quaternions), is_sound)
+            is_sound[calm] = is_inside & (rotation.angle(usual, mended[calm]) < _DOUBTFUL)
+    return bridge_turns(mended, is_sound)

@@ -9,9 +9,10 @@ import numpy as np
 from scipy import ndimage
 
 from env.character.kinematics import Kinematics
-from env.retarget import geometry as g
+from env.math import geometry as g
 from env.retarget.flight import HARD_PUSH, LONGEST_FLIGHT_SECONDS, PUSHING_M, support
 from env.retarget.rig import Rig
+from env.retarget.tracks import RATE, bridge, smooth, velocity
 from env.spec import Array
 
 _STILL = 0.3  # m/s, of a point that bears weight
@@ -30,7 +31,7 @@ def treadmill_velocity(rig: Rig, poses: Array) -> Array:
     down = lowest <= np.quantile(lowest, 0.3) + 0.02
     moving = np.take_along_axis(velocities, lower[..., None], axis=1)[down, 0] * g.HORIZONTAL
     belt = np.median(moving, axis=0)
-    travel = (poses[-1, :3] - poses[0, :3]) * g.HORIZONTAL * g.RATE / len(poses)
+    travel = (poses[-1, :3] - poses[0, :3]) * g.HORIZONTAL * RATE / len(poses)
     return belt * (g.length(belt) > _TREADMILL > g.length(travel))
 
 
@@ -38,21 +39,21 @@ def floor_level(rig: Rig, poses: Array, excess: Array) -> Array:
     """(frames,) the floor's height, which drifts in most captures: that of what rests on it."""
     state = rig.forward(poses)
     points = _performers_probes(rig, state, excess)
-    heights, speeds = points[..., 1], g.length(g.velocity(points))
+    heights, speeds = points[..., 1], g.length(velocity(points))
     for joint, sole in zip(rig.feet, _soles(rig, state)[1].swapaxes(0, 1), strict=True):
         speeds[:, rig.probe_joints == joint] = g.length(sole)[:, None]
     lowest = heights.min(axis=1)
     resting = ((heights < lowest[:, None] + 0.02) & (speeds < _STILL)).any(axis=1)
     resting = ndimage.binary_opening(resting, np.ones(4))  # the top of a hop is still, briefly
     # With every possible jump cut off, what remains is near the floor.
-    jump = round(LONGEST_FLIGHT_SECONDS * g.RATE) + 1
+    jump = round(LONGEST_FLIGHT_SECONDS * RATE) + 1
     base = ndimage.grey_opening(lowest, jump, mode="reflect")
     # A foot that skates is never still, but the floor is where it bounces the body back up.
     bounces = lowest < ndimage.minimum_filter1d(lowest, 15) + 0.005
     bounces &= support(state) > 1.25
     resting &= lowest < base + _FLOOR_RANGE_M
     resting |= bounces & ~ndimage.maximum_filter1d(resting, jump // 2)
-    return g.smooth(g.bridge(lowest, resting), 0.05) if resting.any() else base
+    return smooth(bridge(lowest, resting), 0.05) if resting.any() else base
 
 
 def settling(rig: Rig, poses: Array, excess: Array) -> Array:
@@ -60,7 +61,7 @@ def settling(rig: Rig, poses: Array, excess: Array) -> Array:
     state = rig.forward(poses)
     theirs = _performers_probes(rig, state, excess)[..., 1].min(axis=1)
     is_down = theirs < theirs.min() + _FLOOR_RANGE_M
-    return g.smooth(g.bridge(theirs - state.clearances.min(axis=1), is_down), 0.05)
+    return smooth(bridge(theirs - state.clearances.min(axis=1), is_down), 0.05)
 
 
 def find_stances(rig: Rig, poses: Array) -> Array:
@@ -82,10 +83,10 @@ def find_supports(rig: Rig, state: Kinematics, excess: Array) -> Array:
     """(frames, probes) from 0 to 1: whether the performer rests that hand or knee on the floor."""
     points = _performers_probes(rig, state, excess)
     is_low = np.interp(points[..., 1], _SUPPORTS_M, (1, 0))
-    is_still = np.interp(g.length(g.velocity(points)), (_STILL, 2 * _STILL), (1, 0))
+    is_still = np.interp(g.length(velocity(points)), (_STILL, 2 * _STILL), (1, 0))
     is_hand = np.isin(rig.probe_joints, rig.hands)
     is_knee = np.isin(rig.probe_joints, rig.knees) & (rig.probe_anchors == rig.probe_joints)
-    return g.smooth(is_low * is_still * (is_hand | is_knee), 0.02)
+    return smooth(is_low * is_still * (is_hand | is_knee), 0.02)
 
 
 def contact_shares(heights: Array) -> Array:
@@ -104,5 +105,5 @@ def _performers_probes(rig: Rig, state: Kinematics, excess: Array) -> Array:
 def _soles(rig: Rig, state: Kinematics) -> tuple[Array, Array]:
     """(frames, 2) each foot's height, and (frames, 2, 3) the velocity of its lowest part."""
     corners = rig.sole_corners(state)
-    lowest = (g.velocity(corners) * contact_shares(corners[..., 1])[..., None]).sum(axis=2)
-    return state.clearances[:, rig.feet], g.smooth(lowest, 0.015)
+    lowest = (velocity(corners) * contact_shares(corners[..., 1])[..., None]).sum(axis=2)
+    return state.clearances[:, rig.feet], smooth(lowest, 0.015)

@@ -12,12 +12,12 @@ from env.formats.files import digest, take_format
 from env.formats.gltf_take import read_gltf_take
 from env.formats.motion_file import MAX_FRAMES, SOURCE_VERSION
 from env.math import rotation
+from env.math.geometry import HORIZONTAL, length
 from env.motion.clips import Clip, Source
 from env.retarget import cleaning, flight, ground, loops
 from env.retarget.balance import missing_reach
 from env.retarget.capture import Capture, clean_capture
 from env.retarget.cutting import SHORTEST_SECONDS, Loop, within
-from env.retarget.geometry import HORIZONTAL, RATE, length, rotations
 from env.retarget.landmarks import Landmarks, landmarks_of, resized
 from env.retarget.overlap import separate_limbs
 from env.retarget.own_skeleton import own_poses
@@ -30,7 +30,8 @@ from env.retarget.quality import Quality, measure
 from env.retarget.repairs import Repair, at_frames, at_time, between
 from env.retarget.rig import Rig
 from env.retarget.skeleton import LIMB_ROLES, ROLES
-from env.retarget.up_axis import to_y_up
+from env.retarget.tracks import RATE
+from env.retarget.up_axis import uprighting
 from env.spec import Array, InputError
 
 
@@ -178,12 +179,12 @@ def _fit(origin: Source, capture: Capture, rig: Rig, options: Options) -> Import
         rotation.rotate(unturn, each - start) for each in (draft.source, draft.shifts)
     )
     scale = capture.performer.scale * rig.leg_length / LEG_M
-    turn = rotations(unturn) * to_y_up(capture.up_axis)
+    turn = rotation.multiply(unturn, uprighting(capture.up_axis))
     translation, travel = _placement(rig, poses, source, shifts, may_drift=cycle is None)
     origin |= {
         "start": float(draft.times[0]),
         "speed": speed,
-        "rotation": turn.as_quat(scalar_first=True).tolist(),
+        "rotation": turn.tolist(),
         "scale": scale,
         "translation": translation.tolist(),
         "travel": travel.tolist(),

@@ -5,15 +5,16 @@ bone faces is measured from the motion, and the rest pose is never used.
 """
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from env.formats.bvh import Take
-from env.retarget.geometry import UP, across, dot, length, swing, unit, velocity
+from env.math import rotation
+from env.math.geometry import UP, across, dot, length, unit
 from env.retarget.joint_names import LIMBS, SIDES
 from env.retarget.performer import LEG_M, Performer, middle
 from env.retarget.rig import Rig
 from env.retarget.skeleton import LIMB_ROLES, Roles
-from env.retarget.up_axis import AXES, find_up_axis, to_y_up
+from env.retarget.tracks import velocity
+from env.retarget.up_axis import AXES, find_up_axis, uprighting
 from env.spec import Array
 
 # (frames, 3) by name. Points, in metres: each limb role. Unit directions:
@@ -30,7 +31,7 @@ def find_landmarks(
     """Of a take as it is, in the rig's size; the metres to one of its units; and its up axis."""
     performer = Performer.of(take, roles)
     up_axis = up_axis if up_axis in AXES else find_up_axis(performer)
-    marks = landmarks_of(performer.turned(to_y_up(up_axis)), rig.trunk_lean)
+    marks = landmarks_of(performer.turned(uprighting(up_axis)), rig.trunk_lean)
     return resized(marks, rig), performer.scale * rig.leg_length / LEG_M, up_axis
 
 
@@ -51,12 +52,12 @@ def landmarks_of(performer: Performer, trunk_lean: float) -> Landmarks:
     return marks
 
 
-def _fixed_in(turn: Rotation, directions: Array, weights: Array) -> Array:
+def _fixed_in(turn: Array, directions: Array, weights: Array) -> Array:
     """The direction that is fixed in a bone and on average equals the world's `directions`."""
-    return turn.apply(unit(weights @ turn.apply(directions, inverse=True)))
+    return rotation.rotate(turn, unit(weights @ rotation.unrotate(turn, directions)))
 
 
-def _trunk_directions(points: Landmarks, turns: dict[str, Rotation], lean: float) -> Landmarks:
+def _trunk_directions(points: Landmarks, turns: dict[str, Array], lean: float) -> Landmarks:
     """Pelvis, chest and head are taken to be in line, on average, when the trunk is most erect."""
     trunk = unit(middle(points, "shoulder") - middle(points, "hip"))
     weights = np.exp(20 * (trunk[:, 1] - trunk[:, 1].max()))
@@ -66,14 +67,14 @@ def _trunk_directions(points: Landmarks, turns: dict[str, Rotation], lean: float
     marks = {}
     for role, line in (("root", hips), ("chest", shoulders), ("neck", shoulders)):
         right = _fixed_in(turns[role], line, weights)
-        up = Rotation.from_rotvec(-lean * right).apply(trunk)
+        up = rotation.rotate(rotation.from_rotvec(-lean * right), trunk)
         marks[f"{role}.right"] = right
         marks[f"{role}.up"] = across(_fixed_in(turns[role], up, weights), right)
     return marks
 
 
 def _hinge_axis(
-    points: Landmarks, turns: dict[str, Rotation], marks: Landmarks, limb: tuple[str, ...]
+    points: Landmarks, turns: dict[str, Array], marks: Landmarks, limb: tuple[str, ...]
 ) -> Array:
     """The axis that the knee or elbow mostly bends about, as carried by the upper bone."""
     top, hinge, end = (points[role] for role in limb)
@@ -81,13 +82,15 @@ def _hinge_axis(
     is_leg = limb in LIMBS[:2]
     normal = np.cross(upper, lower) * (-1 if is_leg else 1)
     trunk = "root" if is_leg else "chest"
-    untwisted = swing(-marks[f"{trunk}.up"], upper).apply(marks[f"{trunk}.right"])
+    untwisted = rotation.rotate(
+        rotation.swing(-marks[f"{trunk}.up"], upper), marks[f"{trunk}.right"]
+    )
     evidence = normal * length(normal)[:, None] + 1e-3 * untwisted  # for a limb that never bends
     return across(_fixed_in(turns[limb[0]], evidence, np.ones(len(upper))), upper)
 
 
 def _foot_directions(
-    points: Landmarks, turns: dict[str, Rotation], marks: Landmarks, side: str, rate: float
+    points: Landmarks, turns: dict[str, Array], marks: Landmarks, side: str, rate: float
 ) -> Landmarks:
     """A sole is taken to be level when the foot is low and still under an upright shin."""
     ankle, turn = points[f"{side}_ankle"], turns[f"{side}_ankle"]
@@ -100,7 +103,7 @@ def _foot_directions(
     every = np.ones(len(ankle))
     hinge = _fixed_in(turn, marks[f"{side}_knee.axis"], level + 1e-4)
     # A foot that never stands goes by its toe, or is else taken to be square to its shin.
-    raised = Rotation.from_rotvec(_TOE_DROP * hinge).apply(unit(toe - ankle))
+    raised = rotation.rotate(rotation.from_rotvec(_TOE_DROP * hinge), unit(toe - ankle))
     guess = np.cross(hinge, raised) + 0.01 * shin
     up = _fixed_in(turn, level[:, None] * UP + 1e-4 * guess, every)
     pointing = _fixed_in(turn, np.cross(unit(toe - ankle), up), every)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from env.formats.bvh import Take
-from env.retarget.geometry import length
+from env.math.geometry import length
 from env.spec import Array
 
 _STRAIGHT = 1.004  # a bone's path over its chord: twist joints lie on the bone

@@ -7,7 +7,8 @@ from scipy.spatial.distance import cdist
 from env.character import kinematics
 from env.character.model import Character
 from env.math import rotation
-from env.retarget.geometry import HORIZONTAL, RATE, length, smooth, spans, velocity
+from env.math.geometry import HORIZONTAL, length
+from env.retarget.tracks import RATE, smooth, spans, velocity
 from env.spec import Array
 
 _SHORTEST, _LONGEST = round(0.3 * RATE), 4 * RATE  # periods, in frames

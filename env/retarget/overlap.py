@@ -1,12 +1,12 @@
 """Swinging limbs out of the shapes that they pass through: the humanoid is stouter than most."""
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
+from env.math import geometry as g
 from env.math import rotation
-from env.retarget import geometry as g
 from env.retarget.joint_names import LIMBS
 from env.retarget.rig import Rig
+from env.retarget.tracks import smooth
 from env.spec import Array
 
 _PASSES = 4
@@ -75,10 +75,8 @@ def separate_limbs(rig: Rig, poses: Array) -> tuple[Array, Array]:
         turns = rig.forward(poses).joint_rotations.copy()
         for at, limb in enumerate(LIMBS):
             share = 0.7 if limb in LIMBS[:2] else 1.3  # two legs both move; blurring loses some
-            swing = Rotation.from_rotvec(share * g.smooth(swings[:, at], 0.06))
+            swing = rotation.from_rotvec(share * smooth(swings[:, at], 0.06))
             joint = rig.index[limb[0]]
             parent = turns[:, rig.character.joints[joint].parent]
-            rig.set_rotation(
-                poses, limb[0], swing * g.rotations(turns[:, joint]), g.rotations(parent)
-            )
+            rig.set_rotation(poses, limb[0], rotation.multiply(swing, turns[:, joint]), parent)
     return poses, found

@@ -3,6 +3,7 @@
 import numpy as np
 
 from env.formats.bvh import Take
+from env.math import rotation
 from env.retarget.rig import Rig
 from env.spec import Array
 
@@ -19,15 +20,13 @@ def own_poses(rig: Rig, take: Take) -> Array | None:
         is_moved = np.abs(take.translations[:, node] - joint.offset).max() > _TOLERANCE
         if is_moved or take.parents[node] != nodes[joint.parent]:
             return None
-    positions, placed = take.forward(nodes)
-    turns = [placed[node] for node in nodes]
     poses = np.empty((take.frame_count, character.pose_size))
-    poses[:, :3], poses[:, 3:7] = positions[0], turns[0].as_quat(scalar_first=True)
-    for index, joint in enumerate(character.joints[1:], start=1):
-        if joint.kind == "spherical":
-            rig.set_rotation(poses, joint.name, turns[index], turns[joint.parent])
+    poses[:, :3] = take.translations[:, 0]
+    for node, joint in zip(nodes, character.joints, strict=True):
+        if joint.kind in ("root", "spherical"):
+            poses[:, rig.columns(joint.name if node else "root")] = take.rotations[:, node]
             continue
-        turn = (turns[joint.parent].inv() * turns[index]).as_rotvec()
+        turn = rotation.to_rotvec(take.rotations[:, node])
         if np.abs(turn[:, : 3 - joint.pose_size]).max() > _TOLERANCE:
             return None
         poses[:, rig.columns(joint.name)] = turn[:, 3 - joint.pose_size :]

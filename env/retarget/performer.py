@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from env.formats.bvh import Take
-from env.retarget.geometry import length
+from env.math import rotation
+from env.math.geometry import length
 from env.retarget.joint_names import LIMBS
 from env.retarget.skeleton import Roles
 from env.spec import Array
@@ -21,7 +21,7 @@ class Performer:
     """By role; also `<side>_toe` where there is one, and the points `<side>_tip` and `crown`."""
 
     points: dict[str, Array]  # (frames, 3) m
-    turns: dict[str, Rotation]
+    turns: dict[str, Array]  # (frames, 4)
     rate: float  # frames a second
     scale: float  # metres to one unit of the take
     first_frame: int = 0  # of the take
@@ -50,11 +50,11 @@ class Performer:
             first_frame=self.first_frame + start,
         )
 
-    def turned(self, turn: Rotation) -> Performer:
+    def turned(self, turn: Array) -> Performer:
         return replace(
             self,
-            points={role: turn.apply(track) for role, track in self.points.items()},
-            turns={role: turn * track for role, track in self.turns.items()},
+            points={role: rotation.rotate(turn, track) for role, track in self.points.items()},
+            turns={role: rotation.multiply(turn, track) for role, track in self.turns.items()},
         )
 
 

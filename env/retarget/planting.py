@@ -9,16 +9,16 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
-from scipy.spatial.transform import Rotation
 
 from env.character import kinematics
 from env.character.kinematics import Kinematics
+from env.math import geometry as g
 from env.math import rotation
-from env.retarget import geometry as g
 from env.retarget.balance import missing_reach
 from env.retarget.ground import contact_shares, find_stances, find_supports
 from env.retarget.least_squares import TrackProblem
 from env.retarget.rig import Rig
+from env.retarget.tracks import RATE, envelope, smooth
 from env.spec import Array
 
 # Tolerances: each is the error that costs as much as any other.
@@ -36,7 +36,7 @@ _SWING_CLEARANCE_M = 0.03  # a foot that scuffs the floor in the take would trip
 _FLATTEN_DEGREES = ((0, 10, 35, 180), (0, 0, 35, 180))  # a stance foot's tilt, before and after
 _NEAR_M = 0.12  # a point that never comes this near the floor is left out
 _STEPS = 5
-_WINDOW, _MARGIN = 60 * g.RATE, 5 * g.RATE  # frames solved at once, which bounds the memory
+_WINDOW, _MARGIN = 60 * RATE, 5 * RATE  # frames solved at once, which bounds the memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +64,7 @@ def plant(rig: Rig, poses: Array, excess: Array) -> Array:
         window = slice(max(start - _MARGIN, 0), start + _WINDOW + _MARGIN)
         solved = _plant_window(rig, poses[window], excess[window])
         planted[start : start + _WINDOW] = solved[start - window.start :][:_WINDOW]
-    planted[:, 1] += g.envelope(np.maximum(-rig.forward(planted).clearances.min(axis=1), 0), 0.1)
+    planted[:, 1] += envelope(np.maximum(-rig.forward(planted).clearances.min(axis=1), 0), 0.1)
     return planted
 
 
@@ -87,13 +87,12 @@ def _flatten_feet(rig: Rig, poses: Array, stances: Array) -> Array:
     """Level a stance foot that is nearly level. A heel strike or a push from the toes stays."""
     turns, poses = rig.forward(poses).joint_rotations, poses.copy()
     for joint, stands in zip(rig.feet, stances.T, strict=True):
-        ankle = rig.character.joints[joint]
-        foot = g.rotations(turns[:, joint])
-        tilt = g.swing(g.UP, foot.apply(g.UP)).as_rotvec(degrees=True)
-        excess = g.length(tilt) - np.interp(g.length(tilt), *_FLATTEN_DEGREES)
-        change = g.unit(tilt) * (excess * g.envelope(stands * 1.0, 0.05))[:, None]
-        level = Rotation.from_rotvec(-g.smooth(change, 0.015), degrees=True) * foot
-        rig.set_rotation(poses, ankle.name, level, g.rotations(turns[:, ankle.parent]))
+        ankle, foot = rig.character.joints[joint], turns[:, joint]
+        tilt = rotation.to_rotvec(rotation.swing(g.UP, rotation.rotate(foot, g.UP)))
+        excess = g.length(tilt) - np.interp(g.length(tilt), *np.radians(_FLATTEN_DEGREES))
+        change = g.unit(tilt) * (excess * envelope(stands * 1.0, 0.05))[:, None]
+        level = rotation.multiply(rotation.from_rotvec(-smooth(change, 0.015)), foot)
+        rig.set_rotation(poses, ankle.name, level, turns[:, ankle.parent])
     return poses
 
 
@@ -106,7 +105,7 @@ def _goals(rig: Rig, state: Kinematics, stances: Array, supports: Array) -> _Goa
         if not stands.any():
             continue
         corners, height = rig.probe_joints == joint, state.clearances[:, joint, None]
-        away = ndimage.distance_transform_edt(~stands)[:, None] / g.RATE  # s from a stance
+        away = ndimage.distance_transform_edt(~stands)[:, None] / RATE  # s from a stance
         rest[:, corners] = heights[:, corners] - height
         hold[:, corners] = (away == 0) * np.sqrt(contact_shares(rest[:, corners])) / _STANCE_M
         clear[:, corners] = _SWING_CLEARANCE_M * np.sin(np.minimum(away / 0.08, 1) * np.pi / 2)
@@ -142,7 +141,7 @@ class _Solver:
         change = np.zeros((len(poses), character.dof_count))
         for _ in range(_STEPS):
             problem, state = TrackProblem(change[:, self.dofs]), self.rig.forward(moved)
-            problem.keep_small(self.stiffness, self.stiffness * (ease * g.RATE) ** 2)
+            problem.keep_small(self.stiffness, self.stiffness * (ease * RATE) ** 2)
             self._add_floor(problem, state, goals)
             if stands.hold.any():
                 self._add_balance(problem, state, stands)
@@ -194,7 +193,7 @@ class _Solver:
             grip = goals.grip[:, self.probes[mine]].max(axis=1, initial=0)
             if not grip.any():
                 continue
-            weight = g.RATE * np.minimum(grip[1:], grip[:-1])[:, None]
+            weight = RATE * np.minimum(grip[1:], grip[:-1])[:, None]
             shares = contact_shares(heights[:, mine])
             shares = (shares[1:] + shares[:-1])[..., None] / 2
             places, slopes = [], []

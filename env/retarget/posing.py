@@ -1,23 +1,15 @@
 """The humanoid's poses that follow a take's landmarks."""
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
-from env.retarget.geometry import (
-    RIGHT,
-    across,
-    angle_between,
-    dot,
-    length,
-    orientation,
-    smooth,
-    unit,
-)
+from env.math import rotation
+from env.math.geometry import RIGHT, across, angle_between, dot, length, unit
 from env.retarget.joint_names import ARM, LEG, SIDES
 from env.retarget.landmarks import Landmarks
 from env.retarget.performer import middle
 from env.retarget.rig import Rig
 from env.retarget.skeleton import LIMB_ROLES
+from env.retarget.tracks import smooth
 from env.spec import Array
 
 _TELLING_BEND = np.radians(12)  # a limb bent this far shows its plane as well as the bone does
@@ -26,19 +18,19 @@ _TELLING_BEND = np.radians(12)  # a limb bent this far shows its plane as well a
 def fit_poses(rig: Rig, marks: Landmarks) -> Array:
     """(frames, pose). Arms keep their directions. Legs keep their bend, and aim at the ankles."""
 
-    def facing(role: str) -> Rotation:
-        return orientation(marks[f"{role}.up"], marks[f"{role}.right"])
+    def facing(role: str) -> Array:
+        return rotation.facing(marks[f"{role}.up"], marks[f"{role}.right"])
 
     poses = np.tile(rig.character.rest_pose(), (len(marks["root.up"]), 1))
     root, chest = facing("root"), facing("chest")
-    poses[:, :3] = middle(marks, "hip") - root.apply(rig.middle("hip"))
-    poses[:, 3:7] = root.as_quat(scalar_first=True)
+    poses[:, :3] = middle(marks, "hip") - rotation.rotate(root, rig.middle("hip"))
+    poses[:, 3:7] = root
     rig.set_rotation(poses, "chest", chest, root)
     rig.set_rotation(poses, "neck", facing("neck"), chest)
     for side in SIDES:
         upper, lower = bones(marks, side, ARM)
         axis = _bending_axis(upper, lower, marks[f"{side}_elbow.axis"])
-        rig.set_rotation(poses, f"{side}_shoulder", orientation(-upper, axis), chest)
+        rig.set_rotation(poses, f"{side}_shoulder", rotation.facing(-upper, axis), chest)
         bend = np.arctan2(dot(np.cross(upper, lower), axis), dot(upper, lower))
         rig.set_angle(poses, f"{side}_elbow", np.where(bend < -np.pi / 2, np.pi, bend))
 
@@ -49,9 +41,11 @@ def fit_poses(rig: Rig, marks: Landmarks) -> Array:
         bend = -poses[:, rig.columns(f"{side}_knee")]
         shin = length(ankle - knee)
         lift = np.arctan2(shin * np.sin(bend), length(knee - hip) + shin * np.cos(bend))
-        leg = orientation(poses[:, :3] + root.apply(hip) - marks[f"{side}_ankle"], axis)
-        rig.set_rotation(poses, f"{side}_hip", leg * Rotation.from_rotvec(lift * RIGHT), root)
-        calf = leg * Rotation.from_rotvec((lift - bend) * RIGHT)
+        top = poses[:, :3] + rotation.rotate(root, hip)
+        leg = rotation.facing(top - marks[f"{side}_ankle"], axis)
+        pitches = np.array([lift, lift - bend]) * RIGHT
+        thigh, calf = rotation.multiply(leg, rotation.from_rotvec(pitches))
+        rig.set_rotation(poses, f"{side}_hip", thigh, root)
         rig.set_rotation(poses, f"{side}_ankle", facing(f"{side}_ankle"), calf)
     return poses
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from env.character.model import Body, Character, Joint
-from env.retarget.geometry import dot, length, unit
+from env.math.geometry import dot, length, unit
 from env.retarget.joint_names import LIMBS, SIDES
 from env.retarget.landmarks import landmarks_of
 from env.retarget.performer import LEG_M, Performer, bone_lengths, middle

@@ -4,18 +4,19 @@ import numpy as np
 from scipy import ndimage
 
 from env.character.kinematics import Kinematics
-from env.retarget import geometry as g
+from env.math import geometry as g
 from env.retarget.balance import SQUAT, beyond_soles, clearance_but_for_feet
 from env.retarget.ground import find_stances
 from env.retarget.repairs import Repair, between
 from env.retarget.rig import Rig
+from env.retarget.tracks import RATE, smooth, velocity
 from env.spec import Array
 
 _STEP_M = 0.2  # a flat floor wavers by less under standing feet, even in inertial capture
 _BEHIND_M = 0.06  # past the soles, where no one at rest can keep their centre of mass
 _NEAR_M = 0.1  # a body this near the floor may bear weight
 _STILL = 0.15  # m/s, of hips that rest
-_STANDING_FRAMES, _SITTING_FRAMES = g.RATE // 4, g.RATE // 2
+_STANDING_FRAMES, _SITTING_FRAMES = RATE // 4, RATE // 2
 
 
 def find_props(rig: Rig, poses: Array, floor: Array, times: Array) -> list[Repair]:
@@ -29,7 +30,7 @@ def find_props(rig: Rig, poses: Array, floor: Array, times: Array) -> list[Repai
 
 
 def _climb(floor: Array, times: Array, is_on_feet: Array) -> Repair | None:
-    is_level = np.abs(g.velocity(floor)) < _STILL
+    is_level = np.abs(velocity(floor)) < _STILL
     stands = ndimage.binary_opening(is_on_feet & is_level, np.ones(_STANDING_FRAMES))
     floor, times = floor[stands], times[stands]
     if not stands.any() or (height := np.ptp(floor)) < _STEP_M:
@@ -49,7 +50,7 @@ def _seat(rig: Rig, state: Kinematics, times: Array, is_on_feet: Array) -> Repai
     hips = state.pose[:, :3]
     gaps = beyond_soles(rig, state, state.com[:, :3], state.clearances[:, rig.feet] < _NEAR_M)
     sits = is_on_feet & (gaps.max(axis=1) > _BEHIND_M) & (hips[:, 1] < SQUAT * rig.leg_length)
-    sits &= g.length(g.velocity(g.smooth(hips, 0.1))) < _STILL
+    sits &= g.length(velocity(smooth(hips, 0.1))) < _STILL
     if not (frames := np.flatnonzero(ndimage.binary_opening(sits, np.ones(_SITTING_FRAMES)))).size:
         return None
     what = "the body rests on something, such as a seat, since its feet are not under its weight"

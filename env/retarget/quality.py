@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from env.math.geometry import HORIZONTAL, angle_between, length
 from env.motion.clips import Clip
-from env.retarget.geometry import HORIZONTAL, angle_between, length
 from env.retarget.joint_names import LIMBS
 from env.retarget.rig import Rig
 from env.retarget.skeleton import LIMB_ROLES

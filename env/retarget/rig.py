@@ -3,13 +3,12 @@
 import itertools
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from env.character import kinematics
 from env.character.kinematics import Kinematics
 from env.character.model import Body, Character
 from env.math import rotation
-from env.retarget.geometry import UP, length, unit
+from env.math.geometry import UP, length, unit
 from env.retarget.joint_names import LIMBS, SIDES
 from env.spec import Array, InputError
 
@@ -82,13 +81,9 @@ class Rig:
         centres = rotation.rotate(state.joint_rotations[:, self.probe_joints], self._centres)
         return centres + state.joint_positions[:, self.probe_joints] - self._radii[:, None] * UP
 
-    def corners(self, foot_rotations: Array) -> Array:
-        """(..., 8, 3) a foot's corners from its ankle, given (..., 4)."""
-        return rotation.rotate(foot_rotations[..., None, :], self._foot_corners)
-
     def sole_corners(self, state: Kinematics) -> Array:
         """(frames, 2, 8, 3) both feet's, in the world."""
-        turned = self.corners(state.joint_rotations[:, self.feet])
+        turned = rotation.rotate(state.joint_rotations[:, self.feet, None], self._foot_corners)
         return turned + state.joint_positions[:, self.feet, None]
 
     def columns(self, name: str) -> slice:
@@ -98,9 +93,8 @@ class Rig:
         start = self.character.links["pose_start"][self.index[name]]
         return slice(start, start + self.character.joints[self.index[name]].pose_size)
 
-    def set_rotation(self, poses: Array, name: str, world: Rotation, parent: Rotation) -> None:
-        own, above = (each.as_quat(scalar_first=True) for each in (world, parent))
-        poses[:, self.columns(name)] = rotation.multiply(rotation.conjugate(above), own)
+    def set_rotation(self, poses: Array, name: str, world: Array, parent: Array) -> None:
+        poses[:, self.columns(name)] = rotation.relative(parent, world)
 
     def set_angle(self, poses: Array, name: str, angles: Array) -> None:
         poses[:, self.columns(name).start] = angles.clip(*self.hinges[name])

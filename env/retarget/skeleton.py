@@ -8,8 +8,8 @@ from itertools import pairwise
 import numpy as np
 
 from env.formats.bvh import Take
+from env.math.geometry import dot, length, unit
 from env.retarget.actors import branch, branches
-from env.retarget.geometry import dot, length, unit
 from env.retarget.joint_names import ARM, LEG, LIMBS, SIDES, is_named_head, roles_by_name
 from env.retarget.limb_search import common_ancestor, find_pairs
 from env.spec import Array, InputError
@@ -26,7 +26,7 @@ def match_skeleton(take: Take, joint_map: Mapping[str, str]) -> tuple[Roles, lis
     `right_toe` and `left_toe` are there too, where a foot has a joint to point at.
     """
     frames = np.unique(np.linspace(1, take.frame_count - 1, _SAMPLED_FRAMES).astype(int))
-    take = replace(take, translations=take.translations[frames], angles=take.angles[frames])
+    take = replace(take, translations=take.translations[frames], rotations=take.rotations[frames])
     positions = np.stack(list(take.forward(range(len(take.names)))[0].values()))
     if not (actors := _find_actors(take, positions, joint_map)):
         return _match(take, positions, joint_map)

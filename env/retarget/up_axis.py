@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
-from env.retarget.geometry import UP, length, unit
+from env.math import rotation
+from env.math.geometry import UP, length, unit
 from env.retarget.joint_names import SIDES
 from env.retarget.performer import Performer, middle
-from env.spec import InputError
+from env.spec import Array, InputError
 
 AXES = {
     sign + name: factor * axis
@@ -42,8 +42,9 @@ class _Reading(NamedTuple):
     has_floor_at_zero: bool
 
 
-def to_y_up(up_axis: str) -> Rotation:
-    return Rotation.align_vectors(UP, AXES[up_axis])[0]
+def uprighting(up_axis: str) -> Array:
+    """(4,) the shortest turn that takes that axis to Y. From -Y it is half a turn about Z."""
+    return np.array([0.0, 0.0, 0.0, 1.0]) if up_axis == "-y" else rotation.swing(AXES[up_axis], UP)
 
 
 def find_up_axis(performer: Performer, is_gltf: bool = False) -> str:
@@ -67,7 +68,7 @@ def _read(performer: Performer, up_axis: str) -> _Reading:
     roles = [role for role in performer.points if role.rpartition("_")[2] in _PARTS]
     radii, masses = np.array([_PARTS[role.rpartition("_")[2]] for role in roles]).T
     frames = np.arange(1, len(performer), 1 + len(performer) // _SAMPLED_FRAMES)
-    turn = to_y_up(up_axis).as_matrix().T
+    turn = rotation.to_matrix(uprighting(up_axis)).T
     points = {role: track[frames] @ turn for role, track in performer.points.items()}
     cloud = np.stack([points[role] for role in roles], axis=1)  # (frames, roles, 3)
     earlier = np.stack([performer.points[role][frames - 1] @ turn for role in roles], axis=1)

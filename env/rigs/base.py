@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from env.formats.files import digest
+from env.math import geometry as g
 from env.math import rotation
 from env.motion.clips import Clip, Source
-from env.retarget import geometry as g
 from env.rigs.captured import Captured
 from env.rigs.colors import Colors
 from env.rigs.fitting import Fit
@@ -63,7 +63,7 @@ class RigFile(ABC):
             origin = origin - first + captured.shift(retargeter) + np.outer(times, source["travel"])
         moved = np.vstack(places) - origin - skeleton.rest.positions[0, mover]
         above = skeleton.rest.rotations[0, skeleton.parents[mover]] if mover else skeleton.turn
-        moved = rotation.rotate(rotation.conjugate(above), moved) / skeleton.scale
+        moved = rotation.unrotate(above, moved) / skeleton.scale
         offsets = captured.translations(retargeter, times) if captured else {}
         offsets[mover], local = skeleton.offsets[mover] + moved, np.vstack(turns)
         return local, offsets | skeleton.loose_offsets(local, offsets)

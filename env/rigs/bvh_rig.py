@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from env.character.model import Character
-from env.formats.bvh import Take, read_bvh
+from env.formats.bvh import Take, euler_order, read_bvh
 from env.formats.bvh_writer import euler_angles, write_frames
 from env.formats.files import read_encoded, read_text, write_file
 from env.motion.clips import Clip
@@ -49,7 +49,7 @@ class BvhRig(RigFile):
         turns, offsets = self.animate(motion)
         columns, stiff = [], []
         for joint, channels in enumerate(take.channels):
-            order, angles = take.orders[joint], euler_angles(turns[:, joint], take.orders[joint])
+            angles = euler_angles(turns[:, joint], order := euler_order(channels))
             was = {channel: next(first_row, 0.0) for channel in channels}
             tracks = {f"{axis}rotation": track for axis, track in zip(order, angles.T, strict=True)}
             if any(np.abs(tracks[name]).max() > _LOST_DEGREES for name in tracks.keys() - was):

@@ -8,12 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from env.math import geometry as g
 from env.math import rotation
-from env.retarget import geometry as g
 from env.retarget.joint_names import LIMBS, SIDES
 from env.retarget.landmarks import Landmarks
 from env.retarget.skeleton import Roles
-from env.rigs import quaternions as q
 from env.rigs.skeleton import Pose, Skeleton
 from env.spec import Array
 
@@ -62,7 +61,7 @@ class Calibration:
 def calibrate(skeleton: Skeleton, roles: Roles, examples: Pose, marks: Landmarks) -> Calibration:
     """`marks` are the directions of `examples`, frame for frame and in the same axes."""
     frames = {
-        role: q.facing(marks[f"{role}.up"], marks[f"{role}.right"])
+        role: rotation.facing(marks[f"{role}.up"], marks[f"{role}.right"])
         for role in ("root", "chest", "neck", "right_ankle", "left_ankle")
     }
     hips = [skeleton.chains[roles[f"{side}_hip"]][:-1] for side in SIDES]
@@ -84,11 +83,11 @@ def calibrate(skeleton: Skeleton, roles: Roles, examples: Pose, marks: Landmarks
     for names in LIMBS:
         top, hinge, end = nodes = [roles[name] for name in names]
         axes = marks[f"{names[1]}.axis"]
-        axis = rotation.rotate(rotation.conjugate(examples.rotations[:, top]), axes).mean(axis=0)
+        axis = rotation.unrotate(examples.rotations[:, top], axes).mean(axis=0)
         if names[2] not in frames:
             forearm = examples.positions[:, hinge] - examples.positions[:, end]
-            frames[names[2]] = q.facing(forearm, axes)
-        fixed = q.mean(q.relative(frames[names[2]], examples.rotations[:, end]))
+            frames[names[2]] = rotation.facing(forearm, axes)
+        fixed = rotation.mean(rotation.relative(frames[names[2]], examples.rotations[:, end]))
         limbs.append(Limb(names, nodes, g.unit(axis), fixed))
     return Calibration(links, limbs)
 
@@ -111,15 +110,21 @@ def _fit_link(
     node: int, start: str, end: str, share: float, frames: dict[str, Array], turns: Array
 ) -> Link:
     """A spine shares its bend evenly, unless the examples show how this one does."""
-    bends = q.to_vectors(q.relative(frames[start], frames[end]))
+    bends = rotation.to_rotvec(rotation.relative(frames[start], frames[end]))
     bends -= bends.mean(axis=0)
     shares = np.full(3, share)
     for _ in range(3 * (share < 1)):
-        fixed = q.mean(q.relative(q.blend(frames[start], frames[end], shares), turns))
-        own = q.to_vectors(q.relative(frames[start], q.product(turns, rotation.conjugate(fixed))))
+        fixed = rotation.mean(
+            rotation.relative(rotation.slerp(frames[start], frames[end], shares), turns)
+        )
+        own = rotation.to_rotvec(
+            rotation.relative(frames[start], rotation.multiply(turns, rotation.conjugate(fixed)))
+        )
         evidence = (own * bends).mean(axis=0) + _TELLING_VARIANCE * share
         shares = np.clip(evidence / (bends.var(axis=0) + _TELLING_VARIANCE), 0, 1)
-    fixed = q.mean(q.relative(q.blend(frames[start], frames[end], shares), turns))
+    fixed = rotation.mean(
+        rotation.relative(rotation.slerp(frames[start], frames[end], shares), turns)
+    )
     return Link(node, start, end, shares, fixed)
 
 
@@ -134,7 +139,7 @@ def standing_marks(points: dict[str, Array]) -> Landmarks:
         marks[f"{role}.up"], marks[f"{role}.right"] = g.UP[None], g.RIGHT[None]
     for limb in LIMBS:
         upper, lower = g.unit(np.diff([points[role] for role in limb], axis=0))
-        usual = g.swing(-g.UP, upper).apply(g.RIGHT)
+        usual = rotation.rotate(rotation.swing(-g.UP, upper), g.RIGHT)
         normal = g.unit(np.cross(upper, lower)) * (-1 if limb in LIMBS[:2] else 1)
         trust = np.interp(g.angle_between(upper, lower), _TELLING_BEND, (0, 1))
         trust *= g.dot(normal, usual) > 0

@@ -6,11 +6,10 @@ import numpy as np
 
 from env.character import kinematics
 from env.formats.bvh import Take
+from env.math import geometry as g
 from env.math import rotation
 from env.motion.clips import Clip, Motions
-from env.retarget import geometry as g
 from env.retarget.joint_names import LIMBS
-from env.rigs import quaternions as q
 from env.rigs.retargeter import Retargeter
 from env.rigs.skeleton import local_rotations
 from env.spec import Array
@@ -33,7 +32,9 @@ class Captured:
         if self.clip.loops:  # the gap between the cycle's ends is spread over it, as the body's is
             first, last = self._rotations_at(np.array([0, self.clip.seconds]))
             phases = self._within(times)[:, None, None] / self.clip.seconds
-            captured = q.product(captured, q.blend(q.IDENTITY, q.relative(last, first), phases))
+            captured = rotation.multiply(
+                captured, rotation.slerp(rotation.IDENTITY, rotation.relative(last, first), phases)
+            )
         turns, body = captured.copy(), list(calibration.body(skeleton))
         turns[:, body] = skeleton.neutral[body]
         rest = skeleton.rest
@@ -42,10 +43,10 @@ class Captured:
             chain = skeleton.chains[wrist]
             for node in chain[chain.index(elbow) : -1]:
                 bone = g.unit(rest.positions[0, wrist] - rest.positions[0, elbow])
-                bone = rotation.rotate(rotation.conjugate(rest.rotations[0, node]), bone)
-                change = q.relative(skeleton.neutral[node], captured[:, node])
+                bone = rotation.unrotate(rest.rotations[0, node], bone)
+                change = rotation.relative(skeleton.neutral[node], captured[:, node])
                 twist = np.column_stack([change[:, 0], np.outer(change[:, 1:] @ bone, bone)])
-                turns[:, node] = q.product(skeleton.neutral[node], g.unit(twist))
+                turns[:, node] = rotation.multiply(skeleton.neutral[node], g.unit(twist))
         return turns
 
     def trunk_details(self, retargeter: Retargeter, times: Array) -> dict[int, Array]:
@@ -58,9 +59,9 @@ class Captured:
         taken = retargeter.skeleton.forward(self._rotations_at(times), {}).rotations
         details = {}
         for node, turns in retargeter.trunk_rotations(kinematics.forward(character, poses)).items():
-            gaps = q.to_vectors(q.relative(turns, taken[:, node]))
+            gaps = rotation.to_rotvec(rotation.relative(turns, taken[:, node]))
             trust = np.interp(g.length(gaps), _DETAIL_ANGLES, (1, 0))
-            details[node] = q.from_vectors(trust[:, None] * gaps)
+            details[node] = rotation.from_rotvec(trust[:, None] * gaps)
         return details
 
     def translations(self, retargeter: Retargeter, times: Array) -> dict[int, Array]:
@@ -108,4 +109,4 @@ class Captured:
     def _rotations_at(self, times: Array) -> Array:
         before, share = self._frames(times)
         ends = (local_rotations(self.take, frames) for frames in (before, before + 1))
-        return q.blend(next(ends), next(ends), share[..., None])
+        return rotation.slerp(next(ends), next(ends), share[..., None])

@@ -7,17 +7,16 @@ import numpy as np
 
 from env.character.model import Character
 from env.formats.bvh import Take
+from env.math import geometry as g
 from env.math import rotation
 from env.motion.clips import Source
-from env.retarget import geometry as g
 from env.retarget.joint_names import LIMBS, SIDES
 from env.retarget.landmarks import Landmarks, find_landmarks
 from env.retarget.own_skeleton import own_poses
 from env.retarget.performer import middle
 from env.retarget.rig import Rig
 from env.retarget.skeleton import Roles, match_skeleton
-from env.retarget.up_axis import AXES, to_y_up
-from env.rigs import quaternions as q
+from env.retarget.up_axis import AXES, uprighting
 from env.rigs.calibration import Calibration, calibrate, standing_marks
 from env.rigs.floor import Outline, sole_corners
 from env.rigs.retargeter import Retargeter
@@ -69,20 +68,26 @@ def fit_take(
     captured, offsets = local_rotations(take, frames), take.offsets.copy()
     offsets[: take.joint_count] = np.median(take.translations[frames], axis=0)
     skeleton = Skeleton(
-        take.names, take.parents, offsets, q.mean(captured), q.IDENTITY, 1.0, first_joint
+        take.names,
+        take.parents,
+        offsets,
+        rotation.mean(captured),
+        rotation.IDENTITY,
+        1.0,
+        first_joint,
     ).with_feet_on_shins(roles, take)
-    if not source and np.ptp(take.angles, axis=0).max() < 1:
+    if not source and rotation.angle(take.rotations, take.rotations[0]).max() < np.radians(1):
         return fit_standing(character, skeleton, roles, None)
 
     up_axis = hints.up_axis
     if source:
-        up = rotation.rotate(rotation.conjugate(np.array(source["rotation"])), g.UP)
+        up = rotation.unrotate(np.array(source["rotation"]), g.UP)
         up_axis = max(AXES, key=lambda name: AXES[name] @ up)
     marks, scale, upright = _read_take(character, take, roles, up_axis, frames)
     skeleton = replace(skeleton, turn=upright, scale=source["scale"] if source else scale)
     calibration = calibrate(skeleton, roles, skeleton.forward(captured, {}), marks)
     heading = rotation.about_y(-rotation.bearing(np.cross(g.UP, marks["root.right"][0])))
-    turn = np.array(source["rotation"]) if source else q.product(heading, upright)
+    turn = np.array(source["rotation"]) if source else rotation.multiply(heading, upright)
     skeleton = replace(skeleton, turn=turn)
     outline = find_outline(skeleton) if find_outline else _heels(character, skeleton, calibration)
     retargeter = Retargeter(character, skeleton, roles, calibration, outline, bool(source))
@@ -102,13 +107,13 @@ def _read_take(
     poses = own_poses(rig, take) if up_axis in ("auto", "y") else None
     if poses is None:
         marks, scale, up_axis = find_landmarks(take, roles, rig, up_axis)
-        return {name: track[frames] for name, track in marks.items()}, scale, q.of(to_y_up(up_axis))
+        return {name: track[frames] for name, track in marks.items()}, scale, uprighting(up_axis)
     state, marks = rig.forward(poses[frames]), {}
     for name, joint in rig.index.items():
         up, right = rotation.rotate(state.joint_rotations[:, joint], np.eye(3)[1:, None])
         marks |= {f"{name}.up": up, f"{name}.right": right, f"{name}.axis": right}
         marks[name] = state.joint_positions[:, joint]
-    return marks, 1.0, q.IDENTITY
+    return marks, 1.0, rotation.IDENTITY
 
 
 def fit_standing(
@@ -137,7 +142,7 @@ def standing_turn(skeleton: Skeleton, roles: Roles) -> Array:
     points = {role: skeleton.rest.positions[0, node] for role, node in roles.items()}
     up = squared(middle(points, "shoulder") - middle(points, "ankle"))
     right = squared(g.across(points["right_hip"] - points["left_hip"], up))
-    return rotation.conjugate(q.facing(up, right))
+    return rotation.conjugate(rotation.facing(up, right))
 
 
 def squared(direction: Array) -> Array:
@@ -152,10 +157,10 @@ def _heels(character: Character, skeleton: Skeleton, calibration: Calibration) -
     corners = sole_corners(character.links[character.names.index("right_ankle")])
     for leg in calibration.limbs[:2]:
         ankle = leg.nodes[2]
-        into = q.product(leg.fixed, rotation.conjugate(rest.rotations[0, ankle]))
+        into = rotation.multiply(leg.fixed, rotation.conjugate(rest.rotations[0, ankle]))
         bones = rest.positions[0, skeleton.below(ankle)] - rest.positions[0, ankle]
         sole = corners[corners[:, 1] < corners[:, 1].mean()]
         if (level := rotation.rotate(into, bones)[:, 1].min()) < 0.5 * sole[0, 1]:
             sole = sole[sole[:, 0] < 0] * (1, 0, 1) + level * g.UP
-        heels[ankle] = rotation.rotate(rotation.conjugate(leg.fixed), sole)
+        heels[ankle] = rotation.unrotate(leg.fixed, sole)
     return heels

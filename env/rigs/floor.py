@@ -9,9 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from env.math import geometry as g
 from env.math import rotation
-from env.retarget import geometry as g
-from env.rigs import quaternions as q
 from env.rigs.calibration import Limb
 from env.rigs.skeleton import Skeleton
 from env.spec import Array
@@ -48,7 +47,7 @@ class Tip:
         drop = -rotation.rotate(turn, self.along)[:, 1]
         slope, allowed = np.arcsin(np.clip([drop / reach, spare / reach], 0, 1))
         angles = np.clip(slope - allowed, 0, self.most_bend)
-        return q.from_vectors(angles[:, None] * g.unit(np.cross(self.along, self.back)))
+        return rotation.from_rotvec(angles[:, None] * g.unit(np.cross(self.along, self.back)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,13 +68,13 @@ class Extremity:
         if tip := self.tip:
             bent = rotation.rotate(tip.bend(heights, turn)[:, None], tip.points)
             points = np.hstack([points, tip.pivot + bent])
-        up = rotation.rotate(rotation.conjugate(turn), g.UP)
+        up = rotation.unrotate(turn, g.UP)
         return g.dot(points, up[:, None]).min(axis=1)
 
 
 def find_extremity(skeleton: Skeleton, outline: Outline, limb: Limb, toe: int | None) -> Extremity:
     rest, end = skeleton.rest, limb.nodes[2]
-    into = q.product(limb.fixed, rotation.conjugate(rest.rotations[0, end]))
+    into = rotation.multiply(limb.fixed, rotation.conjugate(rest.rotations[0, end]))
 
     def gather(nodes: list[int]) -> Array:
         """Their joints and their surface, from the limb's end."""
@@ -132,9 +131,9 @@ def roll(foot: Extremity, link: Array, turn: Array) -> Array:
     """
     yaw = turn * (1, 0, 1, 0)
     upright = np.interp(g.length(yaw), (0.25, 0.55), (0, 1))  # upside down, it has no yaw
-    tilt = q.to_vectors(q.relative(g.unit(yaw + 1e-9 * q.IDENTITY), turn))
+    tilt = rotation.to_rotvec(rotation.relative(g.unit(yaw + 1e-9 * rotation.IDENTITY), turn))
     shares = (np.arange(_ROLL_STEPS) + 0.5) / _ROLL_STEPS
-    downs = rotation.rotate(q.from_vectors(-shares[:, None, None] * tilt), -g.UP)
+    downs = rotation.rotate(rotation.from_rotvec(-shares[:, None, None] * tilt), -g.UP)
     heights = (downs @ foot.points.T).max(axis=-1)
     if foot.tip:
         heights = np.maximum(heights, downs @ foot.tip.pivot + foot.tip.thickness)

@@ -9,16 +9,13 @@ import numpy as np
 
 from env.character.model import Character
 from env.formats.bvh import MAX_DEPTH, MAX_JOINTS, Take
-from env.formats.bvh_writer import euler_angles
 from env.formats.gltf import Track, check_extensions, write_with_animation
 from env.formats.gltf_file import GltfFile, Primitive, compose, decompose
 from env.formats.gltf_take import read_gltf_take
-from env.formats.joint_tracks import without_flips
+from env.math import geometry as g
 from env.math import rotation
 from env.motion.clips import Clip
-from env.retarget import geometry as g
 from env.retarget.skeleton import Roles
-from env.rigs import quaternions as q
 from env.rigs.base import RigFile, source_of
 from env.rigs.captured import Captured
 from env.rigs.colors import Colors, read_colors
@@ -56,9 +53,9 @@ class GltfRig(RigFile):
         self._default = Skeleton(
             ["scene", *(file.names[node] for node in self._nodes)],
             parents,
-            rotation.rotate(rotation.conjugate(turns[above]), bones),
-            q.relative(turns[above], turns),
-            q.IDENTITY,
+            rotation.unrotate(turns[above], bones),
+            rotation.relative(turns[above], turns),
+            rotation.IDENTITY,
             1.0,
             first_joint,
         )
@@ -88,8 +85,9 @@ class GltfRig(RigFile):
             changes = np.abs(turns[:, index] @ default.neutral[index]).min() < 1 - 1e-10
             if changes or (index in keyed and index >= self._mover):
                 # A mirroring scale is in the skeleton's rotations, but not in the file's.
-                mirror = q.relative(default.neutral[index], file.transforms[1][node])
-                tracks.append((node, "rotation", without_flips(q.product(turns[:, index], mirror))))
+                mirror = rotation.relative(default.neutral[index], file.transforms[1][node])
+                track = rotation.without_flips(rotation.multiply(turns[:, index], mirror))
+                tracks.append((node, "rotation", track))
         taken = {animation.name for animation in file.contents.animations}
         names = itertools.chain([motion.name], (f"{motion.name}_{n}" for n in itertools.count(2)))
         name = next(each for each in names if each not in taken)
@@ -114,9 +112,8 @@ class GltfRig(RigFile):
     def _on_skeleton(self, take: Take) -> Take:
         """The same motion on this skeleton's nodes. Those that the take lacks hold still."""
         default, frames = self._default, (take.frame_count, 1, 1)
-        translations = np.tile(default.offsets, frames)
-        angles = np.tile([euler_angles(turn[None], "ZXY")[0] for turn in default.neutral], frames)
-        orders, ours = ["ZXY"] * len(default.names), {-1: 0}
+        translations, turns = np.tile(default.offsets, frames), np.tile(default.neutral, frames)
+        ours = {-1: 0}
         free = defaultdict(list)  # nodes by parent and name; siblings may share a name
         for node, key in enumerate(zip(default.parents, default.names, strict=True)):
             free[key].append(node)
@@ -124,11 +121,9 @@ class GltfRig(RigFile):
             if nodes := free[ours.get(parent, -2), name]:
                 ours[joint] = node = nodes.pop(0)
                 translations[:, node] = take.translations[:, joint]
-                angles[:, node], orders[node] = take.angles[:, joint], take.orders[joint]
+                turns[:, node] = take.rotations[:, joint]
         offsets = _as_take(default).offsets
-        return Take(
-            default.names, default.parents, offsets, translations, angles, orders, take.frame_time
-        )
+        return Take(default.names, default.parents, offsets, translations, turns, take.frame_time)
 
     def _in_bind_pose(self, skeleton: Skeleton) -> Skeleton:
         """A file may be saved in any pose, but a mesh is bound standing.
@@ -175,11 +170,11 @@ class GltfRig(RigFile):
         bound = replace(default, neutral=bound.neutral)
         hips = default.rest.positions[0, [roles["right_hip"], roles["left_hip"]]]
         right = g.unit(hips[0] - hips[1]) * g.HORIZONTAL
-        scene = q.facing(g.UP, squared(right) if g.length(right) > 0.5 else -g.FORWARD)
-        upright = q.product(scene, standing_turn(bound, roles))
+        scene = rotation.facing(g.UP, squared(right) if g.length(right) > 0.5 else -g.FORWARD)
+        upright = rotation.multiply(scene, standing_turn(bound, roles))
         # Fingers and the like stay as they were saved.
         body = sorted({node for end in roles.values() for node in default.chains[end]})
-        turns = q.product(upright, bound.rest.rotations)
+        turns = rotation.multiply(upright, bound.rest.rotations)
         driven = {node: turns[:, node] for node in body if node >= default.first_joint}
         neutral = default.forward(default.neutral[None], driven).local_rotations[0]
         standing = replace(default, neutral=neutral)
@@ -221,7 +216,5 @@ def _as_take(skeleton: Skeleton) -> Take:
     """The neutral pose held for two frames, which is enough to tell its joints apart."""
     positions = skeleton.rest.positions[0]
     bones = positions - positions[np.maximum(skeleton.parents, 0)]
-    still = np.stack([bones, bones])
-    return Take(
-        skeleton.names, skeleton.parents, bones, still, 0 * still, ["XYZ"] * len(bones), 1.0
-    )
+    still = np.stack([bones, bones]), np.tile(rotation.IDENTITY, (2, len(bones), 1))
+    return Take(skeleton.names, skeleton.parents, bones, *still, 1.0)

@@ -11,13 +11,12 @@ import numpy as np
 from env.character import kinematics
 from env.character.kinematics import Kinematics
 from env.character.model import Character
+from env.math import geometry as g
 from env.math import rotation
 from env.motion.clips import Clip
-from env.retarget import geometry as g
 from env.retarget.rig import Rig
 from env.retarget.skeleton import Roles
 from env.rigs import floor
-from env.rigs import quaternions as q
 from env.rigs.calibration import Calibration, Limb
 from env.rigs.skeleton import Pose, Skeleton
 from env.spec import Array
@@ -102,8 +101,8 @@ class Retargeter:
         """(frames, 4) in the world, by node."""
         turns = dict(zip(self._joint, state.joint_rotations.swapaxes(0, 1), strict=True))
         return {
-            link.node: q.product(
-                q.blend(turns[link.start], turns[link.end], link.shares), link.fixed
+            link.node: rotation.multiply(
+                rotation.slerp(turns[link.start], turns[link.end], link.shares), link.fixed
             )
             for link in self.calibration.links
         }
@@ -124,7 +123,9 @@ class Retargeter:
         if base is None:
             base = np.tile(skeleton.neutral, (len(poses), 1, 1))
         driven = self.trunk_rotations(state)
-        driven |= {node: q.product(driven[node], turn) for node, turn in (details or {}).items()}
+        driven |= {
+            node: rotation.multiply(driven[node], turn) for node, turn in (details or {}).items()
+        }
         trunk = skeleton.forward(base, driven)
         limbs = self.calibration.limbs
         tops = trunk.positions[:, [limb.nodes[0] for limb in limbs]].swapaxes(0, 1)
@@ -164,7 +165,7 @@ class Retargeter:
         bones, directions = g.length(theirs), g.unit(ours)
         axis = rotation.rotate(trunk.rotations[:, limb.nodes[0]], limb.axis)
         fixed = [
-            q.relative(q.facing(-bone, axis), trunk.rotations[:, node])
+            rotation.relative(rotation.facing(-bone, axis), trunk.rotations[:, node])
             for bone, node in zip(theirs, limb.nodes, strict=False)
         ]
         half_bend = g.angle_between(*directions) / 2
@@ -199,27 +200,33 @@ class Retargeter:
         """A limb's world rotations by node, from two-bone inverse kinematics."""
         limb, end, rest = goal.limb, goal.end, self.skeleton.rest.rotations[0]
         place = goal.position + (1 - goal.hold[:, None]) * (top + goal.free - goal.position)
-        turns = {limb.nodes[2]: q.product(goal.turn, limb.fixed)} if limb.is_leg else {}
+        turns = {limb.nodes[2]: rotation.multiply(goal.turn, limb.fixed)} if limb.is_leg else {}
         heights = place[:, 1] - goal.level
         if end.tip and not self._is_source:
-            inside = q.product(limb.fixed, q.relative(rest[limb.nodes[2]], rest[end.tip.node]))
-            turns[end.tip.node] = q.product(goal.turn, end.tip.bend(heights, goal.turn), inside)
+            inside = rotation.multiply(
+                limb.fixed, rotation.relative(rest[limb.nodes[2]], rest[end.tip.node])
+            )
+            turns[end.tip.node] = rotation.product(
+                goal.turn, end.tip.bend(heights, goal.turn), inside
+            )
         if not self._is_source:
             place[:, 1] = np.maximum(place[:, 1], goal.level - end.lowest(heights, goal.turn))
 
         (upper, lower), span = goal.bones, np.minimum(g.length(top - place), goal.longest)
         bend = np.arccos(np.clip((span**2 - upper**2 - lower**2) / (2 * upper * lower), -0.97, 1))
         lead = np.arctan2(lower * np.sin(bend), upper + lower * np.cos(bend))
-        line, about = q.facing(top - place, goal.axis), g.RIGHT * (-1 if limb.is_leg else 1)
+        line, about = rotation.facing(top - place, goal.axis), g.RIGHT * (-1 if limb.is_leg else 1)
         for node, angles, fixed in zip(limb.nodes, (-lead, bend - lead), goal.fixed, strict=False):
-            turns[node] = q.product(line, q.from_vectors(angles[:, None] * about), fixed)
+            turns[node] = rotation.product(
+                line, rotation.from_rotvec(angles[:, None] * about), fixed
+            )
         return turns
 
     def _rise(self, pose: Pose, state: Kinematics) -> Array:
         """(frames,) by how much a body that lies or kneels must rise to rest on the floor."""
         if not self._bulk:
             return np.zeros(1)
-        ups = rotation.rotate(rotation.conjugate(pose.rotations), g.UP)
+        ups = rotation.unrotate(pose.rotations, g.UP)
         # A large head passes over the floor in a somersault, if the humanoid's does.
         headroom = np.clip(state.clearances[:, self._joint["neck"]] / 3, 0, _HEADROOM_M)
         lowest = np.min(

@@ -5,12 +5,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from env.formats.bvh import Take
 from env.math import rotation
 from env.retarget.joint_names import SIDES
-from env.rigs import quaternions as q
 from env.spec import Array
 
 
@@ -65,7 +63,7 @@ class Skeleton:
             above, start = (turns[:, parent], positions[:, parent]) if node else (self.turn, 0.0)
             holder = turns[:, self.loose[node]] if node in self.loose else above
             if node in driven:
-                local[:, node] = q.relative(holder, driven[node])
+                local[:, node] = rotation.relative(holder, driven[node])
             turns[:, node] = rotation.multiply(holder, local[:, node])
             positions[:, node] = start + rotation.rotate(above, offsets[node])
         return Pose(local, turns, positions)
@@ -80,10 +78,10 @@ class Skeleton:
                 continue
             if example:
                 places, turns = example.forward([knee, ankle])
-                shins = turns[knee].apply(places[ankle] - places[knee], inverse=True)
+                shins = rotation.unrotate(turns[knee], places[ankle] - places[knee])
             else:
                 shins = (self.rest.positions[:, ankle] - self.rest.positions[:, knee]) / self.scale
-                shins = rotation.rotate(rotation.conjugate(self.rest.rotations[:, knee]), shins)
+                shins = rotation.unrotate(self.rest.rotations[:, knee], shins)
             loose[ankle], parents[ankle] = parents[ankle], knee
             offsets[ankle] = np.median(shins, axis=0)
         return replace(self, parents=parents, offsets=offsets, loose=loose)
@@ -95,16 +93,16 @@ class Skeleton:
         that slide."""
 
         def place(end: int) -> tuple[Array, Array]:
-            position, turn = np.zeros(3), q.IDENTITY
+            position, turn = np.zeros(3), rotation.IDENTITY
             for node in self.chains[end]:
                 position = position + rotation.rotate(turn, offsets.get(node, self.offsets[node]))
-                turn = q.product(turn, local_rotations[:, node])
+                turn = rotation.multiply(turn, local_rotations[:, node])
             return position, turn
 
         found = {}
         for foot, holder in self.loose.items():
             start, turn = place(holder)
-            found[foot] = rotation.rotate(rotation.conjugate(turn), place(foot)[0] - start)
+            found[foot] = rotation.unrotate(turn, place(foot)[0] - start)
         return found
 
     @cached_property
@@ -116,7 +114,6 @@ class Skeleton:
 
 def local_rotations(take: Take, frames: Array) -> Array:
     """(frames, nodes, 4) as captured. End sites do not turn."""
-    turns = np.tile(q.IDENTITY, (len(frames), len(take.names), 1))
-    for joint, order in enumerate(take.orders):
-        turns[:, joint] = q.of(Rotation.from_euler(order, take.angles[frames, joint], degrees=True))
+    turns = np.tile(rotation.IDENTITY, (len(frames), len(take.names), 1))
+    turns[:, : take.joint_count] = take.rotations[frames]
     return turns

@@ -6,9 +6,8 @@ import numpy as np
 from trimesh import creation
 
 from env.formats.gltf_file import GltfFile, Primitive
+from env.math import geometry as g
 from env.math import rotation
-from env.retarget import geometry as g
-from env.rigs import quaternions as q
 from env.rigs.floor import Outline
 from env.rigs.skeleton import Pose, Skeleton
 from env.spec import Array, InputError
@@ -30,7 +29,7 @@ class Skin:
     def motions(self, pose: Pose, frame: int = 0) -> tuple[Array, Array]:
         """How each node has moved its surface: (nodes, 4) turns, then (nodes, 3) shifts."""
         rest = self.skeleton.rest
-        turns = q.product(pose.rotations[frame], rotation.conjugate(rest.rotations[0]))
+        turns = rotation.multiply(pose.rotations[frame], rotation.conjugate(rest.rotations[0]))
         return turns, pose.positions[frame] - rotation.rotate(turns, rest.positions[0])
 
     def deform(self, pose: Pose, frame: int = 0) -> Array:
@@ -136,7 +135,7 @@ def stick_skin(skeleton: Skeleton, top: int) -> Skin:
     bones = positions[ends] - positions[starts]
     lengths = g.length(bones)[:, None]
     corners = np.array([(0, 0, 0), (1, 0, 0), (0, 0, 1), (-1, 0, 0), (0, 0, -1), (0, 0, 0)], float)
-    turns = q.of(g.swing(g.UP, g.unit(bones)))[:, None]
+    turns = rotation.swing(g.UP, g.unit(bones))[:, None]
     girth = np.minimum(0.16 * lengths, 0.04)[..., None] * rotation.rotate(turns, corners)
     along = np.array([0, 0.2, 0.2, 0.2, 0.2, 1])[:, None] * bones[:, None]
     vertices = (positions[starts, None] + along + girth).reshape(-1, 3)

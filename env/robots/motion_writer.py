@@ -9,9 +9,8 @@ from env.character import kinematics
 from env.character.kinematics import Kinematics
 from env.character.model import Character
 from env.formats.files import write_file
-from env.formats.joint_tracks import without_flips
 from env.math import rotation
-from env.math.rotation import to_z_up
+from env.math.rotation import to_z_up, without_flips
 from env.motion.clips import Clip, Motions
 from env.robots.weighing import body_origins
 from env.spec import Array
@@ -20,7 +19,7 @@ from env.spec import Array
 def write_csv(path: Path, clip: Clip) -> None:
     """A row is the root's position, its quaternion as x y z w, and the angles. No header."""
     poses, text = clip.poses, io.StringIO()
-    turns = np.roll(to_z_up(without_flips(poses[:, 3:7])), -1, axis=1)
+    turns = rotation.to_xyzw(to_z_up(without_flips(poses[:, 3:7])))
     np.savetxt(text, np.hstack([to_z_up(poses[:, :3]), turns, poses[:, 7:]]), "%.6f", ",")
     write_file(path, text.getvalue().encode())
 

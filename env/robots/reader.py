@@ -152,14 +152,14 @@ def _joints(
         turn = rotation.to_y_up(model.body_quat[body] if body > 1 else (1, 0, 0, 0))
         for hinge in hinges or [None]:
             keys: dict[str, Any] = {"kind": "fixed" if body > 1 else "root"}
-            anchor, zero = np.zeros(3), np.array([1.0, 0, 0, 0])
+            anchor, zero = np.zeros(3), rotation.IDENTITY
             if hinge is not None:
                 keys, anchor = _hinge(model, hinge, motors), rotation.to_y_up(model.jnt_pos[hinge])
                 to_zero = -model.qpos0[6 + hinge]  # the model is drawn with the joint at `ref`
                 if keys["slides"]:
                     place = place + rotation.rotate(turn, to_zero * np.array(keys["axis"]))
                 else:
-                    mujoco.mju_axisAngle2Quat(zero, keys["axis"], to_zero)
+                    zero = rotation.from_rotvec(to_zero * np.array(keys["axis"]))
             is_last = hinge is None or hinge == hinges[-1]
             joints.append(
                 Joint(
@@ -172,7 +172,7 @@ def _joints(
                     **keys,
                 )
             )
-            parent, place, turn = len(joints) - 1, -anchor, np.array([1.0, 0, 0, 0])
+            parent, place, turn = len(joints) - 1, -anchor, rotation.IDENTITY
             origins.append(place)
         links.append(parent)
     return joints, links, origins
@@ -206,7 +206,7 @@ def _body(model: Any, data: Any, contacts: Contacts, body: int, origin: Array) -
     axes = rotation.to_y_up(model.body_iquat[body])
 
     def in_body(points: Array) -> Array:
-        return rotation.rotate(rotation.conjugate(axes), points - centre)
+        return rotation.unrotate(axes, points - centre)
 
     balls = np.zeros((1, 4))  # with nothing to stop it, it has fallen once its hinge is down
     balls[0, 3] = -_MARKER_HEIGHT * (model.body_jntnum[body] == 0)

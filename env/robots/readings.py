@@ -6,15 +6,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from env.formats.motion_file import MAX_FRAMES
+from env.math import rotation
 from env.spec import Array, InputError
 
 MAX_RATE, MAX_WIDTH, MAX_NAME = 2000, 2000, 200  # frames a second, columns, characters
 _MAX_NUMBER = 1e6
 _ROUGHLY, _EXACTLY = 0.1, 0.002  # how far a quaternion's length may be from 1
-_PARTS = {"xyzw": (3, 0, 1, 2), "wxyz": (0, 1, 2, 3)}  # where each has w, x, y and z
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ def with_turns(reading: Reading, stated: str = "", usual: str = "") -> Iterator[
     """One for each meaning of the root's three or four numbers, unless the file has `stated` it."""
     given = reading.turns
     if given.shape[1] == 4:
-        meanings = {order: given[:, parts] for order, parts in _PARTS.items()}
+        meanings = {"xyzw": rotation.from_xyzw(given), "wxyz": given}
         for order in [stated] if stated else meanings:
             turned = replace(reading, turns=meanings[order])
             choice = f"quaternions as {order}"
@@ -61,13 +60,13 @@ def with_turns(reading: Reading, stated: str = "", usual: str = "") -> Iterator[
         units["degrees"] = np.pi / 180
     for unit, size in units.items():
         rotations = {
-            "a rotation vector": Rotation.from_rotvec(size * given),
-            "roll, pitch and yaw": Rotation.from_euler("xyz", size * given),
-            "yaw, pitch and roll": Rotation.from_euler("ZYX", size * given),
-            "intrinsic XYZ angles": Rotation.from_euler("XYZ", size * given),
+            "a rotation vector": rotation.from_rotvec(size * given),
+            "roll, pitch and yaw": rotation.from_euler("xyz", size * given),
+            "yaw, pitch and roll": rotation.from_euler("ZYX", size * given),
+            "intrinsic XYZ angles": rotation.from_euler("XYZ", size * given),
         }
         for kind in [stated] if stated else rotations:
-            turned = replace(reading, turns=rotations[kind].as_quat(scalar_first=True))
+            turned = replace(reading, turns=rotations[kind])
             is_open = not stated or len(units) > 1
             yield turned.assuming(f"rotation as {kind} in {unit}") if is_open else turned
 

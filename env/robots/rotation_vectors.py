@@ -29,18 +29,18 @@ def to_hinges(character: Character, angles: Array) -> Array:
         found = both[excess.argmin(axis=0), np.arange(len(found))]
         for frame in np.flatnonzero(np.abs(found[1:, 1]) > _NEAR_LOCK) + 1:
             if np.abs(found[frame] - found[frame - 1]).max() > _SWING:
-                turn = Rotation.from_rotvec(angles[frame, own])
+                turn = rotation.from_rotvec(angles[frame, own])
                 found[frame] = _nearby_angles(turn, axes, found[frame - 1], limits[:, own])
         angles[:, own] = found
     return angles
 
 
-def _nearby_angles(turn: Rotation, axes: Array, last: Array, limits: Array) -> Array:
+def _nearby_angles(turn: Array, axes: Array, last: Array, limits: Array) -> Array:
     """Near gimbal lock the exact outer angles swing wildly, so they give a little to stay put."""
 
     def errors(angles: Array) -> Array:
-        first, second, third = (Rotation.from_rotvec(each) for each in axes * angles[:, None])
-        miss = (turn.inv() * first * second * third).as_rotvec()
+        made = rotation.product(*rotation.from_rotvec(axes * angles[:, None]))
+        miss = rotation.to_rotvec(rotation.relative(turn, made))
         return np.append(miss, _STEADINESS * (angles - last)[::2])
 
     return least_squares(errors, last.clip(*limits), bounds=limits).x

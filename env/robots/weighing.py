@@ -11,6 +11,7 @@ from env.character.kinematics import Kinematics
 from env.character.model import Character
 from env.formats.character_file import Warn
 from env.math import rotation
+from env.math.geometry import UP, unit
 from env.motion import checks
 from env.robots.readings import Reading, check_turns, exceeds_a_turn, numbered_order, plain
 from env.robots.rotation_vectors import to_hinges
@@ -81,10 +82,9 @@ def settle(
 def poses(character: Character, reading: Reading, frames: Array | slice = slice(None)) -> Array:
     """(frames, pose) with Y up."""
     positions, turns = reading.metres * reading.positions[frames], reading.turns[frames]
-    turns = turns / np.linalg.norm(turns, axis=1, keepdims=True)
     units = [reading.metres if hinge.slides else reading.radians for hinge in character.hinges]
     angles = reading.angles[frames][:, reading.columns] * units
-    return np.hstack([rotation.to_y_up(positions), rotation.to_y_up(turns), angles])
+    return np.hstack([rotation.to_y_up(positions), rotation.to_y_up(unit(turns)), angles])
 
 
 def stance_height(lowest: Array) -> float:
@@ -195,7 +195,7 @@ def _errors(character: Character, reading: Reading, frames: Array, rate: float) 
     heights = now.clearances.min(axis=1)
     stance = stance_height(heights)
     speeds = checks.slides(character, now, then) * rate / (later - frames)
-    up = rotation.rotate(now.pose[:, 3:7], np.array([0.0, 1.0, 0.0]))[:, 1]
+    up = rotation.rotate(now.pose[:, 3:7], UP)[:, 1]
     return {
         "height": stance,
         "bobbing": np.abs(heights - stance).mean(),

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from env.character.kinematics import Kinematics
 from env.character.model import Character
@@ -41,10 +40,10 @@ def errors(
     momentum = shares @ arms.cross(speeds) + np.ones(len(shares)) @ rotors.reshape(-1, 3)
 
     # A row vector in the torso's axes, or the root's, times these is in the reference's root's.
-    roots = _matrices(clip.pose[:, 3:7])
+    roots = rotation.to_matrix(clip.pose[:, 3:7])
     x, y = (terms["motion_anchor_ori_b"].take(np.arange(n, 6, 2)) for n in (0, 1))
     seen = joined([x, y, x.cross(y)]).reshape(3, 3).transpose()  # the reference's torso's axes
-    torsos = _matrices(clip.joint_rotations[:, torso]).swapaxes(1, 2) @ roots
+    torsos = rotation.to_matrix(clip.joint_rotations[:, torso]).swapaxes(1, 2) @ roots
     from_torso = _TO_Y_UP.T @ seen @ _TO_Y_UP @ frame.row_of(torsos)
     from_root = own.turns.take(torso) @ from_torso
 
@@ -77,7 +76,10 @@ def _forward(character: Character, angles: Flow, speeds: Flow, spin: Flow) -> _L
     links, count = character.links, len(character.joints)
     by_joint = np.eye(count)[character.dof_joints[6:]]  # (hinges, joints)
     fixed, across = np.tile(np.eye(4), (count, 1, 1)), np.zeros((count, 4, 4))
-    fixed[1:, :3, :3], fixed[1:, :3, 3] = _matrices(links["rotation"][1:]), links["offset"][1:]
+    fixed[1:, :3, :3], fixed[1:, :3, 3] = (
+        rotation.to_matrix(links["rotation"][1:]),
+        links["offset"][1:],
+    )
     across[:, :3, :3] = np.cross(np.eye(3), links["axis"][:, None])
     turned = (angles @ by_joint).reshape(-1, 1, 1)
     frames = turned.op("Sin") * (fixed @ across) - turned.op("Cos") * (fixed @ across @ across)
@@ -104,9 +106,5 @@ def _forward(character: Character, angles: Flow, speeds: Flow, spin: Flow) -> _L
 
 def _inertias(character: Character) -> Array:
     """(joints, 3, 3) in each link's axes."""
-    axes = _matrices(character.links["body_rotation"])
+    axes = rotation.to_matrix(character.links["body_rotation"])
     return axes * character.links["inertia"][:, None] @ axes.swapaxes(1, 2)
-
-
-def _matrices(quaternions: Array) -> Array:
-    return Rotation.from_quat(np.array(quaternions), scalar_first=True).as_matrix()

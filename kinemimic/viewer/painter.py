@@ -10,7 +10,7 @@ from env.character import kinematics
 from env.character.model import Character
 from env.formats.meshes import body_mesh
 from env.math import rotation
-from env.retarget.geometry import unit
+from env.math.geometry import unit
 from env.spec import Array
 from kinemimic.viewer import appearance
 

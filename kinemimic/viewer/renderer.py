@@ -11,8 +11,8 @@ from env.character import kinematics
 from env.character.model import BOX, CYLINDER, SPHERE, Body, Character
 from env.compiling import cached, stage
 from env.math import vectors as v
-from env.retarget.geometry import UP, swing, unit
-from env.rigs import quaternions
+from env.math.geometry import UP, unit
+from env.math.rotation import swing
 from env.spec import Array
 from env.terrain import SLOPE, STEP, tile_height
 from kinemimic.viewer import appearance
@@ -122,7 +122,7 @@ class Renderer:
 def _arrow(tail: Array, tip: Array) -> Array:
     """The solids of a shaft and a head."""
     way, head = unit(tip - tail), appearance.HEAD_LENGTH
-    turn, neck = quaternions.of(swing(UP, way)), tip - head * way
+    turn, neck = swing(UP, way), tip - head * way
     solids = []
     for kind, radius, start, end in (
         (CYLINDER, appearance.SHAFT_RADIUS, tail, neck),

@@ -5,6 +5,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from env.formats.bvh import read_bvh
+from env.math import rotation
 from env.spec import InputError
 from tests.takes import ORDERS, RIG, Style, play, write_take
 
@@ -91,7 +92,7 @@ def test_any_subset_of_channels_in_any_order(tmp_path, seed):
     text += "}\n" * 5 + "MOTION\nFrames: 2\nFrame Time: 0.1\n"
     positions, turns = read(tmp_path, text + f"{' '.join(map(str, row))}\n" * 2).forward([4])
     np.testing.assert_allclose(positions[4][1], place, atol=1e-9)
-    np.testing.assert_allclose(turns[4][1].as_matrix(), turn, atol=1e-9)
+    np.testing.assert_allclose(rotation.to_matrix(turns[4][1]), turn, atol=1e-9)
 
 
 def test_extra_rows_and_joined_numbers_are_read(tmp_path, caplog):

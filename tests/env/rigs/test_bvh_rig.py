@@ -6,8 +6,8 @@ from scipy.spatial.transform import Rotation
 
 from env.character import kinematics
 from env.formats.bvh_writer import euler_angles, write_bvh
+from env.math.geometry import angle_between
 from env.motion.clips import Clip
-from env.retarget.geometry import angle_between
 from env.retarget.importer import Options, import_take
 from env.rigs.files import read_rig
 from env.rigs.fitting import Hints

@@ -8,6 +8,7 @@ import pytest
 
 import kinemimic
 from env.formats.bvh import read_bvh
+from env.formats.bvh_writer import euler_angles
 from env.rigs.files import read_rig
 from env.rigs.fitting import Hints
 from env.spec import InputError
@@ -40,8 +41,12 @@ def test_on_its_own_take_it_is_what_export_writes(tmp_path, humanoid, stock_clip
     (tmp_path / "saved.bvh").write_bytes(content)
     saved, exported = read_bvh(tmp_path / "saved.bvh"), read_bvh(out)
     assert (name, saved.frame_count) == ("my take.bvh", 121)
-    assert np.ptp(saved.angles[:, hand], axis=0).max() > 0.4 * np.ptp(rows[:, 3 + 3 * hand]) / 57.3
-    assert saved.angles == pytest.approx(exported.angles, abs=1e-4)
+    angles, wanted = (
+        np.stack([euler_angles(track, "ZXY") for track in take.rotations.swapaxes(0, 1)], axis=1)
+        for take in (saved, exported)
+    )
+    assert np.ptp(angles[:, hand], axis=0).max() > 0.4 * np.ptp(rows[:, 3 + 3 * hand]) / 57.3
+    assert angles == pytest.approx(wanted, abs=1e-4)
     assert saved.translations == pytest.approx(exported.translations, abs=1e-3)
 
 
