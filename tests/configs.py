@@ -1,10 +1,13 @@
 """Resolved settings, as `train` would be handed them."""
 
+from env.spec import log
 from kinemimic.commands import every_group
 from kinemimic.config import layers
 from kinemimic.config import words as parser
 from kinemimic.config.resolve import resolve
+from kinemimic.config.scenes import load_clips
 from kinemimic.config.settings import TRAIN_GROUPS
+from kinemimic.config.values import Config
 
 
 def from_words(words, groups=TRAIN_GROUPS):
@@ -17,3 +20,8 @@ def from_keys(keys):
 
 def build_scene(config, stored=None):
     return layers.merge(config, stored and layers.Stored(stored))[0]
+
+
+def read_motion(path, character, warn=log.warning):
+    """As with no keys."""
+    return load_clips(Config(), character, path=path, warn=warn)

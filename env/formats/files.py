@@ -3,7 +3,8 @@
 import json
 import os
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -37,6 +38,24 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_32", "shift_jis", "cp1252"]
 def user_path(name: str | Path) -> Path:
     """With a leading `~` expanded, unless it names no home folder."""
     return Path(os.path.expanduser(name))
+
+
+@contextmanager
+def naming(place: Path | str) -> Iterator[None]:
+    """Begin the message of any `InputError` with its place."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """A file that the system cannot read is bad input."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
 
 
 def refuse_other_formats(path: Path) -> None:
@@ -98,12 +117,10 @@ def read_encoded(path: Path, max_bytes: int = MAX_FILE_BYTES, advice: str = "") 
 
 def read_bytes(path: Path, max_bytes: int = MAX_FILE_BYTES) -> bytes:
     ownership.note_input(path)
-    try:
+    with reading(path):
         if path.stat().st_size > max_bytes:
             raise InputError(f"{path}: larger than the limit of {max_bytes // 2**20} MB")
         return path.read_bytes()
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
 
 
 def read_json(path: Path, text: str | None = None) -> dict[str, Any]:
@@ -128,10 +145,8 @@ def read_json(path: Path, text: str | None = None) -> dict[str, Any]:
 def digest(path: Path) -> str:
     """SHA-256 of the file's bytes, in hexadecimal."""
     ownership.note_input(path)
-    try:
+    with reading(path):
         return ownership.sha256(path)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
 
 
 def describe(error: ValidationError) -> str:

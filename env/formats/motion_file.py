@@ -18,6 +18,7 @@ from env.formats.files import (
     MOTION_KINDS,
     digest,
     format_of,
+    naming,
     read_json,
     read_text,
     refuse_other_formats,
@@ -115,10 +116,8 @@ def read_clips(
         raise InputError(f"{path}: every Weight is 0; give at least one clip a positive Weight")
     clips, frames = [], 0
     for index, entry in enumerate(entries):
-        try:
+        with naming(f"{path}: Motions[{index}]"):
             clip = read(find(entry.file, path))
-        except InputError as error:
-            raise InputError(f"{path}: Motions[{index}]: {error}") from None
         frames += len(clip.poses)
         if frames > MAX_FRAMES:
             raise InputError(

@@ -8,7 +8,7 @@ import numpy as np
 
 from env.character.model import Character
 from env.formats.bvh import Take, read_bvh
-from env.formats.files import digest, take_format
+from env.formats.files import digest, naming, take_format
 from env.formats.gltf_take import read_gltf_take
 from env.formats.motion_file import MAX_FRAMES, SOURCE_VERSION
 from env.math import rotation
@@ -80,7 +80,7 @@ def import_take(path: Path, humanoid: Character, options: Options) -> Imported:
         raise InputError(f"{path}: only a glTF file has animations; leave out --animation")
     take = read_gltf_take(path, options.animation) if is_gltf else read_bvh(path)
     origin = _origin(path, take)
-    try:
+    with naming(path):
         rig, frames = Rig(humanoid), _frames(take, options)
         if copied := _copy(origin, take, frames, rig, options):
             return copied
@@ -91,8 +91,6 @@ def import_take(path: Path, humanoid: Character, options: Options) -> Imported:
             rig = Rig(body)
             capture.repairs.append(Repair("body", note, []))
         return _fit(origin, capture, rig, options)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def _origin(path: Path, take: Take) -> Source:

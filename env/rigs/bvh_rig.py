@@ -9,7 +9,7 @@ import numpy as np
 from env.character.model import Character
 from env.formats.bvh import Take, euler_order, read_bvh
 from env.formats.bvh_writer import euler_angles, write_frames
-from env.formats.files import read_encoded, read_text, write_file
+from env.formats.files import naming, read_encoded, read_text, write_file
 from env.motion.clips import Clip
 from env.rigs.base import RigFile, source_of
 from env.rigs.captured import Captured
@@ -27,10 +27,8 @@ class BvhRig(RigFile):
     def __init__(self, path: Path, character: Character, clip: Clip | None, hints: Hints) -> None:
         self._take = take = _read(path)
         source = source_of(path, clip)
-        try:
+        with naming(path):
             fit = fit_take(character, take, hints, source)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
         self._pelvis = fit.retargeter.calibration.links[0].node
         movers = [j for j in take.chain(self._pelvis) if set(take.channels[j]) >= _POSITIONS]
         feet = [j for j in fit.retargeter.skeleton.loose if not set(take.channels[j]) >= _POSITIONS]

@@ -7,6 +7,7 @@ import numpy as np
 
 from env.character.model import Character
 from env.formats.bvh import Take
+from env.formats.files import naming
 from env.math import geometry as g
 from env.math import rotation
 from env.motion.clips import Source
@@ -21,7 +22,7 @@ from env.rigs.calibration import Calibration, calibrate, standing_marks
 from env.rigs.floor import Outline, sole_corners
 from env.rigs.retargeter import Retargeter
 from env.rigs.skeleton import Skeleton, local_rotations
-from env.spec import Array, InputError, log
+from env.spec import Array, log
 
 _EXAMPLES = 600  # frames of a take, from which its constants are measured
 _SQUARE = np.cos(np.radians(25))  # a direction this near to an axis is meant to be that axis
@@ -43,10 +44,8 @@ class Fit:
 
 
 def find_roles(take: Take, joint_map: Mapping[str, str]) -> Roles:
-    try:
+    with naming("not a humanoid that Kinemimic can drive"):
         roles, notes = match_skeleton(take, joint_map)
-    except InputError as error:
-        raise InputError(f"not a humanoid that Kinemimic can drive: {error}") from None
     for note in notes:
         log.warning("%s", note)
     return roles

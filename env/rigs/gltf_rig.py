@@ -9,6 +9,7 @@ import numpy as np
 
 from env.character.model import Character
 from env.formats.bvh import MAX_DEPTH, MAX_JOINTS, Take
+from env.formats.files import naming
 from env.formats.gltf import Track, check_extensions, write_with_animation
 from env.formats.gltf_file import GltfFile, Primitive, compose, decompose
 from env.formats.gltf_take import read_gltf_take
@@ -161,10 +162,8 @@ class GltfRig(RigFile):
     def _fit(self, character: Character, hints: Hints) -> Fit:
         """Stand the bind pose up in the scene, whose Y is up, facing as the saved pose does."""
         default, bound = self._default, self._in_bind_pose(self._default)
-        try:
+        with naming(self._file.path):
             roles = find_roles(replace(_as_take(bound), roles=self._file.roles), hints.joint_map)
-        except InputError as error:
-            raise InputError(f"{self._file.path}: {error}") from None
         self._check_scales(roles)
         default = default.with_feet_on_shins(roles)
         bound = replace(default, neutral=bound.neutral)

@@ -12,13 +12,13 @@ from env.formats import ownership
 from env.formats.files import user_path
 from env.spec import InputError, Settings, log
 from kinemimic.commands import Outcome
+from kinemimic.commands.rigs import RigSettings, load_rig
 from kinemimic.config.direction import (
     CueSettings,
     SequenceSettings,
     load_direction,
     refuse_without_a_policy,
 )
-from kinemimic.config.rigs import RigSettings, load_rig
 from kinemimic.config.settings import SCENE_GROUPS, FileSettings, OutputSettings, SeedSettings
 from kinemimic.config.values import Config
 
@@ -107,8 +107,8 @@ def _export_simulation(config: Config, out: Path, settings: ExportSettings) -> O
     from env.tasks import TASKS, Imitate
     from kinemimic.config.policies import load_policy
     from kinemimic.evaluation import shortfalls
-    from kinemimic.evaluation.motion_files import frame_rate, write_motion
     from kinemimic.evaluation.rollout import simulate
+    from kinemimic.motions.writing import frame_rate, write_motion
 
     policy = load_policy(config)
     character, episode, clips = policy.scene.character, policy.scene.episode, policy.scene.clips
@@ -156,8 +156,8 @@ def _export_simulation(config: Config, out: Path, settings: ExportSettings) -> O
 
 def _export_clip(config: Config, out: Path, settings: ExportSettings) -> Outcome:
     from kinemimic.config.scenes import load_character, load_clips
-    from kinemimic.evaluation.motion_files import frame_rate, write_motion
     from kinemimic.evaluation.rollout import replay, resample
+    from kinemimic.motions.writing import frame_rate, write_motion
 
     character = load_character(config)
     clip, *others = load_clips(config, character, loop="none")

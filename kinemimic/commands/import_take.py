@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Literal
 from pydantic import Field
 
 from env.formats import ownership
-from env.formats.files import user_path, write_file
+from env.formats.files import naming, user_path, write_file
 from env.retarget.repairs import BEYOND_REPAIR
 from env.spec import InputError, Settings
 from kinemimic.commands import Outcome
-from kinemimic.config.rigs import read_joint_map
+from kinemimic.commands.rigs import read_joint_map
 from kinemimic.config.settings import CutSettings, FileSettings, OutputSettings
 from kinemimic.config.values import Config
 from kinemimic.training import launch
@@ -128,10 +128,9 @@ def _humanoid(config: Config) -> Character:
     from kinemimic.config.scenes import load_character
 
     character = load_character(config)
-    try:
+    path = config.find("character_files", FileSettings().character_files)
+    with naming(f"--character_files {path}"):
         return Rig(character).character
-    except InputError as error:
-        raise InputError(f"--character_files {config.find('character_files')}: {error}") from None
 
 
 def _typed(path: str | Path) -> str:

@@ -99,14 +99,13 @@ def _inspect_robot(path: Path, config: Config) -> Outcome:
 
 def _inspect_clips(path: Path, config: Config) -> Outcome:
     from env.motion.checks import check_clip, ground_contacts
-    from kinemimic.config.motions import read_motion
-    from kinemimic.config.scenes import load_character
+    from kinemimic.config.scenes import load_character, load_clips
     from kinemimic.evaluation.cleanness import clip_slide_cm_per_s
 
     character = load_character(config)
     errors: list[str] = []
     warnings: list[str] = []
-    clips = read_motion(path, character, warnings.append, config)
+    clips = load_clips(config, character, path=path, warn=warnings.append)
     for clip in clips:
         for problem in check_clip(character, clip):
             place = f"{clip.name}: " if len(clips) > 1 else ""

@@ -16,13 +16,13 @@ from env.formats.files import user_path
 from env.settings import PhysicsSettings, TaskSettings
 from env.spec import InputError, Settings, log
 from kinemimic.commands import Outcome
+from kinemimic.commands.rigs import RigSettings, load_rig
 from kinemimic.config.direction import (
     CueSettings,
     SequenceSettings,
     load_direction,
     refuse_without_a_policy,
 )
-from kinemimic.config.rigs import RigSettings, load_rig
 from kinemimic.config.settings import SCENE_GROUPS, OutputSettings, SeedSettings
 from kinemimic.config.values import Config
 

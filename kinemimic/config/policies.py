@@ -15,6 +15,7 @@ from kinemimic.config import keys, layers, scenes
 from kinemimic.config.agent_file import AgentFile, load_agent
 from kinemimic.config.settings import CutSettings, PlanningSettings
 from kinemimic.config.values import Config
+from kinemimic.motions.reading import known_rate
 from kinemimic.policy.loader import Kind, open_policy
 from kinemimic.policy.policy import Policy, compare_characters, find_misfits
 from learning.settings import AgentSettings
@@ -128,12 +129,10 @@ def find_other_character(policy: Policy, config: Config) -> list[str]:
 
 def at_its_frame_rate(policy: Policy, config: Config) -> Config:
     """A robot's file that states no rate is read at that of the policy's clip of its name."""
-    if policy.scene.character.robot and "motion_file" in config:
-        for clip in policy.scene.clips:
-            if clip.name == config.find("motion_file").stem:
-                rate = round((len(clip.poses) - 1) / clip.seconds, 6)
-                return replace(config, values={"motion_fps": rate, **config.values})
-    return config
+    if "motion_file" not in config:
+        return config
+    rate = known_rate(config.find("motion_file"), policy.scene.character, policy.scene.clips)
+    return replace(config, values={"motion_fps": rate, **config.values}) if rate else config
 
 
 def _is_a_source(policy: Policy, config: Config) -> bool:

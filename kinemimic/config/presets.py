@@ -13,8 +13,8 @@ from env.spec import InputError
 from env.tasks import TASKS, Imitate
 from env.tasks.amp.style import Style
 from env.tasks.base import choose
-from kinemimic.config.motions import MOST_SKILLS
 from kinemimic.config.resources import SHIPPED
+from kinemimic.motions.reading import MOST_SKILLS
 
 # The algorithms that a preset can have a section for. Each has the samples of its search, at least
 # and for each second of the clips, and the seconds of clips from which it needs wider networks.

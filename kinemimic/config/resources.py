@@ -1,17 +1,11 @@
 """Finding the files that settings name."""
 
-import atexit
-import functools
 import importlib.util
-import json
 import os
-import shutil
-import tempfile
 from pathlib import Path
 
 from env.formats.files import user_path
 from env.spec import InputError
-from kinemimic import migrations
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 # A wheel carries args/ and data/ inside the package; a checkout has them beside it.
@@ -31,20 +25,8 @@ def find(name: str | Path, named_in: Path | None = None) -> Path:
     policy = SHIPPED / "data/policies" / f"{path.stem}.pt"
     is_stock = path.parent == Path("data/motions") and path.match("humanoid3d_*.txt")
     if is_stock and os.path.exists(policy):
-        return _clip_from(policy)
+        from kinemimic.motions.stock import unpack_clip  # which imports torch
+
+        return unpack_clip(policy)
     tried = ", ".join(dict.fromkeys(str(candidate.absolute()) for candidate in candidates))
     raise InputError(f"{name}: no such file; tried {tried}")
-
-
-@functools.cache
-def _clip_from(policy: Path) -> Path:
-    """Where PyBullet is absent: the stock clip that a shipped policy embeds, to the last digit."""
-    from learning.models.policy_file import read_policy
-
-    clip = read_policy(policy, migrations.policy).scene["clips"][0]
-    rows = zip(clip["durations"].tolist(), clip["poses"].tolist(), strict=True)
-    content = {"Loop": "wrap" if clip["loops"] else "none", "Frames": [[t, *p] for t, p in rows]}
-    path = Path(tempfile.mkdtemp(prefix="kinemimic_"), f"{policy.stem}.txt")
-    atexit.register(shutil.rmtree, path.parent, ignore_errors=True)
-    path.write_text(json.dumps(content))
-    return path

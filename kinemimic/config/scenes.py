@@ -16,10 +16,11 @@ from env.scene import Scene
 from env.settings import FALL_KEYS
 from env.spec import InputError, log
 from env.tasks.amp.getting_up import falls_in_force
-from kinemimic.config.motions import cut_clip, read_motion
-from kinemimic.config.settings import FileSettings
+from kinemimic.config import resources
+from kinemimic.config.settings import CutSettings, FileSettings
 from kinemimic.config.values import Config
 from kinemimic.evaluation.score_rules import with_falls_of_clips
+from kinemimic.motions.reading import Cut, read_motion
 
 _NAMED_CLIPS = 5
 
@@ -91,10 +92,19 @@ def load_robot(
 
 
 def load_clips(
-    config: Config, character: Character, loop: Literal["auto", "none"] = "auto"
+    config: Config,
+    character: Character,
+    loop: Literal["auto", "none"] = "auto",
+    path: Path | None = None,
+    warn: Warn = log.warning,
 ) -> tuple[Clip, ...]:
-    """`loop` is for takes, where `--loop` is not given."""
-    return read_motion(config.find("motion_file"), character, config=config, loop=loop)
+    """Those at `path`, or else `--motion_file`. `loop` is for takes, without `--loop`."""
+    path, rate = path or config.find("motion_file"), config.values.get("motion_fps")
+    return read_motion(path, character, resources.find, warn, _cut(config), rate, loop)
+
+
+def _cut(config: Config) -> Cut:
+    return Cut(**config.build(CutSettings).model_dump(exclude_unset=True))
 
 
 def deepmimic_layouts(config: Config) -> dict[str, str]:
@@ -134,7 +144,7 @@ def choose_clips(
     if "motion_file" in config:
         clips = load_clips(config, character, loop)
     elif stored:
-        clips = tuple(cut_clip(config, stored.character, clip) for clip in stored.clips)
+        clips = tuple(_cut(config).apply(stored.character, clip) for clip in stored.clips)
     else:
         raise InputError(
             "there is no clip: give --motion_file, or an arg file such as "

@@ -9,6 +9,7 @@ from typing import TextIO
 import numpy as np
 from numpy.typing import NDArray
 
+from env.formats.files import reading
 from env.spec import InputError, log
 from kinemimic.logs import COLUMN_WIDTH, LOG_VERSION, MAX_LOG_BYTES, VERSION_COLUMN
 from kinemimic.logs.run_log import RunLog
@@ -26,14 +27,12 @@ class NoRowsYet(InputError):
 
 def find_logs(path: Path) -> list[Path]:
     """The file itself, the logs in a run folder, or those of all the runs below a folder."""
-    try:
+    with reading(path):
         if path.is_file():
             return [path]
         if not path.is_dir():
             raise InputError(f"{path}: no such file or folder; name a log or a run's folder")
         found = sorted(path.glob("agent*_log.txt")) or sorted(path.rglob("agent*_log.txt"))
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
     if not found:
         raise NoRowsYet(f"{path}: no agent0_log.txt in or below it; name a log or a run's folder")
     return found
@@ -42,12 +41,10 @@ def find_logs(path: Path) -> list[Path]:
 def read_log(path: Path) -> RunLog:
     """Every whole row. A last row that is still being written is left out."""
     try:
-        if path.stat().st_size > MAX_LOG_BYTES:
-            raise InputError(f"{path}: larger than the limit of {MAX_LOG_BYTES // 2**30} GB")
-        with path.open(encoding="utf-8-sig") as file:
+        with reading(path), path.open(encoding="utf-8-sig") as file:
+            if path.stat().st_size > MAX_LOG_BYTES:
+                raise InputError(f"{path}: larger than the limit of {MAX_LOG_BYTES // 2**30} GB")
             names, table = _read_table(path, file)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text; name a training log, saved as UTF-8") from None
     log = RunLog(path, dict(zip(names, table, strict=True)))

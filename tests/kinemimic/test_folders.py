@@ -9,8 +9,8 @@ import pytest
 from env.formats.motion_file import write_clip
 from env.motion.clips import same_clips
 from kinemimic.cli import main
-from kinemimic.config import take_cache
-from kinemimic.config.motions import read_motion
+from kinemimic.motions import take_cache
+from tests.configs import read_motion
 from tests.takes import play, write_take
 
 

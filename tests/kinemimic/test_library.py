@@ -11,9 +11,8 @@ from env.retarget import importer
 from env.spec import InputError
 from kinemimic.cli import main
 from kinemimic.config import resources
-from kinemimic.config.motions import read_motion
 from kinemimic.config.runs import make_setup
-from tests.configs import from_keys
+from tests.configs import from_keys, read_motion
 from tests.deepmimic_files import write_json
 from tests.processes import TINY
 from tests.takes import play, write_take

@@ -29,8 +29,6 @@ def load_rig(config: Config, character: Character, clip: Clip | None = None) -> 
     """The one that `--rig` names. `clip` is what the motion imitates."""
     if "rig" not in config:
         return None
-    if character.robot:
-        raise InputError("--rig takes a DeepMimic humanoid's motion, and this character is a robot")
     from env.rigs.files import read_rig
     from env.rigs.fitting import Hints
 

@@ -1,39 +1,59 @@
 """The clips that a `--motion_file` holds, with its takes imported on the way."""
 
 import functools
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from env.character.model import Character
 from env.formats.character_file import Warn
-from env.formats.files import ROBOT_MOTIONS, digest
+from env.formats.files import ROBOT_MOTIONS, digest, naming
 from env.formats.motion_file import TAKE_SUFFIXES, files_in, is_take, read_clips
 from env.motion.checks import check_clip
 from env.motion.clips import Clip
 from env.retarget.repairs import BEYOND_REPAIR, Repair
 from env.spec import InputError, log
-from kinemimic.config import resources
-from kinemimic.config.settings import CutSettings, FileSettings
-from kinemimic.config.take_cache import TakeCache
-from kinemimic.config.values import Config
+from kinemimic.motions.take_cache import TakeCache
 
 MOST_SKILLS = 12  # any more clips are a library
 _ROUTINE_REPAIRS = ("resample", "floor", "feet", "overlap", "flight", "copied")
 _IMPORT_KEYS = ("--joint_map", "--up_axis", "--animation", "--speed")
 
 
+@dataclass(frozen=True)
+class Cut:
+    """What `--start`, `--end` and `--loop` say."""
+
+    start: float = 0.0
+    end: float | None = None
+    loop: Literal["auto", "wrap", "none"] | None = None  # None if it is not given
+
+    def apply(self, character: Character, clip: Clip) -> Clip:
+        """If nothing is asked for, it is the very same clip."""
+        if not self.start and self.end is None and self.loop in (None, "auto"):
+            return clip
+        from env.retarget.cutting import cut
+
+        with naming(clip.name):
+            return cut(character, clip, self.start, self.end, self.loop or "auto")
+
+
 def read_motion(
     path: Path,
     character: Character,
-    warn: Warn = log.warning,
-    config: Config | None = None,
-    loop: Literal["auto", "none"] = "auto",
+    find: Callable[[str, Path], Path],
+    warn: Warn,
+    asked: Cut,
+    rate: float | None,
+    loop: Literal["auto", "none"],
 ) -> tuple[Clip, ...]:
-    """A clip, a dataset, a folder or a policy's, each cut as the keys say. Takes are imported as
-    by `import`. Without `--loop` they get `loop`, but a library's are kept whole."""
-    config = config or Config()
-    cut = functools.partial(cut_clip, config, character)
+    """A clip, a dataset, a folder or a policy's. Takes are imported as by `import`.
+
+    `find` locates a dataset's files, and `rate` serves a robot's file that states none. `loop` is
+    for takes, if none is `asked` for; but a library's are kept whole.
+    """
+    cut = functools.partial(asked.apply, character)
     if path.suffix.lower() == ".pt":
         from kinemimic.policy.loader import open_policy
 
@@ -44,8 +64,6 @@ def read_motion(
     if character.robot:
         from env.robots.clips import read_robot_clip
 
-        rate = config.build(FileSettings).motion_fps
-
         def read(file: Path) -> Clip:
             if is_take(file):
                 raise InputError(
@@ -53,15 +71,15 @@ def read_motion(
                 )
             return cut(read_robot_clip(file, character, rate=rate, warn=warn))
 
-        return tuple(read_clips(path, character, resources.find, warn, read, ROBOT_MOTIONS, cut))
+        return tuple(read_clips(path, character, find, warn, read, ROBOT_MOTIONS, cut))
     takes = files_in(path, TAKE_SUFFIXES) if path.is_dir() else []
-    settings = config.build(CutSettings, {"loop": "none" if len(takes) > MOST_SKILLS else loop})
+    settings = replace(asked, loop=asked.loop or ("none" if len(takes) > MOST_SKILLS else loop))
     cache = TakeCache() if takes else None
 
     def read_take(take: Path) -> Clip:
         make = functools.partial(_imported, take, character, settings)
         if cache and take.suffix.lower() != ".gltf":  # whose motion is in other files
-            key = [digest(take), take.name, character.model_dump_json(), settings.model_dump_json()]
+            key = [digest(take), take.name, character.model_dump_json(), settings]
             make = functools.partial(cache.get, str(key), make)
         clip, repairs = make()
         for problem in check_clip(character, clip) if takes else ():  # a folder's is skipped
@@ -72,26 +90,20 @@ def read_motion(
                 warn(f"{take}: {repair.message}")
         return clip
 
-    return tuple(read_clips(path, character, resources.find, warn, read_take, cut=cut))
+    return tuple(read_clips(path, character, find, warn, read_take, cut=cut))
 
 
-def cut_clip(config: Config, character: Character, clip: Clip) -> Clip:
-    """As `--start`, `--end` and `--loop` say. With none of them, it is the very same clip."""
-    if (settings := config.build(CutSettings)) == CutSettings():
-        return clip
-    from env.retarget.cutting import cut
-
-    try:
-        return cut(character, clip, settings.start, settings.end, settings.loop)
-    except InputError as error:
-        raise InputError(f"{clip.name}: {error}") from None
+def known_rate(path: Path, character: Character, clips: tuple[Clip, ...]) -> float | None:
+    """For a robot's file, which may state none: the rate of the one of `clips` with its name."""
+    clip = next((clip for clip in clips if clip.name == path.stem), None)
+    return round((len(clip.poses) - 1) / clip.seconds, 6) if clip and character.robot else None
 
 
-def _imported(take: Path, character: Character, settings: CutSettings) -> tuple[Clip, list[Repair]]:
+def _imported(take: Path, character: Character, settings: Cut) -> tuple[Clip, list[Repair]]:
     from env.retarget.importer import Options, import_take
 
     try:
-        result = import_take(take, character, Options(**settings.model_dump()))
+        result = import_take(take, character, Options(**asdict(settings)))
     except InputError as error:
         if not (key := next((key for key in _IMPORT_KEYS if key in str(error)), None)):
             raise

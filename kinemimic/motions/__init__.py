@@ -1,0 +1,1 @@
+"""Motions from and to files of any kind."""
