@@ -11,7 +11,7 @@ from env.character.roles import roles
 from env.math import rotation
 from env.mdp.robot_layouts import MOST_DRIFT
 from env.spec import Array
-from learning.models.onnx_flow import Flow, joined
+from learning.models.onnx_graph import Flow, joined
 
 _TO_Y_UP = rotation.to_y_up(np.eye(3))  # a row vector with Z up, times this
 

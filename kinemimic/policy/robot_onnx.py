@@ -13,11 +13,11 @@ from env.scene import Scene
 from env.spec import Array, InputError
 from kinemimic.policy import robot_graph
 from kinemimic.policy.onnx_metadata import ROBOT_KEY
-from learning.models.onnx_flow import OPSET, Flow, joined
-from learning.models.onnx_graph import Graph, floats
+from learning.models.onnx_graph import Flow, Graph, joined
+from learning.models.onnx_networks import latents, mean_actions
 from learning.networks.model import Model
 
-VERSION = 1
+VERSION, OPSET = 1, 11
 _CONTROLLER_RATE = 50.0  # Hz; it never reads the file's
 _FIT_SURVIVAL = 0.9
 
@@ -49,10 +49,10 @@ def to_onnx(scene: Scene, model: Model) -> bytes:
     character, step = scene.character, 1 / scene.physics.control_rate
     if len(scene.clips) > 1:
         raise InputError("the file can hold one clip of this policy's; name it as --motion_file")
-    count, graph = len(character.hinges), Graph()
+    count, graph = len(character.hinges), Graph("policy")
     sizes = _terms(count, scene.task.observation_layout == layouts.WITH_ESTIMATOR)
     *columns, _ = np.split(np.arange(size := sum(sizes.values())), np.cumsum([*sizes.values()]))
-    given, time = Flow(graph, "obs").reshape(-1), Flow(graph, "time_step").reshape()
+    given, time = graph.input("obs", 1, size).reshape(-1), graph.input("time_step", 1, 1).reshape()
     terms = dict(zip(sizes, map(given.take, columns), strict=True))
     defaults, scales = np.round(character.default_angles, 3), _action_scales(character)
     cues, bodies = layouts.Cues(scene.motions, step), _tracked_bodies(character)
@@ -68,18 +68,16 @@ def to_onnx(scene: Scene, model: Model) -> bytes:
     frame, _ = frame_at(time - 1)
     errors = robot_graph.errors(character, terms, terms["joint_pos"] + defaults, clip, frame)
     inputs = joined([errors, frame.row_of(cues.table)]).reshape(1, -1)
-    offsets = Flow(graph, graph.mean_actions(model, graph.latents(model, inputs.name), ""))
+    offsets = mean_actions(model, latents(model, inputs))
     offsets = offsets @ np.eye(count)[character.driven_hinges]  # a passive hinge has none
     leads = np.vstack([np.eye(count), np.diag(layouts.lags(character) + step / 2)])
-    results = {"actions": (offsets + terms["command"] @ leads - defaults) * (1 / scales)}
-    outputs = [floats("actions", 1, count)]
+    targets = offsets + terms["command"] @ leads
+    graph.output("actions", (targets - defaults) * (1 / scales), 1, count)
     frame, cycles = frame_at(time)
+    travel = cycles * to_z_up(scene.motions.frames.clips[0]["cycle_travel"])
     for name, table in tracks(character, clip, bodies).items():
-        results[name] = frame.row_of(table[:, None])
-        outputs.append(floats(name, 1, *table.shape[1:]))
-    results["body_pos_w"] += cycles * to_z_up(scene.motions.frames.clips[0]["cycle_travel"])
-    for name, flow in results.items():
-        flow.op("Identity", name=name)
+        row = frame.row_of(table[:, None])
+        graph.output(name, row + travel if name == "body_pos_w" else row, 1, *table.shape[1:])
     metadata = {
         "joint_names": _names(character.hinge_names),
         "joint_stiffness": _numbers(joint.kp for joint in character.hinges),
@@ -98,8 +96,7 @@ def to_onnx(scene: Scene, model: Model) -> bytes:
         "clip_seconds": f"{scene.clips[0].seconds:g}",
         "clip_loops": str(loops).lower(),
     }
-    ports = [floats("obs", 1, size), floats("time_step", 1, 1)], outputs
-    return graph.sealed("policy", *ports, metadata, OPSET)
+    return graph.sealed(metadata, OPSET)
 
 
 def _terms(hinges: int, has_estimator: bool) -> dict[str, int]:

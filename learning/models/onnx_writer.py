@@ -2,89 +2,65 @@
 
 from collections.abc import Mapping
 
+from learning.models import onnx_networks as networks
 from learning.models.contract import MEANS, RECURRENT_IN, RECURRENT_OUT
-from learning.models.onnx_graph import Graph, floats
+from learning.models.onnx_graph import Graph
 from learning.networks.model import Model
 from learning.networks.world_model import LATENT_BOUND, WorldModel
 
 # Beyond the contract; Unity ignores outputs that it does not know.
 DEVIATIONS, VALUE = "action_deviations", "critic_value"
-_WORLD_MODEL_PORTS = {  # each file's inputs and outputs
-    "representation": (("observation",), ("latent",)),
-    "dynamics": (("latent", "action"), ("next_latent", "reward", "survival")),
-    "prediction": (("latent",), ("action", "value")),
-}
 
 
 def to_onnx(model: Model, metadata: Mapping[str, str]) -> bytes:
     """The whole file. The graph takes raw observations and gives raw actions."""
-    graph, shape = Graph(), model.architecture
+    graph, shape = Graph("policy"), model.architecture
     actions, memory = shape.action_size, shape.recurrent_size
-    for_actor = for_critic = graph.latents(model, "obs_0")
+    observations = graph.input("obs_0", "batch", shape.observation_size)
+    for_actor = for_critic = networks.latents(model, observations)
     if model.recurrence is not None:
-        before = graph.node("Squeeze", RECURRENT_IN, axes=[1])
-        after = graph.gru(model.recurrence, for_actor, before)
-        graph.node("Unsqueeze", after, axes=[1], name=RECURRENT_OUT)
-        for_actor = graph.node("Concat", after, for_actor, axis=1)
-        for_critic = graph.node("Concat", before, for_critic, axis=1)
+        before = graph.input(RECURRENT_IN, "batch", 1, memory).op("Squeeze", axes=[1])
+        after = networks.gru_step(model.recurrence, for_actor, before)
+        for_actor = after.op("Concat", for_actor, axis=1)
+        for_critic = before.op("Concat", for_critic, axis=1)
     if size := shape.groups.get("critic"):  # zeros stand for its mean
-        for_critic = graph.node("Pad", for_critic, pads=[0, size, 0, 0])
-    means = graph.mean_actions(model, for_actor, MEANS)
-    deviations = graph.constant(model.deviations())
-    noise = graph.node("Mul", graph.node("RandomNormalLike", means), deviations)
-    graph.node("Add", means, noise, name="continuous_actions")
-    for name, source in (
-        ("version_number", graph.constant([3])),
-        ("memory_size", graph.constant([memory])),
-        ("continuous_action_output_shape", graph.constant([actions])),
-        (DEVIATIONS, deviations),
-        (VALUE, graph.value(model, for_critic)),
-    ):
-        graph.node("Identity", source, name=name)
-
-    inputs = [floats("obs_0", "batch", shape.observation_size)]
-    outputs = [
-        floats("version_number", 1),
-        floats("memory_size", 1),
-        floats("continuous_actions", "batch", actions),
-        floats("continuous_action_output_shape", 1),
-        floats(means, "batch", actions),
-        floats(DEVIATIONS, actions),
-        floats(VALUE, "batch", 1),
-    ]
-    if memory:
-        inputs.append(floats(RECURRENT_IN, "batch", 1, memory))
-        outputs.append(floats(RECURRENT_OUT, "batch", 1, memory))
-    return graph.sealed("policy", inputs, outputs, metadata)
+        for_critic = for_critic.op("Pad", pads=[0, size, 0, 0])
+    means, deviations = networks.mean_actions(model, for_actor), graph.lift(model.deviations())
+    noise = means.op("RandomNormalLike") * deviations
+    graph.output("version_number", [3], 1)
+    graph.output("memory_size", [memory], 1)
+    graph.output("continuous_actions", means + noise, "batch", actions)
+    graph.output("continuous_action_output_shape", [actions], 1)
+    graph.output(MEANS, means, "batch", actions)
+    graph.output(DEVIATIONS, deviations, actions)
+    graph.output(VALUE, networks.value(model, for_critic), "batch", 1)
+    if model.recurrence is not None:
+        graph.output(RECURRENT_OUT, after.op("Unsqueeze", axes=[1]), "batch", 1, memory)
+    return graph.sealed(metadata)
 
 
 def world_model_to_onnx(world: WorldModel) -> dict[str, bytes]:
     """A file for each network, by name. ML-Agents' contract has no room for them."""
     model, shape = world.model, world.model.architecture
-    latent, graphs = shape.latent_size, {name: Graph() for name in _WORLD_MODEL_PORTS}
+    size, actions = shape.latent_size, shape.action_size
+    graphs = {name: Graph(name) for name in ("representation", "dynamics", "prediction")}
     graph = graphs["representation"]
-    graph.node("Identity", graph.latents(model, "observation"), name="latent")
+    observations = graph.input("observation", "batch", shape.observation_size)
+    graph.output("latent", networks.latents(model, observations), "batch", size)
 
-    graph = graphs["dynamics"]
-    both = graph.node("Concat", "latent", graph.normalized(model.action_norm, "action"), axis=1)
-    flow, end = graph.network(world.dynamics, both), shape.networks["dynamics"][-1]
-    moved = graph.node("Add", "latent", graph.columns(flow, 0, latent))
-    graph.node("Clip", moved, min=-LATENT_BOUND, max=LATENT_BOUND, name="next_latent")
-    graph.node(
-        "Sigmoid", graph.node("Neg", graph.columns(flow, latent, latent + 1)), name="survival"
-    )
-    flow, support = graph.columns(flow, latent + 1, end), world.reward_support
-    flow = graph.expectation(support, flow) if support else graph.node("Sigmoid", flow)
-    graph.node("Identity", flow, name="reward")
+    graph, support = graphs["dynamics"], world.reward_support
+    latent = graph.input("latent", "batch", size)
+    action = networks.normalized(model.action_norm, graph.input("action", "batch", actions))
+    flow = networks.forward(world.dynamics, latent.op("Concat", action, axis=1))
+    moved = (latent + flow.columns(0, size)).op("Clip", min=-LATENT_BOUND, max=LATENT_BOUND)
+    graph.output("next_latent", moved, "batch", size)
+    reward = flow.columns(size + 1, shape.networks["dynamics"][-1])
+    reward = networks.expectation(support, reward) if support else reward.op("Sigmoid")
+    graph.output("reward", reward, "batch", 1)
+    graph.output("survival", flow.columns(size, size + 1).op("Neg").op("Sigmoid"), "batch", 1)
 
     graph = graphs["prediction"]
-    graph.mean_actions(model, "latent", "action")
-    graph.node("Identity", graph.value(model, "latent"), name="value")
-
-    sizes = {"observation": shape.observation_size, "action": shape.action_size}
-    sizes |= {"latent": latent, "next_latent": latent}
-    files = {}
-    for name, sides in _WORLD_MODEL_PORTS.items():
-        inputs, outputs = ([floats(n, "batch", sizes.get(n, 1)) for n in side] for side in sides)
-        files[name] = graphs[name].sealed(name, inputs, outputs, {})
-    return files
+    latent = graph.input("latent", "batch", size)
+    graph.output("action", networks.mean_actions(model, latent), "batch", actions)
+    graph.output("value", networks.value(model, latent), "batch", 1)
+    return {name: graph.sealed({}) for name, graph in graphs.items()}

@@ -26,8 +26,8 @@ from kinemimic import migrations
 from kinemimic.cli import main
 from kinemimic.evaluation import score_rules
 from kinemimic.policy import robot_graph, robot_onnx
-from learning.models.onnx_flow import OPSET, Flow
-from learning.models.onnx_graph import Graph, floats
+from kinemimic.policy.robot_onnx import OPSET
+from learning.models.onnx_graph import Graph
 from learning.models.policy_file import read_policy
 from tests.policies import write_policy
 from tests.processes import ROOT, python
@@ -204,7 +204,7 @@ def test_the_graphs_kinematics_are_the_environments_in_any_state(trained):
     scene, rng = kinemimic.load_policy(trained).scene, np.random.default_rng(0)
     character, reference = scene.character, CharacterEnv(scene, 1, "test").task.reference
     reference.restart(np.arange(1), np.zeros(1, int), np.array([0.5]), np.zeros(1))
-    wanted, torso, graph = reference.state, character.robot.torso, Graph()
+    wanted, torso, graph = reference.state, character.robot.torso, Graph("errors")
     pose = displace(character, wanted.pose, rng.normal(0, 0.3, (1, character.dof_count)))
     state = forward(character, pose, rng.normal(size=(1, character.dof_count)))
     own, other = (tracks(character, each, (0, torso)) for each in (state, wanted))
@@ -218,10 +218,11 @@ def test_the_graphs_kinematics_are_the_environments_in_any_state(trained):
         "base_ang_vel": root.T @ own["body_ang_vel_w"][0, 0],
         "joint_vel": own["joint_vel"][0],
     }
-    frame = Flow(graph, graph.constant(0))
-    flows = {name: frame.lift(values) for name, values in terms.items()}
-    found = robot_graph.errors(character, flows, frame.lift(pose[0, 7:]), wanted, frame)
-    content = graph.sealed("errors", [], [floats(found.name, "n")], {}, OPSET)
+    frame = graph.lift(0)
+    flows = {name: graph.lift(values) for name, values in terms.items()}
+    found = robot_graph.errors(character, flows, graph.lift(pose[0, 7:]), wanted, frame)
+    graph.output("errors", found, "n")
+    content = graph.sealed({}, OPSET)
     expected = robot_layouts.errors(reference, state, np.arange(1), has_estimator=True)[0]
     assert onnxruntime.InferenceSession(content).run(None, {})[0] == pytest.approx(
         expected, abs=1e-5
