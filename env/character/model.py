@@ -13,6 +13,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, model_validator
 
+from env.math.trees import chain
 from env.spec import Array, Settings
 
 JointKind = Literal["root", "spherical", "revolute", "fixed"]
@@ -322,9 +323,7 @@ class Character(Settings):
         DeepMimic's rule. That may also `spare_ancestors`: all that a body hangs from."""
         if self.robot:
             return list(self.robot.pairs)
-        ancestors: list[set[int]] = [set()]
-        for joint in self.joints[1:]:
-            ancestors.append(ancestors[joint.parent] | {joint.parent})
+        ancestors = [chain(self.links["parent"], joint) for joint in range(len(self.joints))]
         return [
             (a, b)
             for a, b in combinations(range(len(ancestors)), 2)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from env.formats.files import MOTION_KINDS, read_text, refuse_other_formats
-from env.math import rotation
+from env.math import rotation, trees
 from env.spec import Array, InputError, log
 
 MAX_JOINTS = 1000
@@ -63,11 +63,7 @@ class Take:
         return self.rotations.shape[1]
 
     def chain(self, node: int) -> list[int]:
-        """The path from the root down to `node`, both included."""
-        path = [node]
-        while self.parents[path[-1]] >= 0:
-            path.append(self.parents[path[-1]])
-        return path[::-1]
+        return trees.chain(self.parents, node)
 
     def forward(
         self, nodes: Iterable[int], frames: Array | slice = slice(None)
@@ -103,14 +99,15 @@ class _Node:
     channels: list[str] = field(default_factory=list)  # such as "Zrotation"
 
 
-def read_bvh(path: Path) -> Take:
+def read_bvh(path: Path, text: str | None = None) -> Take:
+    """`text` stands in for the file's."""
     refuse_other_formats(path)
     if path.suffix.lower() in (".fbx", ".c3d", ".blend", ".dae", ".amc"):
         raise InputError(
             f"{path}: {path.suffix[1:].upper()} files cannot be imported, only BVH and glTF; "
             "open it in Blender and use File > Export > Motion Capture (.bvh)"
         )
-    text = read_text(path, advice=MOTION_KINDS)
+    text = text or read_text(path, advice=MOTION_KINDS)
     joints, ends, frame_count, frame_time, start = _read_header(path, text[:_MAX_HEADER_CHARACTERS])
     widths = [len(joint.channels) for joint in joints]
     most = min(MAX_JOINT_FRAMES // len(joints), int(MAX_SECONDS / frame_time) + 2)

@@ -194,13 +194,6 @@ class GltfFile:
             raise self.damaged(f"there is no {kind} {index}")
         return items[index]
 
-    def chain(self, node: int) -> list[int]:
-        """The path from a root down to `node`, both included."""
-        path = [node]
-        while self.parents[path[-1]] >= 0:
-            path.append(self.parents[path[-1]])
-        return path[::-1]
-
     @cached_property
     def transforms(self) -> tuple[Array, Array, Array]:
         """Each node's translation (nodes, 3), rotation (nodes, 4) wxyz and scale (nodes, 3)."""

@@ -8,6 +8,7 @@ from scipy.interpolate import CubicHermiteSpline
 from env.formats.bvh import MAX_DEPTH, MAX_JOINT_FRAMES, MAX_JOINTS, MAX_SECONDS, Take
 from env.formats.gltf_file import Animation, GltfFile, Sampler, compose, decompose
 from env.math import rotation
+from env.math.trees import chain
 from env.spec import Array, InputError
 
 _PATHS = ("translation", "rotation", "scale")
@@ -110,7 +111,7 @@ def _skeleton(file: GltfFile, animated: set[int]) -> dict[int, int]:
     # A prop or a control rig may stand beside the body, but another body leaves it open which.
     trees: dict[int, list[int]] = {}
     for node in nodes:
-        trees.setdefault(file.chain(node)[0], []).append(node)
+        trees.setdefault(chain(file.parents, node)[0], []).append(node)
     largest, *others = sorted(trees.values(), key=len, reverse=True) or [[]]
     if others and len(others[0]) > max(0.5 * len(largest), 12):
         raise InputError(

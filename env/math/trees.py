@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
 from env.spec import Array
 
 
-def chain(parents: Sequence[int] | Array, node: int) -> list[int]:
+def chain(parents: Sequence[int] | Array, node: int | np.integer) -> list[int]:
     """The path from a root down to `node`, both included."""
     path = [int(node)]
     while (parent := int(parents[path[-1]])) not in (-1, path[-1]):

@@ -6,6 +6,7 @@ import numpy as np
 
 from env.formats.bvh import Take
 from env.math.geometry import length
+from env.math.trees import common_ancestor
 from env.spec import Array
 
 _STRAIGHT = 1.004  # a bone's path over its chord: twist joints lie on the bone
@@ -32,11 +33,6 @@ class Pair:
     alternatives: tuple[int, ...]  # the joints of a reading that is nearly as good, if there is one
 
 
-def common_ancestor(take: Take, a: int, b: int) -> int:
-    """The lowest joint that both hang from."""
-    return max(set(take.chain(a)) & set(take.chain(b)))
-
-
 def find_pairs(take: Take, positions: Array) -> list[Pair]:
     """Every pair of long limbs, the legs first. `positions` is (nodes, frames, 3)."""
     limbs = _candidates(take, positions)
@@ -53,6 +49,10 @@ def find_pairs(take: Take, positions: Array) -> list[Pair]:
         # Collar bones and the pelvis's links start together; limbs start apart.
         width = length(positions[a.joints[0], 0] - positions[b.joints[0], 0])
         return bool(width > 0.2 * a.lengths[0])
+
+    def depth(pair: Pair) -> int:
+        tops = pair.first.joints[0], pair.second.joints[0]
+        return len(take.chain(common_ancestor(take.parents, tops)))
 
     matches = [(a, b) for at, a in enumerate(limbs) for b in limbs[at + 1 :] if mirrored(a, b)]
     matches.sort(key=lambda match: -match[1].score)
@@ -77,12 +77,7 @@ def find_pairs(take: Take, positions: Array) -> list[Pair]:
             if not any(overlap(limb, used) for limb in match for used in (first, second))
         ]
     # Legs part nearer the root than arms do. Among equals, they are the longer.
-    return sorted(
-        pairs,
-        key=lambda pair: len(
-            take.chain(common_ancestor(take, pair.first.joints[0], pair.second.joints[0]))
-        ),
-    )
+    return sorted(pairs, key=depth)
 
 
 def _candidates(take: Take, positions: Array) -> list[Limb]:

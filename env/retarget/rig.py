@@ -9,11 +9,11 @@ from env.character.kinematics import Kinematics
 from env.character.model import Body, Character
 from env.math import rotation
 from env.math.geometry import UP, length, unit
+from env.math.trees import chain
 from env.retarget.joint_names import LIMBS, SIDES
 from env.spec import Array, InputError
 
 _MAX_BEND = 2.7  # radians; past it, the limb's own shapes meet
-_CORNERS = np.array(list(itertools.product((-1, 1), repeat=3)))
 
 
 class Rig:
@@ -44,11 +44,11 @@ class Rig:
         self.rest = self.forward(character.rest_pose()[None]).joint_positions[0]  # (joints, 3)
         back, up, _ = (self.middle("shoulder") - self.middle("hip")) * (-1, 1, 1)
         self.trunk_lean = float(np.arctan2(back, up))  # of the line from hips to shoulders
-        self.carries = np.eye(len(offsets), dtype=bool)  # whether one joint moves another
-        for index, joint in enumerate(character.joints[1:], start=1):
-            self.carries[:, index] |= self.carries[:, joint.parent]
+        self.carries = np.zeros((len(offsets),) * 2, bool)  # whether one joint moves another
+        for index in range(len(offsets)):
+            self.carries[chain(character.links["parent"], index), index] = True
         foot = character.links[self.feet[0]]
-        box = rotation.rotate(foot["body_rotation"], _CORNERS * foot["half_size"])
+        box = rotation.rotate(foot["body_rotation"], foot["balls"][:, :3])
         self._foot_corners = foot["body_offset"] + box
         self._place_probes()
 
@@ -104,7 +104,7 @@ def _spheres(body: Body) -> list[tuple[Array, float]]:
     """Centres, in the joint's frame, and radii of spheres whose hull is the shape, or near it."""
     radius, half_length, _ = body.half_size
     if body.shape == "box":
-        centres, radius = _CORNERS * body.half_size, 0.0
+        centres, radius = np.array(body.balls)[:, :3], 0.0
     else:
         reach = max(half_length - radius, 0)
         centres = np.unique([-reach, reach])[:, None] * UP

@@ -9,9 +9,10 @@ import numpy as np
 
 from env.formats.bvh import Take
 from env.math.geometry import dot, length, unit
+from env.math.trees import common_ancestor
 from env.retarget.actors import branch, branches
 from env.retarget.joint_names import ARM, LEG, LIMBS, SIDES, is_named_head, roles_by_name
-from env.retarget.limb_search import common_ancestor, find_pairs
+from env.retarget.limb_search import find_pairs
 from env.spec import Array, InputError
 
 LIMB_ROLES = [role for limb in LIMBS for role in limb]
@@ -89,10 +90,9 @@ def _match(take: Take, positions: Array, joint_map: Mapping[str, str]) -> tuple[
     if any(role not in roles for role in LIMB_ROLES):
         roles = _complete_by_shape(take, positions, roles)
     _check_limbs(take, positions, roles, given)
-    roles.setdefault("root", common_ancestor(take, roles["right_hip"], roles["left_hip"]))
-    roles.setdefault(
-        "chest", common_ancestor(take, roles["right_shoulder"], roles["left_shoulder"])
-    )
+    for role, part in ("root", "hip"), ("chest", "shoulder"):
+        tops = [roles[f"{side}_{part}"] for side in SIDES]
+        roles.setdefault(role, common_ancestor(take.parents, tops))
     _check_biped(take, positions, roles)
     roles.setdefault("neck", _find_head(take, positions, roles))
     roles |= _find_toes(take, positions, roles)

@@ -1,7 +1,6 @@
 """A BVH file as a rig: its hierarchy is kept to the letter, and its frames are replaced."""
 
 import re
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from env.character.model import Character
 from env.formats.bvh import Take, euler_order, read_bvh
 from env.formats.bvh_writer import euler_angles, write_frames
-from env.formats.files import naming, read_encoded, read_text, write_file
+from env.formats.files import naming, read_encoded, read_text
 from env.motion.clips import Clip
 from env.rigs.base import RigFile, source_of
 from env.rigs.captured import Captured
@@ -74,13 +73,6 @@ class BvhRig(RigFile):
 def _read(path: Path) -> Take:
     """A take has two frames at least, so a rig saved as one pose is read with that twice."""
     text = read_text(path)
-    found = _MOTION.search(text)
-    if not (found and found[1] == "1" and found[2]):
-        return read_bvh(path)
-    with tempfile.TemporaryDirectory() as folder:
-        twice = Path(folder, "rig.bvh")
-        write_file(twice, f"{text[: found.start()]}{_HELD}{found[2]}\n{found[2]}".encode())
-        try:
-            return read_bvh(twice)
-        except InputError as error:
-            raise InputError(str(error).replace(str(twice), str(path))) from None
+    if (found := _MOTION.search(text)) and found[1] == "1" and found[2]:
+        text = f"{text[: found.start()]}{_HELD}{found[2]}\n{found[2]}"
+    return read_bvh(path, text)

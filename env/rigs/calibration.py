@@ -112,20 +112,18 @@ def _fit_link(
     """A spine shares its bend evenly, unless the examples show how this one does."""
     bends = rotation.to_rotvec(rotation.relative(frames[start], frames[end]))
     bends -= bends.mean(axis=0)
-    shares = np.full(3, share)
+
+    def fitted(shares: Array) -> Link:
+        frame = rotation.slerp(frames[start], frames[end], shares)
+        return Link(node, start, end, shares, rotation.mean(rotation.relative(frame, turns)))
+
+    link = fitted(np.full(3, share))
     for _ in range(3 * (share < 1)):
-        fixed = rotation.mean(
-            rotation.relative(rotation.slerp(frames[start], frames[end], shares), turns)
-        )
-        own = rotation.to_rotvec(
-            rotation.relative(frames[start], rotation.multiply(turns, rotation.conjugate(fixed)))
-        )
+        frame = rotation.multiply(turns, rotation.conjugate(link.fixed))
+        own = rotation.to_rotvec(rotation.relative(frames[start], frame))
         evidence = (own * bends).mean(axis=0) + _TELLING_VARIANCE * share
-        shares = np.clip(evidence / (bends.var(axis=0) + _TELLING_VARIANCE), 0, 1)
-    fixed = rotation.mean(
-        rotation.relative(rotation.slerp(frames[start], frames[end], shares), turns)
-    )
-    return Link(node, start, end, shares, fixed)
+        link = fitted(np.clip(evidence / (bends.var(axis=0) + _TELLING_VARIANCE), 0, 1))
+    return link
 
 
 def standing_marks(points: dict[str, Array]) -> Landmarks:

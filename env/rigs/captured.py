@@ -32,9 +32,8 @@ class Captured:
         if self.clip.loops:  # the gap between the cycle's ends is spread over it, as the body's is
             first, last = self._rotations_at(np.array([0, self.clip.seconds]))
             phases = self._within(times)[:, None, None] / self.clip.seconds
-            captured = rotation.multiply(
-                captured, rotation.slerp(rotation.IDENTITY, rotation.relative(last, first), phases)
-            )
+            gap = rotation.to_rotvec(rotation.relative(last, first))
+            captured = rotation.multiply(captured, rotation.from_rotvec(phases * gap))
         turns, body = captured.copy(), list(calibration.body(skeleton))
         turns[:, body] = skeleton.neutral[body]
         rest = skeleton.rest

@@ -66,15 +66,8 @@ def fit_take(
     frames = np.unique(np.linspace(1, take.frame_count - 1, _EXAMPLES).astype(int))
     captured, offsets = local_rotations(take, frames), take.offsets.copy()
     offsets[: take.joint_count] = np.median(take.translations[frames], axis=0)
-    skeleton = Skeleton(
-        take.names,
-        take.parents,
-        offsets,
-        rotation.mean(captured),
-        rotation.IDENTITY,
-        1.0,
-        first_joint,
-    ).with_feet_on_shins(roles, take)
+    skeleton = Skeleton(take.names, take.parents, offsets, rotation.mean(captured), first_joint)
+    skeleton = skeleton.with_feet_on_shins(roles, take)
     if not source and rotation.angle(take.rotations, take.rotations[0]).max() < np.radians(1):
         return fit_standing(character, skeleton, roles, None)
 

@@ -4,7 +4,6 @@ The character's foot is a box that rolls over its edges. A rig's foot has anothe
 height, so it rolls over its own heel and ball, and its toes bend. Lengths are the character's.
 """
 
-import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,7 +18,6 @@ _NEAR = (0.06, 0.3)  # leg lengths above the floor, over which it stops matterin
 SWING_M = 0.02  # by which a swinging foot clears the floor
 _SWING_SPEEDS = (0.3, 1.0)  # m/s, over which a foot comes to swing
 _ROLL_STEPS = 12
-_SIGNS = np.array(list(itertools.product((-1, 1), repeat=3)))
 _MOST_BEND = {True: np.radians(70), False: np.radians(95)}  # of toes, and of a wrist
 Outline = dict[int, Array]  # by node, (points, 3) of the surface that it carries, in its frame
 
@@ -119,7 +117,7 @@ def swing_clearance(heights: Array, speeds: Array) -> Array:
 
 def sole_corners(link: Array) -> Array:
     """(8, 3) of the character's foot, from its ankle."""
-    return link["body_offset"] + _SIGNS * link["half_size"]
+    return link["body_offset"] + link["balls"][:, :3]
 
 
 def roll(foot: Extremity, link: Array, turn: Array) -> Array:

@@ -15,6 +15,7 @@ from env.formats.gltf_file import GltfFile, Primitive, compose, decompose
 from env.formats.gltf_take import read_gltf_take
 from env.math import geometry as g
 from env.math import rotation
+from env.math.trees import chain
 from env.motion.clips import Clip
 from env.retarget.skeleton import Roles
 from env.rigs.base import RigFile, source_of
@@ -56,8 +57,6 @@ class GltfRig(RigFile):
             parents,
             rotation.unrotate(turns[above], bones),
             rotation.relative(turns[above], turns),
-            rotation.IDENTITY,
-            1.0,
             first_joint,
         )
         captured = None
@@ -200,7 +199,7 @@ def _find_joints(file: GltfFile, of_all_skins: bool) -> set[int]:
 
 def _with_ancestors(file: GltfFile, joints: set[int]) -> tuple[list[int], int]:
     """The joints and all above them, parents first; and the first joint's place, from 1."""
-    chains = [file.chain(joint) for joint in list(joints)[: MAX_JOINTS + 1]]
+    chains = [chain(file.parents, joint) for joint in list(joints)[: MAX_JOINTS + 1]]
     kept = set().union(*chains)
     if len(kept) > MAX_JOINTS or max(map(len, chains)) > MAX_DEPTH:
         raise InputError(

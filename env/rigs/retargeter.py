@@ -64,9 +64,8 @@ class Retargeter:
     ) -> None:
         self.character, self.skeleton, self.calibration = character, skeleton, calibration
         self.roles, self._is_source = roles, is_source
-        self._joint = {name: index for index, name in enumerate(character.names)}
-        self._leg_length = Rig(character).leg_length
-        self._feet = [self._joint[leg.roles[2]] for leg in calibration.limbs[:2]]
+        rig = Rig(character)
+        self._joint, self._feet, self._leg_length = rig.index, rig.feet, rig.leg_length
         foot = character.links[self._feet[0]]
         self._ends = [
             floor.find_extremity(
@@ -99,7 +98,7 @@ class Retargeter:
 
     def trunk_rotations(self, state: Kinematics) -> dict[int, Array]:
         """(frames, 4) in the world, by node."""
-        turns = dict(zip(self._joint, state.joint_rotations.swapaxes(0, 1), strict=True))
+        turns = {name: state.joint_rotations[:, joint] for name, joint in self._joint.items()}
         return {
             link.node: rotation.multiply(
                 rotation.slerp(turns[link.start], turns[link.end], link.shares), link.fixed
@@ -123,9 +122,8 @@ class Retargeter:
         if base is None:
             base = np.tile(skeleton.neutral, (len(poses), 1, 1))
         driven = self.trunk_rotations(state)
-        driven |= {
-            node: rotation.multiply(driven[node], turn) for node, turn in (details or {}).items()
-        }
+        for node, turn in (details or {}).items():
+            driven[node] = rotation.multiply(driven[node], turn)
         trunk = skeleton.forward(base, driven)
         limbs = self.calibration.limbs
         tops = trunk.positions[:, [limb.nodes[0] for limb in limbs]].swapaxes(0, 1)
@@ -203,12 +201,9 @@ class Retargeter:
         turns = {limb.nodes[2]: rotation.multiply(goal.turn, limb.fixed)} if limb.is_leg else {}
         heights = place[:, 1] - goal.level
         if end.tip and not self._is_source:
-            inside = rotation.multiply(
-                limb.fixed, rotation.relative(rest[limb.nodes[2]], rest[end.tip.node])
-            )
-            turns[end.tip.node] = rotation.product(
-                goal.turn, end.tip.bend(heights, goal.turn), inside
-            )
+            bent = end.tip.bend(heights, goal.turn)
+            inside = rotation.relative(rest[limb.nodes[2]], rest[end.tip.node])
+            turns[end.tip.node] = rotation.product(goal.turn, bent, limb.fixed, inside)
         if not self._is_source:
             place[:, 1] = np.maximum(place[:, 1], goal.level - end.lowest(heights, goal.turn))
 
@@ -217,9 +212,8 @@ class Retargeter:
         lead = np.arctan2(lower * np.sin(bend), upper + lower * np.cos(bend))
         line, about = rotation.facing(top - place, goal.axis), g.RIGHT * (-1 if limb.is_leg else 1)
         for node, angles, fixed in zip(limb.nodes, (-lead, bend - lead), goal.fixed, strict=False):
-            turns[node] = rotation.product(
-                line, rotation.from_rotvec(angles[:, None] * about), fixed
-            )
+            pitch = rotation.from_rotvec(angles[:, None] * about)
+            turns[node] = rotation.product(line, pitch, fixed)
         return turns
 
     def _rise(self, pose: Pose, state: Kinematics) -> Array:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from env.formats.bvh import Take
-from env.math import rotation
+from env.math import rotation, trees
 from env.retarget.joint_names import SIDES
 from env.spec import Array
 
@@ -29,9 +29,9 @@ class Skeleton:
     parents: list[int]
     offsets: Array  # (nodes, 3) in the parent's frame, in the file's units
     neutral: Array  # (nodes, 4) in the parent's frame
-    turn: Array  # (4,) from the file's axes to the character's
-    scale: float  # m to one of the file's units: it gives the rig the character's length of leg
     first_joint: int = 0  # the nodes before it only hold the rig in its scene
+    turn: Array = field(default_factory=rotation.IDENTITY.copy)  # from the file's axes to ours
+    scale: float = 1.0  # m to one of the file's units: it gives the rig the character's legs
     # A foot that is an IK bone has the shin for its parent here. This is its parent in the file,
     # which its rotations are still relative to. Either parent may come after it.
     loose: Mapping[int, int] = field(default_factory=dict)
@@ -39,11 +39,7 @@ class Skeleton:
     @cached_property
     def chains(self) -> list[list[int]]:
         """For each node, the path from the root down to it, both included."""
-        chains = [[node] for node in range(len(self.parents))]
-        for chain in chains:
-            while chain[0]:
-                chain.insert(0, self.parents[chain[0]])
-        return chains
+        return [trees.chain(self.parents, node) for node in range(len(self.parents))]
 
     @cached_property
     def rest(self) -> Pose:

@@ -8,6 +8,7 @@ from trimesh import creation
 from env.formats.gltf_file import GltfFile, Primitive
 from env.math import geometry as g
 from env.math import rotation
+from env.math.trees import chain
 from env.rigs.floor import Outline
 from env.rigs.skeleton import Pose, Skeleton
 from env.spec import Array, InputError
@@ -67,7 +68,7 @@ def read_skin(
                 continue  # another character's
             joints, binds = skin.joints, matrices[skin.joints] @ file.inverse_binds(skin)
         else:
-            joints = [above for above in file.chain(index) if above in indices][-1:]
+            joints = [above for above in chain(file.parents, index) if above in indices][-1:]
             if not (props and joints and indices[joints[0]] >= skeleton.first_joint):
                 continue
             inside = np.linalg.pinv(file.world_matrices[joints]) @ file.world_matrices[index]

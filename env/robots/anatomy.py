@@ -7,6 +7,7 @@ import numpy as np
 from env.character.kinematics import hip_height
 from env.character.model import Character
 from env.character.roles import roles
+from env.math.trees import chain, common_ancestor
 from env.robots.gains_file import GainsFile
 from env.spec import Array, InputError
 
@@ -28,7 +29,7 @@ def find(model: Any, data: Any, bottoms: Array, file: GainsFile) -> Anatomy:
     """`bottoms` is (bodies,): how low each one's colliding geoms reach in `data`; else infinite."""
     parents, floor = model.body_parentid, bottoms.min()
     matters = np.isfinite(bottoms) | (model.body_jntnum > 0)  # not a mere marker
-    inner = {each for body in np.flatnonzero(matters) for each in _chain(parents, parents[body])}
+    inner = {each for body in np.flatnonzero(matters) for each in chain(parents, body)[:-1]}
     ends = [int(body) for body in np.flatnonzero(matters) if body not in inner]
     height = hip_height(data.xpos[1, 2] - floor, data.subtree_com[1, 2] - floor)
     feet = _named(model, file.feet) or [
@@ -40,12 +41,12 @@ def find(model: Any, data: Any, bottoms: Array, file: GainsFile) -> Anatomy:
     def hand_of(tip: int) -> int:
         is_near = np.linalg.norm(data.xipos[tips] - data.xipos[tip], axis=1) < _HAND_SPAN * height
         is_near &= np.sign(data.xipos[tips, 1]) == np.sign(data.xipos[tip, 1])
-        palm = _meeting(parents, tips[is_near])
+        palm = common_ancestor(parents, tips[is_near])
         return palm if sides[palm] else tip
 
     hands = sorted(set(map(hand_of, tips.tolist())))
     hands = hands if file.hands is None else _named(model, file.hands)
-    torso = _meeting(parents, hands) if hands[1:] else 1
+    torso = common_ancestor(parents, hands) if hands[1:] else 1
     return Anatomy(feet, hands, _named(model, [file.torso])[0] if file.torso else torso, height)
 
 
@@ -59,16 +60,6 @@ def named_as(stored: Character, model: Any, file: GainsFile) -> GainsFile:
         key: names[at].tolist() for key, at in parts.items() if np.isin(names[at], bodies).all()
     }
     return GainsFile(**kept | file.model_dump(exclude_defaults=True))
-
-
-def _meeting(parents: Array, bodies: Any) -> int:
-    """The last body that they all hang from."""
-    return max(set.intersection(*(set(_chain(parents, body)) for body in bodies)))
-
-
-def _chain(parents: Array, body: int) -> list[int]:
-    """From a body up to the root."""
-    return [int(body), *_chain(parents, parents[body])] if body else []
 
 
 def _named(model: Any, names: Any) -> list[int]:

@@ -7,6 +7,7 @@ import mujoco
 import numpy as np
 
 from env.math import rotation
+from env.math.trees import chain
 from env.robots.geometry import Geom
 from env.spec import Array
 
@@ -39,7 +40,7 @@ class Contacts:
             is_spared = welds[a] in (welds[b], welds[parents[welds[b]]])
             is_spared |= (a << 16) + b in model.exclude_signature
             if not np.isin(model.geom_type[[*geoms[a], *geoms[b]]], exact).all():
-                is_spared |= _joints_apart(parents, a, b) <= _CLOSE_KIN
+                is_spared |= len({*chain(parents, a)} ^ {*chain(parents, b)}) <= _CLOSE_KIN
             if self._paired[both].any() or not is_spared:
                 pairs.append((a, b))
         return pairs
@@ -57,13 +58,6 @@ class Contacts:
         return float(
             max(zip(model.geom_priority[both], model.geom_friction[both, 0], strict=True))[1]
         )
-
-
-def _joints_apart(parents: Array, a: int, b: int) -> int:
-    count = 0
-    while a != b:
-        a, b, count = min(a, b), parents[max(a, b)], count + 1
-    return count
 
 
 def bottoms(model: Any, data: Any, geoms: Array) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 
 from env.character.model import Character
 from env.formats.character_file import Warn
+from env.math.trees import chain
 from env.robots.actuators import Motors
 from env.robots.gains_file import GainsFile, Motor
 from env.spec import Array, InputError
@@ -34,13 +35,10 @@ class Loads(NamedTuple):
 
 def loads(model: Any, data: Any, feet: list[int], floor: float, height: float) -> Loads:
     """`data` has the robot standing on the bodies `feet`, with its hips `height` over `floor`."""
-    weight, bodies, legs = 9.81 * model.body_subtreemass[1], model.jnt_bodyid[1:], set()
-    for body in feet:
-        while body > 1:
-            legs.add(body)
-            body = model.body_parentid[body]
+    weight, bodies = 9.81 * model.body_subtreemass[1], model.jnt_bodyid[1:]
+    legs = [body for foot in feet for body in chain(model.body_parentid, foot)]
     arms = np.linalg.norm(data.subtree_com[bodies] - data.xanchor[1:], axis=1)
-    masses, is_leg = model.body_subtreemass[bodies], np.isin(bodies, list(legs))
+    masses, is_leg = model.body_subtreemass[bodies], np.isin(bodies, legs)
     held = _LOAD_MARGIN * 9.81 * masses * arms / (weight * height)
     is_ankle = data.xanchor[1:, 2] - floor < _ANKLE_HEIGHT * height
     in_legs = np.where(is_ankle, _ANKLE_TORQUE, _LEG_TORQUE)
