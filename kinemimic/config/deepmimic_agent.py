@@ -10,6 +10,8 @@ from env.spec import InputError, log
 
 _NET, _GATED_NET = "fc_2layers_1024units", "fc_2layers_gated_1024units"
 _ENDLESS = 2**62  # samples
+_NOT_KEYS = "agent_type", "actor_net", "critic_net", "disc_net", "exp_params_beg", "exp_params_end"
+_UNSET_BY_ZERO = "int_output_iters", "test_episodes"
 
 
 class _Exploration(Entry):
@@ -20,7 +22,7 @@ class _Exploration(Entry):
 
 
 class _AgentFile(Entry):
-    """With DeepMimic's defaults."""
+    """With DeepMimic's defaults. A field that needs no conversion has the name of our key."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -33,19 +35,19 @@ class _AgentFile(Entry):
     critic_momentum: float = Field(0.9, ge=0, lt=1)
     actor_weight_decay: float = Field(0.0, ge=0)
     critic_weight_decay: float = Field(0.0, ge=0)
-    actor_init_output_scale: float = Field(1.0, gt=0)
+    actor_output_scale: float = Field(1.0, gt=0, alias="ActorInitOutputScale")
     discount: float = Field(0.95, ge=0, lt=1)
     td_lambda: float = Field(0.95, ge=0, le=1, alias="TDLambda")
     batch_size: int = Field(1024, ge=1, le=2**24)
-    mini_batch_size: int = Field(32, ge=1)
+    minibatch_size: int = Field(32, ge=1, alias="MiniBatchSize")
     epochs: int = Field(1, ge=1)
     ratio_clip: float = Field(0.2, gt=0)
-    norm_adv_clip: float = Field(5.0, gt=0)
+    advantage_clip: float = Field(5.0, gt=0, alias="NormAdvClip")
     init_samples: int = Field(1000, ge=0)
     normalizer_samples: int = Field(_ENDLESS, ge=0)
     int_output_iters: int = Field(100, ge=0)
     test_episodes: int = Field(0, ge=0, le=4096)
-    exp_anneal_samples: int = Field(320_000, ge=1)
+    schedule_samples: int = Field(320_000, ge=1, alias="ExpAnnealSamples")
     exp_params_beg: _Exploration = Field(default_factory=lambda: _Exploration.model_validate({}))
     exp_params_end: _Exploration = Field(default_factory=lambda: _Exploration.model_validate({}))
 
@@ -67,12 +69,12 @@ class _AmpAgentFile(_AgentFile):
 def read_defaults(path: Path, content: dict[str, Any]) -> dict[str, Any]:
     """Our keys for the file's `content`; all but the layouts, which the controller decides."""
     file = parse(_AgentFile, path, content)
-    amp: dict[str, Any] = {}
+    # PPO reads only the newest batch.
+    implied: dict[str, Any] = {"algorithm": "ppo", "memory_size": file.batch_size}
     if file.agent_type.upper() == "AMP":
         file = parse(_AmpAgentFile, path, content)
-        amp = file.model_dump(include=set(_AmpAgentFile.model_fields) - {*_AgentFile.model_fields})
-        _check_net(path, "DiscNet", amp.pop("disc_net"), _NET)
-        amp |= {"algorithm": "amp", "discriminator_layers": (1024, 512)}
+        _check_net(path, "DiscNet", file.disc_net, _NET)
+        implied = {"algorithm": "amp", "discriminator_layers": (1024, 512)}
     elif file.agent_type.upper() != "PPO":
         raise InputError(
             f"{path}: AgentType {file.agent_type:.40} is not supported; use PPO or AMP"
@@ -88,30 +90,16 @@ def read_defaults(path: Path, content: dict[str, Any]) -> dict[str, Any]:
     # Our critic's output over DeepMimic's. The legacy one spans -1 to 1.
     # learning.models.deepmimic says how this keeps the critic's step.
     value_scale = 0.5 if is_legacy else 1 - file.discount
-    same_names = {"discount", "td_lambda", "batch_size", "epochs", "ratio_clip"} | {
-        f"{network}_{what}"
-        for network in ("actor", "critic")
-        for what in ("stepsize", "momentum", "weight_decay")
-    }
-    if_positive = file.model_dump(include={"int_output_iters", "test_episodes"})
-    return {
-        "algorithm": "ppo",
-        **file.model_dump(include=same_names),
-        **{key: value for key, value in if_positive.items() if value},
+    values = {key: getattr(file, key) for key in type(file).model_fields if key not in _NOT_KEYS}
+    return implied | {
+        **{key: value for key, value in values.items() if value or key not in _UNSET_BY_ZERO},
         "critic_loss_scale": value_scale ** (-4 / 3),
-        "actor_output_scale": file.actor_init_output_scale,
-        "minibatch_size": file.mini_batch_size,
-        "advantage_clip": file.norm_adv_clip,
-        "memory_size": file.batch_size,  # PPO reads only the newest batch
         "init_samples": max(file.init_samples, 1),
-        "normalizer_samples": file.normalizer_samples,
-        "schedule_samples": file.exp_anneal_samples,
         "noise_start": start.noise,
         "noise_end": end.noise,
         "exploration_rate_start": start.rate,
         "exploration_rate_end": end.rate,
         "gated": file.actor_net.lower() == _GATED_NET,
-        **amp,
     }
 
 

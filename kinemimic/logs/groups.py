@@ -1,6 +1,5 @@
 """Groups runs that are seeds of one setting, by the config.yaml beside each log."""
 
-import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from pathlib import Path
 import yaml
 
 from env.formats.files import MAX_SETTINGS_BYTES, read_text
-from env.spec import InputError
+from env.spec import InputError, log
 from kinemimic.logs import LOG_NAME
 from kinemimic.logs.run_log import RunLog
 
@@ -30,17 +29,17 @@ class Group:
 def group_seeds(logs: Sequence[RunLog]) -> list[Group]:
     """In order of first appearance. A log with no settings beside it stands alone."""
     found: list[tuple[dict[str, str], list[RunLog]]] = []
-    for log in logs:
-        settings = _read_settings(log.path) if len(logs) > 1 else {}
+    for run in logs:
+        settings = _read_settings(run.path) if len(logs) > 1 else {}
         seeds = next((seeds for other, seeds in found if settings and other == settings), None)
         if seeds is None:
-            found.append((settings, [log]))
+            found.append((settings, [run]))
         else:
-            seeds.append(log)
+            seeds.append(run)
     known = [settings for settings, _ in found if settings]
     keys = dict.fromkeys(key for settings in known for key in settings)
     differing = [key for key in keys if len({settings.get(key) for settings in known}) > 1]
-    root = Path(os.path.commonpath([_run_path(log).parent for log in logs]))
+    root = Path(os.path.commonpath([_run_path(run).parent for run in logs]))
     groups = []
     for settings, seeds in found:
         label = str(_run_path(seeds[0]).relative_to(root))
@@ -52,8 +51,8 @@ def group_seeds(logs: Sequence[RunLog]) -> list[Group]:
     return groups
 
 
-def _run_path(log: RunLog) -> Path:
-    path = Path(os.path.abspath(log.path))
+def _run_path(run: RunLog) -> Path:
+    path = Path(os.path.abspath(run.path))
     return path.parent if path.name == LOG_NAME else path
 
 
@@ -66,9 +65,7 @@ def _read_settings(log_path: Path) -> dict[str, str]:
     except (InputError, yaml.YAMLError, ValueError, RecursionError):
         settings = None
     if not isinstance(settings, dict):
-        logging.getLogger("kinemimic").warning(
-            "%s: not readable as settings, so this run is not grouped with its seeds", path
-        )
+        log.warning("%s: not readable as settings, so this run is not grouped with its seeds", path)
         return {}
     # Dumping keeps YAML's aliases as aliases, where str() would expand them without bound.
     return {
