@@ -98,12 +98,12 @@ def main(folder: str, policy_file: str, *characters: str) -> int:
     from PIL import Image
 
     import kinemimic
-    from env.retarget.rig import Rig
+    from env.retarget.humanoid import Humanoid
     from kinemimic.evaluation.rollout import simulate
 
     policy = kinemimic.load_policy(policy_file)
-    rig = Rig(policy.scene.character)
-    corners = rig.sole_corners(rig.forward(simulate(policy, SECONDS).clip.poses))
+    model = Humanoid(policy.scene.character)
+    corners = model.sole_corners(model.forward(simulate(policy, SECONDS).clip.poses))
     simulated, failed = slide(list(corners.swapaxes(0, 1))), False
     print(f"simulation: {-100 * corners[..., 1].min():.2f} cm deep, slides {simulated:.2f} cm/s")
     for character in map(Path, characters):

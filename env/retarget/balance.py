@@ -4,7 +4,7 @@ import numpy as np
 
 from env.character import kinematics
 from env.math import geometry as g
-from env.retarget.rig import Rig
+from env.retarget.humanoid import Humanoid
 from env.retarget.tracks import RATE, smooth, velocity
 from env.spec import Array
 
@@ -19,20 +19,20 @@ _ANGLES = np.linspace(0, 2 * np.pi, 24, endpoint=False)
 _DIRECTIONS = np.column_stack([np.cos(_ANGLES), 0 * _ANGLES, np.sin(_ANGLES)])
 
 
-def missing_reach(rig: Rig, poses: Array, stances: Array) -> Array:
+def missing_reach(model: Humanoid, poses: Array, stances: Array) -> Array:
     """(frames, 3) by how much the standing feet must move under the body to bear it."""
-    rates = RATE * kinematics.difference(rig.character, poses[:-1], poses[1:])
-    state = kinematics.forward(rig.character, poses, np.vstack([rates, rates[-1:]]))
+    rates = RATE * kinematics.difference(model.character, poses[:-1], poses[1:])
+    state = kinematics.forward(model.character, poses, np.vstack([rates, rates[-1:]]))
     centre = state.com[:, :3]
     force, torque = (smooth(velocity(each), 0.05) for each in (state.com[:, 3:], state.spin))
     load = force[:, 1:2] + _G  # per kilogram, as the other two
     # The point on the floor about which these have no horizontal moment.
     point = centre + (np.cross(g.UP, torque) - centre[:, 1:2] * force) / np.maximum(load, 1.0)
 
-    may_bear = stances | (state.clearances[:, rig.feet] < _HELPING_M)
-    beyond = beyond_soles(rig, state, point, may_bear)
-    is_on_feet = stances.any(axis=1) & (clearance_but_for_feet(rig, state) > _HELPING_M)
-    is_on_feet &= poses[:, 1] > SQUAT * rig.leg_length
+    may_bear = stances | (state.clearances[:, model.feet] < _HELPING_M)
+    beyond = beyond_soles(model, state, point, may_bear)
+    is_on_feet = stances.any(axis=1) & (clearance_but_for_feet(model, state) > _HELPING_M)
+    is_on_feet &= poses[:, 1] > SQUAT * model.leg_length
     weights = is_on_feet[:, None] * load.clip(0) / _G
     weights[[0, -1]] = 0.0  # else smoothing would repeat the ends for ever
     gaps = _DIRECTIONS[beyond.argmax(axis=1)] * beyond.max(axis=1, keepdims=True).clip(
@@ -44,13 +44,15 @@ def missing_reach(rig: Rig, poses: Array, stances: Array) -> Array:
     return g.unit(lean) * size[:, None]
 
 
-def clearance_but_for_feet(rig: Rig, state: kinematics.Kinematics) -> Array:
+def clearance_but_for_feet(model: Humanoid, state: kinematics.Kinematics) -> Array:
     """(frames,) m from the floor to the lowest of the other bodies."""
-    others = np.delete(state.clearances, [*rig.feet, *rig.knees], axis=1).min(axis=1)
-    return np.minimum(others, state.joint_positions[:, rig.knees, 1].min(axis=1) - _KNEE_M)
+    others = np.delete(state.clearances, [*model.feet, *model.knees], axis=1).min(axis=1)
+    return np.minimum(others, state.joint_positions[:, model.knees, 1].min(axis=1) - _KNEE_M)
 
 
-def beyond_soles(rig: Rig, state: kinematics.Kinematics, point: Array, may_bear: Array) -> Array:
+def beyond_soles(
+    model: Humanoid, state: kinematics.Kinematics, point: Array, may_bear: Array
+) -> Array:
     """(frames, directions) m by which `point` is past the hull of the feet that `may_bear`."""
-    reaches = (rig.sole_corners(state) @ _DIRECTIONS.T).max(axis=2)
+    reaches = (model.sole_corners(state) @ _DIRECTIONS.T).max(axis=2)
     return point @ _DIRECTIONS.T - np.where(may_bear[..., None], reaches, -9e9).max(axis=1)

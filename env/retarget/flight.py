@@ -4,7 +4,7 @@ import numpy as np
 
 from env.character.kinematics import Kinematics
 from env.math.geometry import HORIZONTAL, UP, length
-from env.retarget.rig import Rig
+from env.retarget.humanoid import Humanoid
 from env.retarget.tracks import RATE, smooth, spans, velocity
 from env.spec import Array
 
@@ -25,12 +25,12 @@ def support(state: Kinematics) -> Array:
     return 1 + smooth(velocity(velocity(state.com[:, 1])), 0.03) / GRAVITY
 
 
-def natural_speed(rig: Rig, poses: Array) -> tuple[float, str]:
+def natural_speed(model: Humanoid, poses: Array) -> tuple[float, str]:
     """The speed at which to play a take, and any sign that it is sped up.
 
     Only jumps tell by how much, since they last as long as their heights demand.
     """
-    state = rig.forward(poses)
+    state = model.forward(poses)
     taken = needed = 0.0
     for span in _flights(state):
         heights = state.com[span, 1]
@@ -42,11 +42,11 @@ def natural_speed(rig: Rig, poses: Array) -> tuple[float, str]:
             f"the take's jumps fall {(needed / taken) ** 2:.1f} times as fast as gravity allows, "
             f"so it is played at {speed} of its speed"
         )
-    sign = _haste(rig, state)
+    sign = _haste(model, state)
     return 1.0, f"none, but the take seems to be sped up: {sign}" if sign else ""
 
 
-def _haste(rig: Rig, state: Kinematics) -> str:
+def _haste(model: Humanoid, state: Kinematics) -> str:
     """What the take does faster than a body can, if anything."""
     pull = smooth(velocity(velocity(state.com[:, :3])), 0.03) / GRAVITY
     if (fall := -np.quantile(pull[:, 1], 0.03)) > _MAX_FALL:
@@ -56,21 +56,21 @@ def _haste(rig: Rig, state: Kinematics) -> str:
     is_airborne = state.clearances.min(axis=1) > _AIRBORNE_M
     swings = [
         (span.stop - span.start) / RATE
-        for foot in state.joint_positions[:, rig.feet].swapaxes(0, 1)
+        for foot in state.joint_positions[:, model.feet].swapaxes(0, 1)
         for pace in [length(velocity(foot) * HORIZONTAL)]
         for span in spans(pace > 0.25 * pace.max())
         if span.start > 0 and span.stop < len(foot)
-        if length(foot[span.stop] - foot[span.start]) > 0.9 * rig.leg_length
+        if length(foot[span.stop] - foot[span.start]) > 0.9 * model.leg_length
     ]
     is_walking = is_airborne.mean() < 0.03 and np.median(length(velocity(state.com[:, :3]))) > 1.2
-    if is_walking and swings and np.median(swings) < _LEAST_SWING * rig.leg_length**0.5:
+    if is_walking and swings and np.median(swings) < _LEAST_SWING * model.leg_length**0.5:
         return f"it walks with a foot's swing lasting only {np.median(swings):.2f} s"
     return ""
 
 
-def ballistic_shift(rig: Rig, poses: Array) -> Array:
+def ballistic_shift(model: Humanoid, poses: Array) -> Array:
     """(frames, 3) what puts the centre of mass on a parabola from each take-off to its landing."""
-    state = rig.forward(poses)
+    state = model.forward(poses)
     shift = np.zeros((len(poses), 3))
     for span in _flights(state):
         path = state.com[span, :3]

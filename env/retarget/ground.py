@@ -11,7 +11,7 @@ from scipy import ndimage
 from env.character.kinematics import Kinematics
 from env.math import geometry as g
 from env.retarget.flight import HARD_PUSH, LONGEST_FLIGHT_SECONDS, PUSHING_M, support
-from env.retarget.rig import Rig
+from env.retarget.humanoid import Humanoid
 from env.retarget.tracks import RATE, bridge, smooth, velocity
 from env.spec import Array
 
@@ -23,9 +23,9 @@ _STANCES = ((0.03, 0.6), (0.07, 0.25))  # a foot stands if lower (m) and slower 
 _SUPPORTS_M = (0.04, 0.08)  # a still hand or knee is on the floor, surely and possibly
 
 
-def treadmill_velocity(rig: Rig, poses: Array) -> Array:
+def treadmill_velocity(model: Humanoid, poses: Array) -> Array:
     """(3,) how fast the ground passes under a take made on the spot; zero for any other."""
-    heights, velocities = _soles(rig, rig.forward(poses))
+    heights, velocities = _soles(model, model.forward(poses))
     lower = heights.argmin(axis=1)[:, None]
     lowest = heights.min(axis=1)
     down = lowest <= np.quantile(lowest, 0.3) + 0.02
@@ -35,13 +35,13 @@ def treadmill_velocity(rig: Rig, poses: Array) -> Array:
     return belt * (g.length(belt) > _TREADMILL > g.length(travel))
 
 
-def floor_level(rig: Rig, poses: Array, excess: Array) -> Array:
+def floor_level(model: Humanoid, poses: Array, excess: Array) -> Array:
     """(frames,) the floor's height, which drifts in most captures: that of what rests on it."""
-    state = rig.forward(poses)
-    points = _performers_probes(rig, state, excess)
+    state = model.forward(poses)
+    points = _performers_contacts(model, state, excess)
     heights, speeds = points[..., 1], g.length(velocity(points))
-    for joint, sole in zip(rig.feet, _soles(rig, state)[1].swapaxes(0, 1), strict=True):
-        speeds[:, rig.probe_joints == joint] = g.length(sole)[:, None]
+    for joint, sole in zip(model.feet, _soles(model, state)[1].swapaxes(0, 1), strict=True):
+        speeds[:, model.contact_joints == joint] = g.length(sole)[:, None]
     lowest = heights.min(axis=1)
     resting = ((heights < lowest[:, None] + 0.02) & (speeds < _STILL)).any(axis=1)
     resting = ndimage.binary_opening(resting, np.ones(4))  # the top of a hop is still, briefly
@@ -56,36 +56,38 @@ def floor_level(rig: Rig, poses: Array, excess: Array) -> Array:
     return smooth(bridge(lowest, resting), 0.05) if resting.any() else base
 
 
-def settling(rig: Rig, poses: Array, excess: Array) -> Array:
+def settling(model: Humanoid, poses: Array, excess: Array) -> Array:
     """(frames,) the rise that brings the humanoid as near to the floor as the performer is."""
-    state = rig.forward(poses)
-    theirs = _performers_probes(rig, state, excess)[..., 1].min(axis=1)
+    state = model.forward(poses)
+    theirs = _performers_contacts(model, state, excess)[..., 1].min(axis=1)
     is_down = theirs < theirs.min() + _FLOOR_RANGE_M
     return smooth(bridge(theirs - state.clearances.min(axis=1), is_down), 0.05)
 
 
-def find_stances(rig: Rig, poses: Array) -> Array:
+def find_stances(model: Humanoid, poses: Array) -> Array:
     """(frames, 2) whether each foot stands on the floor."""
-    state = rig.forward(poses)
-    heights, velocities = _soles(rig, state)
+    state = model.forward(poses)
+    heights, velocities = _soles(model, state)
     speeds = g.length(velocities)
     stands = np.any([(heights < low) & (speeds < slow) for low, slow in _STANCES], axis=0)
     # While the body is not falling freely, its lower foot bears it, however much that skates.
     load = support(state)
     stands |= (load[:, None] > HARD_PUSH) & (heights < PUSHING_M) & (speeds < _SKID)
     needed = (load > 0.5) & ~stands.any(axis=1) & (heights.min(axis=1) < _STANCES[1][0])
-    needed &= np.delete(state.clearances, rig.feet, axis=1).min(axis=1) > _SUPPORTS_M[0]
+    needed &= np.delete(state.clearances, model.feet, axis=1).min(axis=1) > _SUPPORTS_M[0]
     stands[needed, heights.argmin(axis=1)[needed]] = True
     return ndimage.median_filter(stands, 5, mode="nearest", axes=0)
 
 
-def find_supports(rig: Rig, state: Kinematics, excess: Array) -> Array:
-    """(frames, probes) from 0 to 1: whether the performer rests that hand or knee on the floor."""
-    points = _performers_probes(rig, state, excess)
+def find_supports(model: Humanoid, state: Kinematics, excess: Array) -> Array:
+    """(frames, contacts) from 0 to 1: whether the performer rests on that hand or knee."""
+    points = _performers_contacts(model, state, excess)
     is_low = np.interp(points[..., 1], _SUPPORTS_M, (1, 0))
     is_still = np.interp(g.length(velocity(points)), (_STILL, 2 * _STILL), (1, 0))
-    is_hand = np.isin(rig.probe_joints, rig.hands)
-    is_knee = np.isin(rig.probe_joints, rig.knees) & (rig.probe_anchors == rig.probe_joints)
+    is_hand = np.isin(model.contact_joints, model.hands)
+    is_knee = np.isin(model.contact_joints, model.knees) & (
+        model.contact_anchors == model.contact_joints
+    )
     return smooth(is_low * is_still * (is_hand | is_knee), 0.02)
 
 
@@ -95,15 +97,15 @@ def contact_shares(heights: Array) -> Array:
     return weights / weights.sum(axis=-1, keepdims=True)
 
 
-def _performers_probes(rig: Rig, state: Kinematics, excess: Array) -> Array:
-    """(frames, probes, 3) with each at the height that it would have on the performer."""
-    points = rig.probe_points(state)
-    points[..., 1] += excess[:, rig.probe_anchors]
+def _performers_contacts(model: Humanoid, state: Kinematics, excess: Array) -> Array:
+    """(frames, contacts, 3) with each at the height that it would have on the performer."""
+    points = model.contact_points(state)
+    points[..., 1] += excess[:, model.contact_anchors]
     return points
 
 
-def _soles(rig: Rig, state: Kinematics) -> tuple[Array, Array]:
+def _soles(model: Humanoid, state: Kinematics) -> tuple[Array, Array]:
     """(frames, 2) each foot's height, and (frames, 2, 3) the velocity of its lowest part."""
-    corners = rig.sole_corners(state)
+    corners = model.sole_corners(state)
     lowest = (velocity(corners) * contact_shares(corners[..., 1])[..., None]).sum(axis=2)
-    return state.clearances[:, rig.feet], smooth(lowest, 0.015)
+    return state.clearances[:, model.feet], smooth(lowest, 0.015)

@@ -18,6 +18,7 @@ from env.retarget import cleaning, flight, ground, loops
 from env.retarget.balance import missing_reach
 from env.retarget.capture import Capture, clean_capture
 from env.retarget.cutting import SHORTEST_SECONDS, Loop, within
+from env.retarget.humanoid import Humanoid
 from env.retarget.landmarks import Landmarks, landmarks_of, resized
 from env.retarget.overlap import separate_limbs
 from env.retarget.own_skeleton import own_poses
@@ -28,7 +29,6 @@ from env.retarget.proportions import Build, performers_body
 from env.retarget.props import find_props
 from env.retarget.quality import Quality, measure
 from env.retarget.repairs import Repair, at_frames, at_time, between
-from env.retarget.rig import Rig
 from env.retarget.skeleton import LIMB_ROLES, ROLES
 from env.retarget.tracks import RATE
 from env.retarget.up_axis import uprighting
@@ -74,23 +74,23 @@ class _Draft:
         return _Draft(*(track[frames] for track in vars(self).values()))
 
 
-def import_take(path: Path, humanoid: Character, options: Options) -> Imported:
+def import_take(path: Path, character: Character, options: Options) -> Imported:
     is_gltf = take_format(path) == "gltf"
     if options.animation and not is_gltf:
         raise InputError(f"{path}: only a glTF file has animations; leave out --animation")
     take = read_gltf_take(path, options.animation) if is_gltf else read_bvh(path)
     origin = _origin(path, take)
     with naming(path):
-        rig, frames = Rig(humanoid), _frames(take, options)
-        if copied := _copy(origin, take, frames, rig, options):
+        model, frames = Humanoid(character), _frames(take, options)
+        if copied := _copy(origin, take, frames, model, options):
             return copied
         capture = clean_capture(take, options.joint_map, options.up_axis, frames)
         del take  # most of a long take's memory
         if options.build:
-            body, note = performers_body(rig, capture.performer, options.build)
-            rig = Rig(body)
+            body, note = performers_body(model, capture.performer, options.build)
+            model = Humanoid(body)
             capture.repairs.append(Repair("body", note, []))
-        return _fit(origin, capture, rig, options)
+        return _fit(origin, capture, model, options)
 
 
 def _origin(path: Path, take: Take) -> Source:
@@ -124,51 +124,55 @@ def _range(capture: Capture, options: Options) -> tuple[float, float]:
     )
 
 
-def _copy(origin: Source, take: Take, frames: slice, rig: Rig, options: Options) -> Imported | None:
+def _copy(
+    origin: Source, take: Take, frames: slice, model: Humanoid, options: Options
+) -> Imported | None:
     """A take on the humanoid's own skeleton, frame for frame."""
     is_plain = options.up_axis in ("auto", "y") and options.speed in (None, 1)
-    poses = own_poses(rig, take) if is_plain and not (options.joint_map or options.build) else None
+    poses = (
+        own_poses(model, take) if is_plain and not (options.joint_map or options.build) else None
+    )
     if poses is None or len(poses := poses[frames]) < 2:
         return None
-    closes = loops.ends_meet(rig.character, poses)
+    closes = loops.ends_meet(model.character, poses)
     if options.loop == "wrap" and not closes:
         return None
     origin["start"] = frames.start * take.frame_time
     name, durations = Path(origin["file"]).stem, np.full(len(poses), take.frame_time)
     clip = Clip(name, durations, poses, closes and options.loop != "none", source=origin)
-    source = rig.forward(poses).joint_positions[:, [rig.index[role] for role in LIMB_ROLES]]
+    source = model.forward(poses).joint_positions[:, [model.index[role] for role in LIMB_ROLES]]
     times = origin["start"] + clip.times
     what = "none: the take is on the humanoid's own skeleton, and was copied"
-    repairs, quality = [between("copied", what, *times[[0, -1]])], measure(rig, clip, source)
+    repairs, quality = [between("copied", what, *times[[0, -1]])], measure(model, clip, source)
     found = origin["joint_map"], 1.0, "y"
-    return Imported(clip, rig.character, source, times, *found, repairs, quality)
+    return Imported(clip, model.character, source, times, *found, repairs, quality)
 
 
-def _fit(origin: Source, capture: Capture, rig: Rig, options: Options) -> Imported:
+def _fit(origin: Source, capture: Capture, model: Humanoid, options: Options) -> Imported:
     repairs, speed = list(capture.repairs), options.speed or 1.0
-    marks = _landmarks(capture, rig, options, repairs)
-    draft, drafted = _draft(rig, marks, capture, options, speed)
+    marks = _landmarks(capture, model, options, repairs)
+    draft, drafted = _draft(model, marks, capture, options, speed)
     if options.speed is None:
-        speed, evidence = flight.natural_speed(rig, draft.poses)
+        speed, evidence = flight.natural_speed(model, draft.poses)
         if evidence:
             advice = "import it with --speed " + ("0.5 if so" if speed == 1 else "1 to undo that")
             repairs.append(between("speed", evidence, draft.times[0], draft.times[-1], advice))
         if speed != 1:
-            draft, drafted = _draft(rig, marks, capture, options, speed)
-    repairs += drafted + find_props(rig, draft.poses, -draft.shifts[:, 1], draft.times)
+            draft, drafted = _draft(model, marks, capture, options, speed)
+    repairs += drafted + find_props(model, draft.poses, -draft.shifts[:, 1], draft.times)
 
-    if (shift := flight.ballistic_shift(rig, draft.poses)).any():
+    if (shift := flight.ballistic_shift(model, draft.poses)).any():
         draft.poses[:, :3] += shift
         what = "to fly on a parabola, moved the body by up to"
         repairs.append(_largest("flight", what, length(shift), draft.times))
     cycle = None
     if options.loop != "none":
-        cycle = loops.find_cycle(rig.character, draft.poses, insist=options.loop == "wrap")
+        cycle = loops.find_cycle(model.character, draft.poses, insist=options.loop == "wrap")
     if cycle:
         draft, what = draft[cycle], "kept one cycle and blended its ends"
         advice = "--loop none keeps the whole take"
         repairs.append(between("loop", what, draft.times[0], draft.times[-1], advice))
-    poses = (_make_physical_cycle if cycle else _make_physical)(rig, draft, repairs)
+    poses = (_make_physical_cycle if cycle else _make_physical)(model, draft, repairs)
 
     start, unturn = poses[0, :3] * HORIZONTAL, rotation.about_y(-rotation.heading(poses[0, 3:7]))
     poses[:, :3] = rotation.rotate(unturn, poses[:, :3] - start)
@@ -176,9 +180,9 @@ def _fit(origin: Source, capture: Capture, rig: Rig, options: Options) -> Import
     source, shifts = (
         rotation.rotate(unturn, each - start) for each in (draft.source, draft.shifts)
     )
-    scale = capture.performer.scale * rig.leg_length / LEG_M
+    scale = capture.performer.scale * model.leg_length / LEG_M
     turn = rotation.multiply(unturn, uprighting(capture.up_axis))
-    translation, travel = _placement(rig, poses, source, shifts, may_drift=cycle is None)
+    translation, travel = _placement(model, poses, source, shifts, may_drift=cycle is None)
     origin |= {
         "start": float(draft.times[0]),
         "speed": speed,
@@ -190,16 +194,16 @@ def _fit(origin: Source, capture: Capture, rig: Rig, options: Options) -> Import
     }
     name, durations = Path(origin["file"]).stem, np.full(len(poses), 1 / RATE)
     clip = Clip(name, durations, poses, loops=cycle is not None, source=origin)
-    found, quality = (capture.joint_map, scale, capture.up_axis), measure(rig, clip, source)
-    return Imported(clip, rig.character, source, draft.times, *found, repairs, quality)
+    found, quality = (capture.joint_map, scale, capture.up_axis), measure(model, clip, source)
+    return Imported(clip, model.character, source, draft.times, *found, repairs, quality)
 
 
 def _placement(
-    rig: Rig, poses: Array, source: Array, shifts: Array, may_drift: bool
+    model: Humanoid, poses: Array, source: Array, shifts: Array, may_drift: bool
 ) -> tuple[Array, Array]:
     """The translation and travel that best lay the take's legs on the clip's, after all repairs."""
-    legs = [rig.index[role] for role in LIMB_ROLES[:6]]
-    gaps = (rig.forward(poses).joint_positions[:, legs] - source[:, :6]).mean(axis=1) + shifts
+    legs = [model.index[role] for role in LIMB_ROLES[:6]]
+    gaps = (model.forward(poses).joint_positions[:, legs] - source[:, :6]).mean(axis=1) + shifts
     times = np.arange(len(poses)) / RATE
     travel = (shifts[1] - shifts[0]) * HORIZONTAL * RATE  # a treadmill's
     if may_drift:  # a floor that slopes, or sinks; a loop would climb it for ever
@@ -207,19 +211,21 @@ def _placement(
     return np.median(gaps - np.outer(times, travel), axis=0), travel
 
 
-def _landmarks(capture: Capture, rig: Rig, options: Options, repairs: list[Repair]) -> Landmarks:
-    """In the rig's size, and still at the take's frame rate."""
+def _landmarks(
+    capture: Capture, model: Humanoid, options: Options, repairs: list[Repair]
+) -> Landmarks:
+    """In the humanoid's size, and still at the take's frame rate."""
     performer, (start, end) = capture.performer, _range(capture, options)
-    marks = landmarks_of(performer, rig.trunk_lean)
+    marks = landmarks_of(performer, model.trunk_lean)
     marks, found = cleaning.remove_glitches(marks, performer.rate)
     frames = [frame + performer.first_frame for frame in found]
     if spans := [slice(at, at + 1) for at in frames if start <= at / performer.rate <= end]:
         repairs.append(at_frames("glitch", "smoothed the glitch", spans, performer.rate))
-    return resized(marks, rig)
+    return resized(marks, model)
 
 
 def _draft(
-    rig: Rig, marks: Landmarks, capture: Capture, options: Options, speed: float
+    model: Humanoid, marks: Landmarks, capture: Capture, options: Options, speed: float
 ) -> tuple[_Draft, list[Repair]]:
     rate, (start, end) = capture.performer.rate, _range(capture, options)
     count = int((end - start) * RATE / speed + 0.01) + 1
@@ -235,18 +241,18 @@ def _draft(
         f"and filtered out what is faster than {cleaning.CUTOFF_HZ:.0f} Hz"
     )
     repairs = [between("resample", what, *times[[0, -1]])]
-    poses = fit_poses(rig, marks)
-    excess = height_excess(rig, poses, marks)
+    poses = fit_poses(model, marks)
+    excess = height_excess(model, poses, marks)
 
-    belt = ground.treadmill_velocity(rig, poses)
+    belt = ground.treadmill_velocity(model, poses)
     if belt.any():
         what = f"the take moves on the spot; added the {length(belt):.2f} m/s that its feet imply"
         repairs.append(between("travel", what, *times[[0, -1]]))
     shifts = -belt * np.arange(count)[:, None] / RATE
     poses[:, :3] += shifts
-    shifts[:, 1] = -ground.floor_level(rig, poses, excess)
+    shifts[:, 1] = -ground.floor_level(model, poses, excess)
     poses[:, 1] += shifts[:, 1]
-    rise = ground.settling(rig, poses, excess)
+    rise = ground.settling(model, poses, excess)
     poses[:, 1] += rise
     lifts = 100 * (shifts[:, 1] + rise)
     what = (
@@ -261,30 +267,30 @@ def _largest(kind: str, what: str, metres: Array, times: Array) -> Repair:
     return at_time(kind, f"{what} {100 * metres.max():.1f} cm,", times[metres.argmax()])
 
 
-def _make_physical(rig: Rig, draft: _Draft, repairs: list[Repair]) -> Array:
-    separated, depths = separate_limbs(rig, draft.poses)
+def _make_physical(model: Humanoid, draft: _Draft, repairs: list[Repair]) -> Array:
+    separated, depths = separate_limbs(model, draft.poses)
     if depths.any():
         what = "turned limbs away from shapes that they entered by up to"
         repairs.append(_largest("overlap", what, depths, draft.times))
-    leans = length(missing_reach(rig, separated, ground.find_stances(rig, separated)))
+    leans = length(missing_reach(model, separated, ground.find_stances(model, separated)))
     if leans.any():
         what = "the body leans off its feet for longer than any could; moved them under it by up to"
         repairs.append(_largest("balance", what, leans, draft.times))
-    planted = plant(rig, separated, draft.excess)
+    planted = plant(model, separated, draft.excess)
     before, after = (
-        rig.forward(each).joint_positions[:, rig.feet] for each in (separated, planted)
+        model.forward(each).joint_positions[:, model.feet] for each in (separated, planted)
     )
     what = "planted what bears weight and lifted swinging feet clear, moving an ankle by up to"
     repairs.append(_largest("feet", what, length(after - before).max(axis=1), draft.times))
     return planted
 
 
-def _make_physical_cycle(rig: Rig, draft: _Draft, repairs: list[Repair]) -> Array:
+def _make_physical_cycle(model: Humanoid, draft: _Draft, repairs: list[Repair]) -> Array:
     """Repairs look at neighbouring frames, so a cycle is repaired between copies of itself."""
     padded, frames, cycle = loops.with_margins(
-        rig.character, loops.close_cycle(rig.character, draft.poses)
+        model.character, loops.close_cycle(model.character, draft.poses)
     )
     repeated = replace(draft[frames], poses=padded)
-    poses = loops.close_cycle(rig.character, _make_physical(rig, repeated, repairs)[cycle])
-    poses[:, 1] -= min(rig.forward(poses).clearances.min(), 0.0)
+    poses = loops.close_cycle(model.character, _make_physical(model, repeated, repairs)[cycle])
+    poses[:, 1] -= min(model.forward(poses).clearances.min(), 0.0)
     return poses

@@ -9,9 +9,9 @@ import numpy as np
 from env.formats.bvh import Take
 from env.math import rotation
 from env.math.geometry import UP, across, dot, length, unit
+from env.retarget.humanoid import Humanoid
 from env.retarget.joint_names import LIMBS, SIDES
 from env.retarget.performer import LEG_M, Performer, middle
-from env.retarget.rig import Rig
 from env.retarget.skeleton import LIMB_ROLES, Roles
 from env.retarget.tracks import velocity
 from env.retarget.up_axis import AXES, find_up_axis, uprighting
@@ -26,22 +26,22 @@ _TOE_DROP = np.radians(20)  # of the line from ankle to toe, when the sole is le
 
 
 def find_landmarks(
-    take: Take, roles: Roles, rig: Rig, up_axis: str
+    take: Take, roles: Roles, model: Humanoid, up_axis: str
 ) -> tuple[Landmarks, float, str]:
-    """Of a take as it is, in the rig's size; the metres to one of its units; and its up axis."""
+    """Of a take as it is, in the humanoid's size; the metres to its unit; and its up axis."""
     performer = Performer.of(take, roles)
     up_axis = up_axis if up_axis in AXES else find_up_axis(performer)
-    marks = landmarks_of(performer.turned(uprighting(up_axis)), rig.trunk_lean)
-    return resized(marks, rig), performer.scale * rig.leg_length / LEG_M, up_axis
+    marks = landmarks_of(performer.turned(uprighting(up_axis)), model.trunk_lean)
+    return resized(marks, model), performer.scale * model.leg_length / LEG_M, up_axis
 
 
-def resized(marks: Landmarks, rig: Rig) -> Landmarks:
-    """From a performer's size to the rig's."""
-    return marks | {role: marks[role] * (rig.leg_length / LEG_M) for role in LIMB_ROLES}
+def resized(marks: Landmarks, model: Humanoid) -> Landmarks:
+    """From a performer's size to the humanoid's."""
+    return marks | {role: marks[role] * (model.leg_length / LEG_M) for role in LIMB_ROLES}
 
 
 def landmarks_of(performer: Performer, trunk_lean: float) -> Landmarks:
-    """Of a performer with Y up. `trunk_lean` is the rig's."""
+    """Of a performer with Y up. `trunk_lean` is the humanoid's."""
     points, turns = performer.points, performer.turns
     marks = {role: points[role] for role in LIMB_ROLES}
     marks |= _trunk_directions(points, turns, trunk_lean)

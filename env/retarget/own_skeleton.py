@@ -4,15 +4,15 @@ import numpy as np
 
 from env.formats.bvh import Take
 from env.math import rotation
-from env.retarget.rig import Rig
+from env.retarget.humanoid import Humanoid
 from env.spec import Array
 
 _TOLERANCE = 1e-3  # metres and radians
 
 
-def own_poses(rig: Rig, take: Take) -> Array | None:
+def own_poses(model: Humanoid, take: Take) -> Array | None:
     """(frames, pose), or None if the humanoid cannot play the take exactly as it is."""
-    character = rig.character
+    character = model.character
     if sorted(take.names[: take.joint_count]) != sorted(character.names):
         return None
     nodes = [take.names.index(name) for name in character.names]
@@ -24,10 +24,10 @@ def own_poses(rig: Rig, take: Take) -> Array | None:
     poses[:, :3] = take.translations[:, 0]
     for node, joint in zip(nodes, character.joints, strict=True):
         if joint.kind in ("root", "spherical"):
-            poses[:, rig.columns(joint.name if node else "root")] = take.rotations[:, node]
+            poses[:, model.columns(joint.name if node else "root")] = take.rotations[:, node]
             continue
         turn = rotation.to_rotvec(take.rotations[:, node])
         if np.abs(turn[:, : 3 - joint.pose_size]).max() > _TOLERANCE:
             return None
-        poses[:, rig.columns(joint.name)] = turn[:, 3 - joint.pose_size :]
+        poses[:, model.columns(joint.name)] = turn[:, 3 - joint.pose_size :]
     return poses

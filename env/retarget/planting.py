@@ -16,8 +16,8 @@ from env.math import geometry as g
 from env.math import rotation
 from env.retarget.balance import missing_reach
 from env.retarget.ground import contact_shares, find_stances, find_supports
+from env.retarget.humanoid import Humanoid
 from env.retarget.least_squares import TrackProblem
-from env.retarget.rig import Rig
 from env.retarget.tracks import RATE, envelope, smooth
 from env.spec import Array
 
@@ -41,7 +41,7 @@ _WINDOW, _MARGIN = 60 * RATE, 5 * RATE  # frames solved at once, which bounds th
 
 @dataclass(frozen=True, eq=False)
 class _Goals:
-    """What is asked of each of the rig's probes, as (frames, probes)."""
+    """What is asked of each of the humanoid's contacts, as (frames, contacts)."""
 
     hold: Array  # 1/m, how firmly it is held at `rest`
     rest: Array  # m above the floor
@@ -57,54 +57,54 @@ class _Stands:
     hold: Array  # (frames, 2) 1/m; 0 where the take is balanced already
 
 
-def plant(rig: Rig, poses: Array, excess: Array) -> Array:
+def plant(model: Humanoid, poses: Array, excess: Array) -> Array:
     """`excess` is (frames, joints): how much higher each joint is in the take than in `poses`."""
     planted = np.empty_like(poses)
     for start in range(0, len(poses), _WINDOW):
         window = slice(max(start - _MARGIN, 0), start + _WINDOW + _MARGIN)
-        solved = _plant_window(rig, poses[window], excess[window])
+        solved = _plant_window(model, poses[window], excess[window])
         planted[start : start + _WINDOW] = solved[start - window.start :][:_WINDOW]
-    planted[:, 1] += envelope(np.maximum(-rig.forward(planted).clearances.min(axis=1), 0), 0.1)
+    planted[:, 1] += envelope(np.maximum(-model.forward(planted).clearances.min(axis=1), 0), 0.1)
     return planted
 
 
-def _plant_window(rig: Rig, poses: Array, excess: Array) -> Array:
-    stances = find_stances(rig, poses)
-    poses = _flatten_feet(rig, poses, stances)
-    state = rig.forward(poses)
-    goals = _goals(rig, state, stances, find_supports(rig, state, excess))
-    reach = missing_reach(rig, poses, stances)
-    is_near = (rig.probe_points(state)[..., 1] < _NEAR_M).any(axis=0) | goals.hold.any(axis=0)
-    solver = _Solver(rig, np.flatnonzero(is_near | np.isin(rig.probe_joints, rig.feet)))
+def _plant_window(model: Humanoid, poses: Array, excess: Array) -> Array:
+    stances = find_stances(model, poses)
+    poses = _flatten_feet(model, poses, stances)
+    state = model.forward(poses)
+    goals = _goals(model, state, stances, find_supports(model, state, excess))
+    reach = missing_reach(model, poses, stances)
+    is_near = (model.contact_points(state)[..., 1] < _NEAR_M).any(axis=0) | goals.hold.any(axis=0)
+    solver = _Solver(model, np.flatnonzero(is_near | np.isin(model.contact_joints, model.feet)))
     stands = _Stands(
-        state.body_positions[:, rig.feet] - state.com[:, None, :3] + reach[:, None],
+        state.body_positions[:, model.feet] - state.com[:, None, :3] + reach[:, None],
         stances * np.minimum(g.length(reach) / 0.05, 1)[:, None] / _BALANCE_M,
     )
     return solver.run(poses, goals, stands, is_flying=state.clearances.min(axis=1) > _NEAR_M)
 
 
-def _flatten_feet(rig: Rig, poses: Array, stances: Array) -> Array:
+def _flatten_feet(model: Humanoid, poses: Array, stances: Array) -> Array:
     """Level a stance foot that is nearly level. A heel strike or a push from the toes stays."""
-    turns, poses = rig.forward(poses).joint_rotations, poses.copy()
-    for joint, stands in zip(rig.feet, stances.T, strict=True):
-        ankle, foot = rig.character.joints[joint], turns[:, joint]
+    turns, poses = model.forward(poses).joint_rotations, poses.copy()
+    for joint, stands in zip(model.feet, stances.T, strict=True):
+        ankle, foot = model.character.joints[joint], turns[:, joint]
         tilt = rotation.to_rotvec(rotation.swing(g.UP, rotation.rotate(foot, g.UP)))
         excess = g.length(tilt) - np.interp(g.length(tilt), *np.radians(_FLATTEN_DEGREES))
         change = g.unit(tilt) * (excess * envelope(stands * 1.0, 0.05))[:, None]
         level = rotation.multiply(rotation.from_rotvec(-smooth(change, 0.015)), foot)
-        rig.set_rotation(poses, ankle.name, level, turns[:, ankle.parent])
+        model.set_rotation(poses, ankle.name, level, turns[:, ankle.parent])
     return poses
 
 
-def _goals(rig: Rig, state: Kinematics, stances: Array, supports: Array) -> _Goals:
-    heights = rig.probe_points(state)[..., 1]
+def _goals(model: Humanoid, state: Kinematics, stances: Array, supports: Array) -> _Goals:
+    heights = model.contact_points(state)[..., 1]
     rest, clear = np.zeros((2, *heights.shape))
     hold = supports / _SUPPORT_M
-    grip = supports * np.isin(rig.probe_joints, rig.hands) / _HAND_SLIP
-    for joint, stands in zip(rig.feet, stances.T, strict=True):
+    grip = supports * np.isin(model.contact_joints, model.hands) / _HAND_SLIP
+    for joint, stands in zip(model.feet, stances.T, strict=True):
         if not stands.any():
             continue
-        corners, height = rig.probe_joints == joint, state.clearances[:, joint, None]
+        corners, height = model.contact_joints == joint, state.clearances[:, joint, None]
         away = ndimage.distance_transform_edt(~stands)[:, None] / RATE  # s from a stance
         rest[:, corners] = heights[:, corners] - height
         hold[:, corners] = (away == 0) * np.sqrt(contact_shares(rest[:, corners])) / _STANCE_M
@@ -118,29 +118,31 @@ def _goals(rig: Rig, state: Kinematics, stances: Array, supports: Array) -> _Goa
 class _Solver:
     """Its unknowns are changes to the root's position, then turns about some joints' own axes."""
 
-    def __init__(self, rig: Rig, probes: Array) -> None:
-        self.rig, self.probes = rig, probes
-        character = rig.character
+    def __init__(self, model: Humanoid, contacts: Array) -> None:
+        self.model, self.contacts = model, contacts
+        character = model.character
         turns = []  # joint, axis, degree of freedom, tolerance
         for index, joint in enumerate(character.joints):
-            degrees = _DEGREES.get(rig.parts.get(index, ""))
-            if degrees and rig.carries[index, rig.probe_joints[probes]].any():
+            degrees = _DEGREES.get(model.parts.get(index, ""))
+            if degrees and model.carries[index, model.contact_joints[contacts]].any():
                 last = character.links["dof_start"][index] + joint.dof_count - 1  # about Z
                 turns.append((index, 2, last, np.radians(degrees)))
                 turns += [(index, 0, last - 2, np.radians(degrees))] * (joint.dof_count > 1)
         self.joints, self.axes, dofs, radians = (np.array(x) for x in zip(*turns, strict=True))
         self.dofs = np.append([0, 1, 2], dofs)
         self.stiffness = 1 / np.append([_ROOT_M] * 3, radians)
-        self.moves = rig.carries[self.joints][:, rig.probe_joints[probes]].T  # (probes, turns)
+        self.moves = model.carries[self.joints][
+            :, model.contact_joints[contacts]
+        ].T  # (contacts, turns)
 
     def run(self, poses: Array, goals: _Goals, stands: _Stands, is_flying: Array) -> Array:
-        character, moved = self.rig.character, poses
+        character, moved = self.model.character, poses
         ease = np.full((len(poses), len(self.dofs)), _JOINT_EASE)
         ease[:, :3] = np.where(is_flying, _FLIGHT_EASE, _ROOT_EASE)[:, None]
         ease[:, :3:2] = _SWAY_EASE
         change = np.zeros((len(poses), character.dof_count))
         for _ in range(_STEPS):
-            problem, state = TrackProblem(change[:, self.dofs]), self.rig.forward(moved)
+            problem, state = TrackProblem(change[:, self.dofs]), self.model.forward(moved)
             problem.keep_small(self.stiffness, self.stiffness * (ease * RATE) ** 2)
             self._add_floor(problem, state, goals)
             if stands.hold.any():
@@ -148,8 +150,8 @@ class _Solver:
             self._add_limits(problem, moved)
             change[:, self.dofs] = problem.solve()
             moved = kinematics.displace(character, poses, change)
-        for name in self.rig.hinges:
-            self.rig.set_angle(moved, name, moved[:, self.rig.columns(name).start])
+        for name in self.model.hinges:
+            self.model.set_angle(moved, name, moved[:, self.model.columns(name).start])
         return moved
 
     def _turns(self, state: Kinematics) -> tuple[Array, Array]:
@@ -160,12 +162,12 @@ class _Solver:
         return axes, rotation.cross(state.joint_positions[:, self.joints], axes)
 
     def _add_balance(self, problem: TrackProblem, state: Kinematics, stands: _Stands) -> None:
-        (axes, drifts), masses = self._turns(state), self.rig.character.links["mass"]
+        (axes, drifts), masses = self._turns(state), self.model.character.links["mass"]
         for foot, place, hold in zip(
-            self.rig.feet, stands.places.swapaxes(0, 1), stands.hold.T, strict=True
+            self.model.feet, stands.places.swapaxes(0, 1), stands.hold.T, strict=True
         ):
             shares = np.eye(len(masses))[foot] - masses / masses.sum()  # the foot, from the centre
-            moved = shares * self.rig.carries[self.joints]  # (turns, bodies)
+            moved = shares * self.model.carries[self.joints]  # (turns, bodies)
             moves = rotation.cross(axes, moved @ state.body_positions)
             moves += drifts * moved.sum(axis=1)[:, None]
             slopes = np.pad(moves.swapaxes(1, 2)[:, ::2], ((0, 0), (0, 0), (3, 0)))
@@ -174,23 +176,25 @@ class _Solver:
 
     def _add_floor(self, problem: TrackProblem, state: Kinematics, goals: _Goals) -> None:
         axes, drifts = self._turns(state)
-        points = self.rig.probe_points(state)[:, self.probes]
+        points = self.model.contact_points(state)[:, self.contacts]
         heights = points[..., 1]
         rises = np.zeros((*heights.shape, len(self.dofs)))
         rises[..., 1] = 1
         rises[..., 3:] = points @ rotation.cross(g.UP, axes).swapaxes(1, 2)
         rises[..., 3:] = (rises[..., 3:] + drifts[:, None, :, 1]) * self.moves
 
-        hold, rest, clear = (each[:, self.probes] for each in (goals.hold, goals.rest, goals.clear))
+        hold, rest, clear = (
+            each[:, self.contacts] for each in (goals.hold, goals.rest, goals.clear)
+        )
         # Three squares of one height make one square, about their weighted mean.
         squares = hold**2, (heights < clear) / _SCUFF_M**2, (heights < 0) / _SUNK_M**2
         total = np.maximum(sum(squares), 1e-12)
         wanted = (squares[0] * rest + squares[1] * clear) / total
         problem.add(np.sqrt(total) * (heights - wanted), np.sqrt(total)[..., None] * rises)
 
-        for joint in (*self.rig.feet, *self.rig.hands):
-            mine = self.rig.probe_joints[self.probes] == joint
-            grip = goals.grip[:, self.probes[mine]].max(axis=1, initial=0)
+        for joint in (*self.model.feet, *self.model.hands):
+            mine = self.model.contact_joints[self.contacts] == joint
+            grip = goals.grip[:, self.contacts[mine]].max(axis=1, initial=0)
             if not grip.any():
                 continue
             weight = RATE * np.minimum(grip[1:], grip[:-1])[:, None]
@@ -208,8 +212,8 @@ class _Solver:
     def _add_limits(self, problem: TrackProblem, poses: Array) -> None:
         beyond = np.zeros((len(poses), len(self.dofs)))
         for at, joint in enumerate(self.joints, start=3):
-            if (name := self.rig.character.names[joint]) in self.rig.hinges:
-                angles = poses[:, self.rig.columns(name).start]
-                beyond[:, at] = angles - angles.clip(*self.rig.hinges[name])
+            if (name := self.model.character.names[joint]) in self.model.hinges:
+                angles = poses[:, self.model.columns(name).start]
+                beyond[:, at] = angles - angles.clip(*self.model.hinges[name])
         slopes = (beyond != 0)[..., None] * np.eye(len(self.dofs))
         problem.add(beyond / _PAST_LIMIT, slopes / _PAST_LIMIT)

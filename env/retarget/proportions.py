@@ -6,10 +6,10 @@ import numpy as np
 
 from env.character.model import Body, Character, Joint
 from env.math.geometry import dot, length, unit
+from env.retarget.humanoid import Humanoid
 from env.retarget.joint_names import LIMBS, SIDES
 from env.retarget.landmarks import landmarks_of
 from env.retarget.performer import LEG_M, Performer, bone_lengths, middle
-from env.retarget.rig import Rig
 from env.spec import Array
 
 # BVH has no unit. Each candidate's metres, and the heights at which it is believed, in order.
@@ -29,10 +29,10 @@ class Build:
     mass: float | None = None  # kg; None: the model's, times the cube of the heights' ratio
 
 
-def performers_body(model: Rig, performer: Performer, build: Build) -> tuple[Character, str]:
+def performers_body(model: Humanoid, performer: Performer, build: Build) -> tuple[Character, str]:
     """The model reshaped, with both sides alike, and a note of where its size came from."""
     shaped = _reshape(model, performer)
-    height = standing_height(shaped)
+    height = body_height(shaped)
     in_units = height / performer.scale
     fits = [name for name, (m, low, high) in _UNITS.items() if low <= in_units * m <= high]
     if build.height:
@@ -48,15 +48,15 @@ def performers_body(model: Rig, performer: Performer, build: Build) -> tuple[Cha
     return body, f"made a body of {mass:.1f} kg and {wanted:.2f} m ({reason})"
 
 
-def standing_height(character: Character) -> float:
+def body_height(character: Character) -> float:
     """Metres from the soles to the top of the head, at rest."""
-    rig = Rig(character)
-    state, head = rig.forward(character.rest_pose()[None]), rig.index["neck"]
+    own = Humanoid(character)
+    state, head = own.forward(character.rest_pose()[None]), own.index["neck"]
     top = 2 * state.body_positions[0, head, 1] - state.clearances[0, head]
-    return float(top - state.clearances[0, rig.feet].min())
+    return float(top - state.clearances[0, own.feet].min())
 
 
-def _reshape(model: Rig, performer: Performer) -> Character:
+def _reshape(model: Humanoid, performer: Performer) -> Character:
     """In the performer's own scale. What a skeleton does not show keeps the model's shape."""
     points, joints = performer.points, list(model.character.joints)
     model_trunk = float(length(model.middle("shoulder") - model.middle("hip")))
@@ -92,7 +92,7 @@ def _crown(points: dict[str, Array]) -> float:
     return float(np.median(length(points["crown"] - shoulders)))
 
 
-def _foot_factors(model: Rig, performer: Performer, size: float) -> Array:
+def _foot_factors(model: Humanoid, performer: Performer, size: float) -> Array:
     """(2,) the length and depth of the performer's foot, over those of the model's at its size."""
     marks, reaches = landmarks_of(performer, model.trunk_lean), []
     for side in SIDES:
@@ -127,7 +127,7 @@ def _raised_head(head: Body, crown: float) -> Body:
     return head.model_copy(update={"offset": _triple(np.add(head.offset, (0, rise, 0)))})
 
 
-def _part_legs(model: Rig, joints: list[Joint]) -> None:
+def _part_legs(model: Humanoid, joints: list[Joint]) -> None:
     """Slim the legs to fit between narrow hips, where they would else collide at rest."""
     room = 0.85 * abs(joints[model.index["right_hip"]].offset[2])
     for role in (role for leg in LIMBS[:2] for role in leg):
@@ -144,14 +144,14 @@ def _scaled(joint: Joint, factor: float) -> Joint:
     return joint.model_copy(update={"offset": _triple(offset), "body": body})
 
 
-def _weighed(model: Rig, shaped: Character, mass: float | None) -> Character:
+def _weighed(model: Humanoid, shaped: Character, mass: float | None) -> Character:
     """Mass goes as the cube of height, and is shared out as the model's, by each body's length.
 
     Torques and stiffness go as mass times length. Damping goes as stiffness times time, and under
     gravity time goes as the root of length.
     """
-    before, rig = model.character.links, Rig(shaped)
-    size = standing_height(shaped) / standing_height(model.character)
+    before, own = model.character.links, Humanoid(shaped)
+    size = body_height(shaped) / body_height(model.character)
     masses = (
         before["mass"] * shaped.links["half_size"].max(axis=1) / before["half_size"].max(axis=1)
     )
@@ -162,9 +162,9 @@ def _weighed(model: Rig, shaped: Character, mass: float | None) -> Character:
         reach = size
         for limb in LIMBS:
             if joint.name in limb:
-                ends = [rig.index[limb[0]], rig.index[limb[2]]]
+                ends = [own.index[limb[0]], own.index[limb[2]]]
                 reach = float(
-                    np.divide(*(length(np.subtract(*r.rest[ends])) for r in (rig, model)))
+                    np.divide(*(length(np.subtract(*r.rest[ends])) for r in (own, model)))
                 )
         strength = reach * masses.sum() / before["mass"].sum()
         limit = joint.torque_limit

@@ -7,8 +7,8 @@ from env.character.kinematics import Kinematics
 from env.math import geometry as g
 from env.retarget.balance import SQUAT, beyond_soles, clearance_but_for_feet
 from env.retarget.ground import find_stances
+from env.retarget.humanoid import Humanoid
 from env.retarget.repairs import Repair, between
-from env.retarget.rig import Rig
 from env.retarget.tracks import RATE, smooth, velocity
 from env.spec import Array
 
@@ -19,13 +19,13 @@ _STILL = 0.15  # m/s, of hips that rest
 _STANDING_FRAMES, _SITTING_FRAMES = RATE // 4, RATE // 2
 
 
-def find_props(rig: Rig, poses: Array, floor: Array, times: Array) -> list[Repair]:
+def find_props(model: Humanoid, poses: Array, floor: Array, times: Array) -> list[Repair]:
     """`poses` stand on a level floor, and `floor` (frames,) is the height that it had."""
-    state = rig.forward(poses)
-    is_on_feet = find_stances(rig, poses).any(axis=1) & (
-        clearance_but_for_feet(rig, state) > _NEAR_M
+    state = model.forward(poses)
+    is_on_feet = find_stances(model, poses).any(axis=1) & (
+        clearance_but_for_feet(model, state) > _NEAR_M
     )
-    found = _climb(floor, times, is_on_feet), _seat(rig, state, times, is_on_feet)
+    found = _climb(floor, times, is_on_feet), _seat(model, state, times, is_on_feet)
     return [each for each in found if each]
 
 
@@ -46,10 +46,10 @@ def _climb(floor: Array, times: Array, is_on_feet: Array) -> Repair | None:
     return between("climb", what, times[start], times[end], f"{advice} --start or --end")
 
 
-def _seat(rig: Rig, state: Kinematics, times: Array, is_on_feet: Array) -> Repair | None:
+def _seat(model: Humanoid, state: Kinematics, times: Array, is_on_feet: Array) -> Repair | None:
     hips = state.pose[:, :3]
-    gaps = beyond_soles(rig, state, state.com[:, :3], state.clearances[:, rig.feet] < _NEAR_M)
-    sits = is_on_feet & (gaps.max(axis=1) > _BEHIND_M) & (hips[:, 1] < SQUAT * rig.leg_length)
+    gaps = beyond_soles(model, state, state.com[:, :3], state.clearances[:, model.feet] < _NEAR_M)
+    sits = is_on_feet & (gaps.max(axis=1) > _BEHIND_M) & (hips[:, 1] < SQUAT * model.leg_length)
     sits &= g.length(velocity(smooth(hips, 0.1))) < _STILL
     if not (frames := np.flatnonzero(ndimage.binary_opening(sits, np.ones(_SITTING_FRAMES)))).size:
         return None

@@ -6,8 +6,8 @@ import numpy as np
 
 from env.math.geometry import HORIZONTAL, angle_between, length
 from env.motion.clips import Clip
+from env.retarget.humanoid import Humanoid
 from env.retarget.joint_names import LIMBS
-from env.retarget.rig import Rig
 from env.retarget.skeleton import LIMB_ROLES
 from env.spec import Array
 
@@ -22,17 +22,17 @@ class Quality:
     floor_penetration_cm: float  # the deepest of any shape
 
 
-def measure(rig: Rig, clip: Clip, source: Array) -> Quality:
+def measure(model: Humanoid, clip: Clip, source: Array) -> Quality:
     """`source` is (frames, limb roles, 3): the take's joints at the clip's frames."""
-    state = rig.forward(clip.poses)
-    joints = state.joint_positions[:, [rig.index[role] for role in LIMB_ROLES]]
+    state = model.forward(clip.poses)
+    joints = state.joint_positions[:, [model.index[role] for role in LIMB_ROLES]]
     ours, theirs = (
         np.diff(each.reshape(-1, len(LIMBS), 3, 3), axis=2) for each in (joints, source)
     )
     errors = np.degrees(angle_between(ours, theirs)).mean(axis=0).ravel()
     names = [role for limb in LIMBS for role in limb[:2]]
 
-    corners = rig.sole_corners(state)
+    corners = model.sole_corners(state)
     slides = slips(corners[:-1], corners[1:]) / clip.durations[:-1, None]
     slides = slides[np.isfinite(slides)]
     return Quality(

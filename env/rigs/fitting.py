@@ -11,11 +11,11 @@ from env.formats.files import naming
 from env.math import geometry as g
 from env.math import rotation
 from env.motion.clips import Source
+from env.retarget.humanoid import Humanoid
 from env.retarget.joint_names import LIMBS, SIDES
 from env.retarget.landmarks import Landmarks, find_landmarks
 from env.retarget.own_skeleton import own_poses
 from env.retarget.performer import middle
-from env.retarget.rig import Rig
 from env.retarget.skeleton import Roles, match_skeleton
 from env.retarget.up_axis import AXES, uprighting
 from env.rigs.calibration import Calibration, calibrate, standing_marks
@@ -95,13 +95,13 @@ def _read_take(
     character: Character, take: Take, roles: Roles, up_axis: str, frames: Array
 ) -> tuple[Landmarks, float, Array]:
     """The landmarks at `frames` as `import` finds them, their scale, and the turn to their axes."""
-    rig = Rig(character)
-    poses = own_poses(rig, take) if up_axis in ("auto", "y") else None
+    model = Humanoid(character)
+    poses = own_poses(model, take) if up_axis in ("auto", "y") else None
     if poses is None:
-        marks, scale, up_axis = find_landmarks(take, roles, rig, up_axis)
+        marks, scale, up_axis = find_landmarks(take, roles, model, up_axis)
         return {name: track[frames] for name, track in marks.items()}, scale, uprighting(up_axis)
-    state, marks = rig.forward(poses[frames]), {}
-    for name, joint in rig.index.items():
+    state, marks = model.forward(poses[frames]), {}
+    for name, joint in model.index.items():
         up, right = rotation.rotate(state.joint_rotations[:, joint], np.eye(3)[1:, None])
         marks |= {f"{name}.up": up, f"{name}.right": right, f"{name}.axis": right}
         marks[name] = state.joint_positions[:, joint]
@@ -118,7 +118,7 @@ def fit_standing(
     skeleton = skeleton.with_feet_on_shins(roles)
     points = {role: skeleton.rest.positions[:, node] for role, node in roles.items()}
     legs = [np.diff([points[role] for role in leg], axis=0) for leg in LIMBS[:2]]
-    scale = Rig(character).leg_length / float(g.length(np.array(legs)).sum() / 2)
+    scale = Humanoid(character).leg_length / float(g.length(np.array(legs)).sum() / 2)
     skeleton = replace(skeleton, turn=standing_turn(skeleton, roles), scale=scale)
     points = {role: skeleton.rest.positions[:, node] for role, node in roles.items()}
     calibration = calibrate(skeleton, roles, skeleton.rest, standing_marks(points))

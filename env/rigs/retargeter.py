@@ -14,7 +14,7 @@ from env.character.model import Character
 from env.math import geometry as g
 from env.math import rotation
 from env.motion.clips import Clip
-from env.retarget.rig import Rig
+from env.retarget.humanoid import Humanoid
 from env.retarget.skeleton import Roles
 from env.rigs import floor
 from env.rigs.calibration import Calibration, Limb
@@ -64,8 +64,8 @@ class Retargeter:
     ) -> None:
         self.character, self.skeleton, self.calibration = character, skeleton, calibration
         self.roles, self._is_source = roles, is_source
-        rig = Rig(character)
-        self._joint, self._feet, self._leg_length = rig.index, rig.feet, rig.leg_length
+        model = Humanoid(character)
+        self._joint, self._feet, self._leg_length = model.index, model.feet, model.leg_length
         foot = character.links[self._feet[0]]
         self._ends = [
             floor.find_extremity(

@@ -56,7 +56,7 @@ def run(config: Config) -> Outcome:
     from env.formats.motion_file import write_clip
     from env.motion.checks import check_clip
     from env.retarget.importer import Options, import_take
-    from env.retarget.proportions import Build, standing_height
+    from env.retarget.proportions import Build, body_height
     from kinemimic.viewer.take_picture import draw_comparison
 
     if len(config.operands) != 1 or "out" not in config:
@@ -88,7 +88,7 @@ def run(config: Config) -> Outcome:
         "out": str(out),
         "picture": str(picture),
         "character_out": body_out and str(body_out),
-        "height": standing_height(humanoid),
+        "height": body_height(humanoid),
         "mass": float(humanoid.links["mass"].sum()),
         "frames": len(imported.clip.poses),
         "seconds": imported.clip.seconds,
@@ -124,13 +124,13 @@ def _check_outputs(config: Config, out: Path, body_out: Path | None) -> None:
 
 
 def _humanoid(config: Config) -> Character:
-    from env.retarget.rig import Rig
+    from env.retarget.humanoid import Humanoid
     from kinemimic.config.scenes import load_character
 
     character = load_character(config)
     path = config.find("character_files", FileSettings().character_files)
     with naming(f"--character_files {path}"):
-        return Rig(character).character
+        return Humanoid(character).character
 
 
 def _typed(path: str | Path) -> str:

@@ -11,9 +11,9 @@ from env.formats.motion_file import read_clip, write_clip
 from env.math import rotation
 from env.motion.checks import check_clip, ground_contacts
 from env.motion.clips import Clip
+from env.retarget.humanoid import Humanoid
 from env.retarget.importer import Options, import_take
 from env.retarget.quality import measure
-from env.retarget.rig import Rig
 from env.retarget.skeleton import LIMB_ROLES
 from env.spec import InputError
 from tests.takes import ORDERS, RIG, Style, gaps, play, repair, standing, write_take
@@ -229,7 +229,7 @@ def test_quality_is_measured_as_defined(humanoid):
     source = joints[:, [humanoid.names.index(role) for role in LIMB_ROLES]]
     poses[:, :2] += [(0, -0.02), (0.01, -0.02), (0.02, -0.02)]
     poses[:, 28] = np.radians(40)
-    quality = measure(Rig(humanoid), Clip("slide", np.full(3, 0.05), poses, False), source)
+    quality = measure(Humanoid(humanoid), Clip("slide", np.full(3, 0.05), poses, False), source)
     assert quality.bone_errors_degrees["right_elbow"] == pytest.approx(40)
     assert quality.limb_error_degrees == pytest.approx(5)
     assert quality.foot_slide_cm_per_s == pytest.approx(20)

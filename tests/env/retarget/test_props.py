@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 
 from env.character import kinematics
+from env.retarget.humanoid import Humanoid
 from env.retarget.repairs import BEYOND_REPAIR
-from env.retarget.rig import Rig
 from kinemimic.cli import main
 from tests.takes import repair, standing, write_take
 
 
 def lowering(humanoid, thigh, knee, lean):
     """It stands, and from 1 s to 2 s comes down onto these angles. The feet stay flat and still."""
-    poses, rig = standing(humanoid, 240), Rig(humanoid)
+    poses, rig = standing(humanoid, 240), Humanoid(humanoid)
     share = np.interp(np.arange(240), (60, 120), (0, 1))
 
     def about_z(angle):

@@ -16,11 +16,11 @@ from env.spec import Array, InputError
 _MAX_BEND = 2.7  # radians; past it, the limb's own shapes meet
 
 
-class Rig:
+class Humanoid:
     """DeepMimic's humanoid: it faces X, and its limbs hang along -Y and bend about Z.
 
-    It may have any proportions, and further joints, which are left at rest. Its *probes* are the
-    points by which its shapes can meet the floor.
+    It may have any proportions, and further joints, which are left at rest. Its *contacts* are
+    the points by which its shapes can meet the floor.
     """
 
     def __init__(self, character: Character) -> None:
@@ -50,23 +50,23 @@ class Rig:
         foot = character.links[self.feet[0]]
         box = rotation.rotate(foot["body_rotation"], foot["balls"][:, :3])
         self._foot_corners = foot["body_offset"] + box
-        self._place_probes()
+        self._place_contacts()
 
     def _range(self, name: str) -> tuple[float, float]:
         low, high = self.character.joints[self.index[name]].limits or (-np.pi, np.pi)
         return max(low, -_MAX_BEND), min(high, _MAX_BEND)
 
-    def _place_probes(self) -> None:
-        probes = []
+    def _place_contacts(self) -> None:
+        contacts = []
         for index, joint in enumerate(self.character.joints):
             limb = next((limb for limb in LIMBS if joint.name in limb[:2]), ())
             ends = [index, *(self.index[name] for name in limb)]
             for centre, radius in _spheres(joint.body):
                 nearest = length(self.rest[ends] - self.rest[index] - centre).argmin()
-                probes.append((index, ends[nearest], centre, radius))
-        # An anchor is the joint that the probe lies beside: on a limb, the bone's nearer end.
-        self.probe_joints, self.probe_anchors, self._centres, self._radii = (
-            np.array(each) for each in zip(*probes, strict=True)
+                contacts.append((index, ends[nearest], centre, radius))
+        # An anchor is the joint that the contact lies beside: on a limb, the bone's nearer end.
+        self.contact_joints, self.contact_anchors, self._centres, self._radii = (
+            np.array(each) for each in zip(*contacts, strict=True)
         )
 
     def middle(self, part: str) -> Array:
@@ -76,10 +76,10 @@ class Rig:
     def forward(self, poses: Array) -> Kinematics:
         return kinematics.forward(self.character, poses)
 
-    def probe_points(self, state: Kinematics) -> Array:
-        """(frames, probes, 3) the lowest point of each."""
-        centres = rotation.rotate(state.joint_rotations[:, self.probe_joints], self._centres)
-        return centres + state.joint_positions[:, self.probe_joints] - self._radii[:, None] * UP
+    def contact_points(self, state: Kinematics) -> Array:
+        """(frames, contacts, 3) the lowest point of each."""
+        centres = rotation.rotate(state.joint_rotations[:, self.contact_joints], self._centres)
+        return centres + state.joint_positions[:, self.contact_joints] - self._radii[:, None] * UP
 
     def sole_corners(self, state: Kinematics) -> Array:
         """(frames, 2, 8, 3) both feet's, in the world."""
