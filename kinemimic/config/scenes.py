@@ -99,7 +99,7 @@ def load_clips(
     warn: Warn = log.warning,
 ) -> tuple[Clip, ...]:
     """Those at `path`, or else `--motion_file`. `loop` is for takes, without `--loop`."""
-    path, rate = path or config.find("motion_file"), config.values.get("motion_fps")
+    path, rate = path or config.find("motion_file"), config.build(FileSettings).motion_fps
     return read_motion(path, character, resources.find, warn, _cut(config), rate, loop)
 
 
