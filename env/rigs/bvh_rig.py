@@ -1,15 +1,14 @@
 """A BVH file as a rig: its hierarchy is kept to the letter, and its frames are replaced."""
 
 import re
-import tempfile
 from pathlib import Path
 
 import numpy as np
 
 from env.character.model import Character
-from env.formats.bvh import Take, read_bvh
+from env.formats.bvh import Take, euler_order, read_bvh
 from env.formats.bvh_writer import euler_angles, write_frames
-from env.formats.files import read_encoded, read_text, write_file
+from env.formats.files import naming, read_encoded, read_text
 from env.motion.clips import Clip
 from env.rigs.base import RigFile, source_of
 from env.rigs.captured import Captured
@@ -27,10 +26,8 @@ class BvhRig(RigFile):
     def __init__(self, path: Path, character: Character, clip: Clip | None, hints: Hints) -> None:
         self._take = take = _read(path)
         source = source_of(path, clip)
-        try:
+        with naming(path):
             fit = fit_take(character, take, hints, source)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
         self._pelvis = fit.retargeter.calibration.links[0].node
         movers = [j for j in take.chain(self._pelvis) if set(take.channels[j]) >= _POSITIONS]
         feet = [j for j in fit.retargeter.skeleton.loose if not set(take.channels[j]) >= _POSITIONS]
@@ -49,7 +46,7 @@ class BvhRig(RigFile):
         turns, offsets = self.animate(motion)
         columns, stiff = [], []
         for joint, channels in enumerate(take.channels):
-            order, angles = take.orders[joint], euler_angles(turns[:, joint], take.orders[joint])
+            angles = euler_angles(turns[:, joint], order := euler_order(channels))
             was = {channel: next(first_row, 0.0) for channel in channels}
             tracks = {f"{axis}rotation": track for axis, track in zip(order, angles.T, strict=True)}
             if any(np.abs(tracks[name]).max() > _LOST_DEGREES for name in tracks.keys() - was):
@@ -76,13 +73,6 @@ class BvhRig(RigFile):
 def _read(path: Path) -> Take:
     """A take has two frames at least, so a rig saved as one pose is read with that twice."""
     text = read_text(path)
-    found = _MOTION.search(text)
-    if not (found and found[1] == "1" and found[2]):
-        return read_bvh(path)
-    with tempfile.TemporaryDirectory() as folder:
-        twice = Path(folder, "rig.bvh")
-        write_file(twice, f"{text[: found.start()]}{_HELD}{found[2]}\n{found[2]}".encode())
-        try:
-            return read_bvh(twice)
-        except InputError as error:
-            raise InputError(str(error).replace(str(twice), str(path))) from None
+    if (found := _MOTION.search(text)) and found[1] == "1" and found[2]:
+        text = f"{text[: found.start()]}{_HELD}{found[2]}\n{found[2]}"
+    return read_bvh(path, text)

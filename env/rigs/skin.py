@@ -6,9 +6,9 @@ import numpy as np
 from trimesh import creation
 
 from env.formats.gltf_file import GltfFile, Primitive
+from env.math import geometry as g
 from env.math import rotation
-from env.retarget import geometry as g
-from env.rigs import quaternions as q
+from env.math.trees import chain
 from env.rigs.floor import Outline
 from env.rigs.skeleton import Pose, Skeleton
 from env.spec import Array, InputError
@@ -30,7 +30,7 @@ class Skin:
     def motions(self, pose: Pose, frame: int = 0) -> tuple[Array, Array]:
         """How each node has moved its surface: (nodes, 4) turns, then (nodes, 3) shifts."""
         rest = self.skeleton.rest
-        turns = q.product(pose.rotations[frame], rotation.conjugate(rest.rotations[0]))
+        turns = rotation.multiply(pose.rotations[frame], rotation.conjugate(rest.rotations[0]))
         return turns, pose.positions[frame] - rotation.rotate(turns, rest.positions[0])
 
     def deform(self, pose: Pose, frame: int = 0) -> Array:
@@ -68,7 +68,7 @@ def read_skin(
                 continue  # another character's
             joints, binds = skin.joints, matrices[skin.joints] @ file.inverse_binds(skin)
         else:
-            joints = [above for above in file.chain(index) if above in indices][-1:]
+            joints = [above for above in chain(file.parents, index) if above in indices][-1:]
             if not (props and joints and indices[joints[0]] >= skeleton.first_joint):
                 continue
             inside = np.linalg.pinv(file.world_matrices[joints]) @ file.world_matrices[index]
@@ -136,7 +136,7 @@ def stick_skin(skeleton: Skeleton, top: int) -> Skin:
     bones = positions[ends] - positions[starts]
     lengths = g.length(bones)[:, None]
     corners = np.array([(0, 0, 0), (1, 0, 0), (0, 0, 1), (-1, 0, 0), (0, 0, -1), (0, 0, 0)], float)
-    turns = q.of(g.swing(g.UP, g.unit(bones)))[:, None]
+    turns = rotation.swing(g.UP, g.unit(bones))[:, None]
     girth = np.minimum(0.16 * lengths, 0.04)[..., None] * rotation.rotate(turns, corners)
     along = np.array([0, 0.2, 0.2, 0.2, 0.2, 1])[:, None] * bones[:, None]
     vertices = (positions[starts, None] + along + girth).reshape(-1, 3)

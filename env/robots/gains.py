@@ -9,6 +9,7 @@ import numpy as np
 
 from env.character.model import Character
 from env.formats.character_file import Warn
+from env.math.trees import chain
 from env.robots.actuators import Motors
 from env.robots.gains_file import GainsFile, Motor
 from env.spec import Array, InputError
@@ -34,13 +35,10 @@ class Loads(NamedTuple):
 
 def loads(model: Any, data: Any, feet: list[int], floor: float, height: float) -> Loads:
     """`data` has the robot standing on the bodies `feet`, with its hips `height` over `floor`."""
-    weight, bodies, legs = 9.81 * model.body_subtreemass[1], model.jnt_bodyid[1:], set()
-    for body in feet:
-        while body > 1:
-            legs.add(body)
-            body = model.body_parentid[body]
+    weight, bodies = 9.81 * model.body_subtreemass[1], model.jnt_bodyid[1:]
+    legs = [body for foot in feet for body in chain(model.body_parentid, foot)]
     arms = np.linalg.norm(data.subtree_com[bodies] - data.xanchor[1:], axis=1)
-    masses, is_leg = model.body_subtreemass[bodies], np.isin(bodies, list(legs))
+    masses, is_leg = model.body_subtreemass[bodies], np.isin(bodies, legs)
     held = _LOAD_MARGIN * 9.81 * masses * arms / (weight * height)
     is_ankle = data.xanchor[1:, 2] - floor < _ANKLE_HEIGHT * height
     in_legs = np.where(is_ankle, _ANKLE_TORQUE, _LEG_TORQUE)
@@ -66,23 +64,19 @@ class Gains:
 
     def keep(self, stored: Character) -> None:
         """Those of a policy's robot. A real armature belongs to the model."""
-        robot, motors = stored.robot, self._motors
-        assert robot
-        if (
-            sorted(self._names) == sorted(robot.hinge_names)
-            and tuple(self._names) != robot.hinge_names
-        ):
+        names, motors = stored.hinge_names, self._motors
+        if sorted(self._names) == sorted(names) and tuple(self._names) != names:
             raise InputError(
                 "--character_files lists its joints in another order than the policy's robot; "
-                f"put its bodies in that order: {', '.join(robot.hinge_names):.1000}"
+                f"put its bodies in that order: {', '.join(names):.1000}"
             )
-        for index, (name, joint) in enumerate(zip(robot.hinge_names, stored.hinges, strict=True)):
+        for index, (name, joint) in enumerate(zip(names, stored.hinges, strict=True)):
             own = self._names == name
-            figures = dict(joint) | {"default": robot.default_angles[index]}
+            figures = dict(joint) | {"default": stored.default_angles[index]}
             for key in self._sources:
                 is_open = np.isnan(motors.armature) if key == "armature" else True
                 self._set(key, own & is_open, figures[key], "the policy")
-            motors.is_passive[own] = index in robot.passive
+            motors.is_passive[own] = index not in stored.driven_hinges
             if joint.torque_range:
                 motors.torque_shares[own] = np.divide(joint.torque_range, figures["torque_limit"])
 

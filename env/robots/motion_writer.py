@@ -9,9 +9,8 @@ from env.character import kinematics
 from env.character.kinematics import Kinematics
 from env.character.model import Character
 from env.formats.files import write_file
-from env.formats.joint_tracks import without_flips
 from env.math import rotation
-from env.math.rotation import to_z_up
+from env.math.rotation import to_z_up, without_flips
 from env.motion.clips import Clip, Motions
 from env.robots.weighing import body_origins
 from env.spec import Array
@@ -20,26 +19,23 @@ from env.spec import Array
 def write_csv(path: Path, clip: Clip) -> None:
     """A row is the root's position, its quaternion as x y z w, and the angles. No header."""
     poses, text = clip.poses, io.StringIO()
-    turns = np.roll(to_z_up(without_flips(poses[:, 3:7])), -1, axis=1)
+    turns = rotation.to_xyzw(to_z_up(without_flips(poses[:, 3:7])))
     np.savetxt(text, np.hstack([to_z_up(poses[:, :3]), turns, poses[:, 7:]]), "%.6f", ",")
     write_file(path, text.getvalue().encode())
 
 
 def write_npz(path: Path, character: Character, clip: Clip) -> None:
     """As mjlab's, with names as well. The clip's frames are even."""
-    robot = character.robot
-    assert robot
     velocities = Motions(character, [clip]).frames.velocities
-    arrays = tracks(character, kinematics.forward(character, clip.poses, velocities), robot.bodies)
-    content = io.BytesIO()
+    state, content = kinematics.forward(character, clip.poses, velocities), io.BytesIO()
     np.savez(
         content,
         allow_pickle=False,
         fps=[round(1 / clip.durations[0], 6)],
-        **arrays,
+        **tracks(character, state, character.bodies),
         # Last, since cnpy, the reader in Unitree's deployer, stops at the first array of text.
-        joint_names=robot.hinge_names,
-        body_names=[character.names[joint] for joint in robot.bodies],
+        joint_names=character.hinge_names,
+        body_names=[character.names[joint] for joint in character.bodies],
     )
     write_file(path, content.getvalue())
 

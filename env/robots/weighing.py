@@ -11,6 +11,7 @@ from env.character.kinematics import Kinematics
 from env.character.model import Character
 from env.formats.character_file import Warn
 from env.math import rotation
+from env.math.geometry import UP, unit
 from env.motion import checks
 from env.robots.readings import Reading, check_turns, exceeds_a_turn, numbered_order, plain
 from env.robots.rotation_vectors import to_hinges
@@ -81,10 +82,9 @@ def settle(
 def poses(character: Character, reading: Reading, frames: Array | slice = slice(None)) -> Array:
     """(frames, pose) with Y up."""
     positions, turns = reading.metres * reading.positions[frames], reading.turns[frames]
-    turns = turns / np.linalg.norm(turns, axis=1, keepdims=True)
     units = [reading.metres if hinge.slides else reading.radians for hinge in character.hinges]
     angles = reading.angles[frames][:, reading.columns] * units
-    return np.hstack([rotation.to_y_up(positions), rotation.to_y_up(turns), angles])
+    return np.hstack([rotation.to_y_up(positions), rotation.to_y_up(unit(turns)), angles])
 
 
 def stance_height(lowest: Array) -> float:
@@ -97,9 +97,7 @@ def stance_height(lowest: Array) -> float:
 
 def body_origins(character: Character, state: Kinematics) -> Array:
     """(n, joints, 3) of the model's bodies."""
-    assert character.robot
-    origins = np.array(character.robot.origins)
-    return state.joint_positions + rotation.rotate(state.joint_rotations, origins)
+    return state.joint_positions + rotation.rotate(state.joint_rotations, character.origins)
 
 
 def _listing(words: tuple[str, ...] | list[str]) -> str:
@@ -121,8 +119,7 @@ def _usable(path: Path, character: Character, listed: list[Reading]) -> list[Rea
 
 
 def _with_columns(path: Path, character: Character, reading: Reading) -> list[Reading]:
-    assert character.robot
-    hinges, width = character.robot.hinge_names, reading.angles.shape[1]
+    hinges, width = character.hinge_names, reading.angles.shape[1]
     given = [plain(name) for name in reading.names]
     if given and len(given) != width:
         raise InputError(f"{path} names {len(given)} joints, but has the angles of {width}")
@@ -198,7 +195,7 @@ def _errors(character: Character, reading: Reading, frames: Array, rate: float) 
     heights = now.clearances.min(axis=1)
     stance = stance_height(heights)
     speeds = checks.slides(character, now, then) * rate / (later - frames)
-    up = rotation.rotate(now.pose[:, 3:7], np.array([0.0, 1.0, 0.0]))[:, 1]
+    up = rotation.rotate(now.pose[:, 3:7], UP)[:, 1]
     return {
         "height": stance,
         "bobbing": np.abs(heights - stance).mean(),
@@ -215,9 +212,8 @@ def _misfit(errors: dict[str, float]) -> float:
 def _distance(character: Character, state: Kinematics, bodies: Array) -> float:
     """Mean metres from each hinged body of the robot to the nearest of the file's, or the other
     way if the file has fewer."""
-    assert character.robot
-    own = rotation.to_z_up(body_origins(character, state)[:, character.robot.bodies])
-    hinged = [character.joints[joint].dof_count > 0 for joint in character.robot.bodies]
+    own = rotation.to_z_up(body_origins(character, state)[:, character.bodies])
+    hinged = [character.joints[joint].dof_count > 0 for joint in character.bodies]
     gaps = np.linalg.norm(own[:, :, None] - bodies[:, None], axis=3)  # (frames, own, file's)
     nearest = gaps.min(axis=1) if bodies.shape[1] < sum(hinged) else gaps[:, hinged].min(axis=2)
     return float(nearest.mean())

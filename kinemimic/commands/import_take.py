@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Literal
 from pydantic import Field
 
 from env.formats import ownership
-from env.formats.files import user_path, write_file
+from env.formats.files import naming, user_path, write_file
 from env.retarget.repairs import BEYOND_REPAIR
 from env.spec import InputError, Settings
 from kinemimic.commands import Outcome
-from kinemimic.config.rigs import read_joint_map
+from kinemimic.commands.rigs import read_joint_map
 from kinemimic.config.settings import CutSettings, FileSettings, OutputSettings
 from kinemimic.config.values import Config
 from kinemimic.training import launch
@@ -56,7 +56,7 @@ def run(config: Config) -> Outcome:
     from env.formats.motion_file import write_clip
     from env.motion.checks import check_clip
     from env.retarget.importer import Options, import_take
-    from env.retarget.proportions import Build, standing_height
+    from env.retarget.proportions import Build, body_height
     from kinemimic.viewer.take_picture import draw_comparison
 
     if len(config.operands) != 1 or "out" not in config:
@@ -88,7 +88,7 @@ def run(config: Config) -> Outcome:
         "out": str(out),
         "picture": str(picture),
         "character_out": body_out and str(body_out),
-        "height": standing_height(humanoid),
+        "height": body_height(humanoid),
         "mass": float(humanoid.links["mass"].sum()),
         "frames": len(imported.clip.poses),
         "seconds": imported.clip.seconds,
@@ -124,14 +124,13 @@ def _check_outputs(config: Config, out: Path, body_out: Path | None) -> None:
 
 
 def _humanoid(config: Config) -> Character:
-    from env.retarget.rig import Rig
+    from env.retarget.humanoid import Humanoid
     from kinemimic.config.scenes import load_character
 
     character = load_character(config)
-    try:
-        return Rig(character).character
-    except InputError as error:
-        raise InputError(f"--character_files {config.find('character_files')}: {error}") from None
+    path = config.find("character_files", FileSettings().character_files)
+    with naming(f"--character_files {path}"):
+        return Humanoid(character).character
 
 
 def _typed(path: str | Path) -> str:

@@ -13,9 +13,9 @@ from env.scene import Scene
 from env.spec import InputError, choose
 from env.tasks import TASKS, Tracking
 from env.tasks.amp.style import Style
-from kinemimic.config.motions import MOST_SKILLS
 from kinemimic.config.resources import SHIPPED
 from kinemimic.config.values import Config
+from kinemimic.motions.reading import MOST_SKILLS
 from kinemimic.training.phases import PhaseSettings
 from learning.phases import When
 

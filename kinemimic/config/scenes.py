@@ -16,10 +16,11 @@ from env.scene import Scene
 from env.settings import FALL_KEYS
 from env.spec import InputError, log
 from env.tasks.amp.getting_up import falls_in_force
-from kinemimic.config.motions import cut_clip, read_motion
-from kinemimic.config.settings import FileSettings
+from kinemimic.config import resources
+from kinemimic.config.settings import CutSettings, FileSettings
 from kinemimic.config.values import Config
 from kinemimic.evaluation.score_rules import with_falls_of_clips
+from kinemimic.motions.reading import Cut, read_motion
 
 _NAMED_CLIPS = 5
 
@@ -47,18 +48,19 @@ def _announce_stand_in(name: str) -> None:
 def load_character(config: Config, stored: Scene | None = None) -> Character:
     files = FileSettings()
     has_controller = "char_ctrl_files" in config
-    if "character_files" in config and is_robot(path := config.find("character_files")):
-        keeps_gains = stored and stored.character.robot and not config.values.get("resume")
-        return load_robot(path, config, stored=stored.character if stored and keeps_gains else None)
-    if stored and stored.character.robot and has_controller and "character_files" not in config:
+    servos = stored.character if stored and stored.character.has_servos else None
+    path = config.find("character_files") if "character_files" in config else None
+    if path and path.suffix.lower() in ROBOT_MODELS:
+        return load_robot(path, config, stored=None if config.values.get("resume") else servos)
+    if servos and has_controller and not path:  # their gains are laid over the model's
         raise InputError("--char_ctrl_files needs the robot's model too, as --character_files")
     # A typed character's own gains come before those that an arg file names for another.
     is_retyped = "char_ctrl_files" in config.from_file and "character_files" not in config.from_file
-    if "character_files" in config and (is_retyped or not has_controller):
-        character = read_character(config.find("character_files"))
+    if path and (is_retyped or not has_controller):
+        character = read_character(path)
         if any(joint.kp for joint in character.joints):
             return character
-    if "character_files" in config and not has_controller:
+    if path and not has_controller:
         # Enough to show a clip. Gains that fit are borrowed, so that a reshaped body trains too.
         donor = stored.given_character if stored else load_character(Config())
         if donor.names != character.names:
@@ -72,10 +74,6 @@ def load_character(config: Config, stored: Scene | None = None) -> Character:
         config.find("character_files", files.character_files),
         config.find("char_ctrl_files", files.char_ctrl_files),
     )
-
-
-def is_robot(path: Path) -> bool:
-    return path.suffix.lower() in ROBOT_MODELS
 
 
 def load_robot(
@@ -94,10 +92,19 @@ def load_robot(
 
 
 def load_clips(
-    config: Config, character: Character, loop: Literal["auto", "none"] = "auto"
+    config: Config,
+    character: Character,
+    loop: Literal["auto", "none"] = "auto",
+    path: Path | None = None,
+    warn: Warn = log.warning,
 ) -> tuple[Clip, ...]:
-    """`loop` is for takes, where `--loop` is not given."""
-    return read_motion(config.find("motion_file"), character, config=config, loop=loop)
+    """Those at `path`, or else `--motion_file`. `loop` is for takes, without `--loop`."""
+    path, rate = path or config.find("motion_file"), config.build(FileSettings).motion_fps
+    return read_motion(path, character, resources.find, warn, _cut(config), rate, loop)
+
+
+def _cut(config: Config) -> Cut:
+    return Cut(**config.build(CutSettings).model_dump(exclude_unset=True))
 
 
 def deepmimic_layouts(config: Config) -> dict[str, str]:
@@ -138,7 +145,7 @@ def choose_clips(
     if "motion_file" in config:
         clips = load_clips(config, character, loop)
     elif stored:
-        clips = tuple(cut_clip(config, stored.character, clip) for clip in stored.clips)
+        clips = tuple(_cut(config).apply(stored.character, clip) for clip in stored.clips)
     else:
         raise InputError(
             "there is no clip: give --motion_file, or an arg file such as "

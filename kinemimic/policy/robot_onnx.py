@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from env.character.model import Character
+from env.character.roles import roles
 from env.math.rotation import to_z_up
 from env.mdp import robot_layouts as layouts
 from env.mdp.actions import lags
@@ -13,11 +14,11 @@ from env.scene import Scene
 from env.spec import Array, InputError
 from kinemimic.policy import robot_graph
 from kinemimic.policy.onnx_metadata import ROBOT_KEY
-from learning.models.onnx_flow import OPSET, Flow, joined
-from learning.models.onnx_graph import Graph, floats
+from learning.models.onnx_graph import Flow, Graph, joined
+from learning.models.onnx_networks import latents, mean_actions
 from learning.networks.model import Model
 
-VERSION = 1
+VERSION, OPSET = 1, 11
 _CONTROLLER_RATE = 50.0  # Hz; it never reads the file's
 _FIT_SURVIVAL = 0.9
 
@@ -31,7 +32,6 @@ def suits(scene: Scene, model: Model) -> bool:
 
 def doubts(scene: Scene, survival: float | None) -> Iterator[str]:
     """What its owner must know before the file drives motors. `survival` is of its last test."""
-    assert scene.character.robot
     if (rate := scene.physics.control_rate) != _CONTROLLER_RATE:
         yield (
             f"the policy acts at {rate:g} Hz. Set the controller to that: at its usual "
@@ -39,7 +39,7 @@ def doubts(scene: Scene, survival: float | None) -> Iterator[str]:
         )
     if survival is not None and survival < _FIT_SURVIVAL:
         yield f"the policy fell in {1 - survival:.0%} of its test; train it for longer"
-    if derived := [note for note in scene.character.robot.assumptions if "derived" in note]:
+    if derived := scene.character.guesses:
         yield (
             "some figures are guesses, and the gains among them will drive the real motors. Train "
             "with the motors' own in --char_ctrl_files:\n  " + "\n  ".join(derived)
@@ -47,16 +47,15 @@ def doubts(scene: Scene, survival: float | None) -> Iterator[str]:
 
 
 def to_onnx(scene: Scene, model: Model) -> bytes:
-    character, robot, step = scene.character, scene.character.robot, 1 / scene.physics.control_rate
-    assert robot
+    character, step = scene.character, 1 / scene.physics.control_rate
     if len(scene.clips) > 1:
         raise InputError("the file can hold one clip of this policy's; name it as --motion_file")
-    count, graph = len(character.hinges), Graph()
+    count, graph = len(character.hinges), Graph("policy")
     sizes = _terms(count, scene.task.observation_layout == layouts.WITH_ESTIMATOR)
     *columns, _ = np.split(np.arange(size := sum(sizes.values())), np.cumsum([*sizes.values()]))
-    given, time = Flow(graph, "obs").reshape(-1), Flow(graph, "time_step").reshape()
+    given, time = graph.input("obs", 1, size).reshape(-1), graph.input("time_step", 1, 1).reshape()
     terms = dict(zip(sizes, map(given.take, columns), strict=True))
-    defaults, scales = np.round(robot.default_angles, 3), _action_scales(character)
+    defaults, scales = np.round(character.default_angles, 3), _action_scales(character)
     cues, bodies = layouts.Cues(scene.motions, step), _tracked_bodies(character)
     clip, last, loops = cues.frames(0), int(cues.counts[0]), scene.clips[0].loops
 
@@ -70,20 +69,18 @@ def to_onnx(scene: Scene, model: Model) -> bytes:
     frame, _ = frame_at(time - 1)
     errors = robot_graph.errors(character, terms, terms["joint_pos"] + defaults, clip, frame)
     inputs = joined([errors, frame.row_of(cues.table)]).reshape(1, -1)
-    offsets = Flow(graph, graph.mean_actions(model, graph.latents(model, inputs.name), ""))
+    offsets = mean_actions(model, latents(model, inputs))
     offsets = offsets @ np.eye(count)[character.driven_hinges]  # a passive hinge has none
     leads = np.vstack([np.eye(count), np.diag(lags(character)[6:] + step / 2)])
-    results = {"actions": (offsets + terms["command"] @ leads - defaults) * (1 / scales)}
-    outputs = [floats("actions", 1, count)]
+    targets = offsets + terms["command"] @ leads
+    graph.output("actions", (targets - defaults) * (1 / scales), 1, count)
     frame, cycles = frame_at(time)
+    travel = cycles * to_z_up(scene.motions.frames.clips[0]["cycle_travel"])
     for name, table in tracks(character, clip, bodies).items():
-        results[name] = frame.row_of(table[:, None])
-        outputs.append(floats(name, 1, *table.shape[1:]))
-    results["body_pos_w"] += cycles * to_z_up(scene.motions.frames.clips[0]["cycle_travel"])
-    for name, flow in results.items():
-        flow.op("Identity", name=name)
+        row = frame.row_of(table[:, None])
+        graph.output(name, row + travel if name == "body_pos_w" else row, 1, *table.shape[1:])
     metadata = {
-        "joint_names": _names(robot.hinge_names),
+        "joint_names": _names(character.hinge_names),
         "joint_stiffness": _numbers(joint.kp for joint in character.hinges),
         "joint_damping": _numbers(joint.kd for joint in character.hinges),
         "default_joint_pos": _numbers(defaults),
@@ -91,7 +88,7 @@ def to_onnx(scene: Scene, model: Model) -> bytes:
         "observation_names": _names(terms),
         "observation_history_lengths": _numbers([1] * len(terms)),
         "command_names": "motion",
-        "anchor_body_name": character.names[robot.torso],
+        "anchor_body_name": character.names[roles(character).torso],
         "body_names": _names(character.names[body] for body in bodies),
         "run_path": scene.clips[0].name,
         # The rest is beyond their contract.
@@ -100,8 +97,7 @@ def to_onnx(scene: Scene, model: Model) -> bytes:
         "clip_seconds": f"{scene.clips[0].seconds:g}",
         "clip_loops": str(loops).lower(),
     }
-    ports = [floats("obs", 1, size), floats("time_step", 1, 1)], outputs
-    return graph.sealed("policy", *ports, metadata, OPSET)
+    return graph.sealed(metadata, OPSET)
 
 
 def _terms(hinges: int, has_estimator: bool) -> dict[str, int]:
@@ -127,13 +123,12 @@ def _action_scales(character: Character) -> Array:
 
 def _tracked_bodies(character: Character) -> tuple[int, ...]:
     """The root, the torso, and three along each limb: on the G1, BeyondMimic's fourteen."""
-    robot = character.robot
-    assert robot
-    bodies = {0, robot.torso}
+    torso, parents = roles(character).torso, character.links["parent"].tolist()
+    bodies = {0, torso}
     for joint in character.end_effectors.tolist():
         limb: list[int] = []
-        while joint not in (0, robot.torso):
-            limb, joint = [joint] * (joint in robot.bodies) + limb, character.joints[joint].parent
+        while joint not in (0, torso):
+            limb, joint = [joint] * (joint in character.bodies) + limb, parents[joint]
         bodies |= {*limb[1:2], *limb[len(limb) // 2 :][:1], *limb[-1:]}
     return tuple(sorted(bodies))
 

@@ -10,7 +10,7 @@ from env.character import kinematics
 from env.character.model import Character
 from env.formats.meshes import body_mesh
 from env.math import rotation
-from env.retarget.geometry import unit
+from env.math.geometry import unit
 from env.spec import Array
 from kinemimic.viewer import appearance
 
@@ -24,7 +24,9 @@ class Surface(NamedTuple):
     colors_at: Callable[[Array, Array], Array]
 
 
-class RobotMeshes:
+class Meshes:
+    """Those of a character's bodies."""
+
     def __init__(self, character: Character) -> None:
         self._character = character
         vertices, triangles, _ = zip(*(body_mesh(j.body) for j in character.joints), strict=True)

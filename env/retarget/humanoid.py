@@ -3,25 +3,24 @@
 import itertools
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from env.character import kinematics
 from env.character.kinematics import Kinematics
 from env.character.model import Body, Character
 from env.math import rotation
-from env.retarget.geometry import UP, length, unit
+from env.math.geometry import UP, length, unit
+from env.math.trees import chain
 from env.retarget.joint_names import LIMBS, SIDES
 from env.spec import Array, InputError
 
 _MAX_BEND = 2.7  # radians; past it, the limb's own shapes meet
-_CORNERS = np.array(list(itertools.product((-1, 1), repeat=3)))
 
 
-class Rig:
+class Humanoid:
     """DeepMimic's humanoid: it faces X, and its limbs hang along -Y and bend about Z.
 
-    It may have any proportions, and further joints, which are left at rest. Its *probes* are the
-    points by which its shapes can meet the floor.
+    It may have any proportions, and further joints, which are left at rest. Its *contacts* are
+    the points by which its shapes can meet the floor.
     """
 
     def __init__(self, character: Character) -> None:
@@ -45,29 +44,29 @@ class Rig:
         self.rest = self.forward(character.rest_pose()[None]).joint_positions[0]  # (joints, 3)
         back, up, _ = (self.middle("shoulder") - self.middle("hip")) * (-1, 1, 1)
         self.trunk_lean = float(np.arctan2(back, up))  # of the line from hips to shoulders
-        self.carries = np.eye(len(offsets), dtype=bool)  # whether one joint moves another
-        for index, joint in enumerate(character.joints[1:], start=1):
-            self.carries[:, index] |= self.carries[:, joint.parent]
+        self.carries = np.zeros((len(offsets),) * 2, bool)  # whether one joint moves another
+        for index in range(len(offsets)):
+            self.carries[chain(character.links["parent"], index), index] = True
         foot = character.links[self.feet[0]]
-        box = rotation.rotate(foot["body_rotation"], _CORNERS * foot["half_size"])
+        box = rotation.rotate(foot["body_rotation"], foot["balls"][:, :3])
         self._foot_corners = foot["body_offset"] + box
-        self._place_probes()
+        self._place_contacts()
 
     def _range(self, name: str) -> tuple[float, float]:
         low, high = self.character.joints[self.index[name]].limits or (-np.pi, np.pi)
         return max(low, -_MAX_BEND), min(high, _MAX_BEND)
 
-    def _place_probes(self) -> None:
-        probes = []
+    def _place_contacts(self) -> None:
+        contacts = []
         for index, joint in enumerate(self.character.joints):
             limb = next((limb for limb in LIMBS if joint.name in limb[:2]), ())
             ends = [index, *(self.index[name] for name in limb)]
             for centre, radius in _spheres(joint.body):
                 nearest = length(self.rest[ends] - self.rest[index] - centre).argmin()
-                probes.append((index, ends[nearest], centre, radius))
-        # An anchor is the joint that the probe lies beside: on a limb, the bone's nearer end.
-        self.probe_joints, self.probe_anchors, self._centres, self._radii = (
-            np.array(each) for each in zip(*probes, strict=True)
+                contacts.append((index, ends[nearest], centre, radius))
+        # An anchor is the joint that the contact lies beside: on a limb, the bone's nearer end.
+        self.contact_joints, self.contact_anchors, self._centres, self._radii = (
+            np.array(each) for each in zip(*contacts, strict=True)
         )
 
     def middle(self, part: str) -> Array:
@@ -77,18 +76,14 @@ class Rig:
     def forward(self, poses: Array) -> Kinematics:
         return kinematics.forward(self.character, poses)
 
-    def probe_points(self, state: Kinematics) -> Array:
-        """(frames, probes, 3) the lowest point of each."""
-        centres = rotation.rotate(state.joint_rotations[:, self.probe_joints], self._centres)
-        return centres + state.joint_positions[:, self.probe_joints] - self._radii[:, None] * UP
-
-    def corners(self, foot_rotations: Array) -> Array:
-        """(..., 8, 3) a foot's corners from its ankle, given (..., 4)."""
-        return rotation.rotate(foot_rotations[..., None, :], self._foot_corners)
+    def contact_points(self, state: Kinematics) -> Array:
+        """(frames, contacts, 3) the lowest point of each."""
+        centres = rotation.rotate(state.joint_rotations[:, self.contact_joints], self._centres)
+        return centres + state.joint_positions[:, self.contact_joints] - self._radii[:, None] * UP
 
     def sole_corners(self, state: Kinematics) -> Array:
         """(frames, 2, 8, 3) both feet's, in the world."""
-        turned = self.corners(state.joint_rotations[:, self.feet])
+        turned = rotation.rotate(state.joint_rotations[:, self.feet, None], self._foot_corners)
         return turned + state.joint_positions[:, self.feet, None]
 
     def columns(self, name: str) -> slice:
@@ -98,9 +93,8 @@ class Rig:
         start = self.character.links["pose_start"][self.index[name]]
         return slice(start, start + self.character.joints[self.index[name]].pose_size)
 
-    def set_rotation(self, poses: Array, name: str, world: Rotation, parent: Rotation) -> None:
-        own, above = (each.as_quat(scalar_first=True) for each in (world, parent))
-        poses[:, self.columns(name)] = rotation.multiply(rotation.conjugate(above), own)
+    def set_rotation(self, poses: Array, name: str, world: Array, parent: Array) -> None:
+        poses[:, self.columns(name)] = rotation.relative(parent, world)
 
     def set_angle(self, poses: Array, name: str, angles: Array) -> None:
         poses[:, self.columns(name).start] = angles.clip(*self.hinges[name])
@@ -110,7 +104,7 @@ def _spheres(body: Body) -> list[tuple[Array, float]]:
     """Centres, in the joint's frame, and radii of spheres whose hull is the shape, or near it."""
     radius, half_length, _ = body.half_size
     if body.shape == "box":
-        centres, radius = _CORNERS * body.half_size, 0.0
+        centres, radius = np.array(body.balls)[:, :3], 0.0
     else:
         reach = max(half_length - radius, 0)
         centres = np.unique([-reach, reach])[:, None] * UP
