@@ -6,7 +6,7 @@ more than Adam's, but far less than the simulation that it saves.
 """
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -38,11 +38,23 @@ class Soap:
 
     @torch.no_grad()
     def step(self) -> None:
-        group = self.param_groups[0]
-        for index, parameter in enumerate(self._parameters):
-            if parameter.grad is not None:
-                state = self._states.setdefault(index, {})
-                self._update(parameter, parameter.grad, state, group["lr"], group["momentum"])
+        stepped = {k: each for k, each in enumerate(self._parameters) if each.grad is not None}
+        if not stepped:
+            return
+        states = [self._states.setdefault(index, {}) for index in stepped]
+        moved, gradients = zip(*map(self._rotate, stepped.values(), states), strict=True)
+        means, squares = ([state[key] for state in states] for key in ("mean", "square"))
+        count, group = states[0]["count"], self.param_groups[0]
+        # Adam's epsilon is added after the correction for bias, and SOAP's before it.
+        torch._fused_adam_(
+            moved, gradients, means, squares, [], [moved[0].new_full((), count)] * len(moved),
+            lr=group["lr"], beta1=group["momentum"], beta2=_SQUARE_DECAY, weight_decay=0.0,
+            eps=_EPSILON / (1 - _SQUARE_DECAY**count) ** 0.5, amsgrad=False, maximize=False,
+        )  # fmt: skip
+        for parameter, state, step in zip(stepped.values(), states, moved, strict=True):
+            if parameter.ndim == 2:
+                left, right = (state[side].to(self._precision) for side in ("left", "right"))
+                parameter += left @ step.to(self._precision) @ right.T
 
     def state_dict(self) -> dict[str, Any]:
         return {"state": dict(self._states), "param_groups": [dict(self.param_groups[0])]}
@@ -55,25 +67,18 @@ class Soap:
             for index, state in stored["state"].items()
         }
 
-    def _update(
-        self, parameter: Tensor, gradient: Tensor, state: dict[str, Any], lr: float, momentum: float
-    ) -> None:
+    def _rotate(self, parameter: Tensor, state: dict[str, Any]) -> tuple[Tensor, Tensor]:
+        """What Adam is to move, and by which gradient. For a matrix, both are in its bases."""
+        moved, gradient = parameter, cast(Tensor, parameter.grad)
         if not state:
-            state.update(count=0, mean=torch.zeros_like(gradient))
-            state["square"] = torch.zeros_like(gradient)
-        is_matrix = gradient.ndim == 2
-        if is_matrix:
+            state.update(count=0, mean=torch.zeros_like(moved), square=torch.zeros_like(moved))
+        if gradient.ndim == 2:
             _track_bases(state, gradient)
             left, right = (state[side].to(self._precision) for side in ("left", "right"))
             gradient = (left.T @ gradient.to(self._precision) @ right).float()
-        state["count"] = count = state["count"] + 1
-        state["mean"].lerp_(gradient, 1 - momentum)
-        state["square"].lerp_(gradient * gradient, 1 - _SQUARE_DECAY)
-        direction = state["mean"] / state["square"].sqrt().add_(_EPSILON)
-        size = lr * (1 - _SQUARE_DECAY**count) ** 0.5 / (1 - momentum**count)
-        if is_matrix:
-            direction = left @ direction.to(self._precision) @ right.T
-        parameter.add_(direction, alpha=-size)
+            moved = torch.zeros_like(gradient)
+        state["count"] += 1
+        return moved, gradient
 
 
 def _track_bases(state: dict[str, Any], gradient: Tensor) -> None:
