@@ -100,45 +100,55 @@ class Algorithm(ABC):
     def policy_minibatches(
         self, episodes: Episodes, observations: Tensor
     ) -> Iterator[tuple[Tensor, Tensor]]:
-        """One epoch of row numbers, each part with the policy's mean actions in those rows.
+        """One epoch of row numbers, each part with the policy's mean actions in those rows."""
+        for rows, batch_sizes in self.packed_minibatches(episodes):
+            yield rows, self.model.act(take(observations, rows), batch_sizes)[0]
 
-        A recurrent policy gets whole segments, and its gradient flows back through each.
-        """
+    def packed_minibatches(self, episodes: Episodes) -> Iterator[tuple[Tensor, Tensor | None]]:
+        """A recurrent policy gets whole segments, with their batch sizes, and its gradient flows
+        back through each."""
         if self.model.recurrence is None:
-            for rows in self.minibatches(len(episodes)):
-                yield rows, self.model.mean_actions(take(observations, rows))
+            yield from ((rows, None) for rows in self.minibatches(len(episodes)))
             return
         order = self.rng.permutation(len(episodes.lengths))
         for segments in np.array_split(order, self._minibatches):
             packed, sizes = episodes.pack(segments)
-            rows = upload(packed, observations.device, torch.int64)
-            batch_sizes = torch.as_tensor(sizes) if len(sizes) else None
-            yield rows, self.model.act(observations[rows], batch_sizes)[0]
+            rows = upload(packed, self.model.noise.device, torch.int64)
+            yield rows, torch.as_tensor(sizes) if len(sizes) else None
 
     @torch.no_grad()
     def returns_and_values(self, episodes: Episodes, observations: Tensor) -> tuple[Tensor, Tensor]:
         """(steps,) the TD(lambda) return of each step, and the critic's present value of it."""
-        settings = self.settings
         values = self.model.values(observations).clamp(0, 1)
+        return self.lambda_returns(episodes, values), values
+
+    @torch.no_grad()
+    def lambda_returns(self, episodes: Episodes, values: Tensor) -> Tensor:
+        """(steps,) TD(lambda), given the critic's values of the steps."""
+        settings = self.settings
         final_values = self.model.values(self.tensor(episodes.final_observations)).clamp(0, 1)
-        returns = episodes.returns(
+        return episodes.returns(
             values, final_values, settings.discount, settings.td_lambda, settings.success_value
         )
-        return returns, values
 
     def critic_loss(self, observations: Tensor, returns: Tensor) -> Tensor:
+        return self.latent_critic_loss(self.model.critic_features(observations), returns)
+
+    def latent_critic_loss(self, features: Tensor, returns: Tensor) -> Tensor:
         if self.settings.is_discounted:
             returns = returns.clamp(0, 1)  # a style reward may pass 1
-        return self.settings.critic_loss_scale * self.model.value_loss(observations, returns)
+        return self.settings.critic_loss_scale * self.model.latent_value_loss(features, returns)
 
     def action_penalties(self, means: Tensor) -> Tensor:
         """(n,) on the size of mean actions, and on half their squared excess over the bounds."""
+        return self.normalized_penalties(self.model.action_norm(means))
+
+    def normalized_penalties(self, means: Tensor) -> Tensor:
         settings, norm = self.settings, self.model.action_norm
-        sizes = means + norm.offset
-        penalties = (sizes * sizes) @ (settings.action_weight * norm.scale.square())
+        penalties = settings.action_weight * (means * means).sum(dim=-1)
         if settings.action_bound_weight:
-            low, high = self.tensor(self.spec.action_low), self.tensor(self.spec.action_high)
-            excess = (means - means.clamp(low, high)) * norm.scale
+            bounds = self.spec.action_low, self.spec.action_high
+            excess = means - means.clamp(*(norm(self.tensor(each)) for each in bounds))
             penalties = penalties + settings.action_bound_weight * 0.5 * excess.square().sum(dim=-1)
         return penalties
 

@@ -25,6 +25,7 @@ _BOUND = 8.0  # deviations
 _KNEE = 0.5  # deviations; errors past it count in proportion, since a contact is hard to foresee
 _REWARD_WEIGHT = 0.2  # of its error, where the state's numbers share 1
 _EVEN_SHARE, _WEIGHT_RATE = 0.2, 0.1  # of those weights: shared alike; renewed in an iteration
+_CHECKED = slice(None, None, 4)  # the steps on which its error is measured
 
 # From gradients by the endogenous state that some rows led to, to those by their own endogenous
 # state and then their action. It adds those of their reward.
@@ -78,7 +79,7 @@ class DynamicsModel:
         return dict.fromkeys(NETWORKS, self._loss(deep + linear, examples))
 
     def linearize(self, examples: Examples, reward_scale: float) -> tuple[StepPullback, Tensor]:
-        """Also (2,) its loss on these, and that of guessing the mean. Actions are normalized."""
+        """Also (2,) its loss on some, and that of guessing the mean. Actions are normalized."""
         model, count = self._model, len(self.endogenous)
         in_scale, out_scale = (model.norm(name).scale for name in GROUPS)
         actions = model.action_norm.scale
@@ -96,8 +97,9 @@ class DynamicsModel:
             pulled[:, :count] += gradient  # the state itself, to which the change is added
             return pulled
 
-        guesses = deep.outputs + linear.outputs
-        losses = [self._loss(each, examples) for each in (guesses, torch.zeros_like(guesses))]
+        guesses = deep.outputs(_CHECKED) + linear.outputs(_CHECKED)
+        checked = Examples(*(each[_CHECKED] for each in examples))
+        losses = [self._loss(each, checked) for each in (guesses, torch.zeros_like(guesses))]
         return pull_back, torch.stack(losses)
 
     def weigh_by(self, gradients: Tensor) -> None:

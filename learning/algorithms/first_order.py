@@ -19,7 +19,7 @@ from learning.algorithms.ppo import AdvantageSettings, standardize
 from learning.episodes import Episodes
 from learning.networks.device import upload
 from learning.networks.jacobians import Jacobians
-from learning.networks.layers import Mlp
+from learning.networks.layers import Mlp, frozen
 from learning.networks.model import Network
 from learning.settings import DynamicsSettings
 
@@ -108,10 +108,9 @@ class FirstOrder(Algorithm):
 
     def update(self, episodes: Episodes, optimize: Optimize) -> Metrics:
         settings, model, count = self.settings, self.model, len(episodes)
-        observations, fresh = self.tensor(episodes.observations), self.dynamics.examples(episodes)
-        seen = model.observation_norm(observations[:, : self.spec.observation_size])
-        values, slopes = self.values_and_slopes(episodes)
-        gradients = self.walk_back(episodes, fresh, seen, slopes)
+        fresh = self.dynamics.examples(episodes)
+        features, values, slopes = self.values_and_slopes(episodes)
+        gradients = self.walk_back(episodes, fresh, features, slopes)
         self.dynamics.weigh_by(gradients.by_state)
         model_error = self._model_error(gradients, optimize)
         is_usable = model_error < _UNUSABLE_ERROR
@@ -120,7 +119,7 @@ class FirstOrder(Algorithm):
         returns = episodes.returns(values[:count], values[count:], *lambdas)
         exploring = self.tensor(episodes.exploring)
         advantages, metrics = standardize(returns, values[:count], exploring, settings, optimize)
-        deviations = (model.deviations() * model.action_norm.scale).detach()
+        deviations = model.normalized_deviations().detach()
         directions = self._directions(episodes, gradients, advantages, deviations)
         goals = gradients.means + _STEP * deviations * torch.where(is_usable, directions, 0.0)
         weights = is_usable / (_STEP * deviations) ** 2 / len(deviations)
@@ -131,9 +130,11 @@ class FirstOrder(Algorithm):
             sums = self.tensor(np.zeros(3))  # of the last epoch
             parts = self.minibatches(count), self.minibatches(len(examples.inputs))
             for rows, some in zip(*parts, strict=True):
-                means = model.actor(take(seen, rows))
-                actor_loss = (means - take(goals, rows)).square().sum(dim=0) @ weights
-                critic_loss = self.critic_loss(take(observations, rows), returns[rows])
+                seen = take(features, rows)
+                means = model.act_normalized(seen)[0]
+                errors = functional.mse_loss(means, take(goals, rows), reduction="none")
+                actor_loss = errors.sum(dim=0) @ weights
+                critic_loss = self.latent_critic_loss(seen, returns[rows])
                 losses = self.dynamics.losses(examples.part(some))
                 optimize({"actor": actor_loss, "critic": critic_loss, **losses}, len(rows))
                 with torch.no_grad():
@@ -142,36 +143,45 @@ class FirstOrder(Algorithm):
         metrics |= zip(("Actor_Loss", "Critic_Loss", "KL"), sums / max(count, 1), strict=True)
         return metrics | {"Model_Error": model_error}
 
-    def values_and_slopes(self, episodes: Episodes) -> tuple[Tensor, Tensor]:
-        """The critic's values and their gradients, at each step and then at each segment's end."""
-        features = episodes.observations, episodes.final_observations
-        inputs = torch.cat([self.tensor(each) for each in features])
+    def values_and_slopes(self, episodes: Episodes) -> tuple[Tensor, Tensor, Tensor]:
+        """The critic's features, its values, and their gradients by those features: at each step
+        and then at each segment's end."""
+        parts = episodes.observations, episodes.final_observations
+        inputs = torch.cat([self.tensor(each) for each in parts])
         count = len(inputs)
-        inputs = functional.pad(inputs, (0, 0, 0, -count % _ROW_MULTIPLE)).requires_grad_()
-        values = self.model.values(inputs)
-        (slopes,) = torch.autograd.grad(values.sum(), inputs)
-        return values.detach()[:count].clamp(0, 1), slopes[:count]
+        inputs = functional.pad(inputs, (0, 0, 0, -count % _ROW_MULTIPLE))
+        features = self.model.critic_features(inputs).requires_grad_()
+        with frozen(*self.model.critics):
+            values = self.model.latent_values(features).mean(dim=0)
+        (slopes,) = torch.autograd.grad(values.sum(), features)
+        return features.detach()[:count], values.detach()[:count].clamp(0, 1), slopes[:count]
 
     @torch.no_grad()
     def walk_back(
-        self, episodes: Episodes, examples: Examples, seen: Tensor, slopes: Tensor
+        self, episodes: Episodes, examples: Examples, features: Tensor, slopes: Tensor
     ) -> Gradients:
         """The chain rule, from each segment's last step to its first, along the real states.
 
-        `seen` are the normalized observations, and `slopes` as in `values_and_slopes`.
+        `features` and `slopes` are as in `values_and_slopes`.
         """
         settings, model, size = self.settings, self.model, self.spec.state_size
         own, scale = self.dynamics.endogenous, self.dynamics.state_scale
         step_back, model_losses = self.dynamics.linearize(examples, 1 - settings.discount)
-        # The state begins with what the policy sees, and then what else the critic does.
-        observed = functional.pad(model.observation_norm.scale.diag(), (0, size - seen.shape[1]))
+        # The state begins with what the policy sees, and then what else the critic does. Features
+        # have those two parts the other way round.
+        width, extra = features.shape[1], features.shape[1] - self.spec.observation_size
+        names = ("observation", "critic") if extra else ("observation",)
+        units = torch.cat([model.norm(name).scale for name in names])
+        observed = functional.pad(units.diag(), (0, size - width))[:, own] / scale
         alike = torch.eye(self.spec.action_size, device=own.device)
-        policy = Jacobians(cast(Mlp, model.actor), seen, observed[:, own] / scale, alike)
+        seen = features[: len(episodes), extra:]
+        policy = Jacobians(cast(Mlp, model.actor), seen, observed[: seen.shape[1]], alike)
         slopes = take(slopes, upload(episodes.next_rows, own.device, torch.int64))
-        ahead = functional.pad(slopes, (0, size - slopes.shape[1])).index_select(1, own)
-        ahead *= self.tensor(~episodes.is_terminal)[:, None] * (settings.discount / scale)
+        ahead = slopes.index_select(1, (own + extra) % width).mul_(observed.sum(dim=0))
+        ahead *= settings.discount * self.tensor(~episodes.is_terminal)[:, None]
 
-        by_action, by_state = torch.empty_like(policy.outputs), torch.empty_like(ahead)
+        means = policy.outputs()
+        by_action, by_state = torch.empty_like(means), torch.empty_like(ahead)
         end, carried = len(episodes), ahead[:0]
         for count in episodes.batch_sizes[::-1].tolist():
             rows, end = slice(end - count, end), end - count
@@ -182,7 +192,7 @@ class FirstOrder(Algorithm):
             norms = carried.norm(dim=1, keepdim=True)
             carried *= (_MOST_GROWTH * norms.median() / (norms + 1e-12)).clamp_(max=1)
             by_state[rows] = carried
-        return Gradients(by_action, by_state, policy.outputs, model_losses)
+        return Gradients(by_action, by_state, means, model_losses)
 
     def _directions(
         self, episodes: Episodes, gradients: Gradients, advantages: Tensor, deviations: Tensor
@@ -202,9 +212,7 @@ class FirstOrder(Algorithm):
         changes = take(means, nexts) - means
         bends = (take(changes, nexts) - changes) * has_two[:, None]
         roughness = changes.square().sum() + bends.square().sum()
-        costs = (
-            self.settings.smoothness * roughness + self.action_penalties(norm.invert(means)).sum()
-        )
+        costs = self.settings.smoothness * roughness + self.normalized_penalties(means).sum()
         return through_model + from_noise - torch.autograd.grad(costs / 2, means)[0]
 
     def _model_error(self, gradients: Gradients, optimize: Optimize) -> Tensor:

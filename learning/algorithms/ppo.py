@@ -1,11 +1,12 @@
 """Proximal policy optimization."""
 
-from collections.abc import Sequence
+import math
 
 import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor
+from torch.nn import functional
 
 from learning.algorithms.base import Algorithm, Metrics, Optimize, moments, take
 from learning.episodes import Episodes
@@ -13,7 +14,8 @@ from learning.networks.device import upload
 from learning.settings import AgentSettings
 
 _MAX_RATIO = 4.0  # else one bad action whose probability has soared outweighs its whole minibatch
-_SMOOTHED_SHARE = 4  # one in so many steps is compared with its next, which costs a second pass
+_MAX_LOG_RATIO = 10.0
+_SMOOTHED_SHARE = 4  # one in so many steps is compared with its next, which costs another row
 
 
 class AdvantageSettings(AgentSettings):
@@ -37,49 +39,52 @@ class Ppo(Algorithm):
 
     def update(self, episodes: Episodes, optimize: Optimize) -> Metrics:
         settings, model = self.settings, self.model
-        observations, actions = self.tensor(episodes.observations), self.tensor(episodes.actions)
+        actions = model.action_norm(self.tensor(episodes.actions))
         exploring, temperatures = map(self.tensor, (episodes.exploring, episodes.temperatures))
-        old_log_probabilities = self.tensor(episodes.log_probabilities)
-
-        returns, values = self.returns_and_values(episodes, observations)
+        with torch.no_grad():
+            features = model.critic_features(self.tensor(episodes.observations))
+            values = model.latent_values(features).mean(dim=0).clamp(0, 1)
+        returns = self.lambda_returns(episodes, values)
         advantages, metrics = standardize(returns, values, exploring, settings, optimize)
         # Losses are averaged over all steps; this makes the actor's a mean over exploring ones.
         weights = exploring / exploring.mean().clamp(min=1e-6)
-
+        columns = torch.stack([
+            self.tensor(episodes.log_probabilities), temperatures, weights, advantages,
+            *log_ratio_bounds(advantages, settings.ratio_clip), returns,
+        ], dim=1)  # fmt: skip
         is_smoothed = settings.smoothness and model.recurrence is None
-        nexts = upload(episodes.successors, actions.device, torch.int64) if is_smoothed else None
+        nexts = upload(episodes.successors, actions.device, torch.int64)
 
         for _ in range(settings.epochs):
             sums = self.tensor(np.zeros(4))  # of the last epoch
-            for rows, means in self.policy_minibatches(episodes, observations):
-                log_probabilities = model.log_probabilities(
-                    means, take(actions, rows), temperatures[rows]
-                )
-                log_ratios = (log_probabilities - old_log_probabilities[rows]).clamp(-10, 10)
-                ratios = log_ratios.exp()
-                losses = clipped_surrogate(ratios, advantages[rows], settings.ratio_clip)
-                shares = weights[rows]
-                seen = take(observations, rows)
-                more = self.auxiliary_losses(seen, metrics["Adv_Std"])
-                actor_loss = shares @ (losses + self.action_penalties(means)) + more[0]
-                if nexts is not None:
-                    some = nexts[rows[: len(rows) // _SMOOTHED_SHARE]]
-                    changes = model.mean_actions(take(observations, some)) - means[: len(some)]
-                    squares = (changes * model.action_norm.scale).square().sum()
-                    actor_loss = actor_loss + settings.smoothness * _SMOOTHED_SHARE * squares
-                critic_loss = self.critic_loss(seen, returns[rows]) + more[1]
-                optimize({"actor": actor_loss, "critic": critic_loss}, len(rows))
+            for rows, batch_sizes in self.packed_minibatches(episodes):
+                old, temperatures, shares, gains, low, high, goals = take(columns, rows).unbind(1)
+                count = len(rows)
+                # Next steps, to compare with, join the same pass.
+                some = take(nexts, rows[: count // _SMOOTHED_SHARE if is_smoothed else 0])
+                seen = take(features, torch.cat([rows, some]))
+                both, _ = model.act_normalized(seen, batch_sizes)
+                means, onward = both.split([count, len(some)])
+                log_ratios = model.log_densities(take(actions, rows) - means, temperatures) - old
+                surrogates = gains * log_ratios.clamp(low, high).exp()
+                actor_loss = shares @ (self.normalized_penalties(means) - surrogates)
+                roughness = functional.mse_loss(onward, means[: len(some)], reduction="sum")
+                actor_loss = actor_loss.add(roughness, alpha=settings.smoothness * _SMOOTHED_SHARE)
+                own = {"actor": actor_loss, "critic": self.latent_critic_loss(seen[:count], goals)}
+                for name, loss in self.auxiliary_losses(seen[:count], metrics["Adv_Std"]).items():
+                    own[name] = own[name] + loss
+                optimize(own, count)
                 with torch.no_grad():
-                    clipped = (shares * ((ratios - 1).abs() > settings.ratio_clip)).sum()
-                    kl = shares @ log_ratios.square() / 2
-                    sums += torch.stack([actor_loss, critic_loss, clipped, kl])
+                    changes = log_ratios.clamp(-_MAX_LOG_RATIO, _MAX_LOG_RATIO)
+                    clipped = (shares * (changes.expm1().abs() > settings.ratio_clip)).sum()
+                    sums += torch.stack([*own.values(), clipped, shares @ changes.square() / 2])
 
         names = "Actor_Loss", "Critic_Loss", "Clip_Frac", "KL"
         return metrics | dict(zip(names, sums / max(len(episodes), 1), strict=True))
 
-    def auxiliary_losses(self, observations: Tensor, spread: Tensor) -> Sequence[Tensor | float]:
-        """A subclass's, for the actor and the critic. Advantages are in units of `spread`."""
-        return 0.0, 0.0
+    def auxiliary_losses(self, features: Tensor, spread: Tensor) -> dict[str, Tensor]:
+        """A subclass's, to add to the actor's and the critic's. Advantages are in `spread`s."""
+        return {}
 
 
 def standardize(
@@ -97,7 +102,8 @@ def standardize(
     return ((errors - mean) / (deviation + 1e-8)).clamp(-bound, bound), metrics
 
 
-def clipped_surrogate(ratios: Tensor, advantages: Tensor, clip: float) -> Tensor:
-    """(n,) PPO's loss: a change of probability past `clip` earns nothing more."""
-    ratios = ratios.clamp(max=_MAX_RATIO)
-    return -torch.minimum(ratios * advantages, ratios.clamp(1 - clip, 1 + clip) * advantages)
+def log_ratio_bounds(advantages: Tensor, clip: float) -> tuple[Tensor, Tensor]:
+    """(n,) each. PPO's clipping: a change of probability past `clip` earns nothing more."""
+    lowest = torch.where(advantages < 0, 1 - clip, 0.0).clamp(min=math.exp(-_MAX_LOG_RATIO))
+    highest = torch.where(advantages > 0, min(1 + clip, _MAX_RATIO), _MAX_RATIO)
+    return lowest.log(), highest.log()

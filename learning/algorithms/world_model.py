@@ -6,14 +6,12 @@ critic's value in place of a long horizon. Alone, that chases the errors of a yo
 gradient is noisier but has no such bias, so the two are added.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from functools import cached_property
 
 import numpy as np
 import torch
 from pydantic import Field, model_validator
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from env.spec import EnvSpec, Fixed, InputError
@@ -21,6 +19,7 @@ from learning.algorithms.base import Metrics, Optimize
 from learning.algorithms.ppo import Ppo, PpoSettings
 from learning.episodes import Episodes
 from learning.memory import Unrolls
+from learning.networks.layers import frozen
 from learning.networks.model import Network
 from learning.networks.world_model import WorldModel
 from learning.settings import MIN_BINS, DynamicsSettings, Widths
@@ -89,19 +88,20 @@ class WorldModelAgent(Ppo):
 
     def update(self, episodes: Episodes, optimize: Optimize) -> Metrics:
         metrics = self._fit_model(len(episodes), optimize)
-        with _frozen(self.model.network("representation"), self.world.dynamics):
+        with frozen(self.model.network("representation"), self.world.dynamics):
             return {**metrics, **super().update(episodes, optimize)}
 
-    def auxiliary_losses(self, observations: Tensor, spread: Tensor) -> Sequence[Tensor]:
+    def auxiliary_losses(self, features: Tensor, spread: Tensor) -> dict[str, Tensor]:
         settings = self.settings
-        with _frozen(*self.model.critics):
-            latents, returns = self._imagine(self.model.represent(observations[::_IMAGINED_SHARE]))
+        with frozen(*self.model.critics):
+            latents, returns = self._imagine(features[::_IMAGINED_SHARE])
         # So many actions bear on a return, where in PPO's loss one does.
         actions = sum((settings.discount * settings.td_lambda) ** k for k in range(len(returns)))
         weight = settings.imagination_weight * _IMAGINED_SHARE / actions
         valued = (each[:_VALUED_STEPS].flatten(0, 1).detach() for each in (latents, returns))
         value_loss = self.model.latent_value_loss(*valued)
-        return -weight * returns[0].sum() / (spread + 1e-8), _IMAGINED_VALUE_WEIGHT * value_loss
+        actor_loss = -weight * returns[0].sum() / (spread + 1e-8)
+        return {"actor": actor_loss, "critic": _IMAGINED_VALUE_WEIGHT * value_loss}
 
     def model_losses(self, unrolls: Unrolls) -> Tensor:
         """(3,) as `_LOSS_WEIGHTS`: sums over the unrolls, and means over their steps."""
@@ -155,7 +155,7 @@ class WorldModelAgent(Ppo):
         """The actor's weights get an evened gradient, and earlier steps the true one."""
         own = self.world.mean_actions(latents.detach())
         own.register_hook(_even_out)
-        with _frozen(self.model.actor):
+        with frozen(self.model.actor):
             onward = self.world.mean_actions(latents)
         return own + onward - onward.detach()
 
@@ -168,13 +168,3 @@ def _even_out(gradients: Tensor) -> Tensor:
 
 def _huber(guesses: Tensor, targets: Tensor, knee: float) -> Tensor:
     return functional.smooth_l1_loss(guesses, targets, reduction="none", beta=knee)
-
-
-@contextmanager
-def _frozen(*networks: nn.Module) -> Iterator[None]:
-    """Gradients of what is computed within pass through these, and leave their weights alone."""
-    for network in networks:
-        network.requires_grad_(False)
-    yield
-    for network in networks:
-        network.requires_grad_(True)

@@ -15,19 +15,17 @@ class Jacobians:
 
     @torch.no_grad()
     def __init__(self, network: Mlp, inputs: Tensor, before: Tensor, after: Tensor) -> None:
-        kind = torch.bfloat16 if network.learns_in_bfloat16 else inputs.dtype
-        layers, flow = linear_layers(network), inputs.to(kind)
-        self._slopes: list[Tensor] = []  # of each activation: (rows, width)
-        for layer, activation in zip(layers, list(network)[1::2], strict=False):
-            sums = nn.functional.linear(flow, layer.weight.to(kind), layer.bias.to(kind))
-            with torch.enable_grad():
-                flow = activation(sums.requires_grad_().clone())
-            self._slopes += torch.autograd.grad(flow, sums, torch.ones_like(flow))
-        self.outputs = network.last_layer(flow)  # the network's own
+        self._network = network
+        self._features, self._slopes = _hidden_layers(network, inputs)
         # Not in bfloat16, where each new number of rows costs a compiled kernel, of a megabyte.
-        self._weights: list[Tensor] = [layer.weight.detach() for layer in layers]
+        self._weights: list[Tensor] = [layer.weight.detach() for layer in linear_layers(network)]
         self._weights[0] = self._weights[0] @ before
         self._weights[-1] = after @ self._weights[-1]
+
+    @torch.no_grad()
+    def outputs(self, rows: slice = slice(None)) -> Tensor:
+        """The network's own."""
+        return self._network.last_layer(self._features[rows])
 
     def pull_back(self, gradient: Tensor, rows: slice) -> Tensor:
         """The vector-Jacobian product in those rows."""
@@ -35,3 +33,15 @@ class Jacobians:
         for weight, slope in zip(self._weights[-2::-1], self._slopes[::-1], strict=True):
             flow = flow.mul_(slope[rows]) @ weight
         return flow
+
+
+def _hidden_layers(network: Mlp, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
+    """The last one's outputs, and the (rows, width) slopes of each."""
+    kind = torch.bfloat16 if network.learns_in_bfloat16 else inputs.dtype
+    flow, slopes = inputs.to(kind), list[Tensor]()
+    for layer, activation in zip(linear_layers(network), list(network)[1::2], strict=False):
+        sums = nn.functional.linear(flow, layer.weight.to(kind), layer.bias.to(kind))
+        with torch.enable_grad():
+            flow = activation(sums.requires_grad_().clone())
+        slopes += torch.autograd.grad(flow, sums, torch.ones_like(flow))
+    return flow, slopes

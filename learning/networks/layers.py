@@ -1,6 +1,7 @@
 """The stacks of layers that networks are made of."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import pairwise
 
@@ -71,6 +72,16 @@ def linear_layers(network: nn.Module) -> list[nn.Linear]:
     """From input to output, less any gates."""
     stack = network.plain if isinstance(network, GatedMlp) else network
     return [layer for layer in stack.children() if isinstance(layer, nn.Linear)]
+
+
+@contextmanager
+def frozen(*networks: nn.Module) -> Iterator[None]:
+    """Gradients of what is computed within pass through these, and leave their weights alone."""
+    for network in networks:
+        network.requires_grad_(False)
+    yield
+    for network in networks:
+        network.requires_grad_(True)
 
 
 def initialize(network: nn.Module, last_bound: float, generator: torch.Generator) -> None:

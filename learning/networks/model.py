@@ -177,20 +177,38 @@ class Model(nn.Module):
             return normalized
         return torch.cat([self.network("representation")(normalized).tanh(), normalized], dim=-1)
 
+    def critic_features(self, inputs: Tensor) -> Tensor:
+        """What critics read: any group `critic` normalized, any recurrent state (which they do not
+        shape), and the latent state."""
+        features = self._actor_inputs(inputs)
+        if size := self.architecture.groups.get("critic"):
+            seen = inputs[:, features.shape[1] :]
+            own = self.norm("critic")(seen) if seen.shape[1] else seen.new_zeros(len(seen), size)
+            features = torch.cat([own, features], dim=1)
+        return features
+
     def act(self, inputs: Tensor, batch_sizes: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """(n, actions) the mean actions, and (n, recurrent size) the states that follow.
 
         With `batch_sizes`, the rows are packed sequences, and only each one's first state is read.
         """
-        state, features = self._split(inputs)
+        means, state = self.act_normalized(self._actor_inputs(inputs), batch_sizes)
+        return self.action_norm.invert(means), state
+
+    def act_normalized(
+        self, features: Tensor, batch_sizes: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """As `act`, but from `critic_features`, or their end, and its actions are normalized."""
+        size, recurrent = self.architecture.latent_size, self.architecture.recurrent_size
+        state, features = features[:, -size - recurrent : -size], features[:, -size:]
         if self.recurrence is not None:
-            sizes = torch.tensor([len(inputs)]) if batch_sizes is None else batch_sizes
+            sizes = torch.tensor([len(features)]) if batch_sizes is None else batch_sizes
             first = state[None, : int(sizes[0])].contiguous()
             # cuDNN would repack the weights at each call, since they are views of a flat vector.
             with torch.backends.cudnn.flags(enabled=False):
                 state = self.recurrence(PackedSequence(features, sizes), first)[0].data
             features = torch.cat([state, features], dim=1)
-        return self.action_norm.invert(self.actor(features)), state
+        return self.actor(features), state
 
     def mean_actions(self, inputs: Tensor) -> Tensor:
         """(n, actions)"""
@@ -198,16 +216,23 @@ class Model(nn.Module):
 
     def deviations(self) -> Tensor:
         """(actions,) of raw actions, at temperature 1."""
+        return self.normalized_deviations() / self.action_norm.scale
+
+    def normalized_deviations(self) -> Tensor:
         bound = math.log(_MAX_NOISE_RATIO)
         shape = bound * torch.tanh(self.noise_shape * (_NOISE_SHAPE_GAIN / bound))
-        return self.noise * torch.exp(shape - shape.mean()) / self.action_norm.scale
+        return self.noise * torch.exp(shape - shape.mean())
 
     def log_probabilities(self, means: Tensor, actions: Tensor, temperatures: Tensor) -> Tensor:
         """(n,) up to the constant that every Gaussian of this size shares."""
-        deviations = self.deviations()
-        errors = actions - means
-        distances = (errors * errors) @ deviations**-2 / temperatures.square()
-        return -0.5 * distances - deviations.log().sum() - len(deviations) * temperatures.log()
+        return self.log_densities((actions - means) * self.action_norm.scale, temperatures)
+
+    def log_densities(self, errors: Tensor, temperatures: Tensor) -> Tensor:
+        """The same from (n, actions) normalized actions less their means."""
+        distances = (errors * errors) @ self.normalized_deviations() ** -2
+        scale = self.action_norm.scale
+        peaks = scale.log().sum() - len(scale) * (self.noise * temperatures).log()
+        return peaks.addcmul(distances, temperatures**-2, value=-0.5)
 
     def values(self, inputs: Tensor) -> Tensor:
         """(n,) expected return times (1 - discount): the mean of the critics'."""
@@ -215,22 +240,20 @@ class Model(nn.Module):
 
     def values_by_critic(self, inputs: Tensor) -> Tensor:
         """(critics, n)"""
-        return self.latent_values(self._critic_inputs(inputs))
+        return self.latent_values(self.critic_features(inputs))
 
     def latent_values(self, latents: Tensor) -> Tensor:
         """(critics, ...) from what they read: (..., latent)."""
         outputs = torch.stack([critic(latents) for critic in self.critics])
         return self.support.values(outputs) if self.support else outputs.squeeze(-1)
 
-    def value_loss(self, inputs: Tensor, returns: Tensor) -> Tensor:
-        """Summed over the rows, and averaged over the critics."""
-        return self.latent_value_loss(self._critic_inputs(inputs), returns)
-
     def latent_value_loss(self, latents: Tensor, returns: Tensor) -> Tensor:
+        """Summed over the rows, and averaged over the critics."""
         outputs = torch.stack([critic(latents) for critic in self.critics])
         if self.support:
             return self.support.cross_entropies(outputs, returns).sum() / len(outputs)
-        return (outputs.squeeze(-1) - returns).square().sum() * (0.5 / len(outputs))
+        targets = returns[:, None].expand_as(outputs)
+        return nn.functional.mse_loss(outputs, targets, reduction="sum") * (0.5 / len(outputs))
 
     def learn_in_bfloat16(self) -> None:
         """Hidden layers then use it wherever a gradient is taken. Acting stays in float32."""
@@ -255,18 +278,7 @@ class Model(nn.Module):
             return GatedMlp(widths, shape.activation, shape.goal_size)
         return Mlp(widths, shape.activation)
 
-    def _split(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        """The recurrent states, and the latent states."""
+    def _actor_inputs(self, inputs: Tensor) -> Tensor:
         size, recurrent = self.architecture.observation_size, self.architecture.recurrent_size
-        return inputs[:, size : size + recurrent], self.represent(inputs[:, :size])
-
-    def _critic_inputs(self, inputs: Tensor) -> Tensor:
-        """Critics read the actor's recurrent state, and do not shape it."""
-        state, features = self._split(inputs)
-        if self.recurrence is not None:
-            features = torch.cat([state, features], dim=1)
-        if size := self.architecture.groups.get("critic"):
-            seen = inputs[:, features.shape[1] :]
-            own = self.norm("critic")(seen) if seen.shape[1] else seen.new_zeros(len(seen), size)
-            features = torch.cat([own, features], dim=1)
-        return features
+        state, latents = inputs[:, size : size + recurrent], self.represent(inputs[:, :size])
+        return torch.cat([state, latents], dim=1) if recurrent else latents

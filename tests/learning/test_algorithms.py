@@ -154,6 +154,40 @@ def test_reinforce_weighs_each_log_probability_by_its_advantage():
     }, rel=1e-4)  # fmt: skip
 
 
+@pytest.mark.parametrize("clip", [0.2, 1.5])
+def test_ppos_gradient_is_that_of_its_loss_written_plainly(clip):
+    ppo = set_up("ppo", [0.3], ratio_clip=clip, action_weight=0.1, smoothness=0.7)
+    model, layout, rng = ppo.model, ppo.memory.layout, np.random.default_rng(1)
+    for each in model.parameters():
+        each.data += torch.tensor(rng.normal(0, 0.05, each.shape))
+    rows = rng.normal(size=(200, layout.width)).astype(np.float32)
+    rows[:, layout.action] += 3
+    rows[:, layout.temperature], rows[:, layout.log_probability] = 1.3, rng.normal(-1, 1, 200)
+    ppo.memory = PlaybackMemory(layout, 200)
+    ppo.memory.add(Segments(rows, np.array([Flag.EXPLORING] * 199 + [Flag.END], np.uint8), 0))
+    episodes, parameters, found = ppo.memory.episodes(), model.parameter_groups()["actor"], []
+
+    class Gradients(Losses):
+        def __call__(self, losses, samples):
+            found.extend(torch.autograd.grad(losses["actor"], parameters))
+
+    ppo.update(episodes, Gradients())
+
+    observations, actions = map(torch.tensor, (episodes.observations, episodes.actions))
+    errors = torch.sub(*ppo.returns_and_values(episodes, observations))
+    advantages = ((errors - errors.mean()) / errors.std(correction=0)).clamp(-4, 4)
+    means = model.mean_actions(observations)
+    gaussian = torch.distributions.Normal(means, 1.3 * model.deviations())
+    likelihoods = gaussian.log_prob(actions).sum(dim=1) + math.log(2 * np.pi)
+    ratios = (likelihoods - torch.tensor(episodes.log_probabilities)).clamp(-10, math.log(4)).exp()
+    gain = torch.minimum(ratios * advantages, ratios.clamp(1 - clip, 1 + clip) * advantages).sum()
+    sizes, some = model.action_norm(means), np.random.default_rng(0).permutation(199)[: 199 // 4]
+    roughness = (sizes[episodes.successors[some]] - sizes[some]).square().sum()
+    loss = 0.1 * sizes.square().sum() + 0.7 * 4 * roughness - gain
+    for own, right in zip(found, torch.autograd.grad(loss, parameters), strict=True):
+        assert (own - right).norm() < 1e-4 * right.norm()
+
+
 def test_awr_weighs_by_the_capped_exponential_advantage():
     weights = np.minimum(np.exp(standardized(RETURNS) / 0.3), 20)
     assert weights[2] == 20

@@ -80,12 +80,9 @@ def learner(env, **keys):
 
 
 def by_raw_action(algorithm, episodes):
-    seen = algorithm.model.observation_norm(torch.as_tensor(episodes.observations))
-    examples, slopes = (
-        algorithm.dynamics.examples(episodes),
-        algorithm.values_and_slopes(episodes)[1],
-    )
-    gradients = algorithm.walk_back(episodes, examples, seen, slopes)
+    features, _, slopes = algorithm.values_and_slopes(episodes)
+    examples = algorithm.dynamics.examples(episodes)
+    gradients = algorithm.walk_back(episodes, examples, features, slopes)
     return (gradients.by_action * algorithm.model.action_norm.scale).numpy()
 
 

@@ -4,7 +4,7 @@ import torch
 from scipy import stats
 
 from learning.agent import Agent, Exploration
-from learning.algorithms.ppo import clipped_surrogate
+from learning.algorithms.ppo import log_ratio_bounds
 from learning.inference import Inference, LocalInference, Reply
 from learning.networks.model import Model
 from learning.networks.soap import Soap
@@ -57,7 +57,7 @@ def test_the_surrogate_stops_paying_past_the_clip_and_charges_up_to_a_cap():
         torch.tensor([1.5, 1.5, 0.5, 0.5, 1.1, 50]),
         torch.tensor([2.0, -2, 2, -2, 2, -2]),
     )
-    losses = clipped_surrogate(ratios, advantages, 0.2)
+    losses = -advantages * ratios.log().clamp(*log_ratio_bounds(advantages, 0.2)).exp()
     assert losses.tolist() == pytest.approx([-2.4, 3.0, -1.0, 1.6, -2.2, 8.0])
 
 
