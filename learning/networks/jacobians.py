@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from learning.networks.layers import Mlp, linear_layers
+from learning.networks.silu_mlp import hidden_layers
 
 
 class Jacobians:
@@ -37,6 +38,9 @@ class Jacobians:
 
 def _hidden_layers(network: Mlp, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
     """The last one's outputs, and the (rows, width) slopes of each."""
+    if network.suits_kernels(inputs):
+        flows, arrays = hidden_layers(inputs, network.parameters())
+        return torch.from_numpy(flows[-1]), [torch.from_numpy(each) for each in arrays]
     kind = torch.bfloat16 if network.learns_in_bfloat16 else inputs.dtype
     flow, slopes = inputs.to(kind), list[Tensor]()
     for layer, activation in zip(linear_layers(network), list(network)[1::2], strict=False):

@@ -8,6 +8,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from learning.networks.silu_mlp import SiluMlp
+
 _EXACT_OUTPUTS = 64  # so few cost little in float32; eight bits of a value would drown advantages
 _CONTEXT_WIDTH, _GATE_WIDTH = 128, 64  # DeepMimic's
 _ACTIVATIONS: dict[str, Callable[..., nn.Module]] = {
@@ -26,9 +28,15 @@ class Mlp(nn.Sequential):
         for inputs, outputs in pairwise(widths):
             layers += [nn.Linear(inputs, outputs), _ACTIVATIONS[activation](inplace=True)]
         super().__init__(*layers[:-1])
-        self.learns_in_bfloat16 = False
+        self.learns_in_bfloat16, self._is_silu = False, activation == "silu"
+
+    def suits_kernels(self, inputs: Tensor) -> bool:
+        is_exact = inputs.dtype is torch.float32 and not self.learns_in_bfloat16
+        return self._is_silu and is_exact and inputs.is_cpu and inputs.ndim == 2
 
     def forward(self, inputs: Tensor) -> Tensor:
+        if torch.is_grad_enabled() and self.suits_kernels(inputs):
+            return SiluMlp.apply(inputs, *self.parameters())
         if not (self.learns_in_bfloat16 and torch.is_grad_enabled()):
             outputs: Tensor = super().forward(inputs)
             return outputs
