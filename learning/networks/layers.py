@@ -1,11 +1,14 @@
 """The stacks of layers that networks are made of."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
+
+from learning.networks.silu_mlp import SiluMlp
 
 _EXACT_OUTPUTS = 64  # so few cost little in float32; eight bits of a value would drown advantages
 _CONTEXT_WIDTH, _GATE_WIDTH = 128, 64  # DeepMimic's
@@ -25,9 +28,15 @@ class Mlp(nn.Sequential):
         for inputs, outputs in pairwise(widths):
             layers += [nn.Linear(inputs, outputs), _ACTIVATIONS[activation](inplace=True)]
         super().__init__(*layers[:-1])
-        self.learns_in_bfloat16 = False
+        self.learns_in_bfloat16, self._is_silu = False, activation == "silu"
+
+    def suits_kernels(self, inputs: Tensor) -> bool:
+        is_exact = inputs.dtype is torch.float32 and not self.learns_in_bfloat16
+        return self._is_silu and is_exact and inputs.is_cpu and inputs.ndim == 2
 
     def forward(self, inputs: Tensor) -> Tensor:
+        if torch.is_grad_enabled() and self.suits_kernels(inputs):
+            return SiluMlp.apply(inputs, *self.parameters())
         if not (self.learns_in_bfloat16 and torch.is_grad_enabled()):
             outputs: Tensor = super().forward(inputs)
             return outputs
@@ -71,6 +80,16 @@ def linear_layers(network: nn.Module) -> list[nn.Linear]:
     """From input to output, less any gates."""
     stack = network.plain if isinstance(network, GatedMlp) else network
     return [layer for layer in stack.children() if isinstance(layer, nn.Linear)]
+
+
+@contextmanager
+def frozen(*networks: nn.Module) -> Iterator[None]:
+    """Gradients of what is computed within pass through these, and leave their weights alone."""
+    for network in networks:
+        network.requires_grad_(False)
+    yield
+    for network in networks:
+        network.requires_grad_(True)
 
 
 def initialize(network: nn.Module, last_bound: float, generator: torch.Generator) -> None:
