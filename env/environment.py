@@ -42,7 +42,7 @@ class CharacterEnv(VecEnv):
             self.engine.set_prop(self.task.prop)
         self._everyone = np.arange(num_envs)
         self._annealed = 0.0  # how far the time limits are toward their end values
-        self._levelled: Kinematics | None = None
+        self._above_terrain: Kinematics | None = None
         is_pushed = episode.enable_rand_perturbs and episode.perturb_time_min is not None
         events = [(pushes.PERTURBS, 1.0)] * (is_pushed and mode != "test")
         beginning = episodes.beginning(context) + terms.hooks(context, events, "on_start")
@@ -63,19 +63,19 @@ class CharacterEnv(VecEnv):
             seeds[:] = rng.spawn(1)[0].integers(2**64, size=len(seeds), dtype=np.uint64)
 
     @property
-    def levelled(self) -> Kinematics:
+    def above_terrain(self) -> Kinematics:
         """The latest state as the task sees it: with heights above the terrain."""
-        if self._levelled is None:
-            self._levelled = self.context.state.kinematics()
-        self.context.current = self._levelled
-        return self._levelled
+        if self._above_terrain is None:
+            self._above_terrain = self.context.state.kinematics()
+        self.context.current = self._above_terrain
+        return self._above_terrain
 
     @property
     def state(self) -> Kinematics:
         """The latest state, in the world."""
         if not self.scene.physics.is_uneven:
-            return self.levelled
-        return self.levelled[self._everyone].move(self.context.state.origins * (0.0, 1.0, 0.0))
+            return self.above_terrain
+        return self.above_terrain[self._everyone].move(self.context.state.origins * (0.0, 1.0, 0.0))
 
     def reset(
         self, ids: Array | None = None, start_time: float | None = None, spread: float = 0.0
@@ -96,7 +96,7 @@ class CharacterEnv(VecEnv):
         context["time_limits"][:], context["chosen"][:] = self._time_limits(), False
         context["chosen"][ids] = True
         self._beginning.run()
-        self._levelled = None
+        self._above_terrain = None
         return self.task.observe(self._of(ids), ids).astype(np.float32)
 
     def step(self, actions: Array) -> Step:
@@ -106,8 +106,8 @@ class CharacterEnv(VecEnv):
         self._perturbing.run()
         started = time.perf_counter()
         self.engine.step()
-        engine_seconds, self._levelled = time.perf_counter() - started, None
-        state = self.levelled
+        engine_seconds, self._above_terrain = time.perf_counter() - started, None
+        state = self.above_terrain
         fallen = np.vecdot(shared.touched, task.fall_bodies())  # on booleans: any of them
         outcome = task.advance(state, fallen)
         for name in "rewards", "failed", "succeeded":
@@ -156,7 +156,7 @@ class CharacterEnv(VecEnv):
             program.run()
             shares[name] += time.perf_counter() - before
         Program(count, [call for _, calls in parts for call in calls]).run(steps - 1)
-        scale, self._levelled = (time.perf_counter() - started) / sum(shares.values()), None
+        scale, self._above_terrain = (time.perf_counter() - started) / sum(shares.values()), None
         seconds = {name: scale * share for name, share in shares.items()}
         return Totals(dict(zip(loop.metric_names, sums.tolist(), strict=True)), seconds)
 
@@ -178,14 +178,14 @@ class CharacterEnv(VecEnv):
         for name, array in arrays.items():
             array[ids] = snapshot[name]
         self.engine.restored(ids)
-        self._levelled = None
+        self._above_terrain = None
         return self.task.observe(self._of(ids), ids).astype(np.float32)
 
     def observe_groups(self, ids: Array) -> dict[str, Array]:
         return self.task.observe_groups(self._of(ids), ids) if self.spec.groups else {}
 
-    def moments(self) -> Array | None:
-        return self.task.moments()
+    def motion_times(self) -> Array | None:
+        return self.task.motion_times()
 
     def anneal(self, samples: int, progress: float = 1.0) -> None:
         self.task.anneal(progress)

@@ -51,7 +51,7 @@ class Scene:
     @cached_property
     def character(self) -> Character:
         given, seconds = self.given_character, self.physics.foot_damping
-        return given if seconds is None or given.robot else _with_foot_damping(given, seconds)
+        return given if seconds is None or given.has_servos else _with_foot_damping(given, seconds)
 
     @property
     def is_library(self) -> bool:

@@ -1,4 +1,4 @@
-"""The contract between environments and learners: all that `learning` may import from `env`."""
+"""The contract between environments and learners: all that `learning` knows of them."""
 
 import logging
 from abc import ABC, abstractmethod
@@ -178,7 +178,7 @@ class VecEnv(ABC):
         """(ids, size) of each of the spec's groups, as things stand."""
         return {}
 
-    def moments(self) -> Array | None:
+    def motion_times(self) -> Array | None:
         """(envs, 2) the clip that each follows, and the seconds into it, if they follow any."""
         return None
 

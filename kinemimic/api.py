@@ -19,6 +19,7 @@ from env.spec import Array, InputError, Settings
 from env.tasks import TASKS
 from env.tasks.base import Task
 from kinemimic.commands import every_group
+from kinemimic.commands import train as train_command
 from kinemimic.config import layers, scenes
 from kinemimic.config.agent_file import load_agent
 from kinemimic.config.keys import announce_unread, choices, fields_of
@@ -32,6 +33,7 @@ from kinemimic.config.settings import (
 from kinemimic.config.values import Config
 from kinemimic.config.words import from_keywords
 from kinemimic.training import launch
+from kinemimic.training.checks import check_trainable
 from learning.distributed import transport
 from learning.settings import AgentSettings
 
@@ -60,8 +62,6 @@ def train(**keys: Any) -> TrainingResult:
     try:
         with launch.agreeing_on_input():
             config = _resolve(keys, TRAIN_GROUPS)
-            from kinemimic.config import runs
-
             wanted, ranks = config.build(LaunchSettings).num_workers, transport.launcher_size()
             launch.refuse_unlinked_tasks(wanted)
             if wanted not in (None, "auto", ranks):
@@ -69,7 +69,7 @@ def train(**keys: Any) -> TrainingResult:
                     f"num_workers is {wanted}, but a script cannot start ranks; "
                     f"run it as: mpiexec -n {wanted} python SCRIPT.py"
                 )
-        return transport.connect().broadcast(runs.train(config))
+        return transport.connect().broadcast(train_command.train(config))
     except (launch.SharedInputError, transport.LauncherMismatchError):
         raise
     except BaseException:
@@ -153,7 +153,7 @@ def _scene(config: Config, mode: Mode) -> Scene:
         policies.refuse_misfits(start, policies.find_misfits(start, scene), config)
     announce_unread(config, scene.task)
     scene = scenes.on_an_installed_engine(scene, config)
-    scenes.check_trainable(scene)
+    check_trainable(scene)
     return scene
 
 

@@ -115,17 +115,17 @@ def _scene_2(scene: Content) -> Content:
 
 def _terms_2(task: Content) -> Content:
     """The lists that a task's name and its key `library` stood for."""
-    is_robot, is_library = task["scene"] == "imitate_robot", task["library"]
+    was_varied, is_library = task["scene"] == "imitate_robot", task["library"]
     rewards = ["pose", "velocity", "end_effector", "root", "com", "balance", "limbs", "path"]
     events = ["start_offset"] if is_library else ["start_offset", "assistive_force"]
     critic = ["sensed_errors", "estimated_errors", "foot_clearances", "drawn_physics"]
-    if is_robot:
+    if was_varied:
         events += ["warm_up", "physics", "action_delay", "sensor_noise", "root_pushes"]
     elif is_library:
         events += ["physics=0.6", "root_pushes=0.6"]
     return {
-        "critic_observations": critic * is_robot,
-        "rewards": [*rewards, "foot_slip", *["joint_limits"] * is_robot],
+        "critic_observations": critic * was_varied,
+        "rewards": [*rewards, "foot_slip", *["joint_limits"] * was_varied],
         "terminations": ["root_angle", "root_height", "com_velocity"],
         "events": events,
         "start_sampler": "library" if is_library else "adaptive",

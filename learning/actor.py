@@ -12,7 +12,7 @@ from env.spec import Array, Done, Perceptron, Step, VecEnv
 from learning.agent import Agent, Collector
 from learning.inference import Inference, Reply
 from learning.memory import Segments
-from learning.messages import Directive, Order, Tally
+from learning.messages import Command, Order, Stats
 from learning.rows import RowLayout
 from learning.score import Score, add_by_key, play_episodes
 from learning.timing import PhaseTimer
@@ -24,9 +24,9 @@ MakeEnv = Callable[[str, int], VecEnv]
 class Actors(Protocol):
     """A learner's source of experience: one actor in its process, or several on other ranks."""
 
-    def collect(self, directive: Directive) -> tuple[list[Segments], Tally]: ...
+    def collect(self, command: Command) -> tuple[list[Segments], Stats]: ...
 
-    def test(self, directive: Directive) -> tuple[Score, Tally]: ...
+    def test(self, command: Command) -> tuple[Score, Stats]: ...
 
     def close(self) -> None: ...
 
@@ -70,27 +70,27 @@ class Actor:
         self._phase: str | None = None
         self._test_envs: dict[Order, VecEnv] = {}
 
-    def collect(self, directive: Directive) -> tuple[list[Segments], Tally]:
+    def collect(self, command: Command) -> tuple[list[Segments], Stats]:
         """Take one iteration's steps. Episodes carry on from one call to the next."""
-        steps, (first, *others) = self._prepare(directive).steps, self._parts
+        steps, (first, *others) = self._prepare(command).steps, self._parts
         is_compiled = first.env.can_roll_out and not others
         with self._timer("infer"):
             policy = self._inference.perceptron() if is_compiled else None
         metrics = self._roll_out(first, *policy) if policy else self._step(steps)
         with self._timer("batch"):
             segments, sums = zip(*(part.collector.take() for part in self._parts), strict=True)
-            return list(segments), Tally(reduce(add_by_key, sums), metrics)
+            return list(segments), Stats(reduce(add_by_key, sums), metrics)
 
-    def test(self, directive: Directive) -> tuple[Score, Tally]:
-        order, episodes = directive.order, self._workload.episodes[directive.order]
+    def test(self, command: Command) -> tuple[Score, Stats]:
+        order, episodes = command.order, self._workload.episodes[command.order]
         if not episodes:
-            return Score(), Tally()
+            return Score(), Stats()
         with self._timer("test"):
             if order not in self._test_envs:
                 self._test_envs[order] = self._make_env(order.value, episodes)
             env = self._test_envs[order]
             env.rng = np.random.default_rng(self._workload.test_seed)
-            return play_episodes(env, self._tested), Tally()
+            return play_episodes(env, self._tested), Stats()
 
     def close(self) -> None:
         self._close_parts()
@@ -140,8 +140,8 @@ class Actor:
                         replies[index] = self._ask(part)
         return {name: float(np.nansum(np.hstack(each))) for name, each in metrics.items()}
 
-    def _prepare(self, directive: Directive) -> Batches:
-        name = directive.phase.name
+    def _prepare(self, command: Command) -> Batches:
+        name = command.phase.name
         batches = self._workload.batches[name]
         if name != self._phase:
             self._close_parts()
@@ -149,12 +149,12 @@ class Actor:
             for count in batches.sizes:
                 env = self._make_env(name, count)
                 env.rng = self._agent.rng
-                env.anneal(directive.samples, directive.progress)
+                env.anneal(command.samples, command.progress)
                 self._parts.append(_EnvBatch(env, batches.steps, self._inference.blank(count)))
         for part in self._parts:
-            part.env.anneal(directive.samples, directive.progress)
-        self._agent.rate = directive.exploration.rate
-        self._agent.temperature = directive.exploration.temperature
+            part.env.anneal(command.samples, command.progress)
+        self._agent.rate = command.exploration.rate
+        self._agent.temperature = command.exploration.temperature
         return batches
 
     def _close_parts(self) -> None:

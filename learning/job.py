@@ -23,7 +23,7 @@ from learning.inference import Inference, LocalInference
 from learning.learner import Learner, Link
 from learning.log_row import SERVER_ROLE
 from learning.memory import PlaybackMemory
-from learning.messages import Order, Tally
+from learning.messages import Order, Stats
 from learning.networks.flat import FlatModel
 from learning.networks.model import Model
 from learning.param_server import ParameterServer
@@ -183,13 +183,13 @@ class _Rank:
             self._learn(learners)
         elif self._trainer:
             assert isinstance(world, MpiGroup)
-            vitals = lambda: self._vitals(SERVER_ROLE)  # noqa: E731
-            asynchronous.serve(world, self._trainer, len(roles.actors), self._timer, vitals)
+            rank_stats = lambda: self._rank_stats(SERVER_ROLE)  # noqa: E731
+            asynchronous.serve(world, self._trainer, len(roles.actors), self._timer, rank_stats)
         else:
             assert isinstance(world, MpiGroup)
             server = roles.learner_of(rank)
             actor = self._actor(RemoteInference(world, server, self._job.model.architecture), 2)
-            act_for(world, server, actor, self._timer, lambda: self._vitals("actor"))
+            act_for(world, server, actor, self._timer, lambda: self._rank_stats("actor"))
 
     def _learn(self, learners: Group) -> None:
         job, world, roles, timer = self._job, self._world, self._roles, self._timer
@@ -226,7 +226,7 @@ class _Rank:
         )
         memory = PlaybackMemory(layout, capacity, device)
         algorithm = kind(flat.model, job.spec, job.agent, self._rng, minibatches, memory)
-        Learner(link, actors, memory, algorithm, timer, lambda: self._vitals(role)).run()
+        Learner(link, actors, memory, algorithm, timer, lambda: self._rank_stats(role)).run()
 
     def _actor(self, inference: Inference, parts: int) -> Actor:
         job, roles, rank = self._job, self._roles, self._world.rank
@@ -264,8 +264,8 @@ class _Rank:
             rng.bit_generator.state = state
         return rng
 
-    def _vitals(self, role: str) -> Tally:
-        return Tally(
+    def _rank_stats(self, role: str) -> Stats:
+        return Stats(
             seconds={role: self._timer.take()},
             memory_mb=self._process.memory_info().rss / 2**20,
             signals=signals.take(),

@@ -12,7 +12,7 @@ from learning.actor import Actors
 from learning.algorithms.base import Algorithm, Metrics
 from learning.episodes import Episodes
 from learning.memory import PlaybackMemory
-from learning.messages import Directive, Order, Report, Stage, Tally
+from learning.messages import Command, Order, Report, Stage, Stats
 from learning.networks.device import download
 from learning.networks.flat import FlatModel
 from learning.normalizer import Moments
@@ -22,19 +22,19 @@ from learning.timing import PhaseTimer
 class Link(ABC):
     """A learner's connection to the trainer and the parameter server.
 
-    Each call that gives a directive, and `push`, also leaves the newest weights in `flat`.
+    Each call that gives a command, and `push`, also leaves the newest weights in `flat`.
     """
 
-    is_spokesman = True  # of the learners that step together, the one that sends what all share
+    is_root = True  # of the learners that step together, the one that sends what all share
 
     def __init__(self, flat: FlatModel, timer: PhaseTimer) -> None:
         self.flat, self._timer = flat, timer
 
     @abstractmethod
-    def register(self) -> Directive: ...
+    def register(self) -> Command: ...
 
     @abstractmethod
-    def report(self, report: Report) -> Directive: ...
+    def report(self, report: Report) -> Command: ...
 
     @abstractmethod
     def unregister(self) -> None: ...
@@ -63,36 +63,36 @@ class Learner:
         memory: PlaybackMemory,
         algorithm: Algorithm,
         timer: PhaseTimer,
-        vitals: Callable[[], Tally],
+        rank_stats: Callable[[], Stats],
     ) -> None:
         self._link, self._actors, self._memory = link, actors, memory
-        self._algorithm, self._timer, self._vitals = algorithm, timer, vitals
+        self._algorithm, self._timer, self._rank_stats = algorithm, timer, rank_stats
 
     def run(self) -> None:
-        """Register, follow directives until one says to stop, and unregister."""
-        directive = self._link.register()
-        while directive.order is not Order.STOP:
-            follow = self._iterate if directive.order is Order.ITERATE else self._test
-            directive = self._link.report(follow(directive))
+        """Register, follow commands until one says to stop, and unregister."""
+        command = self._link.register()
+        while command.order is not Order.STOP:
+            follow = self._iterate if command.order is Order.ITERATE else self._test
+            command = self._link.report(follow(command))
         self._link.unregister()
         self._actors.close()
 
-    def _iterate(self, directive: Directive) -> Report:
+    def _iterate(self, command: Command) -> Report:
         version, refused_before = self._link.flat.version, self._memory.refused
-        batches, tally = self._actors.collect(directive)
+        batches, stats = self._actors.collect(command)
         with self._timer("batch"):
             stored = sum(self._memory.add(segments) for segments in batches)
             episodes = self._memory.episodes(version)
-            moments = self._moments(episodes) if directive.wants_moments else None
+            moments = self._moments(episodes) if command.wants_moments else None
         metrics: Metrics = {}
         with self._timer("update"):
-            if directive.stage is Stage.PRETRAIN:
+            if command.stage is Stage.PRETRAIN:
                 metrics = self._algorithm.pretrain(episodes, self._link)
-            elif directive.stage is Stage.TRAIN:
+            elif command.stage is Stage.TRAIN:
                 metrics = self._algorithm.update(episodes, self._link)
             figures = {name: float(each) for name, each in metrics.items()}  # waits for the device
-        counts = Tally({"samples": stored, "refused": self._memory.refused - refused_before})
-        return Report(directive, tally + counts + self._vitals(), figures, moments)
+        counts = Stats({"samples": stored, "refused": self._memory.refused - refused_before})
+        return Report(command, stats + counts + self._rank_stats(), figures, moments)
 
     def _moments(self, episodes: Episodes) -> Moments:
         observations = episodes.observations[:, self._memory.layout.observation]
@@ -100,11 +100,11 @@ class Learner:
         groups = [download(self._algorithm.group(episodes, name)) for name in names]
         return Moments.of(np.hstack([download(observations), *groups]))
 
-    def _test(self, directive: Directive) -> Report:
-        score, tally = self._actors.test(directive)
+    def _test(self, command: Command) -> Report:
+        score, stats = self._actors.test(command)
         weights = None
         # By now an asynchronous server may hold newer ones.
-        if self._link.is_spokesman:
+        if self._link.is_root:
             state = self._link.flat.model.state_dict()
             weights = {name: tensor.cpu().clone() for name, tensor in state.items()}
-        return Report(directive, tally + self._vitals(), score=score, tested_weights=weights)
+        return Report(command, stats + self._rank_stats(), score=score, tested_weights=weights)

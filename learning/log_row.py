@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import get_args
 
 from learning.inference import ModelName
-from learning.messages import Directive, Report, Tally
+from learning.messages import Command, Report, Stats
 from learning.phases import Phase
 from learning.score import Score, add_by_key
 from learning.timing import PHASES
@@ -27,31 +27,31 @@ def ratio(total: float, count: float) -> float:
     return total / count if count else math.nan
 
 
-def experience_columns(tally: Tally) -> dict[str, float]:
+def experience_columns(stats: Stats) -> dict[str, float]:
     columns = {
-        "Train_Reward": ratio(tally["reward"], tally["steps"]),
-        "Episode_Length": ratio(tally["episode_steps"], tally["episodes"]),
-        "Fall_Rate": ratio(tally["falls"], tally["episodes"]),
-        "Memory_MB": tally.memory_mb,
+        "Train_Reward": ratio(stats["reward"], stats["steps"]),
+        "Episode_Length": ratio(stats["episode_steps"], stats["episodes"]),
+        "Fall_Rate": ratio(stats["falls"], stats["episodes"]),
+        "Memory_MB": stats.memory_mb,
     }
     working: dict[str, float] = {}
-    for role, seconds in tally.seconds.items():
+    for role, seconds in stats.seconds.items():
         if role != SERVER_ROLE:
             working = add_by_key(working, seconds)
     columns |= {f"Time_{phase.title()}": share for phase, share in shares(working).items()}
     columns |= {
-        name.title(): ratio(sum_, tally["steps"]) for name, sum_ in tally.metric_sums.items()
+        name.title(): ratio(sum_, stats["steps"]) for name, sum_ in stats.metric_sums.items()
     }
-    if tally["inference_batches"]:
-        latency = ratio(tally["inference_latency"], tally["inference_requests"])
-        columns["Batch_Fill"] = ratio(tally["inference_fill"], tally["inference_batches"])
+    if stats["inference_batches"]:
+        latency = ratio(stats["inference_latency"], stats["inference_requests"])
+        columns["Batch_Fill"] = ratio(stats["inference_fill"], stats["inference_batches"])
         columns["Inference_Latency_Ms"] = 1000 * latency
-        columns["Device_Use"] = ratio(tally["inference_busy"], tally["inference_serving"])
+        columns["Device_Use"] = ratio(stats["inference_busy"], stats["inference_serving"])
         for model in get_args(ModelName):
-            if batches := tally[f"inference_batches_{model}"]:
-                busy = tally[f"inference_busy_{model}"]
-                columns[f"Fill_{model.title()}"] = tally[f"inference_fill_{model}"] / batches
-                columns[f"Use_{model.title()}"] = busy / tally["inference_serving"]
+            if batches := stats[f"inference_batches_{model}"]:
+                busy = stats[f"inference_busy_{model}"]
+                columns[f"Fill_{model.title()}"] = stats[f"inference_fill_{model}"] / batches
+                columns[f"Use_{model.title()}"] = busy / stats["inference_serving"]
     return columns
 
 
@@ -59,14 +59,14 @@ def shares(seconds: Mapping[str, float]) -> dict[str, float]:
     return {phase: ratio(seconds.get(phase, 0.0), sum(seconds.values())) for phase in PHASES}
 
 
-def directive_columns(directive: Directive, phases: Sequence[Phase]) -> dict[str, float]:
+def command_columns(command: Command, phases: Sequence[Phase]) -> dict[str, float]:
     return {
-        "Stage": directive.stage.value,
-        "Pretrain_Engine": int(directive.phase.is_pretraining),
-        **{p.column or f"Phase_{p.name.title()}": int(p == directive.phase) for p in phases},
-        "Exp_Rate": directive.exploration.rate,
-        "Exp_Noise": directive.exploration.noise,
-        "Exp_Temp": directive.exploration.temperature,
+        "Stage": command.stage.value,
+        "Pretrain_Engine": int(command.phase.is_pretraining),
+        **{p.column or f"Phase_{p.name.title()}": int(p == command.phase) for p in phases},
+        "Exp_Rate": command.exploration.rate,
+        "Exp_Noise": command.exploration.noise,
+        "Exp_Temp": command.exploration.temperature,
     }
 
 

@@ -26,7 +26,7 @@ class Order(Enum):
 
 
 @dataclass(frozen=True)
-class Directive:
+class Command:
     order: Order
     stage: Stage
     exploration: Exploration
@@ -37,8 +37,8 @@ class Directive:
 
 
 @dataclass(frozen=True)
-class Tally:
-    """What some ranks did since they last reported. Tallies add up."""
+class Stats:
+    """What some ranks did since they last reported. Stats add up."""
 
     sums: dict[str, float] = field(default_factory=dict)  # counts and totals, by name
     metric_sums: dict[str, float] = field(default_factory=dict)  # the environment's, over steps
@@ -50,8 +50,8 @@ class Tally:
     def __getitem__(self, name: str) -> float:
         return self.sums.get(name, 0.0)
 
-    def __add__(self, other: Tally) -> Tally:
-        return Tally(
+    def __add__(self, other: Stats) -> Stats:
+        return Stats(
             add_by_key(self.sums, other.sums),
             add_by_key(self.metric_sums, other.metric_sums),
             {
@@ -66,10 +66,10 @@ class Tally:
 
 @dataclass(frozen=True)
 class Report:
-    """A learner's answer to one directive."""
+    """A learner's answer to one command."""
 
-    directive: Directive
-    tally: Tally
+    command: Command
+    stats: Stats
     metrics: dict[str, float] = field(default_factory=dict)  # the algorithm's
     moments: Moments | None = None
     score: Score | None = None

@@ -35,7 +35,7 @@ _CARRY_OVER_PATIENCE = 3  # tests without a gain
 _PRETRAIN_SHARE_OF_SAMPLES, _PRETRAIN_SHARE_OF_TIME = 0.98, 0.7
 
 
-class Mark(NamedTuple):
+class EvalRecord(NamedTuple):
     samples: float
     normalized_return: float
     survival_rate: float
@@ -54,7 +54,7 @@ class ScheduleState:
     next_test: int = 0
     wants_test: bool = False  # a probe has asked for one
     lags: bool = False  # the judge did, at its last test beside a probe
-    probes: list[list[float]] = field(default_factory=list)  # each a `Mark`
+    probes: list[list[float]] = field(default_factory=list)  # each a `EvalRecord`
     tests: list[list[float]] = field(default_factory=list)  # likewise, since the probes ended
 
 
@@ -118,12 +118,14 @@ class Schedule:
 
     def probe_beside_test(self) -> float | None:
         """The return of the probe that asked for this test, and so was of the same weights."""
-        return Mark(*self.state.probes[-1]).normalized_return if self.state.wants_test else None
+        return (
+            EvalRecord(*self.state.probes[-1]).normalized_return if self.state.wants_test else None
+        )
 
     def record_probe(self, score: Score, samples: int, progress: float) -> None:
         state = self.state
         state.next_probe = samples + self._spacing(score.steps * _PROBE_COST)
-        state.probes.append(list(_mark(score, samples)))
+        state.probes.append(list(_record(score, samples)))
         is_just_found = self._note_if_found(score, samples)  # and so worth saving, to be watched
         following = self._next_by_probe(score, samples, progress)
         if following:  # what is there so far is worth saving too
@@ -138,17 +140,17 @@ class Schedule:
 
     def record_test(self, score: Score, samples: int, progress: float) -> str | None:
         """The run's ending, if this test brings one."""
-        state, phase, mark = self.state, self.phase(progress), _mark(score, samples)
+        state, phase, record = self.state, self.phase(progress), _record(score, samples)
         is_probed, was_wanted, state.wants_test = self.is_probed(progress), state.wants_test, False
         steps = score.steps + score.steps_lost * is_probed  # the next may well play them all
         state.next_test = samples + self._spacing(phase.test_cost * steps)
-        if self.meets_target(mark.normalized_return, mark.survival_rate):
+        if self.meets_target(record.normalized_return, record.survival_rate):
             return "target"
         if is_probed:
             if not was_wanted:  # the last of a budget, with no probe beside it
                 return None
             last, ending = self._next("lags"), self._ending(state.probes)
-            state.lags = last is not None and self._lags(mark)
+            state.lags = last is not None and self._lags(record)
             if ending == "converged" and (following := self._next("holds")):
                 self._enter(following)
                 return None
@@ -156,13 +158,13 @@ class Schedule:
                 return ending
             self._enter(last)
             state.next_test = samples + self._spacing(steps)
-        state.tests.append(list(mark))
+        state.tests.append(list(record))
         if not self._has_entered("lags"):
             self._note_if_found(score, samples)
             return self._ending(state.tests)
-        if not self._lags(mark):
+        if not self._lags(record):
             return self._ending(state.probes)
-        returns = [Mark(*each).normalized_return for each in state.tests]
+        returns = [EvalRecord(*each).normalized_return for each in state.tests]
         is_stuck = len(returns) - 1 - returns.index(max(returns)) >= _CARRY_OVER_PATIENCE
         return "stalled" if is_stuck else None
 
@@ -215,10 +217,10 @@ class Schedule:
         is_wanted = phase and phase.name in state.required
         return phase if is_wanted or (has_room and run.target_return is None) else None
 
-    def _lags(self, test: Mark) -> bool:
+    def _lags(self, test: EvalRecord) -> bool:
         """A shaky skill falls more in a test just because that is longer, so under a budget, where
         the judge's samples take the place of many others, it must hold first."""
-        probe = Mark(*self.state.probes[-1])
+        probe = EvalRecord(*self.state.probes[-1])
         least = _HELD_SURVIVAL if self.has_budget else _FOUND_SURVIVAL
         return probe.survival_rate >= least and (
             test.step_reward < probe.step_reward - _REWARD_LAG
@@ -229,16 +231,16 @@ class Schedule:
         """Whether a run without a budget is done, and with its skill or without."""
         if self.has_budget or self.state.progress < 1:
             return None
-        marks, survival = [Mark(*each) for each in history], _survival(history)
+        records, survival = [EvalRecord(*each) for each in history], _survival(history)
         has_target, is_found = self._run.target_return is not None, self.state.span is not None
-        is_sturdy = is_found and marks[-1].survival_rate >= _STURDY_SURVIVAL
+        is_sturdy = is_found and records[-1].survival_rate >= _STURDY_SURVIVAL
         if is_sturdy and self._agent.averaged_share and not has_target:
             return "converged"
         holds = is_found and survival >= _HELD_SURVIVAL
         is_content = (holds or self._has_entered("falls")) and not has_target
-        since = marks[-1].samples * (1 - (_SHORT_WINDOW if is_content else _LONG_WINDOW))
-        before = max((m.normalized_return for m in marks if m.samples <= since), default=-1.0)
-        latest = max(m.normalized_return for m in marks if m.samples > since)
+        since = records[-1].samples * (1 - (_SHORT_WINDOW if is_content else _LONG_WINDOW))
+        before = max((m.normalized_return for m in records if m.samples <= since), default=-1.0)
+        latest = max(m.normalized_return for m in records if m.samples > since)
         if latest >= before + _MIN_GAIN and not self._has_entered("holds"):
             return None
         return "converged" if holds and not has_target else "stalled"
@@ -249,8 +251,8 @@ def _is_found(score: Score) -> bool:
 
 
 def _survival(history: list[list[float]]) -> float:
-    return fmean(Mark(*each).survival_rate for each in history[-2:])
+    return fmean(EvalRecord(*each).survival_rate for each in history[-2:])
 
 
-def _mark(score: Score, samples: int) -> Mark:
-    return Mark(samples, score.normalized_return, score.survival_rate, score.step_reward)
+def _record(score: Score, samples: int) -> EvalRecord:
+    return EvalRecord(samples, score.normalized_return, score.survival_rate, score.step_reward)

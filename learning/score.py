@@ -14,7 +14,7 @@ from learning.inference import Inference
 from learning.rollout import Metric, Rollout
 
 
-class Passage(NamedTuple):
+class EpisodeSpan(NamedTuple):
     """The part of a clip that one episode played. Time counts on past the clip's end."""
 
     clip: int
@@ -35,7 +35,7 @@ class Score:
     metric_sums: dict[str, float] = field(default_factory=dict)  # over the steps played
     steps_lost: int = 0  # to falls
     full_seconds: float = field(default=0.0, compare=False)  # that it would take without falls
-    passages: tuple[Passage, ...] = ()  # of episodes that follow a clip
+    passages: tuple[EpisodeSpan, ...] = ()  # of episodes that follow a clip
 
     @property
     def normalized_return(self) -> float:
@@ -86,7 +86,7 @@ def play_episodes(
     """Play one episode in each environment, from these `observations` or from a reset. Steps lost
     to a fall count 0. If a signal cuts the episodes short, the score is of no episodes."""
     rewards, steps, steps_lost = np.zeros((3, env.num_envs))
-    survived, sums, passages = np.zeros(env.num_envs, bool), dict[str, Array](), list[Passage]()
+    survived, sums, passages = np.zeros(env.num_envs, bool), dict[str, Array](), list[EpisodeSpan]()
 
     def count(rollout: Rollout, step: Step) -> None:
         playing = rollout.playing
@@ -99,13 +99,13 @@ def play_episodes(
         for name, values in step.metrics.items():
             sums[name] = sums.get(name, 0.0) + np.where(is_counted, values, 0.0)
         survived[ended], steps_lost[ended] = step.done[ended] != Done.FAILED, step.steps_left[ended]
-        if ended.any() and firsts is not None and (lasts := env.moments()) is not None:
+        if ended.any() and firsts is not None and (lasts := env.motion_times()) is not None:
             for n in np.flatnonzero(ended):
                 (_, start), (clip, end) = firsts[n].tolist(), lasts[n].tolist()
-                passages.append(Passage(int(clip), start, end, not survived[n]))
+                passages.append(EpisodeSpan(int(clip), start, end, not survived[n]))
 
     rollout = Rollout(env, inference, observations, metrics=[count, *metrics])
-    firsts, started = env.moments(), time.perf_counter()
+    firsts, started = env.motion_times(), time.perf_counter()
     if not rollout.run():
         return Score()
     return Score(

@@ -11,12 +11,12 @@ import torch
 from env.spec import RunError, log
 from learning import log_row, signals
 from learning.agent import Exploration
-from learning.messages import Directive, Order, Report, Stage, Tally
+from learning.messages import Command, Order, Report, Stage, Stats
 from learning.normalizer import Moments
 from learning.param_server import ParameterServer
 from learning.phases import Phase
 from learning.schedule import Schedule
-from learning.score import Passage, Score
+from learning.score import EpisodeSpan, Score
 from learning.settings import AgentSettings, RunSettings
 
 _MAX_EMPTY_ITERATIONS = 3
@@ -31,7 +31,7 @@ class Output(Protocol):
         """Keep these weights if no others are as good. `record` has their test's scores, their
         probe's return, or both."""
 
-    def note_passages(self, passages: Sequence[Passage], samples: int) -> None:
+    def note_passages(self, passages: Sequence[EpisodeSpan], samples: int) -> None:
         """Those of a probe or a test."""
 
     def save_numbered(self, weights: Mapping[str, Any], iteration: int, samples: int) -> None: ...
@@ -56,7 +56,7 @@ class Counters:
 
 
 class Trainer:
-    """Does no waiting and no messaging: its links hand it reports and ask it for directives."""
+    """Does no waiting and no messaging: its links hand it reports and ask it for commands."""
 
     def __init__(
         self,
@@ -73,10 +73,10 @@ class Trainer:
         self._started, self._keeps_offset_scale = started, keeps_offset_scale
         self.counters, self.schedule = Counters(), Schedule(agent, run, phases)
         self.learners: set[int] = set()
-        self.total = Tally()  # of this part of the run
+        self.total = Stats()  # of this part of the run
         self.ending: str | None = None  # "budget", "target", "converged", "stalled" or a signal
         self._moments: Moments | None = None
-        self._tally, self._reports = Tally(), list[Report]()  # of the open iteration
+        self._stats, self._reports = Stats(), list[Report]()  # of the open iteration
         self._held_row: dict[str, float] | None = None  # waits for its test
         self._is_scoring = False  # a test or a probe is under way
         self._iteration_started = self._saved_at = time.monotonic()
@@ -98,7 +98,7 @@ class Trainer:
             self._write_row()
             self.save()
 
-    def direct(self) -> Directive:
+    def direct(self) -> Command:
         """What the next free learner, or all the learners that step together, are to do."""
         counters, stage = self.counters, Stage(self.counters.stage)
         if self.ending is None and self._is_budget_spent() and counters.iteration:
@@ -118,18 +118,18 @@ class Trainer:
             self.server.set_noise(exploration.noise)
         is_fitting = stage is Stage.INIT or counters.samples < self._agent.normalizer_samples
         phase = self.schedule.phase(self.progress(), stage is not Stage.TRAIN)
-        return Directive(order, stage, exploration, counters.samples, progress, phase, is_fitting)
+        return Command(order, stage, exploration, counters.samples, progress, phase, is_fitting)
 
-    def receive(self, reports: Sequence[Report], own: Tally | None = None) -> None:
-        """Take the answers to one directive, and the tally of a rank that only serves."""
-        tally = sum((report.tally for report in reports), own or Tally())
-        self._tally += tally
-        self.total += tally
-        self.counters.random_states |= tally.random_states
-        self._save_requested |= bool(tally.signals)
-        if stopping := tally.signals & signals.STOPPING:
+    def receive(self, reports: Sequence[Report], own: Stats | None = None) -> None:
+        """Take the answers to one command, and the stats of a rank that only serves."""
+        stats = sum((report.stats for report in reports), own or Stats())
+        self._stats += stats
+        self.total += stats
+        self.counters.random_states |= stats.random_states
+        self._save_requested |= bool(stats.signals)
+        if stopping := stats.signals & signals.STOPPING:
             self.ending = min(stopping)
-        if reports[0].directive.order is not Order.ITERATE:
+        if reports[0].command.order is not Order.ITERATE:
             self._record_score(reports)
             return
         self._reports += reports
@@ -137,7 +137,7 @@ class Trainer:
             self._close_iteration()
 
     def progress(self) -> float:
-        samples = self.counters.samples + self._tally["samples"]
+        samples = self.counters.samples + self._stats["samples"]
         return self.schedule.progress(samples, self.seconds(), self.counters.test_seconds)
 
     def seconds(self) -> float:
@@ -197,12 +197,12 @@ class Trainer:
 
     def _close_iteration(self) -> None:
         self._write_row()
-        counters, tally, reports = self.counters, self._tally, self._reports
-        self._tally, self._reports = Tally(), []
-        counters.samples += int(tally["samples"])
-        ends_schedules = self.schedule.advance(tally["samples"])
-        counters.refused_samples += int(tally["refused"])
-        self._check_health(tally)
+        counters, stats, reports = self.counters, self._stats, self._reports
+        self._stats, self._reports = Stats(), []
+        counters.samples += int(stats["samples"])
+        ends_schedules = self.schedule.advance(stats["samples"])
+        counters.refused_samples += int(stats["refused"])
+        self._check_health(stats)
         metrics = log_row.mean_metrics(reports)
         target_kl = self._follow_schedules(metrics.get("KL", math.nan))
         now = time.monotonic()
@@ -210,10 +210,10 @@ class Trainer:
             "Iteration": counters.iteration,
             "Wall_Time": self.seconds() / 3600,
             "Samples": counters.samples,
-            "Train_Return": log_row.ratio(tally["episode_reward"], tally["episodes"]),
+            "Train_Return": log_row.ratio(stats["episode_reward"], stats["episodes"]),
             **log_row.test_columns(None, 0),
-            "Samples_Per_Second": tally["samples"] / (now - self._iteration_started),
-            **log_row.directive_columns(reports[-1].directive, self.schedule.phases),
+            "Samples_Per_Second": stats["samples"] / (now - self._iteration_started),
+            **log_row.command_columns(reports[-1].command, self.schedule.phases),
             **dict.fromkeys(log_row.UPDATE_COLUMNS, math.nan),
             "Critic_Stepsize": self.server.stepsize("critic"),
             "Actor_Stepsize": self.server.stepsize("actor"),
@@ -222,7 +222,7 @@ class Trainer:
             "Refused_Updates": self.server.refused,
             "Stale_Updates": self.server.stale,
             "Learners": len(reports),
-            **log_row.experience_columns(tally),
+            **log_row.experience_columns(stats),
             **metrics,
         }
         self._iteration_started = now
@@ -241,9 +241,9 @@ class Trainer:
         if not self._is_budget_spent() and not self._scoring_due():
             self._write_row()
 
-    def _check_health(self, tally: Tally) -> None:
+    def _check_health(self, stats: Stats) -> None:
         counters = self.counters
-        if tally["refused"] and counters.refused_samples == tally["refused"]:
+        if stats["refused"] and counters.refused_samples == stats["refused"]:
             log.warning(
                 "a simulation blew up: it was reset and its steps refused. The log's "
                 "Refused_Samples counts them; if they mount up, raise --num_update_substeps"
@@ -252,7 +252,7 @@ class Trainer:
         if self.server.refused and not self._warned_of_gradients:
             self._warned_of_gradients = True
             log.warning("a NaN gradient was refused; the log's Refused_Updates counts them")
-        self._empty_iterations = 0 if tally["samples"] else self._empty_iterations + 1
+        self._empty_iterations = 0 if stats["samples"] else self._empty_iterations + 1
         if self._empty_iterations >= _MAX_EMPTY_ITERATIONS:
             raise RunError(
                 f"every episode of {_MAX_EMPTY_ITERATIONS} iterations blew up, so there is nothing "
@@ -281,24 +281,24 @@ class Trainer:
             return
         if fresh and self._moments:
             self.server.set_offset_scale(*self._moments.offset_scale(), self._keeps_offset_scale)
-        if any(report.directive.stage is Stage.PRETRAIN for report in reports):
+        if any(report.command.stage is Stage.PRETRAIN for report in reports):
             counters.pretrained_iterations += 1
         is_pretrained = counters.pretrained_iterations >= agent.pretrain_iterations
         if counters.stage != Stage.TRAIN:
             counters.stage = (Stage.TRAIN if is_pretrained else Stage.PRETRAIN).value
 
     def _record_score(self, reports: Sequence[Report]) -> None:
-        directive, self._is_scoring = reports[0].directive, False
+        command, self._is_scoring = reports[0].command, False
         score = sum((report.score for report in reports if report.score), Score())
         entered = list(self.schedule.state.entered)
         if score.passages:
-            self._output.note_passages(score.passages, directive.samples)
-        if directive.order is Order.TEST:
+            self._output.note_passages(score.passages, command.samples)
+        if command.order is Order.TEST:
             self._record_test(score, reports)
         elif not self.ending:  # else a signal may have cut it short
-            self.counters.test_columns |= log_row.probe_columns(score, directive.samples)
+            self.counters.test_columns |= log_row.probe_columns(score, command.samples)
             self._offer_policy(reports, probe_return=score.normalized_return)
-            self.schedule.record_probe(score, directive.samples, self.progress())
+            self.schedule.record_probe(score, command.samples, self.progress())
         if self.schedule.state.entered != entered:
             log.info("%s", self.schedule.phase(self.progress()).notice)
         # The last row waits for what other learners still report.
@@ -306,7 +306,7 @@ class Trainer:
             self._write_row()
 
     def _record_test(self, score: Score, reports: Sequence[Report]) -> None:
-        counters, samples, schedule = self.counters, reports[0].directive.samples, self.schedule
+        counters, samples, schedule = self.counters, reports[0].command.samples, self.schedule
         if score.episodes < self._run.test_episodes:  # a signal cut it short
             counters.tested_at = -1
             return
@@ -324,7 +324,7 @@ class Trainer:
 
     def _offer_policy(self, reports: Sequence[Report], **scores: float) -> None:
         weights = next(report.tested_weights for report in reports if report.tested_weights)
-        record = {"samples": reports[0].directive.samples, "minutes": self.seconds() / 60, **scores}
+        record = {"samples": reports[0].command.samples, "minutes": self.seconds() / 60, **scores}
         if self.schedule.is_hardened(self.progress()):
             record["is_hardened"] = True
         self._output.offer_policy(weights, record)

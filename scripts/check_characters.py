@@ -99,7 +99,7 @@ def main(folder: str, policy_file: str, *characters: str) -> int:
 
     import kinemimic
     from env.retarget.humanoid import Humanoid
-    from kinemimic.evaluation.rollout import simulate
+    from kinemimic.evaluation.simulation import simulate
 
     policy = kinemimic.load_policy(policy_file)
     model = Humanoid(policy.scene.character)

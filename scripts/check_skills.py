@@ -15,9 +15,9 @@ import numpy as np
 
 import kinemimic
 from env.spec import Done
-from env.tasks.sequencer import Act
-from kinemimic.evaluation.direction import Direction, sequencer_of
+from env.tasks.sequencer import ScriptStep
 from kinemimic.evaluation.performance import FIRST_STATE_SPREAD
+from kinemimic.evaluation.script import Script, sequencer_of
 from kinemimic.policy.policy import Policy
 
 RECOVERY_SECONDS, KEPT_SECONDS = 8.0, 2.0
@@ -36,7 +36,7 @@ def trial(policy: Policy, first: int, second: int | None, tries: int) -> tuple[i
     needed = KEPT_SECONDS if second is None else 2 * scene.clips[second].seconds
     fell_at, kept = np.full(tries, np.inf), np.zeros(tries)
     succeeded = np.zeros(tries, bool)
-    with closing(Direction([Act(first)]).open(scene, tries, 0)) as env:
+    with closing(Script([ScriptStep(first)]).open(scene, tries, 0)) as env:
         observations, hidden = env.reset(None, 0.0, FIRST_STATE_SPREAD), policy.new_hidden(tries)
         sequencer = sequencer_of(env)
         assert sequencer

@@ -8,7 +8,7 @@ from pathlib import Path
 from PIL import Image, ImageDraw
 
 import kinemimic
-from kinemimic.evaluation.rollout import simulate
+from kinemimic.evaluation.simulation import simulate
 from kinemimic.viewer.renderer import Renderer
 
 ROOT = Path(__file__).resolve().parent.parent

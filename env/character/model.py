@@ -205,6 +205,16 @@ class Character(Settings):
         return self.robot is not None
 
     @property
+    def own_physics(self) -> dict[str, object]:
+        """The physics keys that its own model sets, if it has one. That model is then its judge."""
+        robot = self.robot
+        return (
+            {"engine": "mujoco", "friction": robot.friction, "gravity": robot.gravity}
+            if robot
+            else {}
+        )
+
+    @property
     def has_meshes(self) -> bool:
         """Whether its bodies are drawn as meshes with their own colours, and not as shapes."""
         return any(joint.body.parts for joint in self.joints)

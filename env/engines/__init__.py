@@ -39,7 +39,8 @@ def obstacle(character: Character, physics: PhysicsSettings) -> str | None:
     from env.engines.base import colliding_pairs
     from env.engines.simd import model
 
-    part = model.obstacle(character, colliding_pairs(character, physics))
+    robot, pairs = character.robot, colliding_pairs(character, physics)
+    part = (robot.beyond_simd or None) if robot else model.obstacle(character, pairs)
     return part and f"the simd engine cannot represent this character: {part}"
 
 

@@ -119,17 +119,7 @@ def _clear(n: Index, wrenches: Array) -> None:
 
 def colliding_pairs(character: Character, physics: PhysicsSettings) -> list[tuple[int, int]]:
     """The bodies that can meet, the lower index first."""
-    if character.robot:
-        return list(character.robot.pairs)
-    ancestors: list[set[int]] = [set()]
-    for joint in character.joints[1:]:
-        ancestors.append(ancestors[joint.parent] | {joint.parent})
-    spare_ancestors = physics.self_collision == "no_ancestors"
-    return [
-        (a, b)
-        for a, b in combinations(range(len(ancestors)), 2)
-        if character.can_collide(a, b) and not (spare_ancestors and a in ancestors[b])
-    ]
+    return character.colliding_pairs(physics.self_collision == "no_ancestors")
 
 
 def excluded_pairs(character: Character, physics: PhysicsSettings) -> list[tuple[int, int]]:

@@ -28,7 +28,7 @@ _LOOK_AHEAD, _FOOTFALLS = (0.12, 0.35), (0.0, 0.1, 0.25, 0.5)  # s
 _HARMONICS = np.arange(1, 5)
 
 
-class Cues:
+class ReferenceFeatures:
     """Of the reference alone, in its root's axes, as a table with a row for each frame."""
 
     def __init__(self, motions: Motions, step_seconds: float) -> None:
@@ -131,7 +131,7 @@ def _torso(rows: Array, roles: Roles) -> v.Vector:
 
 
 def _features(c: Context) -> tuple[Array, Array, Array, Array]:
-    made = Cues(c.scene.motions, c.step_seconds)
+    made = ReferenceFeatures(c.scene.motions, c.step_seconds)
     return made.table, np.cumsum(made.counts + 1) - made.counts - 1, made.counts, made.spacings
 
 

@@ -31,6 +31,8 @@ _BEARING_M = 0.02  # above the floor, or above the lowest point
 _MOST_COLLIDED_FRAMES = 5000
 
 _TOUCHING_M, _REACHING_M, _LYING_M = 0.01, 0.08, 0.15
+# A last pose can be held if the body is this slow, and this near to being over what it rests on.
+_HELD_SPEED, _HELD_LEAN, _RESTING_M = 1.5, 0.25, 0.05  # m/s, m
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,19 @@ def ground_contacts(character: Character, clip: Clip) -> list[int]:
         allowed[1:] |= heights[1:] < _LYING_M
         allowed |= heights[0] < _REACHING_M
     return np.flatnonzero(allowed).tolist()
+
+
+def can_be_held(character: Character, clip: Clip) -> bool:
+    """Whether a body can stay in its last pose."""
+    first = max(int(clip.times.searchsorted(clip.seconds - 0.1)) - 1, 0)
+    state = kinematics.forward(character, clip.poses[[first, -1]])
+    before, centre = state.com[:, :3]
+    resting = state.body_positions[1, state.clearances[1] < _RESTING_M]
+    if not len(resting):
+        return False
+    lean = (centre - centre.clip(resting.min(axis=0), resting.max(axis=0)))[::2]
+    speed = np.linalg.norm(centre - before) / (clip.seconds - clip.times[first])
+    return bool(speed < _HELD_SPEED and np.linalg.norm(lean) < _HELD_LEAN)
 
 
 def slides(character: Character, now: Kinematics, then: Kinematics) -> Array:

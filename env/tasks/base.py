@@ -72,8 +72,8 @@ class Task(ABC):
         """As `observe`, by name, what networks other than the policy may read."""
         return {}
 
-    def moments(self) -> Array | None:
-        """As `VecEnv.moments`."""
+    def motion_times(self) -> Array | None:
+        """As `VecEnv.motion_times`."""
         return None
 
     def fall_bodies(self) -> Array:

@@ -28,7 +28,7 @@ _SETTLED_ANGLE, _SETTLED_SPEED, _SETTLING_SECONDS = 0.5, 0.3, 2.0  # rad, m/s
 _LOST_ANGLE, _LOST_HEIGHT = 1.8, 0.5  # rad and m, by which a get-up has plainly failed
 
 
-class Act(NamedTuple):
+class ScriptStep(NamedTuple):
     """One part of a sequence."""
 
     clip: int
@@ -82,7 +82,7 @@ class Sequencer:
         self.wanted = np.zeros(count, int)  # skills
         self.is_down: Array = context["is_down"]
         self.is_finished = np.zeros(count, bool)  # the sequence is
-        self.acts: Sequence[Act] = ()
+        self.acts: Sequence[ScriptStep] = ()
         self._is_pending = np.zeros(count, bool)
         self._seconds = np.zeros(count)  # in the wanted skill, or down
         self._places = np.zeros(count, int)  # in `acts`

@@ -131,7 +131,7 @@ class Tracking(ClipTask):
         named = dict(zip(self.metric_names, figures, strict=True))
         return StepOutcome(context["rewards"].copy(), failed, named)
 
-    def moments(self) -> Array:
+    def motion_times(self) -> Array:
         return np.column_stack([self.reference.clip_ids, self.reference.times])
 
     def shaped(self, scores: Array) -> Array:

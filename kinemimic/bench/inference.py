@@ -11,7 +11,7 @@ from learning.agent import Exploration
 from learning.distributed import transport
 from learning.distributed.inference_server import InferenceServer, RemoteInference
 from learning.inference import Inference, LocalInference
-from learning.messages import Directive, Order, Stage, Tally
+from learning.messages import Command, Order, Stage, Stats
 from learning.timing import PhaseTimer
 
 _BATCH_SIZES = (1, 16, 64, 256, 1024)
@@ -25,7 +25,7 @@ def measure(setup: Setup) -> None:
         has_gpu = job.usable_gpus(setup.run.model_copy(update={"inference": "server"}))
         local = LocalInference(setup.model.to("cuda" if has_gpu else "cpu"))
         server = InferenceServer(world, [1], local, PhaseTimer(), max(_BATCH_SIZES), 0.0)
-        server.collect(Directive(Order.ITERATE, Stage.TRAIN, Exploration(1, 1, 1)))
+        server.collect(Command(Order.ITERATE, Stage.TRAIN, Exploration(1, 1, 1)))
         return
     world.receive(0)
     ways = {
@@ -40,7 +40,7 @@ def measure(setup: Setup) -> None:
         }
         for size in _BATCH_SIZES
     ]
-    world.send(([], Tally()), 0)
+    world.send(([], Stats()), 0)
     print(f"result {json.dumps(rows)}", flush=True)
 
 

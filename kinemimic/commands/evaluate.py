@@ -10,7 +10,7 @@ from env.formats import ownership
 from env.formats.files import user_path
 from env.spec import InputError, Settings
 from kinemimic.commands import Outcome
-from kinemimic.config.direction import SequenceSettings, load_direction
+from kinemimic.config.script import SequenceSettings, load_script
 from kinemimic.config.settings import SCENE_GROUPS, OutputSettings, SeedSettings
 from kinemimic.config.values import Config
 
@@ -56,7 +56,7 @@ def run(config: Config) -> Outcome:
             f"{policy.path} holds no motion to be scored by; give its clips, or the .pt policy "
             "that it came from, as --motion_file"
         )
-    direction, more = load_direction(config, policy.scene), dict[str, Any]()
+    script, more = load_script(config, policy.scene), dict[str, Any]()
     pushes = sweep(under_the_rules(policy)) if settings.push_sweep else {}
     curves = push_curve.curves(under_the_rules(policy)) if settings.push_curve else {}
     is_folder = "motion_file" in config and config.find("motion_file").is_dir()
@@ -96,8 +96,8 @@ def run(config: Config) -> Outcome:
     ]
     if result.clips:
         lines = [*by_clip.table(result.clips), "", *lines]
-    if direction.acts:
-        performed = score_sequence(under_the_rules(policy), direction, settings.episodes, seed)
+    if script.acts:
+        performed = score_sequence(under_the_rules(policy), script, settings.episodes, seed)
         lines.append(f"{'sequence':23}{_performances(performed)}")
         more["sequence"] = asdict(performed)
     if errors := result.reward_errors:

@@ -13,10 +13,10 @@ from env.formats.files import user_path
 from env.spec import InputError, Settings, log
 from kinemimic.commands import Outcome
 from kinemimic.commands.rigs import RigSettings, load_rig
-from kinemimic.config.direction import (
+from kinemimic.config.script import (
     CueSettings,
     SequenceSettings,
-    load_direction,
+    load_script,
     refuse_without_a_policy,
 )
 from kinemimic.config.settings import SCENE_GROUPS, FileSettings, OutputSettings, SeedSettings
@@ -107,25 +107,25 @@ def _export_simulation(config: Config, out: Path, settings: ExportSettings) -> O
     from env.tasks import TASKS, Tracking
     from kinemimic.config.policies import load_policy
     from kinemimic.evaluation import shortfalls
-    from kinemimic.evaluation.rollout import simulate
+    from kinemimic.evaluation.simulation import simulate
     from kinemimic.motions.writing import frame_rate, write_motion
 
     policy = load_policy(config)
     character, episode, clips = policy.scene.character, policy.scene.episode, policy.scene.clips
-    direction = load_direction(config, policy.scene)
+    script = load_script(config, policy.scene)
     is_tracking = issubclass(TASKS[policy.scene.task.name], Tracking)
-    if is_tracking and len(clips) > 1 and not direction.acts:
+    if is_tracking and len(clips) > 1 and not script.acts:
         if "motion_file" in policy.changed_keys and "motion_file" in config:
             raise InputError(_several(config, len(clips)))
         log.info("This is %s, the first of its %d clips; see --sequence", clips[0].name, len(clips))
-    rig = load_rig(config, character, None if direction.acts else clips[0])
+    rig = load_rig(config, character, None if script.acts else clips[0])
     if settings.assist and not is_tracking:
         raise InputError("--assist pulls toward a clip, so it needs a policy that tracks one")
     if episode.enable_rand_perturbs and episode.perturb_time_min is not None:
         log.info("The motion has random pushes; --enable_rand_perturbs false leaves them out")
     seed, rate = config.build(SeedSettings).rand_seed or 0, frame_rate(out, rig, settings.fps)
-    rollout = simulate(policy, settings.seconds, seed, direction, settings.assist, rate)
-    if late := [cue.time for cue in direction.cues if cue.time >= rollout.clip.seconds]:
+    rollout = simulate(policy, settings.seconds, seed, script, settings.assist, rate)
+    if late := [cue.time for cue in script.cues if cue.time >= rollout.clip.seconds]:
         log.warning("The motion ends before the cue at %g s; give more --seconds", min(late))
     if (prop := rollout.prop) and (rig or out.suffix.lower() != ".glb"):
         log.info(
@@ -147,7 +147,7 @@ def _export_simulation(config: Config, out: Path, settings: ExportSettings) -> O
                 **rollout.errors
             )
         )
-    if shortfall := shortfalls.explain(policy, direction, rollout):
+    if shortfall := shortfalls.explain(policy, script, rollout):
         log.warning("warning: %s", shortfall)
     more = {"fell_at": rollout.fell_at, "assistance": list(map(asdict, rollout.assistance))}
     status = int(rollout.fell_at is not None)
@@ -156,7 +156,7 @@ def _export_simulation(config: Config, out: Path, settings: ExportSettings) -> O
 
 def _export_clip(config: Config, out: Path, settings: ExportSettings) -> Outcome:
     from kinemimic.config.scenes import load_character, load_clips
-    from kinemimic.evaluation.rollout import replay, resample
+    from kinemimic.evaluation.simulation import replay, resample
     from kinemimic.motions.writing import frame_rate, write_motion
 
     character = load_character(config)

@@ -100,7 +100,7 @@ def _inspect_robot(path: Path, config: Config) -> Outcome:
 def _inspect_clips(path: Path, config: Config) -> Outcome:
     from env.motion.checks import check_clip, ground_contacts
     from kinemimic.config.scenes import load_character, load_clips
-    from kinemimic.evaluation.cleanness import clip_slide_cm_per_s
+    from kinemimic.evaluation.motion_quality import clip_slide_cm_per_s
 
     character = load_character(config)
     errors: list[str] = []

@@ -17,10 +17,10 @@ from env.settings import PhysicsSettings, TaskSettings
 from env.spec import InputError, Settings, log
 from kinemimic.commands import Outcome
 from kinemimic.commands.rigs import RigSettings, load_rig
-from kinemimic.config.direction import (
+from kinemimic.config.script import (
     CueSettings,
     SequenceSettings,
-    load_direction,
+    load_script,
     refuse_without_a_policy,
 )
 from kinemimic.config.settings import SCENE_GROUPS, OutputSettings, SeedSettings
@@ -119,9 +119,9 @@ def _simulator(config: Config, settings: PlaySettings) -> Callable[[Policy], Sim
     figure_for = cache(partial(_load_figure, config))
 
     def simulate(policy: Policy) -> Simulation:
-        character, direction = policy.scene.character, load_direction(config, policy.scene)
+        character, script = policy.scene.character, load_script(config, policy.scene)
         figure, rig_for = figure_for(character), partial(load_rig, config, character)
-        simulation = Simulation(policy, *options, direction, rig_for)
+        simulation = Simulation(policy, *options, script, rig_for)
         simulation.figure = figure
         return simulation
 

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import importlib
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from env.formats import ownership
 from kinemimic.commands import Outcome
 from kinemimic.config.settings import TRAIN_GROUPS
 from kinemimic.config.values import Config
 from kinemimic.logs.result import ENDINGS
 from kinemimic.training import launch
+from kinemimic.training.settings import TrainSettings
+from learning.settings import RunSettings
 
 if TYPE_CHECKING:
     from kinemimic.training.run import TrainingResult
@@ -20,11 +25,20 @@ SETTINGS = TRAIN_GROUPS
 
 def run(config: Config) -> Outcome:
     with launch.importing_quickly():
-        from kinemimic.config.runs import train
-
+        importlib.import_module("kinemimic.config.runs")
     result = train(config)
     data = {key: str(x) if isinstance(x, Path) else x for key, x in asdict(result).items()}
     return Outcome(_summary(result), data)
+
+
+def train(config: Config) -> TrainingResult:
+    from kinemimic.config.runs import make_setup  # these import torch
+    from kinemimic.training.run import run_training
+
+    with launch.agreeing_on_input():
+        settings, is_dry = config.build(RunSettings), config.build(TrainSettings).dry_run
+    with ownership.guarding(may_overwrite=True):  # a run guards its own folder
+        return run_training(settings, is_dry, partial(make_setup, config), config.started)
 
 
 def describe_shares(shares: dict[str, float]) -> str:

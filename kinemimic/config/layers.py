@@ -28,9 +28,8 @@ from kinemimic.evaluation.score_rules import follows_character
 from learning.settings import AgentSettings
 
 _LISTS = {"observation_layout", "critic_observations", "rewards", "terminations", "events"}
-_ROBOTS = {
+_WITH_SERVOS = {
     "scene": "imitate_robot",
-    "engine": "mujoco",
     "control_rate": 50.0,  # that of their controllers
     "num_update_substeps": 3,  # simd's step is then 5 ms
     "foot_damping": None,
@@ -139,8 +138,8 @@ def _scene(
 def from_the_character(
     config: Config, character: Character, old: Scene | None = None
 ) -> dict[str, Any]:
-    if character.robot:
-        return _ROBOTS | {"friction": character.robot.friction, "gravity": character.robot.gravity}
+    if character.has_servos:
+        return _WITH_SERVOS | character.own_physics
     if old is None and "char_ctrl_files" in config:
         return {"control_rate": scenes.load_controller(config).query_rate}
     return {}

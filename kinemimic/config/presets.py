@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, get_args
 
-import numpy as np
 import yaml
 
-from env.character import kinematics
-from env.motion.clips import Clip
+from env.motion.checks import can_be_held
 from env.scene import Scene
 from env.spec import InputError, choose
 from env.tasks import TASKS, Tracking
@@ -25,8 +23,6 @@ SECTIONS = {"first_order": (3_000_000, 150_000, 120.0), "ppo": (8_000_000, 400_0
 _LONG_SECONDS = 5.0  # of the clips
 _HOLD_SECONDS, _CHANGE_SECONDS = 2.0, 2.0
 _TRANSITION_SECONDS = 1.25  # a typical one's
-# A last pose can be held if the body is this slow, and this near to being over what it rests on.
-_HELD_SPEED, _HELD_LEAN, _RESTING_M = 1.5, 0.25, 0.05  # m/s, m
 
 
 def files() -> dict[str, Path]:
@@ -59,7 +55,7 @@ def with_section(preset: dict[str, Any], algorithm: str) -> dict[str, Any]:
 def pick(scene: Scene, is_from_a_library: bool = False) -> str:
     if issubclass(TASKS.get(scene.task.name, Tracking), Style):
         return "amp"
-    if scene.character.robot:
+    if scene.character.has_servos:
         return "robot_library" if scene.is_library else "robot"
     if scene.is_library:
         return "library"
@@ -79,7 +75,7 @@ def from_the_clips(scene: Scene, given: dict[str, Any]) -> dict[str, Any]:
     library = values["library"] = given.get("library", count > MOST_SKILLS)
     changes = _CHANGE_SECONDS if 1 < count <= MOST_SKILLS and not library else None
     values["change_seconds"] = given.get("change_seconds", changes)
-    is_held = ending and all(_can_be_held(scene, clip) for clip in ending)
+    is_held = ending and all(can_be_held(scene.character, clip) for clip in ending)
     values["hold_end_frame"] = _HOLD_SECONDS if is_held else 0.0
     if not scene.fall_bodies_by_clip.any():  # no push is too large, and none teaches
         values["sturdiness"] = 0.0
@@ -111,15 +107,3 @@ def _seconds(scene: Scene) -> float:
     count, has_changes = len(scene.clips), bool(dict(scene.task).get("change_seconds"))
     transitions = _TRANSITION_SECONDS * count * (count - 1) * has_changes
     return sum(clip.seconds for clip in scene.clips) + transitions
-
-
-def _can_be_held(scene: Scene, clip: Clip) -> bool:
-    first = max(int(clip.times.searchsorted(clip.seconds - 0.1)) - 1, 0)
-    state = kinematics.forward(scene.character, clip.poses[[first, -1]])
-    before, centre = state.com[:, :3]
-    resting = state.body_positions[1, state.clearances[1] < _RESTING_M]
-    if not len(resting):
-        return False
-    lean = (centre - centre.clip(resting.min(axis=0), resting.max(axis=0)))[::2]
-    speed = np.linalg.norm(centre - before) / (clip.seconds - clip.times[first])
-    return bool(speed < _HELD_SPEED and np.linalg.norm(lean) < _HELD_LEAN)

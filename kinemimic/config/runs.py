@@ -1,7 +1,6 @@
 """A training run's setup, from the user's keys and the run or policy that it carries on."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -10,7 +9,7 @@ from env import engines
 from env.formats import ownership
 from env.scene import Scene
 from env.settings import EngineName, TaskSettings
-from env.spec import EnvSpec, InputError, choose, log
+from env.spec import InputError, choose, log
 from env.tasks import make_task
 from kinemimic.config import keys, layers, policies, presets, resuming, scenes
 from kinemimic.config.agent_file import AgentFile, load_agent
@@ -26,23 +25,13 @@ from kinemimic.config.settings import (
 )
 from kinemimic.config.values import Config
 from kinemimic.logs.writer import require_tensorboard
-from kinemimic.policy.policy import Policy, find_misfits
-from kinemimic.training import launch
-from kinemimic.training.run import TrainingResult, run_training
+from kinemimic.policy.policy import find_misfits
+from kinemimic.training.checks import check_trainable
 from kinemimic.training.settings import TrainSettings
-from kinemimic.training.setup import Setup
+from kinemimic.training.setup import Setup, first_model
 from kinemimic.training.teacher import load_teacher
 from learning.algorithms import ALGORITHMS
-from learning.models.deepmimic import initialize_as_deepmimic
-from learning.networks.model import Model
 from learning.settings import AgentSettings, RunSettings
-
-
-def train(config: Config) -> TrainingResult:
-    with launch.agreeing_on_input():
-        settings, is_dry = config.build(RunSettings), config.build(TrainSettings).dry_run
-    with ownership.guarding(may_overwrite=True):  # a run guards its own folder
-        return run_training(settings, is_dry, partial(make_setup, config), config.started)
 
 
 def make_setup(
@@ -72,7 +61,7 @@ def make_setup(
         defaults = {"test_episodes": 16} | defaults
         defaults["pretrain_share"] = defaults.get("pretrain_share") or 0.9
     spec = make_task(scene, 1, "train").spec
-    scenes.check_trainable(scene)
+    check_trainable(scene)
     run = config.build(RunSettings, defaults)
     if options.tensorboard:
         require_tensorboard()
@@ -82,7 +71,11 @@ def make_setup(
     name = config.build(AgentSettings, defaults).algorithm
     kind = choose(ALGORITHMS, name, "algorithm").Settings
     agent = config.build(kind, kind.defaults | defaults)
-    agent, model = _first_model(scene, spec, agent, options, seed, start)
+    if start and start.model is None:
+        raise InputError(f"{start.path} cannot be trained further; give the .pt policy")
+    if start and start.model:  # its networks keep their shapes, whatever is given
+        agent = Config(start.model.architecture.as_keys()).build(kind, dict(agent))
+    model = first_model(scene, spec, agent, options, seed, start)
     planning = config.build(PlanningSettings, defaults)
     if planning.planning and not model.architecture.has_dynamics:
         raise InputError(
@@ -127,31 +120,6 @@ def make_setup(
         teacher=teacher,
         plans=planning.planning,
     )
-
-
-def _first_model(
-    scene: Scene,
-    spec: EnvSpec,
-    agent: AgentSettings,
-    options: TrainSettings,
-    seed: int,
-    start: Policy | None,
-) -> tuple[AgentSettings, Model]:
-    """With its agent, since the networks of a `start` keep their shapes, whatever is given."""
-    if start and start.model is None:
-        raise InputError(f"{start.path} cannot be trained further; give the .pt policy")
-    if start and start.model:
-        agent = Config(start.model.architecture.as_keys()).build(type(agent), dict(agent))
-    algorithm = ALGORITHMS[agent.algorithm]
-    algorithm.check(spec, agent)
-    model = Model.untrained(spec, agent, seed, **algorithm.networks(spec, agent))
-    if start and start.model:
-        model.inherit(start.model)
-        if start.scene.is_library and not scene.is_library:
-            model.noise_shape.data.zero_()  # a library leaves the hips and knees too little
-    elif options.weight_init == "xavier":
-        initialize_as_deepmimic(model, agent.critic_loss_scale, seed)
-    return agent, model
 
 
 def _advise(config: Config, file: AgentFile, run: RunSettings, engine: EngineName) -> None:

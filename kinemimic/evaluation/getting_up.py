@@ -38,7 +38,7 @@ def recovery_times(policy: Policy, scene: Scene, count: int, seed: int) -> Array
 
     def time(rollout: Rollout, _: Step) -> None:
         assert isinstance(task, HeadingGetUp)
-        step, heads = rollout.steps - 1, env.levelled.body_positions[:, task.head, 1]
+        step, heads = rollout.steps - 1, env.above_terrain.body_positions[:, task.head, 1]
         fell_at[task.is_getting_up & np.isinf(fell_at)] = step
         upright_steps[:] = (upright_steps + 1) * (heads > 0.85 * task.settings.getup_height_head)
         centres.append(env.state.com[:, :3] * (1, 0, 1))

@@ -31,7 +31,7 @@ class PathError:
 
     def add(self, counted: Array | bool = True) -> None:
         """Call after each step."""
-        pose, own = self._env.levelled.pose, self._own.state.pose
+        pose, own = self._env.above_terrain.pose, self._own.state.pose
         self._seconds += self._own.step_seconds
         wanted = self._path.at(self._own.everyone, self._seconds).pose if self._path else own
         distances, lags = 100 * np.linalg.norm((pose - np.array([wanted, own]))[..., :3:2], axis=2)

@@ -6,7 +6,7 @@ from env.environment import CharacterEnv
 from env.motion.reference import Reference
 from env.scene import Scene
 from env.spec import Array, Done, Step
-from kinemimic.evaluation.cleanness import Cleanness
+from kinemimic.evaluation.motion_quality import MotionQuality
 from kinemimic.evaluation.path_error import PathError
 from learning.rollout import Metric, Rollout
 
@@ -14,11 +14,11 @@ FIRST_STATE_SPREAD = 0.01  # rad, and per second
 
 
 class Watch:
-    """The cleanness of a policy's motion and of its reference, and its errors from the path."""
+    """The quality of a policy's motion and of its reference, and its errors from the path."""
 
     def __init__(self, scene: Scene) -> None:
         step_seconds = 1 / scene.physics.control_rate
-        self.own, self.reference = (Cleanness(scene.character, step_seconds) for _ in range(2))
+        self.own, self.reference = (MotionQuality(scene.character, step_seconds) for _ in range(2))
         self.batches: list[tuple[PathError, Array]] = []  # each with (envs,) whether it fell
 
     def begin(self, env: CharacterEnv) -> Metric:

@@ -8,7 +8,7 @@ from env.environment import CharacterEnv
 from env.mdp.pushes import PUSH_SECONDS
 from env.scene import Scene
 from env.spec import Array, Done, InputError, Step, log
-from kinemimic.evaluation.rollout import in_clip_axes
+from kinemimic.evaluation.simulation import in_clip_axes
 from kinemimic.policy.policy import Policy
 from learning.rollout import Rollout
 

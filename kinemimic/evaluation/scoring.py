@@ -12,14 +12,14 @@ from env.scene import Scene
 from env.spec import Array
 from env.tasks import TASKS, HeadingGetUp, Tracking, make_task
 from kinemimic.evaluation import by_clip, score_rules
-from kinemimic.evaluation.foresight import reward_errors
 from kinemimic.evaluation.getting_up import recovery_times
+from kinemimic.evaluation.model_error import reward_errors
 from kinemimic.evaluation.performance import FIRST_STATE_SPREAD, Watch
 from kinemimic.policy.policy import Policy
 from learning.inference import Inference, ModelName, Reply
 from learning.score import Score, play_episodes
 
-_EPISODES_AT_ONCE, _FORESIGHT_EPISODES = 64, 8
+_EPISODES_AT_ONCE, _MODEL_EPISODES = 64, 8
 _STANDING_SECONDS = 3.0
 
 
@@ -128,7 +128,7 @@ def evaluate(policy: Policy, episodes: int, seed: int, each_clip: bool = False) 
         times = np.hstack([recovery_times(policy, scene, *batch) for batch in batches])
         more["get_up_rate"] = float(np.isfinite(times).mean()) if times.size else None
     if policy.has_dynamics:
-        count = min(episodes, _FORESIGHT_EPISODES)
+        count = min(episodes, _MODEL_EPISODES)
         more["reward_errors"] = reward_errors(replace(policy, scene=scene), count, seed)
     metrics = total.metrics
     if metrics.get("targets_ended"):

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from env.motion.checks import check_clip
-from kinemimic.evaluation.direction import Direction
 from kinemimic.evaluation.path_error import MOST_JOINT_ERROR_CM, MOST_ROOT_ERROR_CM
-from kinemimic.evaluation.rollout import Simulated
+from kinemimic.evaluation.script import Script
+from kinemimic.evaluation.simulation import Simulated
 
 if TYPE_CHECKING:
     from kinemimic.policy.policy import Policy
@@ -16,7 +16,7 @@ _BLAMED_SECONDS = 5.0  # after a push
 _HELD_SURVIVAL = 0.95
 
 
-def explain(policy: Policy, direction: Direction, rollout: Simulated) -> str | None:
+def explain(policy: Policy, script: Script, rollout: Simulated) -> str | None:
     """None if it does not. A loop has no place to be, so its drift is no fault."""
     errors, loops = rollout.errors, policy.scene.clips[0].loops
     if rollout.fell_at is not None:
@@ -27,22 +27,22 @@ def explain(policy: Policy, direction: Direction, rollout: Simulated) -> str | N
         fault = f"the joints are over {MOST_JOINT_ERROR_CM:g} cm from the clip's"
     else:
         return None
-    return f"{fault}. {_cause(policy, direction, rollout)}"
+    return f"{fault}. {_cause(policy, script, rollout)}"
 
 
-def _cause(policy: Policy, direction: Direction, rollout: Simulated) -> str:
+def _cause(policy: Policy, script: Script, rollout: Simulated) -> str:
     scene, clip, fell_at = policy.scene, policy.scene.clips[0], rollout.fell_at
     since, until = (
         (0.0, rollout.clip.seconds) if fell_at is None else (fell_at - _BLAMED_SECONDS, fell_at)
     )
-    if cues := [cue for cue in direction.cues if since <= cue.time <= until]:
+    if cues := [cue for cue in script.cues if since <= cue.time <= until]:
         cue = max(cues)
         return f"That follows the {'box' if cue.is_box else 'push'} at {cue.time:g} s"
     if scene.episode.enable_rand_perturbs and scene.episode.perturb_time_min is not None:
         return "It is pushed at random; --enable_rand_perturbs false stops that"
     if changed := [key for key in policy.changed_keys if key != "motion_file"]:
         return f"The policy was not trained with this --{' or --'.join(changed)}"
-    if fell_at and fell_at > clip.seconds and not (clip.loops or direction.acts):
+    if fell_at and fell_at > clip.seconds and not (clip.loops or script.acts):
         return f"The clip is over at {clip.seconds:.2f} s; give fewer --seconds"
     assist = "" if rollout.assistance or not rollout.errors else ", or add --assist true"
     if "motion_file" in policy.changed_keys:

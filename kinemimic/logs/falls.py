@@ -18,7 +18,7 @@ from kinemimic.logs import FALLS_NAME, LOG_NAME, MAX_LOG_BYTES
 
 if TYPE_CHECKING:
     from env.motion.clips import Clip
-    from learning.score import Passage
+    from learning.score import EpisodeSpan
 
 _ROWS = 40  # of the picture
 _RECENT_EPISODES = 300
@@ -46,7 +46,7 @@ class _Header(Settings):
 
 class _Line(Settings):
     samples: int
-    episodes: list[tuple[int, float, float, bool]] = Field(min_length=1)  # each a `Passage`
+    episodes: list[tuple[int, float, float, bool]] = Field(min_length=1)  # each a `EpisodeSpan`
 
 
 class Block(NamedTuple):
@@ -71,7 +71,7 @@ class FallsWriter:
         else:
             self._path.unlink(missing_ok=True)
 
-    def write(self, passages: Sequence[Passage], samples: int) -> None:
+    def write(self, passages: Sequence[EpisodeSpan], samples: int) -> None:
         episodes = [(c, round(start, 2), round(end, 2), fell) for c, start, end, fell in passages]
         line = _Line(samples=samples, episodes=episodes).model_dump_json() + "\n"
         # The log's own writer says when the disk is full.

@@ -56,7 +56,7 @@ def to_onnx(scene: Scene, model: Model) -> bytes:
     given, time = graph.input("obs", 1, size).reshape(-1), graph.input("time_step", 1, 1).reshape()
     terms = dict(zip(sizes, map(given.take, columns), strict=True))
     defaults, scales = np.round(character.default_angles, 3), _action_scales(character)
-    cues, bodies = layouts.Cues(scene.motions, step), _tracked_bodies(character)
+    cues, bodies = layouts.ReferenceFeatures(scene.motions, step), _tracked_bodies(character)
     clip, last, loops = cues.frames(0), int(cues.counts[0]), scene.clips[0].loops
 
     def frame_at(steps: Flow) -> tuple[Flow, Flow]:

@@ -1,7 +1,9 @@
 """Starting the ranks of a job, and ending all of them when one fails."""
 
+import ctypes
 import gc
 import os
+import platform
 import shlex
 import shutil
 import subprocess
@@ -38,6 +40,13 @@ def importing_quickly() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def keep_freed_memory() -> None:
+    """Else glibc gives large blocks back to the system, and each update faults them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, size in (-3, 2**25), (-1, 2**28):  # M_MMAP_THRESHOLD, M_TRIM_THRESHOLD
+            ctypes.CDLL(None).mallopt(option, size)
 
 
 def maths_threads() -> int:

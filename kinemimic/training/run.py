@@ -26,7 +26,7 @@ from learning.agent import Exploration
 from learning.distributed import transport
 from learning.distributed.roles import Roles
 from learning.inference import LocalInference
-from learning.messages import Directive, Order, Stage
+from learning.messages import Command, Order, Stage
 from learning.settings import RunSettings
 from learning.timing import PhaseTimer
 from learning.trainer import Trainer
@@ -86,6 +86,7 @@ def run_training(
 
         if world.rank:  # until now it could only have repeated rank 0's warnings
             log.setLevel(logging.WARNING)
+        launch.keep_freed_memory()
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(launch.maths_threads())
         torch.set_flush_denormal(True)  # an idle unit's moments decay into these slow numbers
@@ -116,8 +117,8 @@ def _announce(
         " (chosen by auto)" * (run.device == "auto"),
         setup.seed,
     )
-    if robot := setup.scene.character.robot:
-        log.info("Of the robot (`inspect` says more):\n  %s", "\n  ".join(robot.assumptions))
+    if assumptions := setup.scene.character.assumptions:
+        log.info("Of the robot (`inspect` says more):\n  %s", "\n  ".join(assumptions))
     if setup.pretrain_engine and run.pretrain_share is None:
         log.info(
             "Training runs on %s, and moves to %s if the score there lags; every score is %s's",
@@ -153,7 +154,7 @@ def _step_once(setup: Setup) -> None:
         workload = Workload({phase.name: Batches([1], 1)}, {}, ())
         actor = Actor(setup.make_env, inference, workload, np.random.default_rng(0), PhaseTimer())
         with closing(actor):
-            order = Directive(Order.ITERATE, Stage.TRAIN, Exploration(0, 0, 1), phase=phase)
+            order = Command(Order.ITERATE, Stage.TRAIN, Exploration(0, 0, 1), phase=phase)
             if not np.isfinite(actor.collect(order)[0][0].rows).all():
                 raise RunError(
                     "the simulation blew up in its first step; check the character's gains"

@@ -23,7 +23,7 @@ from kinemimic.training.setup import Setup
 from learning.models import storage
 from learning.models.checkpoint import Checkpoints
 from learning.models.policy_file import PolicyFile, policy_bytes
-from learning.score import Passage
+from learning.score import EpisodeSpan
 from learning.settings import RunSettings
 
 CONFIG_VERSION = 1
@@ -129,7 +129,7 @@ class Recorder:
     def offer_policy(self, weights: Mapping[str, Any], record: dict[str, Any]) -> None:
         self.policies.offer(record, lambda: self._pack(weights, record))
 
-    def note_passages(self, passages: Sequence[Passage], samples: int) -> None:
+    def note_passages(self, passages: Sequence[EpisodeSpan], samples: int) -> None:
         self._once_begun(lambda _: self._falls.write(passages, samples))
 
     def save_numbered(self, weights: Mapping[str, Any], iteration: int, samples: int) -> None:

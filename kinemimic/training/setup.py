@@ -13,7 +13,9 @@ from kinemimic.policy.policy import Policy
 from kinemimic.training.phases import PhaseSettings
 from kinemimic.training.settings import TrainSettings
 from kinemimic.training.teacher import TaughtEnv
+from learning.algorithms import ALGORITHMS
 from learning.job import Job
+from learning.models.deepmimic import initialize_as_deepmimic
 from learning.networks.model import Model
 from learning.phases import Phase
 from learning.settings import AgentSettings, RunSettings
@@ -100,3 +102,23 @@ class Setup:
             keeps_offset_scale=self.is_warm_start,
             plans=self.plans,
         )
+
+
+def first_model(
+    scene: Scene,
+    spec: EnvSpec,
+    agent: AgentSettings,
+    options: TrainSettings,
+    seed: int,
+    start: Policy | None,
+) -> Model:
+    algorithm = ALGORITHMS[agent.algorithm]
+    algorithm.check(spec, agent)
+    model = Model.untrained(spec, agent, seed, **algorithm.networks(spec, agent))
+    if start and start.model:
+        model.inherit(start.model)
+        if start.scene.is_library and not scene.is_library:
+            model.noise_shape.data.zero_()  # a library leaves the hips and knees too little
+    elif options.weight_init == "xavier":
+        initialize_as_deepmimic(model, agent.critic_loss_scale, seed)
+    return model

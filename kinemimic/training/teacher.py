@@ -79,7 +79,7 @@ class TaughtEnv(CharacterEnv):
         if isinstance(self.task, Heading) and len(self.scene.clips) > 1:  # a gait for each pace
             paces = np.linalg.norm(reference.state.com[:, 3::2], axis=1)
             self.task.speeds[:] = paces.clip(*self.task.settings.speed_range)
-        tracking, state = self._tracking, self.levelled
+        tracking, state = self._tracking, self.above_terrain
         tracking.reference.follow(reference)
         with tracking.context.state.showing(reference.everyone, state):
             tracking.context.current = state

@@ -10,7 +10,7 @@ import viser
 
 from env.spec import InputError
 from env.tasks.amp.strike import Strike
-from kinemimic.evaluation.disturbances import BEARINGS
+from kinemimic.evaluation.pushes import BEARINGS
 from kinemimic.policy.loader import POLICY_NAME
 from kinemimic.viewer import appearance, panel
 from kinemimic.viewer.goal_controls import GoalControls

@@ -13,7 +13,7 @@ from env.motion.clips import Clip
 from env.rigs.base import RigFile
 from env.rigs.files import output_suffix
 from env.spec import Array, InputError
-from kinemimic.evaluation.rollout import even_clip, moving_prop, resample
+from kinemimic.evaluation.simulation import even_clip, moving_prop, resample
 from kinemimic.motions.writing import frame_rate, write_motion
 from kinemimic.viewer.playback import Frame
 

@@ -14,13 +14,13 @@ from env.tasks import TASKS
 from env.tasks.amp.getting_up import HeadingGetUp
 from env.tasks.amp.steering import Steering
 from env.tasks.amp.strike import Strike
-from env.tasks.sequencer import Act
+from env.tasks.sequencer import ScriptStep
 from env.tasks.tracking import Tracking
-from kinemimic.evaluation.direction import Direction, sequencer_of
-from kinemimic.evaluation.disturbances import Disturbances
-from kinemimic.evaluation.foresight import Foresight
+from kinemimic.evaluation.model_error import Predictions
 from kinemimic.evaluation.path_error import PathError
-from kinemimic.evaluation.rollout import in_clip_axes, simulate
+from kinemimic.evaluation.pushes import Pushes
+from kinemimic.evaluation.script import Script, sequencer_of
+from kinemimic.evaluation.simulation import in_clip_axes, simulate
 from kinemimic.policy.loader import POLICY_NAME
 from kinemimic.policy.policy import Policy
 from kinemimic.viewer import appearance
@@ -48,7 +48,7 @@ class Simulation(Playback):
         deterministic: bool,
         temperature: float,
         seed: int,
-        direction: Direction | None = None,
+        script: Script | None = None,
         load_rig: Callable[[Clip | None], RigFile | None] = lambda _: None,
     ) -> None:
         """`load_rig` gives what a saved motion goes on, given the clip that it imitates."""
@@ -56,7 +56,7 @@ class Simulation(Playback):
         scene = policy.scene
         self.character, self.clips = scene.character, scene.clips
         self.step_seconds = 1 / scene.physics.control_rate
-        self.direction, self._load_rig = direction or Direction(), load_rig
+        self.script, self._load_rig = script or Script(), load_rig
         self._episodes = 0
         self._seed, self._rng = seed, np.random.default_rng([seed, 1])
         self._open(0)
@@ -68,12 +68,12 @@ class Simulation(Playback):
 
     def _open(self, clip_id: int) -> None:
         scene, path = self.policy.scene, self.policy.path
-        changes = self.direction.acts or getattr(scene.task, "change_seconds", None)
+        changes = self.script.acts or getattr(scene.task, "change_seconds", None)
         self.clip = None  # the one that every episode tracks, if there is one
         if issubclass(TASKS[scene.task.name], Tracking) and not changes:
             self.clip = scene.clips[clip_id]
             scene = in_clip_axes(scene.with_only(self.clip))
-        self.env = env = self.direction.open(scene, 1, self._seed)
+        self.env = env = self.script.open(scene, 1, self._seed)
         self.prop, self.ground = env.task.prop or self.prop, env.uneven_ground
         self.sequencer = sequencer_of(env)
         self.steering = env.task if isinstance(env.task, Steering) else None
@@ -86,8 +86,8 @@ class Simulation(Playback):
     def reset(self) -> None:
         self.env.engine.remove_box()
         first, self._episodes = self.env.reset(start_time=0.0), self._episodes + 1
-        self._disturbances = Disturbances(self.env, self.direction.cues)
-        self._foresight, events = Foresight(self.env), [self._disturbances]
+        self._pushes = Pushes(self.env, self.script.cues)
+        self._predictions, events = Predictions(self.env), [self._pushes]
         self._rollout = Rollout(self.env, self.policy.inference, first, events, choose=self._choose)
         self._last_step = np.inf  # of this episode
         self._path = PathError(self.env) if self.clip and not self.clip.loops else None
@@ -128,9 +128,9 @@ class Simulation(Playback):
             critic = inference.infer("critic", rollout.observations, rollout.hidden)
             readings["value"] = float(critic.means[0, 0])
         if self.policy.has_dynamics:
-            self._foresight(rollout, step)
-            if (expected := self._foresight.expected) is not None:
-                readings["real"] = float(self._foresight.rewards[-1][0])
+            self._predictions(rollout, step)
+            if (expected := self._predictions.expected) is not None:
+                readings["real"] = float(self._predictions.rewards[-1][0])
                 readings["predicted"] = float(expected[0])
         self._earlier, self._latest, self._lead = self._latest, self._snapshot(readings), 0.0
         self.history.add(self._latest, substeps)
@@ -164,10 +164,10 @@ class Simulation(Playback):
 
     def push(self, body: int, bearing: float, newtons: float) -> None:
         if newtons:
-            self._disturbances.push(body, bearing, newtons)
+            self._pushes.push(body, bearing, newtons)
 
     def throw_box(self, body: int, bearing: float, speed: float) -> None:
-        self._disturbances.throw_box(body, bearing, speed)
+        self._pushes.throw_box(body, bearing, speed)
         self._latest = replace(self._latest, prop_pose=self.env.engine.prop_pose())
         self._earlier = replace(self._earlier, prop_pose=None)
 
@@ -178,16 +178,16 @@ class Simulation(Playback):
         """
         assert self.sequencer
         if self.sequencer.graph.is_get_up[clip]:
-            self.sequencer.acts = (Act(clip),)
+            self.sequencer.acts = (ScriptStep(clip),)
             self.reset()
         else:
             self.sequencer.ask(np.arange(1), clip)
         self.sequencer.acts = ()
 
     def sequence_seconds(self) -> float | None:
-        if not self.direction.acts:
+        if not self.script.acts:
             return None
-        return simulate(self.policy, None, self._seed, self.direction).clip.seconds
+        return simulate(self.policy, None, self._seed, self.script).clip.seconds
 
     def show_goal(self) -> None:
         """One that has just been set, without waiting for a step."""
@@ -211,7 +211,7 @@ class Simulation(Playback):
             reference = env.task.reference.state.pose[0].copy()
             reference[1] += level(self.ground, reference[:3])
         if self.steering:
-            marker = self.steering.markers(env.levelled)[0]
+            marker = self.steering.markers(env.above_terrain)[0]
             marker[1] += level(self.ground, marker)
         is_hit = isinstance(env.task, Strike) and env.task.is_hit[0]
         return Frame(
@@ -243,8 +243,8 @@ class Simulation(Playback):
         marker = b.marker
         if marker is not None and a.marker is not None:
             marker = a.marker + share * (marker - a.marker)
-        is_pushed = self._disturbances.since_push < _PUSH_SHOWN_SECONDS
-        push = self._disturbances.last_push if is_pushed else None
+        is_pushed = self._pushes.since_push < _PUSH_SHOWN_SECONDS
+        push = self._pushes.last_push if is_pushed else None
         pose = between(a.pose, b.pose)
         return Frame(
             time, pose, reference, box, b.readings, marker, push, self._episodes, b.marker_color

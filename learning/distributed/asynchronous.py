@@ -6,7 +6,7 @@ from typing import Any
 from env.spec import Array
 from learning.distributed.transport import MpiGroup, Tag, wait_until
 from learning.learner import Link
-from learning.messages import Directive, Report, Tally
+from learning.messages import Command, Report, Stats
 from learning.networks.flat import FlatModel
 from learning.timing import PhaseTimer
 from learning.trainer import Trainer
@@ -20,10 +20,10 @@ class AsyncLink(Link):
         super().__init__(flat, timer)
         self._world = world
 
-    def register(self) -> Directive:
+    def register(self) -> Command:
         return self._ask(_REGISTER)
 
-    def report(self, report: Report) -> Directive:
+    def report(self, report: Report) -> Command:
         return self._ask(report)
 
     def unregister(self) -> None:
@@ -35,12 +35,12 @@ class AsyncLink(Link):
             world.wait(world.isend(self.flat.gradient.download(), _SERVER, Tag.GRADIENT))
             self._pull()
 
-    def _ask(self, message: Report | str) -> Directive:
+    def _ask(self, message: Report | str) -> Command:
         with self._timer("wait"):
             self._world.send(message, _SERVER)
-            directive: Directive = self._world.receive(_SERVER)
+            command: Command = self._world.receive(_SERVER)
             self._pull()
-        return directive
+        return command
 
     def _pull(self) -> None:
         weights = self.flat.weights
@@ -49,7 +49,11 @@ class AsyncLink(Link):
 
 
 def serve(
-    world: MpiGroup, trainer: Trainer, learners: int, timer: PhaseTimer, vitals: Callable[[], Tally]
+    world: MpiGroup,
+    trainer: Trainer,
+    learners: int,
+    timer: PhaseTimer,
+    rank_stats: Callable[[], Stats],
 ) -> None:
     """Answer each message in turn, until all `learners` have unregistered."""
     sending: dict[int, tuple[Any, Array]] = {}  # by learner; a slow one must not hold up the loop
@@ -81,6 +85,6 @@ def serve(
         if message == _REGISTER:
             trainer.register(learner)
         else:
-            trainer.receive([message], vitals())
+            trainer.receive([message], rank_stats())
         world.send(trainer.direct(), learner)
         send_weights(learner)

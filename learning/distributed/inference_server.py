@@ -19,7 +19,7 @@ from learning.actor import Actor
 from learning.distributed.transport import MpiGroup, Tag, wait_until
 from learning.inference import WITH_ACTIONS, Inference, LocalInference, ModelName, Reply, row_widths
 from learning.memory import Segments
-from learning.messages import Directive, Order, Tally
+from learning.messages import Command, Order, Stats
 from learning.networks.model import Architecture
 from learning.score import Score
 from learning.timing import PhaseTimer
@@ -62,19 +62,19 @@ class RemoteInference(Inference):
 
 
 def act_for(
-    world: MpiGroup, server: int, actor: Actor, timer: PhaseTimer, vitals: Callable[[], Tally]
+    world: MpiGroup, server: int, actor: Actor, timer: PhaseTimer, rank_stats: Callable[[], Stats]
 ) -> None:
     """The whole life of an actor rank."""
     while True:
         with timer("wait"):
-            directive: Directive | None = world.receive(server)
-        if directive is None:
+            command: Command | None = world.receive(server)
+        if command is None:
             actor.close()
             return
-        work = actor.collect if directive.order is Order.ITERATE else actor.test
-        result, tally = work(directive)
+        work = actor.collect if command.order is Order.ITERATE else actor.test
+        result, stats = work(command)
         with timer("wait"):
-            world.send((result, tally + vitals()), server)
+            world.send((result, stats + rank_stats()), server)
 
 
 @dataclass(frozen=True)
@@ -132,25 +132,25 @@ class InferenceServer:
         self._sums: dict[str, float] = defaultdict(float)
         self._warned_at = time.perf_counter()
 
-    def collect(self, directive: Directive) -> tuple[list[Segments], Tally]:
-        results, tally = self._serve(directive)
+    def collect(self, command: Command) -> tuple[list[Segments], Stats]:
+        results, stats = self._serve(command)
         self._warn_if_underused()
-        return [segments for result in results for segments in result], tally
+        return [segments for result in results for segments in result], stats
 
-    def test(self, directive: Directive) -> tuple[Score, Tally]:
-        results, tally = self._serve(directive)
-        return sum(results, Score()), tally
+    def test(self, command: Command) -> tuple[Score, Stats]:
+        results, stats = self._serve(command)
+        return sum(results, Score()), stats
 
     def close(self) -> None:
         for actor in self._actors:
             self._world.send(None, actor)
 
-    def _serve(self, directive: Directive) -> tuple[list[Any], Tally]:
+    def _serve(self, command: Command) -> tuple[list[Any], Stats]:
         world, started = self._world, time.perf_counter()
         self._sums.clear()
         for actor in self._actors:
-            world.send(directive, actor)
-        delivered: dict[int, tuple[Any, Tally]] = {}
+            world.send(command, actor)
+        delivered: dict[int, tuple[Any, Stats]] = {}
         while len(delivered) < len(self._actors):
             with self._timer("wait"):
                 message = wait_until(lambda: world.poll() or self._due(len(delivered)) or None)
@@ -165,10 +165,10 @@ class InferenceServer:
                 self._run_batch(model)
         while self._replies:
             world.wait(self._replies.pop()[0])
-        results, tallies = zip(*(delivered[actor] for actor in self._actors), strict=True)
+        results, stats = zip(*(delivered[actor] for actor in self._actors), strict=True)
         self._sums["serving"] = time.perf_counter() - started
-        served = Tally({f"inference_{name}": total for name, total in self._sums.items()})
-        return list(results), sum(tallies, served)
+        served = Stats({f"inference_{name}": total for name, total in self._sums.items()})
+        return list(results), sum(stats, served)
 
     def _due(self, finished_actors: int) -> list[ModelName]:
         """Each batch that is full or past its deadline; all, once every live actor waits."""

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from learning.distributed.transport import Group
 from learning.learner import Link
-from learning.messages import Directive, Report
+from learning.messages import Command, Report
 from learning.networks.device import download, upload
 from learning.networks.flat import FlatModel
 from learning.param_server import OptimizerStates, ParameterServer
@@ -34,26 +34,26 @@ class SyncLink(Link):
     ) -> None:
         super().__init__(flat, timer)
         self._learners, self._server, self._trainer = learners, server, trainer
-        self.is_spokesman = trainer is not None
+        self.is_root = trainer is not None
         if learners.size > 1:
             server.load_states(learners.broadcast(server.own_states()))
         self._bounds = server.keep_shard(learners.rank, learners.size)
 
-    def register(self) -> Directive:
+    def register(self) -> Command:
         self._server.register(self._learners.rank)
         ranks = self._learners.gather(self._learners.rank)
         if self._trainer and ranks:
             self._server.other_shards = self._ask_for_states
             for rank in ranks:
                 self._trainer.register(rank)
-        return self._next_directive()
+        return self._next_command()
 
-    def report(self, report: Report) -> Directive:
+    def report(self, report: Report) -> Command:
         with self._timer("wait"):
             reports = self._learners.gather(report)
         if self._trainer and reports:
             self._trainer.receive(reports)
-        return self._next_directive()
+        return self._next_command()
 
     def unregister(self) -> None:
         ranks = self._learners.gather(self._learners.rank)
@@ -84,18 +84,18 @@ class SyncLink(Link):
             self._learners.sum(summed)
         return upload(summed, values.device, values.dtype) if is_tensor else summed
 
-    def _next_directive(self) -> Directive:
-        server, directive = self._server, self._trainer.direct() if self._trainer else None
+    def _next_command(self) -> Command:
+        server, command = self._server, self._trainer.direct() if self._trainer else None
         with self._timer("wait"):
-            directive, stepsizes = self._broadcast((directive, server.stepsizes()))
+            command, stepsizes = self._broadcast((command, server.stepsizes()))
             if self._learners.size > 1:  # the trainer has set the noise, and maybe the offset-scale
                 self._learners.broadcast_array(server.weights.download())
                 server.weights.upload()
         for group, stepsize in stepsizes.items():
             server.set_stepsize(group, stepsize)
         self._pull()
-        assert directive is not None
-        return directive
+        assert command is not None
+        return command
 
     def _broadcast(self, message: Message) -> Message:
         """While the others wait for this, the first may ask for their shards, to save them."""

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from env.character import kinematics
-from kinemimic.evaluation.cleanness import Cleanness
+from kinemimic.evaluation.motion_quality import MotionQuality
 from tests.takes import standing
 from tests.tasks import task_on
 
@@ -17,10 +17,10 @@ def states(humanoid, poses):
 
 
 def measured(humanoid, poses):
-    cleanness = Cleanness(humanoid, 1 / 30)
+    quality = MotionQuality(humanoid, 1 / 30)
     for state in states(humanoid, poses):
-        cleanness.add(state, np.array([True]))
-    return cleanness
+        quality.add(state, np.array([True]))
+    return quality
 
 
 def last_cost(humanoid, poses, wanted):

@@ -12,7 +12,7 @@ from env.spec import Done, Trajectory
 from learning.actor import Actor, Batches, Workload
 from learning.agent import Exploration
 from learning.inference import LocalInference
-from learning.messages import Directive, Order, Stage
+from learning.messages import Command, Order, Stage
 from learning.networks.model import Model
 from learning.rows import Flag, RowLayout
 from learning.settings import AgentSettings
@@ -118,7 +118,7 @@ def test_an_actor_stores_the_probabilities_and_the_sums_of_what_it_rolled_out():
     actor = Actor(lambda *_: env, inference, work, np.random.default_rng(0), timer := PhaseTimer())
     env.step = None  # which the compiled loop does not call
     for ended in 9, 9, 18:  # episodes of 6 steps
-        order = Directive(Order.ITERATE, Stage.TRAIN, Exploration(1, 1, 0.1))
+        order = Command(Order.ITERATE, Stage.TRAIN, Exploration(1, 1, 0.1))
         (segments,), sums = actor.collect(order)
         assert (sums["episodes"], sums["episode_steps"], sums["steps"]) == (ended, 6 * ended, 72)
     layout, model = RowLayout(env.spec), inference.model

@@ -8,7 +8,7 @@ import pytest
 import kinemimic
 from env.character import kinematics
 from env.tasks import make_task
-from env.tasks.sequencer import Act
+from env.tasks.sequencer import ScriptStep
 
 WALK, RUN, SPINKICK, BACKFLIP, FACE_UP, FACE_DOWN = range(6)
 ONE = np.arange(1)
@@ -48,22 +48,24 @@ def test_a_change_arrives_and_moves_no_body_faster_than_the_clips_do(scene, firs
     def fastest(places):
         return np.linalg.norm(np.diff(places, axis=0), axis=2).max()
 
-    clips, places = follow(begin(scene, Act(first), Act(second)), 240)
+    clips, places = follow(begin(scene, ScriptStep(first), ScriptStep(second)), 240)
     assert (clips[0], clips[-1]) == (first, second)
     assert len(set(clips)) == 3
-    alone = max(fastest(follow(begin(scene, Act(each)), 120)[1]) for each in (first, second))
+    alone = max(fastest(follow(begin(scene, ScriptStep(each)), 120)[1]) for each in (first, second))
     assert fastest(places) < 1.15 * alone
 
 
 def test_a_gait_keeps_its_course_through_other_skills(scene):
-    task = begin(scene, Act(WALK), Act(BACKFLIP), Act(RUN), Act(WALK, 60))
+    task = begin(
+        scene, ScriptStep(WALK), ScriptStep(BACKFLIP), ScriptStep(RUN), ScriptStep(WALK, 60)
+    )
     clips, places = follow(task, 600)
     x, _, z = places[-1, 0] - places[-77, 0]
     assert clips[-77] == WALK and abs(z) < 0.05 * x
 
 
 def test_acts_last_as_asked_and_a_flip_is_done_once(scene):
-    task = begin(scene, Act(WALK, 5), Act(BACKFLIP), Act(WALK, 1))
+    task = begin(scene, ScriptStep(WALK, 5), ScriptStep(BACKFLIP), ScriptStep(WALK, 1))
     clips = []
     while not task.sequencer.is_finished[0]:
         clips += follow(task, 1)[0].tolist()
@@ -76,7 +78,7 @@ def test_acts_last_as_asked_and_a_flip_is_done_once(scene):
 @pytest.mark.parametrize("get_up", [FACE_UP, FACE_DOWN])
 @pytest.mark.parametrize("yaw", [0.0, 2.0, -3.0])
 def test_a_fallen_character_gets_the_nearest_get_up_laid_under_it(scene, get_up, yaw):
-    task, change = begin(scene, Act(RUN, 60)), np.zeros((1, scene.character.dof_count))
+    task, change = begin(scene, ScriptStep(RUN, 60)), np.zeros((1, scene.character.dof_count))
     change[0, [0, 2, 4]] = 3.0, -1.0, yaw
     lying = kinematics.displace(scene.character, scene.clips[get_up].poses[:1], change)
     state = kinematics.forward(scene.character, lying)

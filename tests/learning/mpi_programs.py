@@ -16,7 +16,7 @@ from learning.distributed.inference_server import InferenceServer, RemoteInferen
 from learning.distributed.sync import SyncLink
 from learning.inference import LocalInference, row_widths
 from learning.memory import PlaybackMemory, Segments
-from learning.messages import Directive, Order, Stage, Tally
+from learning.messages import Command, Order, Stage, Stats
 from learning.networks.flat import FlatModel
 from learning.networks.model import Model
 from learning.param_server import ParameterServer
@@ -114,10 +114,10 @@ def replies_equal(world, models, names):
 
         inference = SwapsAfterEachBatch(flat.model, lambda: flat.version)
         server = InferenceServer(world, range(1, world.size), inference, PhaseTimer(), 80, 0.01)
-        directive = Directive(Order.ITERATE, Stage.TRAIN, Exploration(1, 1, 1))
-        _, tally = server.collect(directive)
-        assert tally["inference_batches"] < tally["inference_requests"] == 80 * (world.size - 1)
-        columns = log_row.experience_columns(tally)
+        command = Command(Order.ITERATE, Stage.TRAIN, Exploration(1, 1, 1))
+        _, stats = server.collect(command)
+        assert stats["inference_batches"] < stats["inference_requests"] == 80 * (world.size - 1)
+        columns = log_row.experience_columns(stats)
         uses = [columns[f"Use_{name.title()}"] for name in set(names)]
         assert min(uses) > 0 and np.isclose(sum(uses), columns["Device_Use"])
         return
@@ -145,7 +145,7 @@ def replies_equal(world, models, names):
             np.testing.assert_array_equal(reply.deviations, wanted.deviations)
             parities.add(reply.version % 2)
     assert parities == {0, 1}
-    world.send(([], Tally()), 0)
+    world.send(([], Stats()), 0)
 
 
 def waiting_does_not_burn_a_core(world):

@@ -16,7 +16,7 @@ from learning.distributed.sync import SyncLink
 from learning.distributed.transport import Group
 from learning.inference import LocalInference, row_widths
 from learning.memory import PlaybackMemory
-from learning.messages import Directive, Order, Stage
+from learning.messages import Command, Order, Stage
 from learning.networks.flat import FlatModel
 from learning.networks.model import Model
 from learning.param_server import ParameterServer
@@ -72,7 +72,7 @@ def test_an_update_never_reads_the_device_nor_sends_it_observations_again(name, 
     rng, timer, spec = np.random.default_rng(0), PhaseTimer(), toy.Forgery.spec
     work = Workload({"search": Batches([5], 3)}, {}, (0,))
     actor = Actor(lambda _, count: toy.Forgery(count), LocalInference(model), work, rng, timer)
-    (segments,), _ = actor.collect(Directive(Order.ITERATE, Stage.TRAIN, Exploration(1, 1, 1)))
+    (segments,), _ = actor.collect(Command(Order.ITERATE, Stage.TRAIN, Exploration(1, 1, 1)))
     layout = RowLayout(spec, agent.recurrent_size)
     memory = PlaybackMemory(layout, 100, META)
     with Uploads() as uploads:

@@ -12,7 +12,7 @@ from learning.algorithms.dynamics_model import DynamicsModel
 from learning.algorithms.first_order import FirstOrder, FirstOrderSettings
 from learning.inference import LocalInference
 from learning.memory import PlaybackMemory
-from learning.messages import Directive, Order, Stage
+from learning.messages import Command, Order, Stage
 from learning.networks.layers import initialize
 from learning.networks.model import Model
 from learning.rows import RowLayout
@@ -69,7 +69,7 @@ def learner(env, **keys):
     work = Workload({"search": Batches([env.num_envs], STEPS)}, {}, (0,))
     actor = Actor(lambda *_: env, LocalInference(model), work, rng, PhaseTimer())
     model.observation_norm.set(np.array([0.1, -0.2, 0.3]), np.array([1.5, 0.7, 2.0]))
-    (segments,), _ = actor.collect(Directive(Order.ITERATE, Stage.TRAIN, Exploration(1, 1, 1)))
+    (segments,), _ = actor.collect(Command(Order.ITERATE, Stage.TRAIN, Exploration(1, 1, 1)))
     memory = PlaybackMemory(RowLayout(env.spec), 2 * STEPS * env.num_envs)
     memory.add(segments)
     algorithm, episodes = FirstOrder(model, env.spec, agent, rng, 1, memory), memory.episodes()

@@ -21,5 +21,5 @@ def test_the_observations_are_those_recorded(name):
     env.context.state.write(ids, own["pose"], own["velocity"])
     for key in "clip_ids", "times", "turns", "shifts":
         getattr(env.task.reference, key)[:] = own[key]
-    seen = env.task.observe(env.levelled, ids)[:, : own["seen"].shape[1]]  # without a goal
+    seen = env.task.observe(env.above_terrain, ids)[:, : own["seen"].shape[1]]  # without a goal
     np.testing.assert_allclose(seen, own["seen"], rtol=0, atol=1e-5)

@@ -43,7 +43,7 @@ class SimdEngine(Engine):
             physics.torque_limit_mode == "axis",
             physics.gravity,
             physics.late_contacts,
-            self.character.robot is not None,
+            self.character.has_servos,
             physics.ground_steps > 0,
         )
         own = {"torques": self.torques, "impulses": self.impulses}

@@ -62,8 +62,6 @@ class Model(NamedTuple):
 
 def obstacle(character: Character, pairs: Sequence[tuple[int, int]]) -> str | None:
     """The part that cannot be represented, if any, given the `pairs` of bodies that collide."""
-    if character.robot:
-        return character.robot.beyond_simd or None
     for pair in pairs:
         for one, other in pair, pair[::-1]:
             if character.joints[one].body.shape == "cylinder":

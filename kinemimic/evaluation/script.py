@@ -5,17 +5,17 @@ from dataclasses import dataclass
 
 from env.environment import CharacterEnv
 from env.scene import Scene
-from env.tasks.sequencer import Act, Sequencer
+from env.tasks.sequencer import ScriptStep, Sequencer
 from env.tasks.tracking import Tracking
-from kinemimic.evaluation.disturbances import Cue
+from kinemimic.evaluation.pushes import TimedPush
 
 _SPARE_SECONDS = 12.0  # for each act: its transition, and a fall and a get-up
 
 
 @dataclass(frozen=True)
-class Direction:
-    acts: Sequence[Act] = ()
-    cues: Sequence[Cue] = ()
+class Script:
+    acts: Sequence[ScriptStep] = ()
+    cues: Sequence[TimedPush] = ()
 
     def open(self, scene: Scene, num_envs: int, seed: int) -> CharacterEnv:
         """An environment to play in, which follows the acts from each reset."""

@@ -16,7 +16,7 @@ from env.spec import Array
 
 
 def clip_slide_cm_per_s(character: Character, clips: Sequence[Clip]) -> float:
-    """As `Cleanness` measures it, between the clips' own frames."""
+    """As `MotionQuality` measures it, between the clips' own frames."""
     speeds, feet = [], roles(character).feet
     for clip in clips:
         corners = kinematics.ball_bottoms(
@@ -27,7 +27,7 @@ def clip_slide_cm_per_s(character: Character, clips: Sequence[Clip]) -> float:
     return float(100 * every[touching].sum() / max(touching.sum(), 1))
 
 
-class Cleanness:
+class MotionQuality:
     """Sums over a batch's control steps. It keeps only the last few, so a long take costs no more
     memory than a short one."""
 

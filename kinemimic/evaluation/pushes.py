@@ -15,7 +15,7 @@ BEARINGS = {"front": 0.0, "left": np.pi / 2, "back": np.pi, "right": -np.pi / 2}
 _THROW_DISTANCE = 2.5  # m
 
 
-class Cue(NamedTuple):
+class TimedPush(NamedTuple):
     """A push or a throw, at a set time."""
 
     time: float  # s
@@ -25,10 +25,10 @@ class Cue(NamedTuple):
     size: float  # N, or m/s
 
 
-class Disturbances:
+class Pushes:
     """For a batch of one. A bearing is where from: radians to the left of the character's front."""
 
-    def __init__(self, env: CharacterEnv, cues: Sequence[Cue] = ()) -> None:
+    def __init__(self, env: CharacterEnv, cues: Sequence[TimedPush] = ()) -> None:
         self._env, self._cues = env, cues
         self.last_push = 0, np.zeros(3)  # a body, and the force on it
         self.since_push = np.inf  # s

@@ -20,9 +20,9 @@ from env.scene import Scene
 from env.spec import Array, Done, InputError, RunError, Step
 from env.tasks import Tracking
 from kinemimic.evaluation.assist import Assist, Assistance
-from kinemimic.evaluation.direction import Direction, sequencer_of
-from kinemimic.evaluation.disturbances import Disturbances
 from kinemimic.evaluation.path_error import PathError
+from kinemimic.evaluation.pushes import Pushes
+from kinemimic.evaluation.script import Script, sequencer_of
 from learning.rollout import Rollout
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ def simulate(
     policy: Policy,
     seconds: float | None,
     seed: int = 0,
-    direction: Direction | None = None,
+    script: Script | None = None,
     is_assisted: bool = False,
     rate: float | None = None,
 ) -> Simulated:
@@ -63,14 +63,14 @@ def simulate(
     The simulation goes on through a fall, so the length is always the one asked for. With no
     length, a sequence lasts until it is finished.
     """
-    direction = direction or Direction()
+    script = script or Script()
     scene = in_clip_axes(policy.scene)
     source, step_seconds = scene.clips[0], 1 / scene.physics.control_rate
     usual = max(_LOOP_SECONDS, source.seconds) if source.loops else source.seconds
-    steps = _count_steps(seconds or direction.most_seconds(scene) or usual, step_seconds)
-    with closing(direction.open(scene, 1, seed)) as env:
+    steps = _count_steps(seconds or script.most_seconds(scene) or usual, step_seconds)
+    with closing(script.open(scene, 1, seed)) as env:
         assist, frames = Assist(env, steps), _Frames(env)
-        events = assist, Disturbances(env, direction.cues)
+        events = assist, Pushes(env, script.cues)
         run = Rollout(env, policy.inference, frames.first, events, [frames.add])
         if rate and rate > scene.physics.control_rate:
             env.engine.trace = frames.trace
@@ -88,7 +88,7 @@ def simulate(
                 ways_back[run.steps] = frames.way_back(run)
             if seconds is None and (sequencer := sequencer_of(env)) and sequencer.is_finished[0]:
                 break
-    name = "sequence" if direction.acts else source.name
+    name = "sequence" if script.acts else source.name
     clip = even_clip(name, np.array(frames.poses), step_seconds)
     prop = moving_prop(env, clip, frames.boxes)
     if trace := frames.trace:

@@ -15,7 +15,7 @@ from learning.rollout import Rollout
 STEPS_AHEAD = 5
 
 
-class Foresight:
+class Predictions:
     """A metric: what the model expected of each step, from the actions and an earlier observation.
     That is the reward that it learned, with the shaping that a score leaves out."""
 
@@ -43,11 +43,11 @@ def reward_errors(policy: Policy, episodes: int, seed: int) -> dict[str, float]:
 
     def compare(rollout: Rollout, step: Step) -> None:
         if rollout.steps > STEPS_AHEAD:
-            guesses = np.array([foresight.expected, foresight.rewards[0]])
+            guesses = np.array([predictions.expected, predictions.rewards[0]])
             is_up = rollout.playing & (step.done != Done.FAILED)
-            errors.append(abs(guesses - foresight.rewards[-1])[:, is_up])
+            errors.append(abs(guesses - predictions.rewards[-1])[:, is_up])
 
     with closing(CharacterEnv(policy.scene, episodes, "test", seed)) as env:
-        Rollout(env, policy.inference, metrics=[foresight := Foresight(env), compare]).run()
+        Rollout(env, policy.inference, metrics=[predictions := Predictions(env), compare]).run()
     model, no_change = np.hstack(errors).sum(axis=1) / (np.hstack(errors).shape[1] or np.nan)
     return {"model": float(model), "no_change": float(no_change)}

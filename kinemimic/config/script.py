@@ -12,9 +12,9 @@ from kinemimic.config.values import Config
 if TYPE_CHECKING:
     from env.character.model import Character
     from env.scene import Scene
-    from env.tasks.sequencer import Act
-    from kinemimic.evaluation.direction import Direction
-    from kinemimic.evaluation.disturbances import Cue
+    from env.tasks.sequencer import ScriptStep
+    from kinemimic.evaluation.pushes import TimedPush
+    from kinemimic.evaluation.script import Script
 
 _MOST = {"push": (10_000, "NEWTONS"), "throw_box": (50, "SPEED")}
 _MAX_SECONDS = 3600
@@ -29,7 +29,7 @@ class SequenceSettings(Settings):
 
 
 class CueSettings(Settings):
-    """Disturbances"""
+    """Pushes"""
 
     push: tuple[str, ...] = ()
     """SECONDS:NEWTONS[:SIDE[:BODY]] ...: a push of 0.2 s at each time. SIDE is where it comes
@@ -39,9 +39,9 @@ class CueSettings(Settings):
     """SECONDS:SPEED[:SIDE[:BODY]] ...: likewise a box of 3 kg, thrown from 2.5 m at so many m/s."""
 
 
-def load_direction(config: Config, scene: Scene) -> Direction:
+def load_script(config: Config, scene: Scene) -> Script:
     from env.tasks import TASKS, Tracking, make_task
-    from kinemimic.evaluation.direction import Direction
+    from kinemimic.evaluation.script import Script
 
     words, settings = config.build(SequenceSettings).sequence, config.build(CueSettings)
     if words and not issubclass(TASKS[scene.task.name], Tracking):
@@ -56,7 +56,7 @@ def load_direction(config: Config, scene: Scene) -> Direction:
         )
     if settings.throw_box and make_task(scene, 1, "play").prop:
         raise InputError("--throw_box: this scene has a ball, and an engine holds one loose body")
-    return Direction(acts, cues)
+    return Script(acts, cues)
 
 
 def refuse_without_a_policy(config: Config) -> None:
@@ -65,24 +65,24 @@ def refuse_without_a_policy(config: Config) -> None:
             raise InputError(f"--{key} is for the simulated motion of a policy in --model_files")
 
 
-def _act(word: str, names: Sequence[str]) -> Act:
-    from env.tasks.sequencer import Act
+def _act(word: str, names: Sequence[str]) -> ScriptStep:
+    from env.tasks.sequencer import ScriptStep
 
     name, seconds = word, None
     if ":" in word and word not in names:
         name, _, number = word.rpartition(":")
         seconds = _number(f"--sequence {word}: SECONDS", number, 1e-3, _MAX_SECONDS)
-    return Act(_find(f"--sequence {word}", name, names, "clip"), seconds)
+    return ScriptStep(_find(f"--sequence {word}", name, names, "clip"), seconds)
 
 
-def _cue(key: str, word: str, character: Character) -> Cue:
-    from kinemimic.evaluation.disturbances import BEARINGS, Cue
+def _cue(key: str, word: str, character: Character) -> TimedPush:
+    from kinemimic.evaluation.pushes import BEARINGS, TimedPush
 
     place, parts, (most, unit) = f"--{key} {word}", word.split(":", 3), _MOST[key]
     if len(parts) < 2:
         raise InputError(f"{place}: write SECONDS:{unit}[:SIDE[:BODY]], such as 1.5:8:left:chest")
     time, size, side, body = parts + ["back", character.names[0]][len(parts) - 2 :]
-    return Cue(
+    return TimedPush(
         _number(f"{place}: SECONDS", time, 0, math.inf),
         key == "throw_box",
         _find(place, body, character.names, "joint"),
