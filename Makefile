@@ -7,7 +7,7 @@ WALK := args/train_humanoid3d_walk_args.txt
 # Tests start Python dozens of times, so it may keep its bytecode.
 TEST_ENV := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE=
 
-.PHONY: install train test lint pytest clean
+.PHONY: install train test lint pytest quick clean
 
 install: .venv/.installed
 
@@ -41,6 +41,9 @@ lint: .venv/.installed-dev
 
 pytest: .venv/.installed-dev
 	$(TEST_ENV) $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+
+quick: .venv/.installed-dev
+	$(TEST_ENV) $(BIN)/pytest -n 2 -m quick
 
 # Also drops the compiled kernels, which Numba keeps in __pycache__.
 clean:

@@ -15,12 +15,20 @@ os.environ.setdefault("MPIR_CVAR_ENABLE_HEAVY_YIELD", "1")
 SLOWEST = ["test_mpi.py", "test_browser.py", "test_train_command.py", "test_failures.py"]
 SLOWEST += ["test_presets.py", "test_browser_controls.py"]
 SLOWEST += ["test_algorithms.py", "test_installing.py", "test_bench.py", "test_wheel.py"]
+SLOWEST += ["test_compiling.py"]
+# Less the slowest, these are marked `quick`.
+QUICK = ["env/test_*", "env/engines/*", "env/formats/*", "learning/test_*", "learning/models/*"]
+QUICK += ["kinemimic/logs/*", "kinemimic/test_config.py", "release/test_observations.py"]
 
 
+@pytest.hookimpl(tryfirst=True)  # before -m chooses
 def pytest_collection_modifyitems(items):
     """Workers take whole files in this order, and end together if the short ones come last."""
     places = {name: place for place, name in enumerate(SLOWEST)}
     items.sort(key=lambda item: places.get(item.path.name, len(places)))
+    for item in items:
+        if item.path.name not in places and any(item.path.match(f"tests/{each}") for each in QUICK):
+            item.add_marker("quick")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -27,6 +27,7 @@ def suits(scene: Scene, model: Model) -> bool:
     """The controller has neither other terms nor a recurrent state."""
     task = scene.task
     is_sensed = task.observation_layout in (layouts.WITH_ESTIMATOR, layouts.WITHOUT_ESTIMATOR)
+    is_sensed = is_sensed and not task.observe_ground
     return is_sensed and task.action_layout == "robot_offset" and model.recurrence is None
 
 

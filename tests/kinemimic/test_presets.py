@@ -75,7 +75,7 @@ def test_every_entry_point_resolves_a_clip_to_the_same_settings(cases, name, tmp
     preset = presets.with_section(presets.read(name), setup.agent.algorithm)
     own = setup.config | {"foot_damping": None}
     for key, value in preset.items():  # a list that starts with + only adds to another
-        adds = isinstance(value, list) and value[0].startswith("+")
+        adds = isinstance(value, list) and str(value[0]).startswith("+")
         assert {each.lstrip("+") for each in value} < set(own[key]) if adds else own[key] == value
 
     with closing(kinemimic.make_env(**given)) as env:

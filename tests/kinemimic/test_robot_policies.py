@@ -1,9 +1,11 @@
 """A robot's policy with other files than its own: another model, clip or frame rate."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 import kinemimic
@@ -53,6 +55,17 @@ def test_its_own_file_is_read_at_the_rate_that_it_was_trained_with(trained):
     for name, seconds in ("clips/long", 1.0), ("other", 40 / 30):
         scene = kinemimic.load_policy(trained / "run", motion_file=trained / f"{name}.csv").scene
         assert scene.clips[0].seconds == pytest.approx(seconds)
+
+
+@pytest.mark.parametrize(("sees", "inputs"), [("true", 1), ("false", 2)])
+def test_a_policy_for_a_slope_suits_the_controller_only_if_it_is_blind(run, sees, inputs):
+    keys = f"--motion_file other.csv --ground_slope 5 --observe_ground {sees} --test_episodes 1"
+    model = f"--character_files {next(Path().glob('*.xml'))}"
+    assert run(f"train {model} {keys} --max_samples 1 --output_path {sees}")[0] == 0
+    status, _, err = run(f"export --model_files {sees} --out {sees}.onnx")
+    session = onnxruntime.InferenceSession(f"{sees}.onnx")
+    assert (status, len(session.get_inputs())) == (0, inputs)
+    assert ("controller cannot run" in err) == (sees == "true")
 
 
 def test_a_controllers_file_holds_only_a_clip_that_was_trained_and_tells_of_doubts(run):

@@ -57,7 +57,7 @@ def comes_at(found):
     return lambda millions, _: (0.9, 1.0) if millions >= found else (0.1, 0.0)
 
 
-@pytest.record.parametrize(("found", "least", "most"), [(0.3, 1.3, 2.0), (2, 6, 7.2), (5, 8, 9)])
+@pytest.mark.parametrize(("found", "least", "most"), [(0.3, 1.3, 2.0), (2, 6, 7.2), (5, 8, 9)])
 def test_a_skill_that_comes_later_is_refined_for_longer_and_the_judge_only_tests(
     found, least, most
 ):
@@ -83,7 +83,7 @@ def test_averaged_weights_end_a_run_with_its_schedules_if_it_is_sturdy():
     )
 
 
-@pytest.record.parametrize("level", [(0.1, 0.0), (0.3, 1.0), (0.8, 0.85)])
+@pytest.mark.parametrize("level", [(0.1, 0.0), (0.3, 1.0), (0.8, 0.85)])
 def test_falling_or_lying_still_is_never_called_a_skill(level):
     assert play(lambda *_: level)[0] == "stalled"
 
@@ -93,7 +93,7 @@ def test_a_target_stops_the_run_early_or_is_said_to_be_missed():
     assert play(comes_at(0.3), target_return=0.95)[0] == "stalled"
 
 
-@pytest.record.parametrize("lagging", [(0.8, 1.0), (0.9, 0.6)])
+@pytest.mark.parametrize("lagging", [(0.8, 1.0), (0.9, 0.6)])
 def test_training_moves_to_a_judge_that_lags_until_it_has_caught_up(lagging):
     ending, _, on_judge, _ = play(comes_at(0.3), lambda _, j: (0.9, 1.0) if j > 0.1 else lagging)
     assert ending == "converged" and 0.1 < on_judge < 0.2
@@ -106,7 +106,7 @@ def test_a_skill_with_a_few_impossible_starts_is_carried_over_too():
     assert 0.1 < on_judge < 0.2
 
 
-@pytest.record.parametrize(
+@pytest.mark.parametrize(
     ("level", "run", "drills"),
     [
         ((0.8, 0.88), {}, 1),
@@ -151,7 +151,7 @@ def test_hardening_follows_a_skill_that_holds_for_just_its_span_and_no_other():
     assert play(shaky, hardening=4_000_000) == play(shaky)
 
 
-@pytest.record.parametrize(
+@pytest.mark.parametrize(
     ("run", "is_asked", "hardens"),
     [
         ({"max_samples": 10**7}, False, True),

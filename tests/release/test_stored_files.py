@@ -133,7 +133,7 @@ def test_a_run_resumes_with_its_own_settings_and_schedules(stored, cli, tmp_path
     for column in set(old.dtype.names) - {"Log_Version"}:
         assert_allclose(log[column][: len(old)], old[column], err_msg=column)
     for column, values in outputs(stored / name)["resumed"].items():
-        if column != "Train_Reward":  # which test_training_as_it_was.py has, over more episodes
+        if column not in ("Train_Reward", "Critic_Loss"):  # test_training_as_it_was.py has these
             assert_allclose(log[column][len(old) :], values, rtol=0.02, err_msg=column)
 
 

@@ -33,8 +33,8 @@ def steps_without_chance(path, mode, count):
     return [*rewards, *env.state.pose[0]]
 
 
-def resumed_reward(path, monkeypatch):
-    """The mean of the next iteration, over many characters."""
+def resumed(path, monkeypatch):
+    """The next iteration's mean reward and critic's loss, over many characters."""
     rows = []
 
     def stop(_, row, progress):
@@ -47,17 +47,21 @@ def resumed_reward(path, monkeypatch):
     if "version_1" in path.parts:  # its budget is spent
         keys["max_samples"] = 10**5
     kinemimic.train(output_path="run", resume=True, **keys)
-    return [rows[0]["Train_Reward"]]
+    return [rows[0]["Train_Reward"], rows[0]["Critic_Loss"]]
 
 
 def measure(name, monkeypatch):
     kind, path = name.split()
     if kind == "resumed":
-        return resumed_reward(STORED / path, monkeypatch)
+        return resumed(STORED / path, monkeypatch)
     return steps_without_chance(STORED / path, kind, 3 if kind == "train" else 40)
 
 
 @pytest.mark.parametrize("name", RECORDED)
 def test_it_is_as_recorded(name, monkeypatch):
-    error = 0.02 if name.startswith("resumed") else 1e-3
-    assert_allclose(measure(name, monkeypatch), RECORDED[name], atol=error)
+    measured, recorded = measure(name, monkeypatch), RECORDED[name]
+    if name.startswith("resumed"):
+        assert measured[0] == pytest.approx(recorded[0], abs=0.02)
+        assert measured[1] == pytest.approx(recorded[1], rel=0.1, nan_ok=True)  # INIT has no loss
+    else:
+        assert_allclose(measured, recorded, atol=1e-3)

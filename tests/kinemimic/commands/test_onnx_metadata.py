@@ -170,18 +170,17 @@ def test_the_metadata_followed_literally_gives_the_pd_targets(layout, tmp_path, 
     metadata, rng = metadata_of("p.onnx"), np.random.default_rng(0)
 
     with closing(kinemimic.make_env(1, "test", model_files="p.pt")) as env:
-        sent, step, character = [], env.engine.step, env.scene.character
-        monkeypatch.setattr(env.engine, "step", lambda each: step(sent.append(each[0]) or each))
+        character = env.scene.character
         env.reset(start_time=START)
         for index, spread in enumerate((0.2, 0.2, 0.2, 0.2, 0.2, 4.0)):
             time = START + index / float(metadata["control_rate"])
             added = reflexes(metadata, character, env.state, time) if "reflexes" in metadata else {}
             action = rng.normal(0, spread, env.spec.action_size)
             env.step(action[None])
-            columns = character.quaternion_columns
-            sent[-1][columns] *= np.sign(sent[-1][columns[:, :1]])
+            sent, columns = env.context.state.targets[0].copy(), character.quaternion_columns
+            sent[columns] *= np.sign(sent[columns[:, :1]])
             expected = targets(metadata, action, time, added)
-            np.testing.assert_allclose(sent[-1][7:], expected, atol=1e-4)
+            np.testing.assert_allclose(sent[7:], expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["amp_strike_humanoid3d", "amp_heading_getup_humanoid3d"])
