@@ -54,7 +54,7 @@ class ScheduleState:
     next_test: int = 0
     wants_test: bool = False  # a probe has asked for one
     lags: bool = False  # the judge did, at its last test beside a probe
-    probes: list[list[float]] = field(default_factory=list)  # each a `EvalRecord`
+    probes: list[list[float]] = field(default_factory=list)  # each an `EvalRecord`
     tests: list[list[float]] = field(default_factory=list)  # likewise, since the probes ended
 
 

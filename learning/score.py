@@ -35,7 +35,7 @@ class Score:
     metric_sums: dict[str, float] = field(default_factory=dict)  # over the steps played
     steps_lost: int = 0  # to falls
     full_seconds: float = field(default=0.0, compare=False)  # that it would take without falls
-    passages: tuple[EpisodeSpan, ...] = ()  # of episodes that follow a clip
+    spans: tuple[EpisodeSpan, ...] = ()  # of episodes that follow a clip
 
     @property
     def normalized_return(self) -> float:
@@ -69,7 +69,7 @@ class Score:
             add_by_key(self.metric_sums, other.metric_sums),
             self.steps_lost + other.steps_lost,
             max(self.full_seconds, other.full_seconds),
-            self.passages + other.passages,
+            self.spans + other.spans,
         )
 
 
@@ -86,7 +86,7 @@ def play_episodes(
     """Play one episode in each environment, from these `observations` or from a reset. Steps lost
     to a fall count 0. If a signal cuts the episodes short, the score is of no episodes."""
     rewards, steps, steps_lost = np.zeros((3, env.num_envs))
-    survived, sums, passages = np.zeros(env.num_envs, bool), dict[str, Array](), list[EpisodeSpan]()
+    survived, sums, spans = np.zeros(env.num_envs, bool), dict[str, Array](), list[EpisodeSpan]()
 
     def count(rollout: Rollout, step: Step) -> None:
         playing = rollout.playing
@@ -102,7 +102,7 @@ def play_episodes(
         if ended.any() and firsts is not None and (lasts := env.motion_times()) is not None:
             for n in np.flatnonzero(ended):
                 (_, start), (clip, end) = firsts[n].tolist(), lasts[n].tolist()
-                passages.append(EpisodeSpan(int(clip), start, end, not survived[n]))
+                spans.append(EpisodeSpan(int(clip), start, end, not survived[n]))
 
     rollout = Rollout(env, inference, observations, metrics=[count, *metrics])
     firsts, started = env.motion_times(), time.perf_counter()
@@ -117,5 +117,5 @@ def play_episodes(
         {name: float(each.sum()) for name, each in sums.items()},
         int(steps_lost.sum()),
         (time.perf_counter() - started) * float((steps + steps_lost).max() / steps.max()),
-        tuple(passages),
+        tuple(spans),
     )

@@ -31,7 +31,7 @@ class Output(Protocol):
         """Keep these weights if no others are as good. `record` has their test's scores, their
         probe's return, or both."""
 
-    def note_passages(self, passages: Sequence[EpisodeSpan], samples: int) -> None:
+    def note_spans(self, spans: Sequence[EpisodeSpan], samples: int) -> None:
         """Those of a probe or a test."""
 
     def save_numbered(self, weights: Mapping[str, Any], iteration: int, samples: int) -> None: ...
@@ -291,8 +291,8 @@ class Trainer:
         command, self._is_scoring = reports[0].command, False
         score = sum((report.score for report in reports if report.score), Score())
         entered = list(self.schedule.state.entered)
-        if score.passages:
-            self._output.note_passages(score.passages, command.samples)
+        if score.spans:
+            self._output.note_spans(score.spans, command.samples)
         if command.order is Order.TEST:
             self._record_test(score, reports)
         elif not self.ending:  # else a signal may have cut it short

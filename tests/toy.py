@@ -136,7 +136,7 @@ class Notebook:
     def write_row(self, row, progress):
         self.rows.append(row)
 
-    def note_passages(self, passages, samples):
+    def note_spans(self, spans, samples):
         raise AssertionError("the toy follows no clip")
 
     def offer_policy(self, weights, record):

@@ -1,6 +1,6 @@
 """What a robot observes. A released layout never changes.
 
-It is errors from the reference, then cues about the reference. All of that can be worked out from
+It is errors from the reference, then features of the reference. All of that can be worked out from
 BeyondMimic's observation and the frame's index, so an exported graph does it, and keeps that
 contract. Given only those raw terms, a policy must learn its own kinematics, and falls three times
 as often.
@@ -23,7 +23,7 @@ from env.motion.reference import Cursors
 from env.spec import Array
 
 WITH_ESTIMATOR, WITHOUT_ESTIMATOR = "robot", "robot_no_estimator"
-_FINE_STEPS = 4  # frames of a loop's cues in a control step, since its cycle is not whole steps
+_FINE_STEPS = 4  # frames of a loop's features in a control step, since its cycle is not whole steps
 _LOOK_AHEAD, _FOOTFALLS = (0.12, 0.35), (0.0, 0.1, 0.25, 0.5)  # s
 _HARMONICS = np.arange(1, 5)
 

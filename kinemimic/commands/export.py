@@ -125,8 +125,10 @@ def _export_simulation(config: Config, out: Path, settings: ExportSettings) -> O
         log.info("The motion has random pushes; --enable_rand_perturbs false leaves them out")
     seed, rate = config.build(SeedSettings).rand_seed or 0, frame_rate(out, rig, settings.fps)
     rollout = simulate(policy, settings.seconds, seed, script, settings.assist, rate)
-    if late := [cue.time for cue in script.cues if cue.time >= rollout.clip.seconds]:
-        log.warning("The motion ends before the cue at %g s; give more --seconds", min(late))
+    if late := [push.time for push in script.pushes if push.time >= rollout.clip.seconds]:
+        log.warning(
+            "The motion ends before a push or a throw at %g s; give more --seconds", min(late)
+        )
     if (prop := rollout.prop) and (rig or out.suffix.lower() != ".glb"):
         log.info(
             "The motion shows what the %s does, but only a .glb with no --rig holds it", prop.name

@@ -49,14 +49,14 @@ def load_script(config: Config, scene: Scene) -> Script:
     acts = [_act(word, [clip.name for clip in scene.clips]) for word in words]
     if len(acts) > 1 and not getattr(scene.task, "change_seconds", None):
         log.warning("This policy has not learned changes; train it further with --change_seconds 2")
-    cues = [_cue(key, word, scene.character) for key, given in settings for word in given]
+    pushes = [_push(key, word, scene.character) for key, given in settings for word in given]
     if "rig" in config and scene.physics.is_uneven:
         raise InputError(
             "--rig keeps feet on a flat floor; give --ground_slope 0 --ground_steps 0, or no rig"
         )
     if settings.throw_box and make_task(scene, 1, "play").prop:
         raise InputError("--throw_box: this scene has a ball, and an engine holds one loose body")
-    return Script(acts, cues)
+    return Script(acts, pushes)
 
 
 def refuse_without_a_policy(config: Config) -> None:
@@ -75,7 +75,7 @@ def _act(word: str, names: Sequence[str]) -> ScriptStep:
     return ScriptStep(_find(f"--sequence {word}", name, names, "clip"), seconds)
 
 
-def _cue(key: str, word: str, character: Character) -> TimedPush:
+def _push(key: str, word: str, character: Character) -> TimedPush:
     from kinemimic.evaluation.pushes import BEARINGS, TimedPush
 
     place, parts, (most, unit) = f"--{key} {word}", word.split(":", 3), _MOST[key]

@@ -22,7 +22,7 @@ class ClipRow:
 
 
 def row(clip: Clip, score: Score, errors: dict[str, float]) -> ClipRow:
-    falls = [each.end for each in score.passages if each.fell]
+    falls = [each.end for each in score.spans if each.fell]
     figures = score.survival_rate, score.normalized_return, score.metrics["joint_error_cm"]
     return ClipRow(clip.name, clip.seconds, *figures, median(falls) if falls else None, **errors)
 

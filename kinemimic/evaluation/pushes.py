@@ -28,8 +28,8 @@ class TimedPush(NamedTuple):
 class Pushes:
     """For a batch of one. A bearing is where from: radians to the left of the character's front."""
 
-    def __init__(self, env: CharacterEnv, cues: Sequence[TimedPush] = ()) -> None:
-        self._env, self._cues = env, cues
+    def __init__(self, env: CharacterEnv, pushes: Sequence[TimedPush] = ()) -> None:
+        self._env, self._timed = env, pushes
         self.last_push = 0, np.zeros(3)  # a body, and the force on it
         self.since_push = np.inf  # s
 
@@ -50,9 +50,9 @@ class Pushes:
 
     def __call__(self, rollout: Rollout) -> None:
         """As an event."""
-        for cue in self._cues:
-            if round(cue.time * self._env.scene.physics.control_rate) == rollout.steps:
-                (self.throw_box if cue.is_box else self.push)(cue.body, cue.bearing, cue.size)
+        for push in self._timed:
+            if round(push.time * self._env.scene.physics.control_rate) == rollout.steps:
+                (self.throw_box if push.is_box else self.push)(push.body, push.bearing, push.size)
         self.since_push += 1 / self._env.scene.physics.control_rate
 
     def _toward(self, bearing: float) -> Array:

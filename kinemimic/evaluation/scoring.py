@@ -167,7 +167,7 @@ def _track(
     if not (each_clip or loops.all()):
         whole = play(scene, whole_watch := Watch(scene), is_whole=True)
     if not loops.any():
-        falls = sorted(round(each.end, 2) for each in whole.passages if each.fell)
+        falls = sorted(round(each.end, 2) for each in whole.spans if each.fell)
         more["from_start"] = FromStart(whole.normalized_return, whole.survival_rate, falls)
         if not each_clip:
             more["standing_rate"] = play(scene, hold_seconds=_STANDING_SECONDS).survival_rate

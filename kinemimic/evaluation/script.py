@@ -15,7 +15,7 @@ _SPARE_SECONDS = 12.0  # for each act: its transition, and a fall and a get-up
 @dataclass(frozen=True)
 class Script:
     acts: Sequence[ScriptStep] = ()
-    cues: Sequence[TimedPush] = ()
+    pushes: Sequence[TimedPush] = ()
 
     def open(self, scene: Scene, num_envs: int, seed: int) -> CharacterEnv:
         """An environment to play in, which follows the acts from each reset."""

@@ -31,7 +31,7 @@ def _play(policy: Policy, script: Script, count: int, seed: int) -> Array:
         assert sequencer
         sequencer.gets_up = False  # so that every reference keeps the same time
 
-        def stats(rollout: Rollout, step: Step) -> None:
+        def add_up(rollout: Rollout, step: Step) -> None:
             is_up = rollout.playing & np.isnan(falls)
             rewards[is_up] += np.nan_to_num(step.rewards[is_up])
             falls[is_up & (step.done == Done.FAILED)] = rollout.steps / rate
@@ -39,5 +39,5 @@ def _play(policy: Policy, script: Script, count: int, seed: int) -> Array:
             rollout.playing &= ~sequencer.is_finished & is_in_time
 
         first = env.reset(None, 0.0, FIRST_STATE_SPREAD)
-        (rollout := Rollout(env, policy.inference, first, metrics=[stats])).run(endings=())
+        (rollout := Rollout(env, policy.inference, first, metrics=[add_up])).run(endings=())
     return np.array([rewards / rollout.steps, falls])

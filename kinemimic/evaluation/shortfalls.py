@@ -35,9 +35,9 @@ def _cause(policy: Policy, script: Script, rollout: Simulated) -> str:
     since, until = (
         (0.0, rollout.clip.seconds) if fell_at is None else (fell_at - _BLAMED_SECONDS, fell_at)
     )
-    if cues := [cue for cue in script.cues if since <= cue.time <= until]:
-        cue = max(cues)
-        return f"That follows the {'box' if cue.is_box else 'push'} at {cue.time:g} s"
+    if pushes := [push for push in script.pushes if since <= push.time <= until]:
+        push = max(pushes)
+        return f"That follows the {'box' if push.is_box else 'push'} at {push.time:g} s"
     if scene.episode.enable_rand_perturbs and scene.episode.perturb_time_min is not None:
         return "It is pushed at random; --enable_rand_perturbs false stops that"
     if changed := [key for key in policy.changed_keys if key != "motion_file"]:

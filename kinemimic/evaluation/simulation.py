@@ -70,7 +70,7 @@ def simulate(
     steps = _count_steps(seconds or script.most_seconds(scene) or usual, step_seconds)
     with closing(script.open(scene, 1, seed)) as env:
         assist, frames = Assist(env, steps), _Frames(env)
-        events = assist, Pushes(env, script.cues)
+        events = assist, Pushes(env, script.pushes)
         run = Rollout(env, policy.inference, frames.first, events, [frames.add])
         if rate and rate > scene.physics.control_rate:
             env.engine.trace = frames.trace

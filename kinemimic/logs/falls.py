@@ -71,8 +71,8 @@ class FallsWriter:
         else:
             self._path.unlink(missing_ok=True)
 
-    def write(self, passages: Sequence[EpisodeSpan], samples: int) -> None:
-        episodes = [(c, round(start, 2), round(end, 2), fell) for c, start, end, fell in passages]
+    def write(self, spans: Sequence[EpisodeSpan], samples: int) -> None:
+        episodes = [(c, round(start, 2), round(end, 2), fell) for c, start, end, fell in spans]
         line = _Line(samples=samples, episodes=episodes).model_dump_json() + "\n"
         # The log's own writer says when the disk is full.
         with suppress(OSError), self._path.open("ab") as file:

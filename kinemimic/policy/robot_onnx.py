@@ -57,19 +57,19 @@ def to_onnx(scene: Scene, model: Model) -> bytes:
     given, time = graph.input("obs", 1, size).reshape(-1), graph.input("time_step", 1, 1).reshape()
     terms = dict(zip(sizes, map(given.take, columns), strict=True))
     defaults, scales = np.round(character.default_angles, 3), _action_scales(character)
-    cues, bodies = layouts.ReferenceFeatures(scene.motions, step), _tracked_bodies(character)
-    clip, last, loops = cues.frames(0), int(cues.counts[0]), scene.clips[0].loops
+    features, bodies = layouts.ReferenceFeatures(scene.motions, step), _tracked_bodies(character)
+    clip, last, loops = features.frames(0), int(features.counts[0]), scene.clips[0].loops
 
     def frame_at(steps: Flow) -> tuple[Flow, Flow]:
         """The clip's nearest frame, and the whole cycles before it."""
-        place = steps.op("Relu") * (step / cues.spacings[0])
+        place = steps.op("Relu") * (step / features.spacings[0])
         cycles = (place * (loops / last)).op("Floor")
         return (place - cycles * last).clip(0, last).op("Round"), cycles
 
     # The controller builds `obs` from the outputs of its last call, so of the frame before.
     frame, _ = frame_at(time - 1)
     errors = robot_graph.errors(character, terms, terms["joint_pos"] + defaults, clip, frame)
-    inputs = joined([errors, frame.row_of(cues.table)]).reshape(1, -1)
+    inputs = joined([errors, frame.row_of(features.table)]).reshape(1, -1)
     offsets = mean_actions(model, latents(model, inputs))
     offsets = offsets @ np.eye(count)[character.driven_hinges]  # a passive hinge has none
     leads = np.vstack([np.eye(count), np.diag(lags(character)[6:] + step / 2)])

@@ -129,8 +129,8 @@ class Recorder:
     def offer_policy(self, weights: Mapping[str, Any], record: dict[str, Any]) -> None:
         self.policies.offer(record, lambda: self._pack(weights, record))
 
-    def note_passages(self, passages: Sequence[EpisodeSpan], samples: int) -> None:
-        self._once_begun(lambda _: self._falls.write(passages, samples))
+    def note_spans(self, spans: Sequence[EpisodeSpan], samples: int) -> None:
+        self._once_begun(lambda _: self._falls.write(spans, samples))
 
     def save_numbered(self, weights: Mapping[str, Any], iteration: int, samples: int) -> None:
         folder = _numbered_folder(self._setup.run)

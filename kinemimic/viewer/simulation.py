@@ -86,7 +86,7 @@ class Simulation(Playback):
     def reset(self) -> None:
         self.env.engine.remove_box()
         first, self._episodes = self.env.reset(start_time=0.0), self._episodes + 1
-        self._pushes = Pushes(self.env, self.script.cues)
+        self._pushes = Pushes(self.env, self.script.pushes)
         self._predictions, events = Predictions(self.env), [self._pushes]
         self._rollout = Rollout(self.env, self.policy.inference, first, events, choose=self._choose)
         self._last_step = np.inf  # of this episode

@@ -124,8 +124,11 @@ class FirstOrder(Algorithm):
         goals = gradients.means + _STEP * deviations * torch.where(is_usable, directions, 0.0)
         weights = is_usable / (_STEP * deviations) ** 2 / len(deviations)
 
-        old = self.dynamics.examples(self.memory.sample(count, self.rng))
-        examples = Examples(*(torch.cat([a, b[:count]]) for a, b in zip(fresh, old, strict=True)))
+        # Half of the batch, and as many older steps: twice that costs more time than it saves.
+        half = math.ceil(count / 2)
+        fresh = fresh.part(upload(self.rng.permutation(count)[:half], slopes.device, torch.int64))
+        old = self.dynamics.examples(self.memory.sample(half, self.rng))
+        examples = Examples(*(torch.cat([a, b[:half]]) for a, b in zip(fresh, old, strict=True)))
         for _ in range(settings.epochs):
             sums = self.tensor(np.zeros(3))  # of the last epoch
             parts = self.minibatches(count), self.minibatches(len(examples.inputs))

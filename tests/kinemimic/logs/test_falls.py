@@ -25,8 +25,8 @@ def stuck_at(time, count=128):
 def run(save, ours):
     def with_scores(*scores, clip=DANCE):
         path = save(ours())
-        for number, passages in enumerate(scores, start=1):
-            FallsWriter(path.parent, [clip]).write(passages, number * 1_200_000 // len(scores))
+        for number, spans in enumerate(scores, start=1):
+            FallsWriter(path.parent, [clip]).write(spans, number * 1_200_000 // len(scores))
         return path
 
     return with_scores
