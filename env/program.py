@@ -90,27 +90,34 @@ def _run(addresses: Array, count: int, repeats: int) -> int:
 
 
 def _pack(value: Any) -> tuple[Any, bytes]:
-    """Its Numba type, and its bytes as Numba lays them out. Every field is 8 bytes wide."""
+    """Its type's description, and its bytes as Numba lays them out. Every field is 8 bytes wide."""
     if isinstance(value, tuple):
         kinds, parts = zip(*map(_pack, value), strict=True) if value else ((), ())
-        return types.BaseTuple.from_types(kinds, type(value)), b"".join(parts)
+        return (type(value), *kinds), b"".join(parts)
     if isinstance(value, np.ndarray):
         # NumPy also calls a single column of a `lanes.batch` contiguous.
         is_dense = value.flags.c_contiguous and value.strides[0] >= value.strides[-1]
-        kind = types.Array(_element(value.dtype), value.ndim, "C" if is_dense else "A")
+        kind = np.ndarray, value.dtype, value.ndim, "C" if is_dense else "A"
         words = 0, 0, value.size, value.itemsize, value.ctypes.data, *value.shape, *value.strides
         return kind, struct.pack(f"{len(words)}q", *words)
     if isinstance(value, float):
-        return types.float64, struct.pack("d", value)
-    return types.int64, struct.pack("q", value)
+        return (float,), struct.pack("d", value)
+    return (int,), struct.pack("q", value)
 
 
-_element = functools.cache(numba.from_dtype)
+def _numba_type(kind: type, *parts: Any) -> Any:
+    """These are slow to make and to hash, so a description stands for one until it is needed."""
+    if kind is np.ndarray:
+        return types.Array(numba.from_dtype(parts[0]), *parts[1:])
+    if issubclass(kind, tuple):
+        return types.BaseTuple.from_types([_numba_type(*each) for each in parts], kind)
+    return types.float64 if kind is float else types.int64
 
 
 @functools.cache
-def _compiled(function: Any, arguments: Any) -> int:
-    """The address of an entry that calls `function` with packed `arguments`."""
+def _compiled(function: Any, description: Any) -> int:
+    """The address of an entry that calls `function` with packed arguments."""
+    arguments = _numba_type(*description)
     is_scalar = next(iter(inspect.signature(function).parameters)) == "env"
     own = {"_FUNCTION": inline(function), "_ARGUMENTS": arguments}
     entry = FunctionType((_for_each if is_scalar else _for_block).__code__, globals() | own)

@@ -87,7 +87,7 @@ def test_a_run_resumes_in_its_phase(monkeypatch, phase):
     assert kinemimic.train(output_path="run", resume=True, **keys).ending == "SIGTERM"
     then = config(STORED / "runs" / phase) | {"resume": True, "output_path": "run"}
     del then["level_advantages"]
-    assert {key: config("run")[key] for key in then} == then
+    assert config("run").items() >= then.items()
     log = np.genfromtxt("run/agent0_log.txt", names=True)
     rows = log[np.isin(log["Samples"], RESUMED[phase]["Samples"])]
     for column, values in RESUMED[phase].items():

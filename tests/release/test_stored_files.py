@@ -127,7 +127,7 @@ def test_a_run_resumes_with_its_own_settings_and_schedules(stored, cli, tmp_path
     then = config(stored / name) | {"max_samples": 384}
     del then["resume"], then["config_version"], then["precision"], then["level_advantages"]
     assert config(run)["precision"] in ("auto", "float32")  # auto meant that, for narrow layers
-    assert {key: config(run)[key] for key in then} == then
+    assert config(run).items() >= then.items()
 
     old, log = (np.genfromtxt(each / "agent0_log.txt", names=True) for each in (stored / name, run))
     for column in set(old.dtype.names) - {"Log_Version"}:
