@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from env import terrain
 from env.character import kinematics
 from env.character.kinematics import Kinematics, States
 from env.engines import make_engine
@@ -91,6 +92,9 @@ class CharacterEnv(VecEnv):
             turns[:, :3] = 0.0
             pose = kinematics.displace(self.scene.character, pose, turns)
             velocity = velocity + speeds
+        if self.scene.physics.is_uneven and self.mode == "test":  # a seed names a score's tiles
+            places = self.rng.integers(terrain.PLACES, size=(len(ids), 2))
+            context.state.grounds[ids, terrain.PLACE :] = places
         context.state.put(ids, pose, velocity)
         context["steps_to_finish"][ids] = self.task.steps_to_finish(ids)
         context["time_limits"][:], context["chosen"][:] = self._time_limits(), False

@@ -19,7 +19,7 @@ from env.settings import PhysicsSettings
 from env.spec import Array
 
 SLOPE, STEP, PLACE = 0, 1, 2
-_PLACES = 10_000.0
+PLACES = 10_000
 _RAMP = 0.6  # m over which a reference is carried across an edge
 # Training draws shares of the slope and the step up to this, and takes those past 1 as 1.
 _OVERDRAW = 1.4
@@ -29,13 +29,12 @@ def as_given(physics: PhysicsSettings, count: int) -> Array:
     return np.tile([math.radians(physics.ground_slope), physics.ground_steps, 0, 0], (count, 1))
 
 
-def draw(env: int, grounds: Array, seeds: Array, slope: float, step: float, varies: bool) -> None:
-    """Other tiles. If it `varies`, it also slopes either way, and may be gentler."""
-    shares = _OVERDRAW * uniform(seeds, env, -1.0, 1.0), _OVERDRAW * uniform(seeds, env, 0.0, 1.0)
-    grounds[env, SLOPE] = slope * (v.clip(shares[0], -1.0, 1.0) if varies else 1.0)
-    grounds[env, STEP] = step * (min(shares[1], 1.0) if varies else 1.0)
+def draw(env: int, grounds: Array, seeds: Array, slope: float, step: float) -> None:
+    """For training: other tiles, which slope either way, and may be gentler."""
+    grounds[env, SLOPE] = slope * v.clip(_OVERDRAW * uniform(seeds, env, -1.0, 1.0), -1.0, 1.0)
+    grounds[env, STEP] = step * min(_OVERDRAW * uniform(seeds, env, 0.0, 1.0), 1.0)
     for axis in range(2):
-        grounds[env, PLACE + axis] = math.floor(uniform(seeds, env, 0.0, _PLACES))
+        grounds[env, PLACE + axis] = math.floor(uniform(seeds, env, 0.0, PLACES))
 
 
 def turns(grounds: Array) -> Array:

@@ -19,9 +19,9 @@ _RUNNING, _FAILED, _SUCCEEDED, _TIMED_OUT = map(int, Done)
 def beginning(c: Context) -> list[Call]:
     """For characters whose first state and `steps_to_finish` have been set."""
     physics, draws = c.scene.physics, list[Call]()
-    if physics.is_uneven and c.mode != "play":  # which keeps to one ground
+    if physics.is_uneven and c.mode == "train":
         slope, step = math.radians(physics.ground_slope), physics.ground_steps
-        draws = c.bind(terrain.draw, slope=slope, step=step, varies=c.mode == "train")
+        draws = c.bind(terrain.draw, slope=slope, step=step)
     is_exponential = c.scene.episode.timer_type == "exp"
     begin = c.bind(_begin, is_exponential=is_exponential, is_scored=c.mode == "test")
     return [*draws, *c.state.placing(), *begin, *c.state.placing()]

@@ -37,7 +37,10 @@ def engine_name(request):
 def drawn(count, is_varied=False, **keys):
     grounds = terrain.as_given(PhysicsSettings(**keys), count)
     seeds = np.random.SeedSequence(0).generate_state(count, np.uint64)
-    Program(count, [Call(terrain.draw, grounds, seeds, *grounds[0, :2], is_varied)]).run()
+    slope, step = grounds[0, :2]
+    Program(count, [Call(terrain.draw, grounds, seeds, slope, step)]).run()
+    if not is_varied:
+        grounds[:, :2] = slope, step
     return grounds
 
 
