@@ -135,7 +135,8 @@ class CharacterEnv(VecEnv):
 
     @cached_property
     def can_roll_out(self) -> bool:  # type: ignore[override]
-        loop, is_own = self.task.loop, type(self).step is CharacterEnv.step
+        loop, kind = self.task.loop, type(self)
+        is_own = kind.step is CharacterEnv.step and kind.reset is CharacterEnv.reset
         steps = [*loop.act, *loop.judge, *loop.observe, *self.engine.program.steps] if loop else []
         return is_own and bool(steps) and all(isinstance(step, Call) for step in steps)
 
@@ -173,11 +174,8 @@ class CharacterEnv(VecEnv):
         """Put it into as many characters, which may be others; or one character's into many.
         Returns their observations."""
         ids, arrays = self._everyone if ids is None else self._everyone[ids], dict(_arrays(self))
-        shapes = ({name: x.shape[1:] for name, x in each.items()} for each in (snapshot, arrays))
-        if next(shapes) != next(shapes) or len(snapshot["task.context.remembered.seeds"]) not in (
-            1,
-            len(ids),
-        ):
+        theirs, ours = ({k: x.shape[1:] for k, x in each.items()} for each in (snapshot, arrays))
+        if theirs != ours or not {len(x) for x in snapshot.values()} <= {1, len(ids)}:
             raise ValueError("the snapshot is of another scene, or of another number of characters")
         for name, array in arrays.items():
             array[ids] = snapshot[name]

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
+from inspect import isfunction
 from typing import Any, ClassVar
 
 import numpy as np
@@ -24,20 +25,13 @@ from env.motion.augmentation import augmented
 from env.program import Call, Program, Step
 from env.scene import Mode, Scene
 from env.spec import Array, InputError, Names, choose
-from env.tasks.base import Loop, StepOutcome
+from env.tasks.base import Loop, StepOutcome, Task
 from env.tasks.clip_task import ClipTask
 from env.tasks.sequencer import Sequencer, skill_graph
 from env.tasks.tracking_settings import TrackingSettings
 
-_HOOKS = (
-    "start",
-    "observe",
-    "observe_groups",
-    "targets",
-    "advance",
-    "fall_bodies",
-    "steps_to_finish",
-)
+# A subclass that overrides one of these has work to do in Python.
+_HOOKS = [name for name, each in vars(Task).items() if isfunction(each) and name != "__init__"]
 
 
 @lru_cache(maxsize=1)

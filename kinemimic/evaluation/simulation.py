@@ -140,21 +140,14 @@ class _Frames:
     def way_back(self, rollout: Rollout) -> Callable[[], None]:
         """What returns all to this step."""
         env, traced, path = self._env, len(self.trace), copy.copy(self.path)
-        snapshot, prop, steps, hidden = (
-            env.snapshot(),
-            env.engine.prop,
-            rollout.steps,
-            rollout.hidden,
-        )
+        snapshot, prop = env.snapshot(), env.engine.prop
+        steps, hidden = rollout.steps, rollout.hidden
 
         def go_back() -> None:
             if env.engine.prop != prop:
                 env.engine.set_prop(prop)
-            rollout.observations, rollout.hidden, rollout.steps = (
-                env.restore(snapshot),
-                hidden,
-                steps,
-            )
+            rollout.observations = env.restore(snapshot)
+            rollout.steps, rollout.hidden = steps, hidden
             self.path = copy.copy(path)
             del self.trace[traced:], self.poses[steps + 1 :], self.boxes[steps + 1 :]
 

@@ -7,8 +7,10 @@ import pytest
 import torch
 
 import kinemimic
+from env.environment import CharacterEnv
 from env.math.lanes import WIDTH
 from env.spec import Done, Trajectory
+from env.tasks.tracking import Tracking
 from learning.actor import Actor, Batches, Workload
 from learning.agent import Exploration
 from learning.inference import LocalInference
@@ -140,6 +142,22 @@ def test_an_actor_stores_the_probabilities_and_the_sums_of_what_it_rolled_out():
 )
 def test_what_needs_python_keeps_its_loop(keys):
     assert not kinemimic.make_env(1, **WALK | keys).can_roll_out
+
+
+@pytest.mark.parametrize("hook", ["start", "observe", "targets", "before_step", "advance"])
+def test_a_task_that_overrides_a_hook_keeps_the_python_loop(hook):
+    scene, inherited = kinemimic.make_env(1, **WALK).scene, getattr(Tracking, hook)
+    own = type("Own", (Tracking,), {hook: lambda *arguments: inherited(*arguments)})
+    assert own(scene, 1, "train").loop is None
+    assert type("Plain", (Tracking,), {})(scene, 1, "train").loop
+
+
+@pytest.mark.parametrize("hook", ["step", "reset"])
+def test_an_environment_that_overrides_a_hook_keeps_the_python_loop(hook):
+    scene, inherited = kinemimic.make_env(1, **WALK).scene, getattr(CharacterEnv, hook)
+    own = type("Own", (CharacterEnv,), {hook: lambda *arguments: inherited(*arguments)})
+    assert not own(scene, 1).can_roll_out
+    assert type("Plain", (CharacterEnv,), {})(scene, 1).can_roll_out
 
 
 def play(env, actions):

@@ -1,7 +1,5 @@
 """Finding what touches, or is about to: the ground, other bodies, and hinges' limits."""
 
-import math
-
 from env.character.model import REVOLUTE
 from env.compiling import inline, stage
 from env.engines.simd import algebra as a
@@ -99,7 +97,7 @@ def _on_rim(point: Record, matrix: a.Matrix, normal: a.Vector) -> a.Vector:
     axis = a.transform(matrix, v.vector_at(point["normal"], 0))
     across = v.cross(normal, axis)
     across = a.add_scaled(across, solver.tangents(axis)[0], 1e-5)
-    across = v.scale(across, 1.0 / math.sqrt(v.dot(across, across)))
+    across = v.scale(across, 1.0 / v.length(across))
     return a.add_scaled(v.scale(v.cross(across, axis), point["rim"][0]), across, point["rim"][1])
 
 
@@ -193,7 +191,7 @@ def _closest(model: Model, block: Block, pair: Record) -> tuple[a.Vector, a.Vect
         point = _nearest_in_core(one, matrix, centre, other_point)
     # Cores that overlap part along the line of their centres, or else upward.
     way = v.add(a.add_scaled(v.subtract(point, other_point), apart, 1e-4), (0.0, 1e-8, 0.0))
-    distance = math.sqrt(v.dot(way, way))
+    distance = v.length(way)
     normal, gap = v.scale(way, 1.0 / distance), distance - (one.radius + other.radius)
     return a.add_scaled(other_point, normal, other.radius + 0.5 * gap), normal, gap
 
@@ -210,8 +208,8 @@ def find_near_pairs(model: Model, block: Block, contacts: Contacts, seconds: flo
             solver.point_velocity(model, block, one.link, between),
             solver.point_velocity(model, block, other.link, between),
         )
-        apart, covered = v.subtract(centre, other_centre), seconds * math.sqrt(v.dot(speed, speed))
-        gap = math.sqrt(v.dot(apart, apart)) - (one.reach + other.reach)
+        apart, covered = v.subtract(centre, other_centre), seconds * v.length(speed)
+        gap = v.length(apart) - (one.reach + other.reach)
         if any_less(gap, _NEAR + covered):
             store(contacts.near, index, where_less(gap, _NEAR + covered, 1.0, 0.0))
             contacts.near_pairs[count] = index
