@@ -27,6 +27,7 @@ from learning.distributed import transport
 from learning.distributed.roles import Roles
 from learning.inference import LocalInference
 from learning.messages import Command, Order, Stage
+from learning.networks.silu_mlp import warm_up_blas
 from learning.settings import RunSettings
 from learning.timing import PhaseTimer
 from learning.trainer import Trainer
@@ -92,6 +93,7 @@ def run_training(
         torch.set_flush_denormal(True)  # an idle unit's moments decay into these slow numbers
         stack.callback(torch.set_flush_denormal, False)
         stack.enter_context(threadpool_limits(launch.maths_threads(), "blas"))  # NumPy's
+        warm_up_blas()
         with signals.noted():
             trainer = job.run(setup.job(), world, roles, recorder, started, checkpoint)
         if not (trainer and recorder):

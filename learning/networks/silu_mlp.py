@@ -21,6 +21,11 @@ _ONE, _LOG_2, _FAR = map(np.float32, (1, math.log(2), 40))
 _quietly = np.errstate(all="ignore")  # the parameter server refuses what is not finite
 
 
+def warm_up_blas() -> None:
+    """OpenBLAS can run at a quarter of its speed until a large product has used its buffer."""
+    np.matmul(*np.ones((2, 1024, 1024), np.float32))
+
+
 @_quietly
 def hidden_layers(inputs: Tensor, parameters: Iterable[Tensor]) -> tuple[list[Array], list[Array]]:
     """The inputs of each layer, and the slopes of each activation. Needs `no_grad`."""
