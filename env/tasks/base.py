@@ -8,6 +8,7 @@ import numpy as np
 
 from env.character.kinematics import Kinematics
 from env.character.model import Body
+from env.mdp import episodes  # noqa: F401  # Tasks read what it provides, with no environment too.
 from env.mdp.context import Context
 from env.program import Step
 from env.scene import Mode, Scene
