@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from env.character.model import Character
-from env.formats.bvh import Take, read_bvh
-from env.formats.files import digest, naming, take_format
-from env.formats.gltf_take import read_gltf_take
+from env.formats.bvh import Take
+from env.formats.files import digest, naming
 from env.formats.motion_file import MAX_FRAMES, SOURCE_VERSION
+from env.formats.takes import read_take
 from env.math import rotation
 from env.math.geometry import HORIZONTAL, length
 from env.motion.clips import Clip, Source
@@ -44,6 +44,7 @@ class Options:
     up_axis: str = "auto"
     speed: float | None = None  # None: 1, unless the take shows that it is sped up
     animation: str | None = None  # of a glTF file that has several
+    rate: float | None = None  # frames a second, of a file that states none
     build: Build | None = None  # to give the character the performer's proportions
 
 
@@ -75,10 +76,7 @@ class _Draft:
 
 
 def import_take(path: Path, character: Character, options: Options) -> Imported:
-    is_gltf = take_format(path) == "gltf"
-    if options.animation and not is_gltf:
-        raise InputError(f"{path}: only a glTF file has animations; leave out --animation")
-    take = read_gltf_take(path, options.animation) if is_gltf else read_bvh(path)
+    take = read_take(path, options.animation, options.rate)
     origin = _origin(path, take)
     with naming(path):
         model, frames = Humanoid(character), _frames(take, options)
