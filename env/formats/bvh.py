@@ -51,8 +51,9 @@ class Take:
     rotations: Array  # (frames, joints, 4) likewise
     frame_time: float
     channels: list[list[str]] = field(default_factory=list)  # per joint, as a BVH file lists them
-    animation: str = ""  # which of a glTF file's it is
+    animation: str = ""  # which of a file's it is
     roles: dict[str, str] = field(default_factory=dict)  # joints by role, where the file says
+    up_axis: str = ""  # such as "y", where the file or its format says
 
     @property
     def frame_count(self) -> int:
@@ -102,9 +103,9 @@ class _Node:
 def read_bvh(path: Path, text: str | None = None) -> Take:
     """`text` stands in for the file's."""
     refuse_other_formats(path)
-    if path.suffix.lower() in (".fbx", ".c3d", ".blend", ".dae", ".amc"):
+    if path.suffix.lower() in (".c3d", ".blend", ".dae", ".amc"):
         raise InputError(
-            f"{path}: {path.suffix[1:].upper()} files cannot be imported, only BVH and glTF; "
+            f"{path}: {path.suffix[1:].upper()} files cannot be imported; "
             "open it in Blender and use File > Export > Motion Capture (.bvh)"
         )
     text = text or read_text(path, advice=MOTION_KINDS)

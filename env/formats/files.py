@@ -15,7 +15,7 @@ from env.formats import ownership
 from env.spec import InputError
 
 MAX_FILE_BYTES, MAX_SETTINGS_BYTES = 512 * 2**20, 2**20
-GLTF_SUFFIXES = (".glb", ".gltf", ".vrm", ".vrma")
+MAX_FRAMES = 500_000  # of a clip, and of all a dataset's clips together
 ROBOT_MODELS = {
     ".xml": "an MJCF or other XML file",
     ".mjcf": "an MJCF file",
@@ -27,11 +27,14 @@ ROBOT_MOTIONS = {
     ".pkl": "a pickle file",
     ".pickle": "a pickle file",
 }
-_OTHER_FORMATS = ROBOT_MODELS | ROBOT_MOTIONS | {".npy": "a NumPy file"}
+_OTHER_FORMATS = ROBOT_MODELS | ROBOT_MOTIONS
 MOTION_KINDS = (
-    "A person's motion is read from BVH or glTF (.glb, .gltf, .vrm, .vrma), or a DeepMimic clip; "
-    "a robot's from CSV, NPZ or a pickle"
+    "A person's motion is read from BVH, glTF, VRMA, FBX, arrays of SMPL's poses or of joints, or "
+    "a DeepMimic clip; a robot's from CSV, NPZ or a pickle"
 )
+# How they begin: a zip file, an NPY file, a pickle, and what zlib or gzip compressed.
+_ARRAYS = re.compile(rb"PK\x03\x04|\x93NUMPY|\x80[\x02-\x05]|x[\x01^\x9c\xda]|\x1f\x8b")
+_OUR_TORCH_FILE = re.compile(rb"format.{7}kinemimic ", re.DOTALL)  # its first key and value
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "shift_jis", "cp1252"]
 
 
@@ -67,15 +70,7 @@ def refuse_other_formats(path: Path) -> None:
         )
 
 
-def take_format(path: Path) -> Literal["bvh", "gltf"] | None:
-    """That of a take or a rig. Its suffix counts only where its content does not tell."""
-    found, suffix = format_of(path), path.suffix.lower()
-    if found in ("bvh", "gltf"):
-        return found
-    return "bvh" if suffix == ".bvh" else "gltf" if suffix in GLTF_SUFFIXES else None
-
-
-def format_of(path: Path) -> Literal["bvh", "gltf", "json"] | None:
+def format_of(path: Path) -> Literal["bvh", "gltf", "fbx", "arrays", "json"] | None:
     """As its first bytes tell, whatever its name. None for any other, and if it cannot be read."""
     head = b""
     with suppress(OSError):
@@ -84,9 +79,13 @@ def format_of(path: Path) -> Literal["bvh", "gltf", "json"] | None:
                 head = file.read(1024)
     if head.startswith(b"glTF"):
         return "gltf"
+    if _ARRAYS.match(head):
+        return None if _OUR_TORCH_FILE.search(head) else "arrays"
     start = re.sub(rb"[^!-~]", b"", head).lower()  # without spaces or a byte-order mark
     if start.startswith(b"{"):
         return "gltf" if b'"asset":{' in start else "json"
+    if start.startswith((b"kaydarafbx", b";fbx", b"fbxheader")):
+        return "fbx"
     return "bvh" if start.startswith(b"hierarchy") else None
 
 

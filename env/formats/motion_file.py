@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from env.character.model import Character
 from env.formats.character_file import AnyCase, Entry, Warn, parse
 from env.formats.files import (
-    GLTF_SUFFIXES,
+    MAX_FRAMES,
     MOTION_KINDS,
     digest,
     format_of,
@@ -22,18 +22,16 @@ from env.formats.files import (
     read_json,
     read_text,
     refuse_other_formats,
-    take_format,
     write_file,
 )
+from env.formats.takes import TAKE_SUFFIXES, take_format
 from env.motion.clips import Clip, Source
 from env.motion.repairs import repair
 from env.spec import InputError, log
 
-MAX_FRAMES = 500_000  # of a clip, and of all a dataset's clips together
 MAX_CLIPS = 10_000
 _MAX_NUMBER = 1e9  # in a frame; squares of far larger ones overflow
 SOURCE_VERSION = 1
-TAKE_SUFFIXES = (".bvh", *GLTF_SUFFIXES, ".fbx")  # the last is refused, with advice
 
 
 class _Source(BaseModel):
@@ -127,12 +125,14 @@ def read_clips(
     return clips
 
 
-def is_take(path: Path, suffixes: Collection[str] = TAKE_SUFFIXES) -> bool:
+def is_take(path: Path, suffixes: Collection[str] = ()) -> bool:
     return bool(path.suffix.lower() in suffixes or take_format(path))
 
 
 def files_in(folder: Path, suffixes: Collection[str]) -> list[Path]:
-    return [each for each in sorted(folder.glob("[!.]*")) if each.suffix.lower() in suffixes]
+    """Also each .pt file that is a take, since only its content tells it from a policy."""
+    files = [each for each in folder.glob("[!.]*") if each.suffix.lower() in (*suffixes, ".pt")]
+    return sorted(each for each in files if is_take(each, suffixes))
 
 
 def _read_folder(
@@ -202,8 +202,7 @@ def _read(path: Path) -> dict[str, Any]:
     refuse_other_formats(path)
     if is_take(path):
         raise InputError(
-            f"{path}: a take, not a clip; make a clip from a BVH or glTF take with "
-            "`kinemimic import TAKE.bvh --out CLIP.txt`"
+            f"{path}: a take, not a clip; make one with `kinemimic import TAKE --out CLIP.txt`"
         )
     # Each frame opens one bracket, and counting those takes a hundredth of the time of parsing.
     if (text := read_text(path, advice=MOTION_KINDS)).count("[") > MAX_FRAMES + 100:

@@ -42,6 +42,6 @@ def clean_capture(take: Take, joint_map: Mapping[str, str], up_axis: str, frames
     for role, spans in flips.items():
         note("flip", f"turned back the flipped {role.replace('_', ' ')}", spans)
     if up_axis == "auto":
-        up_axis = find_up_axis(performer, is_gltf=bool(take.animation))
+        up_axis = find_up_axis(performer, take.up_axis)
     names = {role: take.names[roles[role]] for role in ROLES}
     return Capture(performer.turned(uprighting(up_axis)), names, up_axis, repairs)

@@ -31,7 +31,8 @@ _COMPASS = np.arange(8) * np.pi / 4
 # In points of score. The lead that decides is larger than the credit for being a usual axis.
 _USUAL, _DECIDES = {"y": 2.0, "z": 1.0}, 2.5
 _STANDING, _OVERRULES_STANDING = 4.0, 8.0
-_SPECIFIED = 8.0  # glTF has Y up, unless an exporter was told otherwise
+_CLIMBING = 6.0
+_SPECIFIED = 8.0  # for the axis of a format or a header, which an exporter may not have kept to
 
 
 class _Reading(NamedTuple):
@@ -47,13 +48,14 @@ def uprighting(up_axis: str) -> Array:
     return np.array([0.0, 0.0, 0.0, 1.0]) if up_axis == "-y" else rotation.swing(AXES[up_axis], UP)
 
 
-def find_up_axis(performer: Performer, is_gltf: bool = False) -> str:
+def find_up_axis(performer: Performer, stated: str = "") -> str:
     """The one by which the body is best borne by a steady floor. In doubt, the user is asked."""
     readings = {name: _read(performer, name) for name in AXES}
     scores = {name: reading.score for name, reading in readings.items()}
     for name, credit in _USUAL.items():
         scores[name] += credit + _STANDING * readings[name].stands
-    scores["y"] += _SPECIFIED * is_gltf
+    if stated in scores:
+        scores[stated] += _SPECIFIED
     best, *others = sorted(scores, key=lambda name: -scores[name])
     for other in others:
         # Standing still looks much like lying still, and is far more common.
@@ -97,6 +99,9 @@ def _read(performer: Performer, up_axis: str) -> _Reading:
     rises = np.abs(cloud - earlier)[..., 1] * performer.rate + 0.01
     touching = np.exp(-above / 0.03)
     sliding = np.average(length(cloud - earlier), axis=1, weights=touching).mean() * performer.rate
+    # Stairs have no steady floor, but whoever takes them is erect, and goes mostly across.
+    steps = (cloud - earlier).mean(axis=1) * performer.rate
+    walks = (erect > 0.9) & (length(steps[:, ::2]) > 0.1 + np.abs(steps[:, 1]))
     support = (
         6 * np.minimum((reach + np.roll(reach, 4, axis=1)).max(axis=1), 1).mean()  # a wide base
         + 4 * np.minimum((above < 0.04).sum(axis=1) / 6, 1).mean()  # of many points
@@ -110,5 +115,6 @@ def _read(performer: Performer, up_axis: str) -> _Reading:
         + 2 * np.mean(np.abs(feet[..., 1] + 0.35) < 0.25)  # soles are level
         + 1.5 * (height_of("shoulder") + erect.mean())
         + 3 * stands
+        + _CLIMBING * np.mean(walks & ~is_level)
     )
     return _Reading(float(score), bool(stands > 0.5), bool(at_zero > 0.5))

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from env.character.model import Character
-from env.formats.files import take_format
+from env.formats.takes import take_format
 from env.motion.clips import Clip
 from env.retarget.skeleton import ROLES
 from env.rigs.base import RigFile
@@ -26,7 +26,7 @@ def read_rig(path: Path, character: Character, clip: Clip | None, hints: Hints) 
 
 def output_suffix(path: Path) -> str:
     """That of an export onto this rig."""
-    if not (kind := take_format(path)):
+    if (kind := take_format(path)) not in ("bvh", "gltf"):
         raise InputError(
             f"--rig {path}: name a .bvh, .glb, .gltf or .vrm file; Blender can convert others"
         )

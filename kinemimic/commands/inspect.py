@@ -6,7 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from env.formats.files import MOTION_KINDS, ROBOT_MODELS, ROBOT_MOTIONS, take_format
+from env.formats.files import MOTION_KINDS, ROBOT_MODELS, ROBOT_MOTIONS
+from env.formats.motion_file import TAKE_SUFFIXES, is_take
 from env.spec import InputError, Settings
 from kinemimic.commands import Outcome
 from kinemimic.config import resources
@@ -31,8 +32,7 @@ def run(config: Config) -> Outcome:
     holds_clips = path.is_dir() and not any(path.glob("agent0_*")) and not any(path.glob("*.pt"))
     if path.suffix.lower() in ROBOT_MODELS:
         return _inspect_robot(path, config)
-    clip_suffixes = ".txt", ".json", ".fbx", *ROBOT_MOTIONS
-    if holds_clips or take_format(path) or path.suffix.lower() in clip_suffixes:
+    if holds_clips or is_take(path, (".txt", ".json", *TAKE_SUFFIXES, *ROBOT_MOTIONS)):
         return _inspect_clips(path, config)
     return _inspect_model(path, config, settings.deterministic)
 

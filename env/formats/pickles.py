@@ -1,17 +1,21 @@
-"""Reading a pickle of arrays and plain data, with no code of its choosing run, NumPy's included."""
+"""Reading a pickle of arrays, tensors and plain data, with no code of its choosing run."""
 
 import io
 import math
 import pickle
 import zlib
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from env.formats.files import MAX_FILE_BYTES
 from env.spec import InputError
 
+Stored = Callable[[Any], bytes]  # the data of a torch file's storage, by its key
 _COMPRESSED = b"\x78", b"\x1f"  # how zlib and gzip begin, which joblib may use; no pickle does
 
 
@@ -69,7 +73,28 @@ def _joblib_array(stream: io.BytesIO) -> type:
     return Wrapper
 
 
+def _tensor(storage: Any, offset: int, shape: Any, strides: Any, *_: Any) -> Any:
+    """Stands for torch's view of a storage. The offset and the strides count items."""
+    offset, shape, strides = int(offset), [*map(int, shape)], [*map(int, strides)]
+    last = offset + sum((size - 1) * step for size, step in zip(shape, strides, strict=True))
+    if min([offset, *shape, *strides]) < 0 or (all(shape) and last >= storage.size):
+        raise InputError("a tensor reaches past its data; the file is damaged")
+    return as_strided(storage.ravel()[offset:], shape, [storage.itemsize * n for n in strides])
+
+
+_STORAGES = {
+    "Half": "<f2",
+    "Float": "<f4",
+    "Double": "<f8",
+    "Int": "<i4",
+    "Long": "<i8",
+    "Bool": "?",
+}
+_DICTIONARIES = "builtins.dict", "collections.OrderedDict", "collections.defaultdict"
 _STAND_INS: dict[str, Any] = {
+    **dict.fromkeys(_DICTIONARIES, lambda *_: {}),
+    **{f"torch.{name}Storage": partial(_Type, code) for name, code in _STORAGES.items()},
+    "torch._utils._rebuild_tensor_v2": _tensor,
     "numpy.ndarray": _Array,
     "numpy.dtype": _Type,
     "numpy.core.multiarray._reconstruct": _Array,
@@ -80,9 +105,14 @@ _STAND_INS: dict[str, Any] = {
 
 
 class _Unpickler(pickle.Unpickler):
-    def __init__(self, stream: io.BytesIO) -> None:
+    def __init__(self, stream: io.BytesIO, stored: Stored | None = None) -> None:
         super().__init__(stream)
-        self._stream = stream
+        self._stream, self._stored = stream, stored
+
+    def persistent_load(self, storage: Any) -> Any:
+        _, kind, key, *_ = storage
+        assert self._stored  # only a torch file has any
+        return _from_buffer(self._stored(str(key)), kind(), -1)
 
     def find_class(self, module: str, name: str) -> Any:
         """A new object each time, so that the file cannot alter a stand-in."""
@@ -96,14 +126,14 @@ class _Unpickler(pickle.Unpickler):
         return lambda *arguments: found(*arguments)
 
 
-def read_pickle(place: Path | str, content: bytes) -> Any:
+def read_pickle(place: Path | str, content: bytes, stored: Stored | None = None) -> Any:
     """Pass what it holds through `unwrapped` before use."""
     try:
         if content.startswith(_COMPRESSED):
             content = zlib.decompressobj(32 + zlib.MAX_WBITS).decompress(content, MAX_FILE_BYTES)
             if len(content) == MAX_FILE_BYTES:
                 raise InputError(f"larger than the limit of {MAX_FILE_BYTES // 2**20} MB")
-        return _Unpickler(io.BytesIO(content)).load()
+        return _Unpickler(io.BytesIO(content), stored).load()
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
     except Exception:  # a damaged pickle fails in many ways
