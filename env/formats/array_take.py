@@ -109,16 +109,14 @@ def read_array_take(path: Path, name: str | None = None, rate: float | None = No
             "it is a robot's motion, name the robot with --character_files"
         )
     arrays = [fields.numbers([key], max(fields.array(key).ndim, 2)) for key in layout.keys]
-    with naming(f"{path}, in the layout of {layout.name}"):
-        translations, rotations = layout.pose(*arrays)
     if not (rate := fields.rate() or rate):
         if not (rate := layout.rate):
             raise InputError(f"{path}: has no frame rate; give it with --motion_fps")
-        log.info(
-            "%s has no frame rate, so %s's %g is taken; see --motion_fps", path, layout.name, rate
-        )
-    if len(rotations) - 1 > MAX_SECONDS * rate:
+        log.info("%s is read at %s's %g frames a second; see --motion_fps", path, layout.name, rate)
+    if len(arrays[0]) - 1 > MAX_SECONDS * rate:
         raise InputError(f"{path}: the take is over {MAX_SECONDS} s; save a part of it")
+    with naming(f"{path}, in the layout of {layout.name}"):
+        translations, rotations = layout.pose(*arrays)
     offsets = np.vstack([np.zeros(3), translations[:, 1:].mean(axis=0)])
     skeleton = figure.NAMES, figure.PARENTS, offsets
     return Take(*skeleton, translations, rotations, 1 / rate, [], label, {}, layout.up_axis)
@@ -126,18 +124,16 @@ def read_array_take(path: Path, name: str | None = None, rate: float | None = No
 
 def _clips(path: Path) -> dict[str, Fields]:
     """By name, if the file gives any."""
-    clips = {name: Fields(path, given) for name, given in read_arrays(path, _KEYS).items()}
-    whole = clips.get("", Fields(path, {}))
-    if isinstance(world := whole.given.get(_GVHMR), dict):
-        whole.given |= Fields(path, world).given  # the camera's frame has the same keys
-    if whole.key(["motion"]) and whole.key(["lengths"]):  # MDM's (samples, joints, 3, frames)
+    clips = read_arrays(path, _KEYS)
+    whole = Fields(path, given := clips.get("", clips))
+    if isinstance(world := given.get(_GVHMR), dict):
+        clips = {"": given | world}  # over the camera's frame, which has the same keys
+    elif whole.key(["motion"]) and whole.key(["lengths"]):  # MDM's (samples, joints, 3, frames)
         motion, lengths = whole.array("motion"), whole.array("lengths")
         if motion.ndim == 4 and lengths.shape == motion.shape[:1] and np.isfinite(lengths).all():
-            samples = [
-                each[: int(n)] for each, n in zip(np.moveaxis(motion, 3, 1), lengths, strict=True)
-            ]
-            return {str(at): Fields(path, {BARE: each}) for at, each in enumerate(samples)}
-    return clips
+            samples = np.moveaxis(motion, 3, 1)
+            clips = {str(at): {BARE: samples[at, : int(n)]} for at, n in enumerate(lengths)}
+    return {name: Fields(path, each) for name, each in clips.items()}
 
 
 def _layout(fields: Fields) -> _Layout | None:

@@ -34,7 +34,6 @@ MOTION_KINDS = (
 )
 # How they begin: a zip file, an NPY file, a pickle, and what zlib or gzip compressed.
 _ARRAYS = re.compile(rb"PK\x03\x04|\x93NUMPY|\x80[\x02-\x05]|x[\x01^\x9c\xda]|\x1f\x8b")
-_OUR_TORCH_FILE = re.compile(rb"format.{7}kinemimic ", re.DOTALL)  # its first key and value
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "shift_jis", "cp1252"]
 
 
@@ -80,7 +79,7 @@ def format_of(path: Path) -> Literal["bvh", "gltf", "fbx", "arrays", "json"] | N
     if head.startswith(b"glTF"):
         return "gltf"
     if _ARRAYS.match(head):
-        return None if _OUR_TORCH_FILE.search(head) else "arrays"
+        return "arrays"
     start = re.sub(rb"[^!-~]", b"", head).lower()  # without spaces or a byte-order mark
     if start.startswith(b"{"):
         return "gltf" if b'"asset":{' in start else "json"

@@ -41,10 +41,8 @@ def read_gltf_take(path: Path, name: str | None = None) -> Take:
                 own[at] = _sample(file, sampler, kind, keys[sampler.input], times)
         return own
 
-    names = [file.names[node] for node in nodes]
-    parents = [nodes.get(file.parents[node], -1) for node in nodes]
-    rest = file.world_matrices[list(nodes), :3, 3]
-    take = unscaled_take(path, names, parents, rest, times, map(tracks, nodes))
+    rest = file.world_matrices[:, :3, 3]
+    take = unscaled_take(path, nodes, file.names, file.parents, rest, times, tracks)
     return replace(take, animation=label, roles=file.roles, up_axis="y")
 
 

@@ -1,6 +1,6 @@
 """A take from a scene of animated nodes, such as glTF and FBX files hold."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -91,20 +91,24 @@ def frame_times(path: Path, label: str, keys: list[Array], joint_count: int) -> 
 
 def unscaled_take(
     path: Path,
+    nodes: dict[int, int],
     names: list[str],
     parents: list[int],
     rest: Array,
     times: Array,
-    tracks: Iterable[list[Array]],
+    tracks: Callable[[int], list[Array]],
 ) -> Take:
-    """In the scene's units, with every node's scale applied. `rest` is (joints, 3) in the world.
+    """Of `one_skeleton`'s nodes, in the scene's units, with every node's scale applied.
 
-    `tracks` has each joint's translations, rotations and scales in its parent, at `times`.
+    `names`, `parents` and the world positions `rest` are by node of the scene. `tracks(node)` gives
+    its translations, rotations and scales in its parent, at `times`.
     """
+    names, rest = [names[node] for node in nodes], rest[list(nodes)]
+    parents = [nodes.get(parents[node], -1) for node in nodes]
     translations, turns = (np.empty((len(times), len(names), size)) for size in (3, 4))
     worlds: dict[int, tuple[Array, Array]] = {-1: (np.eye(4), rotation.IDENTITY)}
     last_child = {parent: index for index, parent in enumerate(parents)}
-    for index, (own, parent) in enumerate(zip(tracks, parents, strict=True)):
+    for index, (own, parent) in enumerate(zip(map(tracks, nodes), parents, strict=True)):
         above, above_turn = worlds.pop(parent) if last_child[parent] == index else worlds[parent]
         with np.errstate(all="ignore"):
             world = above @ compose(*own)

@@ -75,21 +75,15 @@ def _joblib_array(stream: io.BytesIO) -> type:
 
 def _tensor(storage: Any, offset: int, shape: Any, strides: Any, *_: Any) -> Any:
     """Stands for torch's view of a storage. The offset and the strides count items."""
+    data = _from_buffer(*storage, -1)
     offset, shape, strides = int(offset), [*map(int, shape)], [*map(int, strides)]
     last = offset + sum((size - 1) * step for size, step in zip(shape, strides, strict=True))
-    if min([offset, *shape, *strides]) < 0 or (all(shape) and last >= storage.size):
+    if min([offset, *shape, *strides]) < 0 or (all(shape) and last >= data.size):
         raise InputError("a tensor reaches past its data; the file is damaged")
-    return as_strided(storage.ravel()[offset:], shape, [storage.itemsize * n for n in strides])
+    return as_strided(data[offset:], shape, [data.itemsize * n for n in strides])
 
 
-_STORAGES = {
-    "Half": "<f2",
-    "Float": "<f4",
-    "Double": "<f8",
-    "Int": "<i4",
-    "Long": "<i8",
-    "Bool": "?",
-}
+_STORAGES = {"Half": "f2", "Float": "f4", "Double": "f8", "Int": "i4", "Long": "i8", "Bool": "?"}
 _DICTIONARIES = "builtins.dict", "collections.OrderedDict", "collections.defaultdict"
 _STAND_INS: dict[str, Any] = {
     **dict.fromkeys(_DICTIONARIES, lambda *_: {}),
@@ -112,7 +106,7 @@ class _Unpickler(pickle.Unpickler):
     def persistent_load(self, storage: Any) -> Any:
         _, kind, key, *_ = storage
         assert self._stored  # only a torch file has any
-        return _from_buffer(self._stored(str(key)), kind(), -1)
+        return self._stored(str(key)), kind()
 
     def find_class(self, module: str, name: str) -> Any:
         """A new object each time, so that the file cannot alter a stand-in."""

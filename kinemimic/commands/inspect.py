@@ -29,7 +29,8 @@ _DRAGGING_CM_PER_S = 50.0
 
 def run(config: Config) -> Outcome:
     settings, path = config.build(InspectSettings), _find_file(config)
-    holds_clips = path.is_dir() and not any(path.glob("agent0_*")) and not any(path.glob("*.pt"))
+    holds_clips = path.is_dir() and not any(path.glob("agent0_*"))
+    holds_clips = holds_clips and all(map(is_take, path.glob("*.pt")))
     if path.suffix.lower() in ROBOT_MODELS:
         return _inspect_robot(path, config)
     if holds_clips or is_take(path, (".txt", ".json", *TAKE_SUFFIXES, *ROBOT_MOTIONS)):

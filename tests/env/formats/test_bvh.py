@@ -138,6 +138,6 @@ def test_absurd_skeletons(tmp_path, close, message):
         read(tmp_path, SMALL.replace("  JOINT", joint * 50_000 + "JOINT"))
 
 
-def test_fbx_is_sent_through_blender(tmp_path):
-    with pytest.raises(InputError, match=r"FBX files cannot be imported.*Blender"):
-        read(tmp_path, "Kaydara FBX Binary  \0", "take.FBX")
+def test_collada_is_sent_through_blender(tmp_path):
+    with pytest.raises(InputError, match=r"DAE files cannot be imported.*Blender"):
+        read(tmp_path, "<COLLADA>", "take.DAE")

@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from env.formats.bvh import read_bvh
-from env.formats.files import read_text, take_format
+from env.formats.files import read_text
+from env.formats.takes import take_format
 from env.spec import InputError
 from tests.takes import Style, standing, write_take
 
@@ -50,7 +51,7 @@ def test_a_take_is_read_in_other_encodings(tmp_path, humanoid, encoding, name):
 @pytest.mark.parametrize("content", [b"PK\3\4\0\0", np.random.default_rng(0).bytes(4000)])
 def test_a_binary_file_gets_the_kinds_that_are_read(tmp_path, content):
     (path := tmp_path / "walk.motion").write_bytes(content)
-    with pytest.raises(InputError, match=r"walk\.motion: a binary file.*BVH or glTF.*CSV, NPZ"):
+    with pytest.raises(InputError, match=r"walk\.motion: a binary file.*BVH, glTF.*CSV, NPZ"):
         read_bvh(path)
 
 
