@@ -74,8 +74,8 @@ def _joblib_array(stream: io.BytesIO) -> type:
 
 
 def _tensor(storage: Any, offset: int, shape: Any, strides: Any, *_: Any) -> Any:
-    """Stands for torch's view of a storage. The offset and the strides count items."""
-    data = _from_buffer(*storage, -1)
+    """Stands for torch's view of a storage (bytes, type). The offset and strides count items."""
+    data = _from_buffer(storage[0], storage[1], -1)
     offset, shape, strides = int(offset), [*map(int, shape)], [*map(int, strides)]
     last = offset + sum((size - 1) * step for size, step in zip(shape, strides, strict=True))
     if min([offset, *shape, *strides]) < 0 or (all(shape) and last >= data.size):

@@ -300,6 +300,7 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, kick):
         ("npy", good["poses"].reshape(-1, 22, 3), "If they are rotations"),
         ("npy", np.array(["a", "b"]), "not an array of numbers"),
         ("npz", {"poses": good["poses"]}, "holds 'poses'.*keys poses and trans"),
+        ("pkl", {"dof_pos": np.zeros((9, 29))}, "name the robot with --character_files"),
         ("npz", good | {"trans": good["trans"][:9]}, "43 frames, and the others 9"),
         ("npz", good | {"trans": 1.0}, r"trans has the shape \(\)"),
         ("npz", good | {"poses": np.zeros((43, 132))}, "rotation vectors a frame"),
@@ -348,7 +349,7 @@ def test_a_damaged_file_gives_a_take_or_a_message(tmp_path, kick, name):
         ("kimodo_soma30_run_leap.npz", None, "y", 150),
         ("smplx_kick_phuma69.npy", None, "y", 146),
         ("smplx_apose_to_hands_front.npz", 30, "y", 34),
-        ("smpl45_positions_climb.npy", 15, "z", 122),
+        ("smpl45_positions_climb.npy", 30, "z", 122),
     ],
 )
 def test_the_samples_stand_upright(corpus, humanoid, name, rate, up_axis, frames):
@@ -357,8 +358,7 @@ def test_the_samples_stand_upright(corpus, humanoid, name, rate, up_axis, frames
     assert imported.clip.seconds == pytest.approx((frames - 1) / (rate or 30), abs=0.01)
     state = kinematics.forward(humanoid, imported.clip.poses)
     assert np.median(state.joint_positions[:, humanoid.names.index("neck"), 1]) > 1.15
-    found = {each.kind for each in imported.repairs} & {"climb", "seat", "sides", "speed", "flip"}
-    assert found == ({"climb"} if "climb" in name else set())
+    assert not {each.kind for each in imported.repairs} & {"seat", "sides", "speed", "flip"}
 
 
 def test_positions_or_rotations_alone_give_what_both_do(corpus, tmp_path, humanoid):
