@@ -18,12 +18,12 @@ install: .venv/.installed
 	touch $@
 
 .venv/.installed: .venv/.python pyproject.toml constraints.txt
-	$(BIN)/python -m pip install -c constraints.txt torch==2.13.0 -e ".[mujoco]"
+	$(BIN)/python -m pip install -c constraints.txt torch==2.13.0 -e .
 	$(BIN)/python run.py --arg_file $(WALK) --dry_run true  # compiles the kernels
 	touch $@
 
 .venv/.installed-dev: .venv/.installed
-	$(BIN)/python -m pip install -c constraints.txt -e ".[mujoco,video,tensorboard,dev]"
+	$(BIN)/python -m pip install -c constraints.txt -e ".[video,tensorboard,dev]"
 	touch $@
 
 train: .venv/.installed

@@ -8,8 +8,6 @@ left unsaid is spelled out here, so that today's defaults never reach it.
 from collections.abc import Mapping
 from typing import Any
 
-from env import engines
-
 Content = dict[str, Any]
 
 # fmt: off
@@ -155,7 +153,7 @@ def _config_1(stored: Content) -> Content:
     config: Content = {"averaged_share": 0.0, "smoothness": 0.0, "search_samples": 8_000_000}
     config |= stored
     if config.get("pretrain_engine") == "auto":
-        config["pretrain_engine"] = "mujoco" if engines.is_installed("mujoco") else "none"
+        config["pretrain_engine"] = "mujoco"
     if not (config.get("max_samples") or config.get("max_minutes")):
         config["max_minutes"] = 10.0
     widest = max((*config["actor_layers"], *config["critic_layers"], 0))

@@ -58,12 +58,12 @@ def pose_take(text: str) -> tuple[Joints, float]:
     joints, name = {}, ""
     for word in words:
         if word in ("ROOT", "JOINT", "End"):
-            name = next(words)
+            name = next(words) + f" of {name}" * (word == "End")
         elif word == "OFFSET":
             shift = np.tile([float(next(words)) for _ in range(3)], (len(values), 1))
             place, turn = stack[-1]
             own = np.eye(3)
-            if name != "Site":
+            if not name.startswith("Site of"):
                 next(words)  # CHANNELS
                 for channel in [next(words) for _ in range(int(next(words)))]:
                     if channel.endswith("position"):

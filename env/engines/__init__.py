@@ -13,21 +13,19 @@ if TYPE_CHECKING:
     from env.engines.base import Engine
     from env.engines.state import State
 
+HOW_TO_GET_PYBULLET = (  # the one engine that may be absent
+    'in a clone, run: pip install ".[pybullet]", which needs a C++ compiler, or: '
+    "conda install -c conda-forge pybullet"
+)
+
 
 def is_installed(name: EngineName) -> bool:
     return name == "simd" or importlib.util.find_spec(name) is not None
 
 
-def how_to_install(name: EngineName) -> str:
-    remedy = f'in a clone, run: pip install ".[{name}]"'
-    if name == "pybullet":
-        return f"{remedy}, which needs a C++ compiler, or: conda install -c conda-forge pybullet"
-    return remedy
-
-
 def require(name: EngineName) -> None:
     if not is_installed(name):
-        raise InputError(f"the {name} engine is not installed; {how_to_install(name)}")
+        raise InputError(f"the {name} engine is not installed; {HOW_TO_GET_PYBULLET}")
 
 
 def obstacle(character: Character, physics: PhysicsSettings) -> str | None:

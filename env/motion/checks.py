@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from env import engines
 from env.character import kinematics
 from env.character.kinematics import Kinematics
 from env.character.model import REVOLUTE, Character
@@ -258,7 +257,7 @@ def _check_slide(character: Character, clip: Clip) -> Iterator[Problem]:
 
 def _check_overlap(character: Character, clip: Clip) -> Iterator[Problem]:
     """Of a robot's links, by the contacts of the model that judges it."""
-    if not character.robot or not engines.is_installed("mujoco"):
+    if not character.robot:
         return
     import mujoco
 

@@ -59,7 +59,11 @@ def floor_level(model: Humanoid, poses: Array, excess: Array) -> Array:
 def settling(model: Humanoid, poses: Array, excess: Array) -> Array:
     """(frames,) the rise that brings the humanoid as near to the floor as the performer is."""
     state = model.forward(poses)
-    theirs = _performers_contacts(model, state, excess)[..., 1].min(axis=1)
+    return rise_to(state, _performers_contacts(model, state, excess)[..., 1].min(axis=1))
+
+
+def rise_to(state: Kinematics, theirs: Array) -> Array:
+    """(frames,) what brings the lowest point to the heights `theirs`, while those are low."""
     is_down = theirs < theirs.min() + _FLOOR_RANGE_M
     return smooth(bridge(theirs - state.clearances.min(axis=1), is_down), 0.05)
 
@@ -79,16 +83,13 @@ def find_stances(model: Humanoid, poses: Array) -> Array:
     return ndimage.median_filter(stands, 5, mode="nearest", axes=0)
 
 
-def find_supports(model: Humanoid, state: Kinematics, excess: Array) -> Array:
-    """(frames, contacts) from 0 to 1: whether the performer rests on that hand or knee."""
-    points = _performers_contacts(model, state, excess)
+def find_supports(model: Humanoid, poses: Array, excess: Array) -> dict[str, Array]:
+    """(frames,) from 0 to 1, by role: whether the performer rests on that hand or knee."""
+    points = _performers_contacts(model, model.forward(poses), excess)
+    points = points[:, list(model.supports.values())]
     is_low = np.interp(points[..., 1], _SUPPORTS_M, (1, 0))
     is_still = np.interp(g.length(velocity(points)), (_STILL, 2 * _STILL), (1, 0))
-    is_hand = np.isin(model.contact_joints, model.hands)
-    is_knee = np.isin(model.contact_joints, model.knees) & (
-        model.contact_anchors == model.contact_joints
-    )
-    return smooth(is_low * is_still * (is_hand | is_knee), 0.02)
+    return dict(zip(model.supports, smooth(is_low * is_still, 0.02).T, strict=True))
 
 
 def contact_shares(heights: Array) -> Array:

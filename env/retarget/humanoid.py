@@ -1,80 +1,171 @@
-"""The humanoid's measurements, and writing world-frame targets into its poses."""
+"""A character or a robot as a person: its roles, its measurements, and the ways that it points."""
 
-import itertools
+from collections.abc import Mapping
 
 import numpy as np
+from scipy.spatial import ConvexHull
 
 from env.character import kinematics
 from env.character.kinematics import Kinematics
 from env.character.model import Body, Character
 from env.math import rotation
-from env.math.geometry import UP, length, unit
+from env.math.geometry import FORWARD, RIGHT, UP, across, length, unit
 from env.math.trees import chain
 from env.retarget.joint_names import LIMBS, SIDES
-from env.spec import Array, InputError
+from env.retarget.limbs import Limb, find_parts
+from env.retarget.performer import LEG_M
+from env.retarget.skeleton import LIMB_ROLES
+from env.spec import Array
 
 _MAX_BEND = 2.7  # radians; past it, the limb's own shapes meet
+_LEVEL = np.cos(np.radians(30))  # a sole is at least this level as its body stands
 
 
 class Humanoid:
-    """DeepMimic's humanoid: it faces X, and its limbs hang along -Y and bend about Z.
+    """Any biped that faces X. `joint_map` gives roles its bodies or hinges, by name.
 
-    It may have any proportions, and further joints, which are left at rest. Its *contacts* are
-    the points by which its shapes can meet the floor.
+    Its *contacts* are the points by which its shapes can meet the floor. Its *aims* are directions
+    that are fixed in its links, named as `Landmarks` are. A bone has the name of its top.
     """
 
-    def __init__(self, character: Character) -> None:
-        if character.robot:
-            raise InputError("import does not retarget to a robot; do that with a tool such as GMR")
-        if misfit := _misfit(character):
-            raise InputError(
-                "import makes clips only for characters with the humanoid's joints, but "
-                f"{misfit}; for this one, give a DeepMimic clip of it as --motion_file"
-            )
-        self.character = character
-        self.index = {name: at for at, name in enumerate(character.names)} | {"root": 0}
-        roles = ["root", "chest", "neck", *itertools.chain(*LIMBS)]
-        self.parts = {self.index[role]: role.rpartition("_")[2] for role in roles}
-        self.knees, self.feet, self.hands = (
-            [self.index[f"{side}_{part}"] for side in SIDES] for part in ("knee", "ankle", "wrist")
-        )
-        self.hinges = {limb[1]: self._range(limb[1]) for limb in LIMBS}
-        offsets = character.links["offset"]
-        self.leg_length = float(length(offsets[self.knees + self.feet]).sum() / 2)
-        self.rest = self.forward(character.rest_pose()[None]).joint_positions[0]  # (joints, 3)
-        back, up, _ = (self.middle("shoulder") - self.middle("hip")) * (-1, 1, 1)
-        self.trunk_lean = float(np.arctan2(back, up))  # of the line from hips to shoulders
-        self.carries = np.zeros((len(offsets),) * 2, bool)  # whether one joint moves another
-        for index in range(len(offsets)):
-            self.carries[chain(character.links["parent"], index), index] = True
-        foot = character.links[self.feet[0]]
-        box = rotation.rotate(foot["body_rotation"], foot["balls"][:, :3])
-        self._foot_corners = foot["body_offset"] + box
+    def __init__(self, character: Character, joint_map: Mapping[str, str] | None = None) -> None:
+        self.character, links = character, character.links
+        self.hinges = np.flatnonzero([joint.kind == "revolute" for joint in character.joints])
+        self.hinge_columns = links["pose_start"][self.hinges]
+        self.default_pose = character.rest_pose()
+        self.default_pose[self.hinge_columns] = character.default_angles
+        self.standing = self.forward(self.default_pose[None])
+        self.rest = self.standing.joint_positions[0]  # (joints, 3)
+        self.carries = np.zeros((len(links),) * 2, bool)  # whether one joint moves another
+        for index in range(len(links)):
+            self.carries[chain(links["parent"], index), index] = True
+        self.index, self.limbs = find_parts(character, self.standing, joint_map or {})
+        self.knees, self.feet = ([self.index[leg[at]] for leg in LIMBS[:2]] for at in (1, 2))
+        legs = np.diff([leg.points for leg in self.limbs[:2]], axis=1)
+        self.leg_length = float(length(legs).sum() / 2)
+        self.size = self.leg_length / LEG_M
+
+        self.limits = np.tile([[-np.inf], [np.inf]], len(links))  # (2, joints) radians
+        self.limits[:, self.hinges] = character.hinge_limits
+        self.bends: dict[int, tuple[float, float]] = {}  # a hinge's straight angle, and its sign
+        self.parts = {0: "root"}  # the part of a person that each joint plays
+        self.aims: dict[str, tuple[int, Array]] = {}  # each in its joint's frame
+        self._points: dict[str, tuple[int, Array]] = {}
+        self._measure_trunk()
+        for limb in self.limbs:
+            self._measure_limb(limb)
         self._place_contacts()
 
-    def _range(self, name: str) -> tuple[float, float]:
-        low, high = self.character.joints[self.index[name]].limits or (-np.pi, np.pi)
-        return max(low, -_MAX_BEND), min(high, _MAX_BEND)
+    def _aim(self, name: str, direction: Array) -> None:
+        """`direction` is in the world, as it stands."""
+        joint = self.index[name.partition(".")[0]]
+        turn = self.standing.joint_rotations[0, joint]
+        self.aims[name] = joint, rotation.unrotate(turn, unit(direction))
+
+    def _inside(self, joint: int, point: Array) -> Array:
+        return rotation.unrotate(self.standing.joint_rotations[0, joint], point - self.rest[joint])
+
+    def _measure_trunk(self) -> None:
+        for role in ("root", "chest", "neck"):
+            if role in self.index:
+                self._aim(f"{role}.up", UP)
+                self._aim(f"{role}.right", RIGHT)
+                for joint in chain(self.character.links["parent"], self.index[role]):
+                    self.parts.setdefault(joint, "neck" if role == "neck" else "chest")
+
+    def _measure_limb(self, limb: Limb) -> None:
+        (top, hinge, end), is_leg = limb.roles, limb.roles in LIMBS[:2]
+        for role, point in zip(limb.roles, limb.points, strict=True):
+            self._points[role] = self.index[role], self._inside(self.index[role], point)
+        upper, lower = unit(np.diff(limb.points, axis=0))
+        self._aim(top, upper)
+        self._aim(hinge, lower)
+        for joint in limb.joints:
+            role = top if limb.hinge is None or joint < limb.hinge else end
+            self.parts[joint] = (hinge if joint == limb.hinge else role).rpartition("_")[2]
+        if is_leg:
+            self._aim(f"{end}.up", up := self._sole_normal(self.index[end]))
+            self._aim(f"{end}.right", across(RIGHT, up))
+        if limb.hinge is None:
+            return
+        joint, column = self.character.joints[limb.hinge], self.columns(limb.hinge).start
+        axis = rotation.rotate(self.standing.joint_rotations[0, limb.hinge], np.array(joint.axis))
+        bend = np.arctan2(
+            np.cross(upper, lower) @ axis, upper @ lower - upper @ axis * lower @ axis
+        )
+        straight, (low, high) = self.default_pose[column] - bend, joint.limits or (0.0, 0.0)
+        # It bends the way that it has room to, or is bent, or else as a person's does.
+        as_ours = np.cross(axis, lower) @ FORWARD * (-1 if is_leg else 1)
+        sign = (
+            1.0
+            if (low + high - 2 * straight) * bool(joint.limits) + bend + as_ours / 4 > 0
+            else -1.0
+        )
+        self.bends[limb.hinge] = straight, sign
+        low, high = joint.limits or sorted((straight, straight + sign * np.pi))
+        self.limits[:, limb.hinge] = max(low, straight - _MAX_BEND), min(high, straight + _MAX_BEND)
+        axis *= np.sign(axis @ RIGHT) if is_leg else sign
+        self._aim(f"{hinge}.axis", axis)
+
+    def _sole_normal(self, foot: int) -> Array:
+        """That of the largest face of its underside, which need not be level as it stands."""
+        points = kinematics.ball_bottoms(self.character, self.standing, np.array([foot]))[0, 0]
+        points = np.vstack([points, points.mean(axis=0) + UP])
+        hull = ConvexHull(points, qhull_options="QJ")
+        edges = np.diff(points[hull.simplices], axis=1)
+        areas = length(np.cross(edges[:, 0], edges[:, 1])) * (-hull.equations[:, 1] > _LEVEL)
+        return -hull.equations[areas.argmax(), :3].round(6) if areas.max() > 1e-5 else UP
 
     def _place_contacts(self) -> None:
         contacts = []
         for index, joint in enumerate(self.character.joints):
-            limb = next((limb for limb in LIMBS if joint.name in limb[:2]), ())
-            ends = [index, *(self.index[name] for name in limb)]
+            bones = (limb.roles for limb in self.limbs if index in limb.joints[:-1])
+            ends = [index, *(self.index[role] for role in next(bones, ()))]
             for centre, radius in _spheres(joint.body):
                 nearest = length(self.rest[ends] - self.rest[index] - centre).argmin()
                 contacts.append((index, ends[nearest], centre, radius))
+        for arm in self.limbs[2:]:  # a robot's hand may have no shape
+            joint, point = self._points[arm.roles[2]]
+            contacts += [(joint, joint, point, 0.0)] * bool(self.character.robot)
         # An anchor is the joint that the contact lies beside: on a limb, the bone's nearer end.
         self.contact_joints, self.contact_anchors, self._centres, self._radii = (
             np.array(each) for each in zip(*contacts, strict=True)
         )
+        # The contact by which each knee and each hand rests on the floor.
+        self.supports: dict[str, int] = {}
+        places = self.contact_points(self.standing)[0] + self._radii[:, None] * UP
+        for limb in self.limbs:
+            is_leg = limb.roles in LIMBS[:2]
+            role, reaches = limb.roles[1 if is_leg else 2], length(places - limb.points[1])
+            order = reaches if is_leg else -reaches - self._radii
+            is_own = self.contact_joints == self.index[role]
+            self.supports[role] = int(np.where(is_own, order, np.inf).argmin())
+
+    @property
+    def trunk_lean(self) -> float:
+        """Of the line from hips to shoulders."""
+        back, up, _ = (self.middle("shoulder") - self.middle("hip")) * (-1, 1, 1)
+        return float(np.arctan2(back, up))
 
     def middle(self, part: str) -> Array:
-        """(3,) between the left and right `part` at rest, from the root."""
-        return self.rest[[self.index[f"{side}_{part}"] for side in SIDES]].mean(axis=0)
+        """(3,) between the left and right `part` as it stands, from the root."""
+        rows = [LIMB_ROLES.index(f"{side}_{part}") for side in SIDES]
+        return self.limb_points(self.standing)[0, rows].mean(axis=0)
 
     def forward(self, poses: Array) -> Kinematics:
         return kinematics.forward(self.character, poses)
+
+    def limb_points(self, state: Kinematics) -> Array:
+        """(frames, limb roles, 3) in the world. NaN for a limb that it lacks."""
+        missing = 0, np.full(3, np.nan)
+        joints, points = zip(*(self._points.get(role, missing) for role in LIMB_ROLES), strict=True)
+        turned = rotation.rotate(state.joint_rotations[:, joints], np.array(points))
+        return turned + state.joint_positions[:, joints]
+
+    def directions(self, state: Kinematics) -> dict[str, Array]:
+        """(frames, 3) of each aim, in the world."""
+        turns = state.joint_rotations
+        return {name: rotation.rotate(turns[:, at], own) for name, (at, own) in self.aims.items()}
 
     def contact_points(self, state: Kinematics) -> Array:
         """(frames, contacts, 3) the lowest point of each."""
@@ -83,37 +174,38 @@ class Humanoid:
 
     def sole_corners(self, state: Kinematics) -> Array:
         """(frames, 2, 8, 3) both feet's, in the world."""
-        turned = rotation.rotate(state.joint_rotations[:, self.feet, None], self._foot_corners)
-        return turned + state.joint_positions[:, self.feet, None]
+        return kinematics.ball_bottoms(self.character, state, np.array(self.feet))
 
-    def columns(self, name: str) -> slice:
+    def columns(self, joint: int) -> slice:
         """Where a pose holds a joint's quaternion or angle."""
-        if name == "root":
-            return slice(3, 7)
-        start = self.character.links["pose_start"][self.index[name]]
-        return slice(start, start + self.character.joints[self.index[name]].pose_size)
+        start = self.character.links["pose_start"][joint]
+        return slice(start + 3 * (joint == 0), start + self.character.joints[joint].pose_size)
 
-    def set_rotation(self, poses: Array, name: str, world: Array, parent: Array) -> None:
-        poses[:, self.columns(name)] = rotation.relative(parent, world)
+    def set_rotation(self, poses: Array, role: str, world: Array, parent: Array) -> None:
+        poses[:, self.columns(self.index[role])] = rotation.relative(parent, world)
 
-    def set_angle(self, poses: Array, name: str, angles: Array) -> None:
-        poses[:, self.columns(name).start] = angles.clip(*self.hinges[name])
+    def set_bend(self, poses: Array, role: str, bends: Array) -> Array:
+        """Of a knee or an elbow, from straight. Returns them as its limits leave them."""
+        joint = self.index[role]
+        straight, sign = self.bends[joint]
+        angles = (straight + sign * bends).clip(*self.limits[:, joint])
+        poses[:, self.columns(joint).start] = angles
+        return sign * (angles - straight)
 
 
 def _spheres(body: Body) -> list[tuple[Array, float]]:
     """Centres, in the joint's frame, and radii of spheres whose hull is the shape, or near it."""
-    radius, half_length, _ = body.half_size
-    if body.shape == "box":
-        centres, radius = np.array(body.balls)[:, :3], 0.0
-    else:
+    (radius, half_length, _), balls = body.half_size, np.array(body.balls)
+    if body.shape != "box":
         reach = max(half_length - radius, 0)
-        centres = np.unique([-reach, reach])[:, None] * UP
-    turned = rotation.rotate(np.array(body.rotation), centres)
-    return [(centre + body.offset, radius) for centre in turned]
+        balls = np.array([(0, along, 0, radius) for along in np.unique([-reach, reach])])
+    centres = rotation.rotate(np.array(body.rotation), balls[:, :3]) + body.offset
+    return list(zip(centres, balls[:, 3], strict=True))
 
 
-def _misfit(character: Character) -> str | None:
-    """The first way in which the character is not built as the humanoid is."""
+def misfit(character: Character) -> str | None:
+    """The first way in which the character is not built as DeepMimic's humanoid is, whose limbs
+    hang along -Y and bend about Z. It may have any proportions, and further joints."""
     root = character.names[0]
     wanted: list[tuple[str, str, tuple[str, ...]]] = [
         ("chest", root, ("spherical",)),

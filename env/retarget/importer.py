@@ -18,11 +18,11 @@ from env.retarget import cleaning, flight, ground, loops
 from env.retarget.balance import missing_reach
 from env.retarget.capture import Capture, clean_capture
 from env.retarget.cutting import SHORTEST_SECONDS, Loop, within
-from env.retarget.humanoid import Humanoid
+from env.retarget.humanoid import Humanoid, misfit
 from env.retarget.landmarks import Landmarks, landmarks_of, resized
-from env.retarget.overlap import separate_limbs
+from env.retarget.limbs import joints_by_name
+from env.retarget.overlap import Collider
 from env.retarget.own_skeleton import own_poses
-from env.retarget.performer import LEG_M
 from env.retarget.planting import plant
 from env.retarget.posing import fit_poses, height_excess
 from env.retarget.proportions import Build, performers_body
@@ -31,6 +31,7 @@ from env.retarget.quality import Quality, measure
 from env.retarget.repairs import Repair, at_frames, at_time, between
 from env.retarget.skeleton import LIMB_ROLES, ROLES
 from env.retarget.tracks import RATE
+from env.retarget.transfer import left_out, speed_limits, transfer
 from env.retarget.up_axis import uprighting
 from env.spec import Array, InputError
 
@@ -51,7 +52,7 @@ class Options:
 @dataclass(frozen=True, eq=False)
 class Imported:
     clip: Clip
-    character: Character  # that the clip is for
+    model: Humanoid  # that the clip is for
     source: Array  # (frames, limb roles, 3) the take's joints, in the clip's size, axes and frames
     times: Array  # (frames,) seconds into the take
     joint_map: dict[str, str]
@@ -75,20 +76,48 @@ class _Draft:
         return _Draft(*(track[frames] for track in vars(self).values()))
 
 
-def import_take(path: Path, character: Character, options: Options) -> Imported:
+def import_take(
+    path: Path, character: Character, options: Options, stand_in: Character | None = None
+) -> Imported:
+    """The take's floor, stances and cycle are found on a body that is built as a person is. That
+    is the character, or for any other biped, the humanoid `stand_in`."""
     take = read_take(path, options.animation, options.rate)
-    origin = _origin(path, take)
+    origin, (theirs, named) = _origin(path, take), _split(options.joint_map, take, character)
+    options = replace(options, joint_map=theirs)
+    model = target = Humanoid(character, named)
+    if reason := misfit(character):
+        if options.build or not stand_in:
+            raise InputError(f"--character_out needs the humanoid's joints, but {reason}")
+        model = Humanoid(stand_in)
     with naming(path):
-        model, frames = Humanoid(character), _frames(take, options)
-        if copied := _copy(origin, take, frames, model, options):
+        frames = _frames(take, options)
+        if model is target and (copied := _copy(origin, take, frames, model, options)):
             return copied
         capture = clean_capture(take, options.joint_map, options.up_axis, frames)
         del take  # most of a long take's memory
         if options.build:
             body, note = performers_body(model, capture.performer, options.build)
-            model = Humanoid(body)
+            model = target = Humanoid(body)
             capture.repairs.append(Repair("body", note, []))
-        return _fit(origin, capture, model, options)
+        if model is not target and (lacking := left_out(target)):
+            note = f"left out, since no joint can follow: {', '.join(lacking)}"
+            capture.repairs.append(Repair("left_out", note, []))
+        return _fit(origin, capture, model, target, options)
+
+
+def _split(
+    joint_map: Mapping[str, str], take: Take, character: Character
+) -> tuple[dict[str, str], dict[str, str]]:
+    """The take's names, and the character's. A role may have one of each, with a comma between."""
+    own, theirs, ours = joints_by_name(character), {}, {}
+    for role, name in joint_map.items():
+        first, _, last = name.rpartition(",")
+        if name in take.names or last not in own or role not in ROLES:
+            theirs[role] = name
+        else:
+            ours[role] = last
+            theirs |= {role: first} if first else {}
+    return theirs, ours
 
 
 def _origin(path: Path, take: Take) -> Source:
@@ -138,15 +167,17 @@ def _copy(
     origin["start"] = frames.start * take.frame_time
     name, durations = Path(origin["file"]).stem, np.full(len(poses), take.frame_time)
     clip = Clip(name, durations, poses, closes and options.loop != "none", source=origin)
-    source = model.forward(poses).joint_positions[:, [model.index[role] for role in LIMB_ROLES]]
+    source = model.limb_points(model.forward(poses))
     times = origin["start"] + clip.times
     what = "none: the take is on the humanoid's own skeleton, and was copied"
     repairs, quality = [between("copied", what, *times[[0, -1]])], measure(model, clip, source)
     found = origin["joint_map"], 1.0, "y"
-    return Imported(clip, model.character, source, times, *found, repairs, quality)
+    return Imported(clip, model, source, times, *found, repairs, quality)
 
 
-def _fit(origin: Source, capture: Capture, model: Humanoid, options: Options) -> Imported:
+def _fit(
+    origin: Source, capture: Capture, model: Humanoid, target: Humanoid, options: Options
+) -> Imported:
     repairs, speed = list(capture.repairs), options.speed or 1.0
     marks = _landmarks(capture, model, options, repairs)
     draft, drafted = _draft(model, marks, capture, options, speed)
@@ -170,17 +201,18 @@ def _fit(origin: Source, capture: Capture, model: Humanoid, options: Options) ->
         draft, what = draft[cycle], "kept one cycle and blended its ends"
         advice = "--loop none keeps the whole take"
         repairs.append(between("loop", what, draft.times[0], draft.times[-1], advice))
-    poses = (_make_physical_cycle if cycle else _make_physical)(model, draft, repairs)
+    poses = (_make_physical_cycle if cycle else _make_physical)(model, target, draft, repairs)
 
+    ratio = target.size / model.size
     start, unturn = poses[0, :3] * HORIZONTAL, rotation.about_y(-rotation.heading(poses[0, 3:7]))
     poses[:, :3] = rotation.rotate(unturn, poses[:, :3] - start)
     poses[:, 3:7] = rotation.multiply(unturn, poses[:, 3:7])
     source, shifts = (
-        rotation.rotate(unturn, each - start) for each in (draft.source, draft.shifts)
+        rotation.rotate(unturn, ratio * each - start) for each in (draft.source, draft.shifts)
     )
-    scale = capture.performer.scale * model.leg_length / LEG_M
+    scale = capture.performer.scale * target.size
     turn = rotation.multiply(unturn, uprighting(capture.up_axis))
-    translation, travel = _placement(model, poses, source, shifts, may_drift=cycle is None)
+    translation, travel = _placement(target, poses, source, shifts, may_drift=cycle is None)
     origin |= {
         "start": float(draft.times[0]),
         "speed": speed,
@@ -192,16 +224,15 @@ def _fit(origin: Source, capture: Capture, model: Humanoid, options: Options) ->
     }
     name, durations = Path(origin["file"]).stem, np.full(len(poses), 1 / RATE)
     clip = Clip(name, durations, poses, loops=cycle is not None, source=origin)
-    found, quality = (capture.joint_map, scale, capture.up_axis), measure(model, clip, source)
-    return Imported(clip, model.character, source, draft.times, *found, repairs, quality)
+    found, quality = (capture.joint_map, scale, capture.up_axis), measure(target, clip, source)
+    return Imported(clip, target, source, draft.times, *found, repairs, quality)
 
 
 def _placement(
     model: Humanoid, poses: Array, source: Array, shifts: Array, may_drift: bool
 ) -> tuple[Array, Array]:
     """The translation and travel that best lay the take's legs on the clip's, after all repairs."""
-    legs = [model.index[role] for role in LIMB_ROLES[:6]]
-    gaps = (model.forward(poses).joint_positions[:, legs] - source[:, :6]).mean(axis=1) + shifts
+    gaps = (model.limb_points(model.forward(poses)) - source)[:, :6].mean(axis=1) + shifts
     times = np.arange(len(poses)) / RATE
     travel = (shifts[1] - shifts[0]) * HORIZONTAL * RATE  # a treadmill's
     if may_drift:  # a floor that slopes, or sinks; a loop would climb it for ever
@@ -265,30 +296,43 @@ def _largest(kind: str, what: str, metres: Array, times: Array) -> Repair:
     return at_time(kind, f"{what} {100 * metres.max():.1f} cm,", times[metres.argmax()])
 
 
-def _make_physical(model: Humanoid, draft: _Draft, repairs: list[Repair]) -> Array:
-    separated, depths = separate_limbs(model, draft.poses)
-    if depths.any():
+def _make_physical(
+    model: Humanoid, target: Humanoid, draft: _Draft, repairs: list[Repair]
+) -> Array:
+    """`target`'s poses, from the draft on `model`."""
+    poses, speeds = draft.poses, speed_limits(model, draft.poses, target)
+    stances = ground.find_stances(model, poses)
+    supports, collider = ground.find_supports(model, poses, draft.excess), Collider(target)
+    if target is not model:
+        poses = transfer(model, poses, target, speeds)
+        poses[:, :3] += flight.ballistic_shift(target, poses)
+    if (overlaps := collider(poses)).frames.size:
         what = "turned limbs away from shapes that they entered by up to"
-        repairs.append(_largest("overlap", what, depths, draft.times))
-    leans = length(missing_reach(model, separated, ground.find_stances(model, separated)))
-    if leans.any():
+        depths = overlaps.depths.max(axis=1)
+        repairs.append(_largest("overlap", what, depths, draft.times[overlaps.frames]))
+    if (leans := length(missing_reach(target, poses, stances))).any():
         what = "the body leans off its feet for longer than any could; moved them under it by up to"
         repairs.append(_largest("balance", what, leans, draft.times))
-    planted = plant(model, separated, draft.excess)
+    planted = plant(target, poses, stances, supports, speeds, collider)
     before, after = (
-        model.forward(each).joint_positions[:, model.feet] for each in (separated, planted)
+        target.forward(each).joint_positions[:, target.feet] for each in (poses, planted)
     )
     what = "planted what bears weight and lifted swinging feet clear, moving an ankle by up to"
     repairs.append(_largest("feet", what, length(after - before).max(axis=1), draft.times))
     return planted
 
 
-def _make_physical_cycle(model: Humanoid, draft: _Draft, repairs: list[Repair]) -> Array:
+def _make_physical_cycle(
+    model: Humanoid, target: Humanoid, draft: _Draft, repairs: list[Repair]
+) -> Array:
     """Repairs look at neighbouring frames, so a cycle is repaired between copies of itself."""
     padded, frames, cycle = loops.with_margins(
         model.character, loops.close_cycle(model.character, draft.poses)
     )
-    repeated = replace(draft[frames], poses=padded)
-    poses = loops.close_cycle(model.character, _make_physical(model, repeated, repairs)[cycle])
-    poses[:, 1] -= min(model.forward(poses).clearances.min(), 0.0)
+    poses = _make_physical(model, target, replace(draft[frames], poses=padded), repairs)[cycle]
+    poses = loops.close_cycle(target.character, poses)
+    poses[:, target.hinge_columns] = poses[:, target.hinge_columns].clip(
+        *target.limits[:, target.hinges]
+    )
+    poses[:, 1] -= min(target.forward(poses).clearances.min(), 0.0)
     return poses

@@ -5,60 +5,46 @@ from scipy.linalg import solveh_banded
 
 from env.spec import Array
 
+_STENCILS = (1,), (-1, 1), (1, -2, 1)
+
 
 class TrackProblem:
     """Finds (frames, n) unknowns `x` that minimise a sum of squares, each of neighbouring frames.
 
-    Every term is a residual `value + slope @ (x - at)`, already divided by its tolerance.
+    Every term is a residual `value + slope @ x`, already divided by its tolerance.
     """
 
-    def __init__(self, at: Array) -> None:
-        frames, size = at.shape
-        self._at = at
+    def __init__(self, frames: int, size: int) -> None:
         self._own = np.zeros((frames, size, size))  # of a frame with itself
         self._next = np.zeros((frames, size, size))  # of the next frame with it
-        self._skip = np.zeros((frames, size))  # of each unknown with itself, two frames on
+        self._alike = np.zeros((3, frames, size))  # of each unknown with itself, 0 to 2 frames on
         self._pull = np.zeros((frames, size))
 
-    def add(self, values: Array, slopes: Array) -> None:
+    def add(self, values: Array, slopes: Array, frames: slice | Array = slice(None)) -> None:
         """Residuals (frames, k) within a frame, with slopes (frames, k, n)."""
-        self._own += slopes.swapaxes(1, 2) @ slopes
-        self._pull += _transposed(slopes, _times(slopes, self._at) - values)
+        self._own[frames] += slopes.swapaxes(1, 2) @ slopes
+        self._pull[frames] -= (values[:, None] @ slopes)[:, 0]
 
     def add_between(self, values: Array, before: Array, after: Array) -> None:
         """Residuals (frames - 1, k) of each frame and the next, with their slopes in both."""
-        targets = _times(before, self._at[:-1]) + _times(after, self._at[1:]) - values
-        for frames, slopes in ((slice(-1), before), (slice(1, None), after)):
-            self._own[frames] += slopes.swapaxes(1, 2) @ slopes
-            self._pull[frames] += _transposed(slopes, targets)
+        self.add(values, before, slice(-1))
+        self.add(values, after, slice(1, None))
         self._next[:-1] += after.swapaxes(1, 2) @ before
 
-    def keep_small(self, stiffness: Array, smoothness: Array) -> None:
-        """Weights (n,) of the unknowns, and (frames, n) of their second differences."""
-        own, following = (np.einsum("fii->fi", each) for each in (self._own, self._next))  # views
-        squares = smoothness[1:-1] ** 2
-        own += stiffness**2
-        own[:-2] += squares
-        own[1:-1] += 4 * squares
-        own[2:] += squares
-        following[:-2] -= 2 * squares
-        following[1:-1] -= 2 * squares
-        self._skip[:-2] += squares
+    def add_differences(self, order: int, values: Array, weights: Array) -> None:
+        """Residuals `weights * (values + np.diff(x, order, axis=0))`, up to the second order."""
+        stencil, squares, count = _STENCILS[order], weights**2, len(values)
+        for at, factor in enumerate(stencil):
+            self._pull[at : at + count] -= factor * squares * values
+            for lag, other in enumerate(stencil[at:]):
+                self._alike[lag, at : at + count] += factor * other * squares
 
     def solve(self) -> Array:
-        frames, size = self._at.shape
+        frames, size = self._pull.shape
         bands = np.zeros((frames, size, 2 * size + 1))  # each column, from the diagonal down
         for column in range(size):
-            bands[:, column, : size - column] = self._own[:, column:, column]
+            bands[:, column, : size - column] = self._own[:, column, column:]
             bands[:, column, size - column : 2 * size - column] = self._next[:, :, column]
-        bands[:, :, -1] = self._skip
-        found = solveh_banded(bands.reshape(frames * size, -1).T, self._pull.ravel(), lower=True)
-        return found.reshape(frames, size)
-
-
-def _times(slopes: Array, unknowns: Array) -> Array:
-    return (slopes @ unknowns[..., None])[..., 0]
-
-
-def _transposed(slopes: Array, residuals: Array) -> Array:
-    return (residuals[:, None] @ slopes)[:, 0]
+        bands[:, :, ::size] += np.moveaxis(self._alike, 0, -1)
+        bands, pull = bands.reshape(frames * size, -1).T, self._pull.ravel()
+        return solveh_banded(bands, pull, overwrite_ab=True, lower=True).reshape(frames, size)

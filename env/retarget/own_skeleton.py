@@ -22,12 +22,12 @@ def own_poses(model: Humanoid, take: Take) -> Array | None:
             return None
     poses = np.empty((take.frame_count, character.pose_size))
     poses[:, :3] = take.translations[:, 0]
-    for node, joint in zip(nodes, character.joints, strict=True):
+    for index, (node, joint) in enumerate(zip(nodes, character.joints, strict=True)):
         if joint.kind in ("root", "spherical"):
-            poses[:, model.columns(joint.name if node else "root")] = take.rotations[:, node]
+            poses[:, model.columns(index)] = take.rotations[:, node]
             continue
         turn = rotation.to_rotvec(take.rotations[:, node])
         if np.abs(turn[:, : 3 - joint.pose_size]).max() > _TOLERANCE:
             return None
-        poses[:, model.columns(joint.name)] = turn[:, 3 - joint.pose_size :]
+        poses[:, model.columns(index)] = turn[:, 3 - joint.pose_size :]
     return poses

@@ -32,13 +32,12 @@ def fit_poses(model: Humanoid, marks: Landmarks) -> Array:
         axis = _bending_axis(upper, lower, marks[f"{side}_elbow.axis"])
         model.set_rotation(poses, f"{side}_shoulder", rotation.facing(-upper, axis), chest)
         bend = np.arctan2(dot(np.cross(upper, lower), axis), dot(upper, lower))
-        model.set_angle(poses, f"{side}_elbow", np.where(bend < -np.pi / 2, np.pi, bend))
+        model.set_bend(poses, f"{side}_elbow", np.where(bend < -np.pi / 2, np.pi, bend))
 
         upper, lower = bones(marks, side, LEG)
         axis = -_bending_axis(upper, lower, -marks[f"{side}_knee.axis"])
         hip, knee, ankle = model.rest[[model.index[f"{side}_{part}"] for part in LEG]]
-        model.set_angle(poses, f"{side}_knee", -angle_between(upper, lower))
-        bend = -poses[:, model.columns(f"{side}_knee")]
+        bend = model.set_bend(poses, f"{side}_knee", angle_between(upper, lower))[:, None]
         shin = length(ankle - knee)
         lift = np.arctan2(shin * np.sin(bend), length(knee - hip) + shin * np.cos(bend))
         top = poses[:, :3] + rotation.rotate(root, hip)

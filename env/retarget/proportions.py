@@ -51,7 +51,7 @@ def performers_body(model: Humanoid, performer: Performer, build: Build) -> tupl
 def body_height(character: Character) -> float:
     """Metres from the soles to the top of the head, at rest."""
     own = Humanoid(character)
-    state, head = own.forward(character.rest_pose()[None]), own.index["neck"]
+    state, head = own.standing, own.index.get("neck", own.index["chest"])
     top = 2 * state.body_positions[0, head, 1] - state.clearances[0, head]
     return float(top - state.clearances[0, own.feet].min())
 

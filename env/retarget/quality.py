@@ -8,7 +8,6 @@ from env.math.geometry import HORIZONTAL, angle_between, length
 from env.motion.clips import Clip
 from env.retarget.humanoid import Humanoid
 from env.retarget.joint_names import LIMBS
-from env.retarget.skeleton import LIMB_ROLES
 from env.spec import Array
 
 _TOUCHING_M = 0.01
@@ -16,7 +15,7 @@ _TOUCHING_M = 0.01
 
 @dataclass(frozen=True)
 class Quality:
-    limb_error_degrees: float  # mean over frames and the eight limb bones
+    limb_error_degrees: float  # mean over frames and the limbs' bones
     bone_errors_degrees: dict[str, float]  # by the joint at the bone's top
     foot_slide_cm_per_s: float  # mean, of the middle of the corners within 1 cm of the floor
     floor_penetration_cm: float  # the deepest of any shape
@@ -25,19 +24,20 @@ class Quality:
 def measure(model: Humanoid, clip: Clip, source: Array) -> Quality:
     """`source` is (frames, limb roles, 3): the take's joints at the clip's frames."""
     state = model.forward(clip.poses)
-    joints = state.joint_positions[:, [model.index[role] for role in LIMB_ROLES]]
+    joints = model.limb_points(state)
     ours, theirs = (
         np.diff(each.reshape(-1, len(LIMBS), 3, 3), axis=2) for each in (joints, source)
     )
     errors = np.degrees(angle_between(ours, theirs)).mean(axis=0).ravel()
     names = [role for limb in LIMBS for role in limb[:2]]
+    bones = {name: float(error) for name, error in zip(names, errors, strict=True) if error >= 0}
 
     corners = model.sole_corners(state)
     slides = slips(corners[:-1], corners[1:]) / clip.durations[:-1, None]
     slides = slides[np.isfinite(slides)]
     return Quality(
-        limb_error_degrees=float(errors.mean()),
-        bone_errors_degrees=dict(zip(names, errors.tolist(), strict=True)),
+        limb_error_degrees=float(np.nanmean(errors)),
+        bone_errors_degrees=bones,
         foot_slide_cm_per_s=100 * float(slides.mean()) if slides.size else 0.0,
         floor_penetration_cm=100 * max(0.0, -float(state.clearances.min())),
     )

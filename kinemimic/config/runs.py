@@ -145,7 +145,7 @@ def _pretrain_engine(options: TrainSettings, scene: Scene) -> EngineName | None:
     if name == "auto":
         name = "simd"
         if reason := engines.obstacle(scene.character, scene.on_engine(name).physics):
-            name = "mujoco" if engines.is_installed("mujoco") else judge
+            name = "mujoco"
             log.warning("%s. Training starts on %s instead, which is slower", reason, name)
     if name == "none" or name == judge:
         return None

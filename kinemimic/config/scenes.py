@@ -28,7 +28,7 @@ def on_an_installed_engine(scene: Scene, config: Config) -> Scene:
     if scene.physics.engine != "pybullet" or "engine" in config or engines.is_installed("pybullet"):
         return scene
     scene = scene.on_engine("simd")
-    if engines.obstacle(scene.character, scene.physics) and engines.is_installed("mujoco"):
+    if engines.obstacle(scene.character, scene.physics):
         scene = scene.on_engine("mujoco")
     _announce_stand_in(scene.physics.engine)
     return scene
@@ -39,7 +39,7 @@ def _announce_stand_in(name: str) -> None:
     log.warning(
         "PyBullet is not installed, so the engine and the judge is %s. To get PyBullet, %s",
         name,
-        engines.how_to_install("pybullet"),
+        engines.HOW_TO_GET_PYBULLET,
     )
 
 
@@ -78,15 +78,16 @@ def load_robot(
     path: Path, config: Config, warn: Warn = log.warning, stored: Character | None = None
 ) -> Character:
     """It keeps the gains of a `stored` robot, which its policy was trained with."""
-    if not engines.is_installed("mujoco"):
-        raise InputError(
-            f"{path}: a robot is read by MuJoCo, which is not installed; "
-            f"{engines.how_to_install('mujoco')}"
-        )
     from env.robots.reader import read_robot
 
     gains = config.find("char_ctrl_files") if "char_ctrl_files" in config else None
     return read_robot(path, gains, warn, stored)
+
+
+@functools.cache
+def stand_in() -> Character:
+    """The humanoid on which a take is read, before it goes onto a body of another build."""
+    return read_character(resources.SHIPPED / FileSettings().character_files)
 
 
 def load_clips(
@@ -98,7 +99,7 @@ def load_clips(
 ) -> tuple[Clip, ...]:
     """Those at `path`, or else `--motion_file`. `loop` is for takes, without `--loop`."""
     path, rate = path or config.find("motion_file"), config.build(FileSettings).motion_fps
-    return read_motion(path, character, resources.find, warn, _cut(config), rate, loop)
+    return read_motion(path, character, stand_in(), resources.find, warn, _cut(config), rate, loop)
 
 
 def _cut(config: Config) -> Cut:

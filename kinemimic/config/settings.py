@@ -31,7 +31,8 @@ class FileSettings(Settings):
     """A DeepMimic clip, a take, a robot's CSV, NPZ or pickle, a dataset or folder of them, or a
     .pt policy for its clips. The policy in --model_files brings its own."""
     motion_fps: float | None = Field(None, ge=1, le=2000)
-    """Frames per second of a robot's motion file that does not say. Unset: 30."""
+    """Frames per second of a motion file that does not say. Unset: its format's own, which for a
+    robot's is 30."""
     character_files: str = "data/characters/humanoid3d.txt"
     """A DeepMimic character, or a robot as MJCF or URDF."""
     char_ctrl_files: str = "data/controllers/humanoid3d_ctrl.txt"

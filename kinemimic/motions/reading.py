@@ -42,6 +42,7 @@ class Cut:
 def read_motion(
     path: Path,
     character: Character,
+    stand_in: Character,
     find: Callable[[str, Path], Path],
     warn: Warn,
     asked: Cut,
@@ -50,60 +51,58 @@ def read_motion(
 ) -> tuple[Clip, ...]:
     """A clip, a dataset, a folder or a policy's. Takes are imported as by `import`.
 
-    `find` locates a dataset's files, and `rate` serves a robot's file that states none. `loop` is
+    `find` locates a dataset's files, and `rate` serves a file that states none. `loop` is
     for takes, if none is `asked` for; but a library's are kept whole.
     """
     cut = functools.partial(asked.apply, character)
-    if path.suffix.lower() == ".pt":
+    if path.suffix.lower() == ".pt" and not is_take(path):
         from kinemimic.policy.loader import open_policy
 
         scene = open_policy(path).scene
         if scene.character.names != character.names:
             raise InputError(f"{path}: its clips are for another character")
         return tuple(cut(replace(clip, fall_bodies=None)) for clip in scene.clips)
-    if character.robot:
-        from env.robots.clips import read_robot_clip
-
-        def read(file: Path) -> Clip:
-            if is_take(file):
-                raise InputError(
-                    f"{file}: a person's take; retarget it to the robot first, as GMR does"
-                )
-            return cut(read_robot_clip(file, character, rate=rate, warn=warn))
-
-        return tuple(read_clips(path, character, find, warn, read, ROBOT_MOTIONS, cut))
-    takes = files_in(path, TAKE_SUFFIXES) if path.is_dir() else []
+    suffixes = [*TAKE_SUFFIXES, *ROBOT_MOTIONS] if character.robot else TAKE_SUFFIXES
+    takes = list(filter(is_take, files_in(path, TAKE_SUFFIXES))) if path.is_dir() else []
     settings = replace(asked, loop=asked.loop or ("none" if len(takes) > MOST_SKILLS else loop))
     cache = TakeCache() if takes else None
 
-    def read_take(take: Path) -> Clip:
-        make = functools.partial(_imported, take, character, settings)
-        if cache and take.suffix.lower() != ".gltf":  # whose motion is in other files
-            key = [digest(take), take.name, character.model_dump_json(), settings]
+    def read(file: Path) -> Clip:
+        if character.robot and not is_take(file):
+            from env.robots.clips import read_robot_clip
+
+            return cut(read_robot_clip(file, character, rate=rate, warn=warn))
+        make = functools.partial(_imported, file, character, stand_in, settings, rate)
+        if cache and file.suffix.lower() != ".gltf":  # whose motion is in other files
+            key = [digest(file), file.name, character.model_dump_json(), settings, rate]
             make = functools.partial(cache.get, str(key), make)
         clip, repairs = make()
         for problem in check_clip(character, clip) if takes else ():  # a folder's is skipped
             if problem.fatal:
-                raise InputError(f"{take}: {problem.message}")
+                raise InputError(f"{file}: {problem.message}")
         for repair in repairs:
             if repair.kind in BEYOND_REPAIR:
-                warn(f"{take}: {repair.message}")
+                warn(f"{file}: {repair.message}")
         return clip
 
-    return tuple(read_clips(path, character, find, warn, read_take, cut=cut))
+    return tuple(read_clips(path, character, find, warn, read, suffixes, cut))
 
 
 def known_rate(path: Path, character: Character, clips: tuple[Clip, ...]) -> float | None:
     """For a robot's file, which may state none: the rate of the one of `clips` with its name."""
     clip = next((clip for clip in clips if clip.name == path.stem), None)
-    return round((len(clip.poses) - 1) / clip.seconds, 6) if clip and character.robot else None
+    if not clip or not character.robot or is_take(path):
+        return None
+    return round((len(clip.poses) - 1) / clip.seconds, 6)
 
 
-def _imported(take: Path, character: Character, settings: Cut) -> tuple[Clip, list[Repair]]:
+def _imported(
+    take: Path, character: Character, stand_in: Character, settings: Cut, rate: float | None
+) -> tuple[Clip, list[Repair]]:
     from env.retarget.importer import Options, import_take
 
     try:
-        result = import_take(take, character, Options(**asdict(settings)))
+        result = import_take(take, character, Options(**asdict(settings), rate=rate), stand_in)
     except InputError as error:
         if not (key := next((key for key in _IMPORT_KEYS if key in str(error)), None)):
             raise

@@ -12,7 +12,7 @@ class TrainSettings(Settings):
 
     pretrain_engine: Literal["auto", "none", "simd", "mujoco", "pybullet"] = "auto"
     """The engine that trains, until the judge's score lags. auto: simd or, for a character that it
-    cannot represent, mujoco where that is installed. none: the judge."""
+    cannot represent, mujoco. none: the judge."""
     phases: tuple[str, ...] = ("teaching", "search", "drill", "hardening", "sim_to_sim")
     """The run's phases, from data/phases.yaml. Each begins if and when the skill calls for it."""
     teacher_iterations: int = Field(40, ge=1)

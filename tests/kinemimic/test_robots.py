@@ -276,6 +276,3 @@ def test_what_cannot_be_done_exits_2(files, tmp_path, capsys, monkeypatch):
     ]:
         assert run(*words, *["--dry_run", "true"] * (words[0] != "export")) == 2
         assert cause in capsys.readouterr().err
-    monkeypatch.setattr("env.engines.is_installed", lambda name: name != "mujoco")
-    assert run("inspect", files[1]) == 2
-    assert 'pip install ".[mujoco]"' in capsys.readouterr().err

@@ -11,7 +11,6 @@ import pytest
 import torch
 import yaml
 
-from env import engines
 from env.spec import RunError
 from kinemimic import migrations
 from kinemimic.cli import main
@@ -291,28 +290,14 @@ def test_a_staged_run_has_one_log_and_saves_a_pybullet_policy(tmp_path, capsys, 
     assert len(list((tmp_path / "int" / "agent0_models").iterdir())) == 2
 
 
-def test_without_mujoco_pybullet_still_trains_and_mujoco_gives_the_install_command(
-    monkeypatch, capsys
-):
-    monkeypatch.setattr(engines, "is_installed", lambda name: name != "mujoco")
-    assert main([*WALK, "--dry_run", "true"]) == 0
-    assert "mujoco" not in capsys.readouterr().err
-    assert main([*WALK, "--dry_run", "true", "--engine", "mujoco"]) == 2
-    assert 'pip install ".[mujoco]"' in capsys.readouterr().err
-
-
-def test_a_character_that_simd_cannot_represent_trains_elsewhere_and_is_told_why(
-    tmp_path, monkeypatch, capsys
-):
+def test_a_character_that_simd_cannot_represent_trains_elsewhere_and_is_told_why(tmp_path, capsys):
     character = json.loads(resources.find("data/characters/humanoid3d.txt").read_text())
     character["BodyDefs"][4]["Shape"] = "cylinder"
     (tmp_path / "peg.txt").write_text(json.dumps(character))
     words = [*WALK, "--character_files", str(tmp_path / "peg.txt"), "--dry_run", "true"]
-    for installed in {"mujoco", "pybullet"}, {"pybullet"}:
-        monkeypatch.setattr(engines, "is_installed", (installed | {"simd"}).__contains__)
-        assert main(words) == 0
-        said = capsys.readouterr().err
-        assert "right_knee is a cylinder" in said and f"starts on {min(installed)} instead" in said
+    assert main(words) == 0
+    said = capsys.readouterr().err
+    assert "right_knee is a cylinder" in said and "starts on mujoco instead" in said
     for key in ("--engine", "--pretrain_engine"):
         assert main([*words, key, "simd"]) == 2
         assert "right_knee is a cylinder" in capsys.readouterr().err

@@ -29,18 +29,18 @@ def test_the_body_has_the_performers_bones(fit, walking, seed, unit):
     ]
     imported = fit(walking(), Options(loop="none", build=Build()), Style(rig=rig, scale=unit))
     bones = [("hip", "knee"), ("knee", "ankle"), ("shoulder", "elbow"), ("elbow", "wrist")]
-    found = [span(imported.character, f"left_{a}", f"left_{b}") for a, b in bones]
+    found = [span(imported.model.character, f"left_{a}", f"left_{b}") for a, b in bones]
     np.testing.assert_allclose(
         found, np.multiply([0.43, 0.401416, 0.3, 0.25], [*factors.values()]), 1e-4
     )
-    assert span(imported.character, "left_hip", "right_hip") == pytest.approx(0.18, abs=1e-4)
+    assert span(imported.model.character, "left_hip", "right_hip") == pytest.approx(0.18, abs=1e-4)
     assert imported.scale == pytest.approx(1 / unit, rel=1e-4)
     assert imported.quality.limb_error_degrees < 3
 
 
 def test_strength_follows_mass_and_size(fit, walking):
     small, large = (
-        fit(walking(), Options(build=Build(height, mass))).character.links
+        fit(walking(), Options(build=Build(height, mass))).model.character.links
         for height, mass in ((1.0, 20), (2.0, 60))
     )
     assert (small["mass"].sum(), large["mass"].sum()) == pytest.approx((20, 60), rel=1e-5)

@@ -22,9 +22,9 @@ def lowering(humanoid, thigh, knee, lean):
 
     poses[:, 3:7] = about_z(-lean)
     for side in ("left", "right"):
-        poses[:, rig.columns(f"{side}_hip")] = about_z(thigh + lean)
-        poses[:, rig.columns(f"{side}_knee")] = -knee * share[:, None]
-        poses[:, rig.columns(f"{side}_ankle")] = about_z(knee - thigh)
+        poses[:, rig.columns(rig.index[f"{side}_hip"])] = about_z(thigh + lean)
+        poses[:, rig.columns(rig.index[f"{side}_knee"])] = -knee * share[:, None]
+        poses[:, rig.columns(rig.index[f"{side}_ankle"])] = about_z(knee - thigh)
     ankle = kinematics.forward(humanoid, poses).joint_positions[:, rig.feet[0]]
     poses[:, :3] -= ankle - ankle[0]
     return poses

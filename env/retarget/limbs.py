@@ -1,0 +1,130 @@
+"""Which of a character's joints play a person's, found from how it is built."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from env.character.kinematics import Kinematics
+from env.character.model import Character
+from env.character.roles import roles
+from env.math import geometry as g
+from env.math import rotation
+from env.math.trees import chain, common_ancestor
+from env.retarget.joint_names import LIMBS
+from env.retarget.skeleton import ROLES
+from env.spec import Array, InputError
+
+_LEAST_BONE = 0.15  # of a limb's length: a hinge that is nearer to either end is no knee or elbow
+
+
+class Limb(NamedTuple):
+    roles: tuple[str, ...]  # of its top, hinge and end
+    joints: list[int]  # from the trunk outwards
+    hinge: int | None  # its knee or elbow
+    points: Array  # (3, 3) of its roles, as it stands
+
+
+def joints_by_name(character: Character) -> dict[str, int]:
+    """By its body's name or its hinge's."""
+    hinges = (at for at, joint in enumerate(character.joints) if joint.kind == "revolute")
+    named = dict(zip(character.hinge_names, hinges, strict=True))
+    return named | {name: at for at, name in enumerate(character.names)}
+
+
+def find_parts(
+    character: Character, standing: Kinematics, joint_map: Mapping[str, str]
+) -> tuple[dict[str, int], list[Limb]]:
+    """The joint that carries each role, and the limbs. A figure's joints may bear roles' names."""
+    parents, centres = character.links["parent"], standing.body_positions[0]
+    known = joints_by_name(character)
+    named = {role: known[role] for role in ROLES if role in known and not character.robot}
+    named |= {role: known[name] for role, name in joint_map.items()}
+    feet = [named[leg[2]] for leg in LIMBS[:2] if leg[2] in named]
+    feet = [*feet, *(each for each in roles(character).feet if not _is_beside(centres, each, feet))]
+    if len(feet) != 2 or _is_beside(centres, feet[0], feet[1:]):
+        listed = ", ".join(character.names[foot] for foot in feet) or "nothing"
+        raise InputError(
+            f"a take fits only a biped that faces along X, but this stands on {listed:.300}; if it "
+            "is one, name its feet, as --joint_map right_ankle=BODY left_ankle=BODY"
+        )
+    hands = [end for end in character.end_effectors if end not in roles(character).feet]
+    ends = {}
+    for limb, side in zip(LIMBS, (1, -1, 1, -1), strict=True):
+        free = (each for each in (feet if limb in LIMBS[:2] else hands))
+        outermost = max(free, key=lambda each: side * centres[each, 2], default=None)
+        if limb[2] in named or (outermost and side * centres[outermost, 2] > 0):
+            ends[limb] = int(named.get(limb[2], outermost or 0))
+    hands = [end for limb, end in ends.items() if limb in LIMBS[2:]]
+    found = {"root": common_ancestor(parents, feet), "chest": roles(character).torso}
+    found["chest"] = common_ancestor(parents, hands) if hands[1:] else found["chest"]
+    found |= {role: named[role] for role in ("root", "chest", "neck") if role in named}
+
+    limbs = []
+    for limb, end in ends.items():
+        trunk = chain(parents, found["root" if limb in LIMBS[:2] else "chest"])
+        joints = [each for each in chain(parents, end) if each not in trunk]
+        if any(character.joints[each].dof_count for each in joints):
+            limbs.append(own := _limb(character, standing, limb, joints, named.get(limb[1])))
+            upper = parents[own.hinge] if own.hinge else end
+            found |= dict(zip(limb, (int(upper), own.hinge or end, end), strict=True))
+        elif limb in LIMBS[:2]:
+            raise InputError(f"no joint moves {character.names[end]}; see --joint_map {limb[2]}")
+    taken = {each for limb in limbs for each in limb.joints}
+    necks = [
+        index
+        for index, joint in enumerate(character.joints)
+        for path in [chain(parents, index)]
+        if joint.dof_count and found["chest"] in path[:-1] and not taken.intersection(path)
+        if centres[index, 1] > centres[found["chest"], 1]
+    ]
+    if necks:
+        found.setdefault("neck", necks[-1])
+    return found, limbs
+
+
+def _is_beside(centres: Array, joint: int, others: list[int]) -> bool:
+    """Whether it is on the same side of the body as any of the others."""
+    return bool((centres[joint, 2] * centres[others, 2] >= 0).any())
+
+
+def _limb(
+    character: Character,
+    standing: Kinematics,
+    limb: tuple[str, ...],
+    joints: list[int],
+    hinge: int | None,
+) -> Limb:
+    """Its hinge is the first whose axis passes far from both of its ends."""
+    places = standing.joint_positions[0]
+    axes = rotation.rotate(standing.joint_rotations[0], character.links["axis"])
+    axes *= np.array([joint.kind == "revolute" for joint in character.joints])[:, None]
+    moving = [each for each in joints if character.joints[each].dof_count]
+    tip = 2 * standing.body_positions[0, joints[-1]] - places[joints[-1]]
+    levers = np.cross(axes[moving], np.array([places[moving[0]], tip])[:, None] - places[moving])
+    levers = g.length(levers).min(axis=0)
+    if hinge is None and levers.max() > _LEAST_BONE * g.length(tip - places[moving[0]]):
+        hinge = moving[(levers > 0.6 * levers.max()).argmax()]
+    if hinge is None:
+        top = _crossing(places[moving], axes[moving], places[moving].mean(axis=0))
+        return Limb(limb, joints, None, np.linspace(top, tip, 3))
+    if hinge not in moving[1:] or not axes[hinge].any():
+        raise InputError(
+            f"--joint_map {limb[1]}: {character.names[hinge]} is no hinge in that limb"
+        )
+    upper, lower = moving[: moving.index(hinge)], moving[moving.index(hinge) + 1 :]
+    top = _crossing(places[upper], axes[upper], places[upper].mean(axis=0))
+    # A forearm may end in no joint at all, and a foot may have one for its toes.
+    reaches = g.length(places - places[hinge])
+    far = [each for each in joints if each > hinge and reaches[each] > 0.2 * g.length(tip - top)]
+    lower = [each for each in lower if far and reaches[each] < 1.4 * reaches[far[0]]]
+    end = _crossing(places[lower], axes[lower], places[far[0]] if far else tip)
+    points = np.array([top, places[hinge], end])  # which are laid in the plane that it bends in
+    return Limb(limb, joints, hinge, points + np.outer((end - points) @ axes[hinge], axes[hinge]))
+
+
+def _crossing(places: Array, axes: Array, near: Array) -> Array:
+    """The point that is nearest to lines, of which one with no axis is a point; then to `near`."""
+    across = np.eye(3) - axes[:, :, None] * axes[:, None]
+    pulls = (across @ (places - near)[..., None]).sum(axis=0)[:, 0]
+    return near + np.linalg.solve(across.sum(axis=0) + 1e-3 * np.eye(3), pulls)
