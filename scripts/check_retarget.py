@@ -42,7 +42,7 @@ BODIES = (
     "{r}_hip_pitch_link {r}_knee_link {r}_ank_pitch_link {r}_sho_roll_link {r}_el_link",
     "l{r}_hfe l{r}_kfe l{r}_ffe",
 )
-COLUMNS = {  # each take's figure, and how those of all takes are summed up
+COLUMNS: dict[str, Any] = {  # each take's figure, and how those of all takes are summed up
     "stance height cm": np.mean,
     "highest stance cm": np.max,
     "slide cm/s": np.mean,
@@ -92,7 +92,8 @@ def measure(model: Any, qpos: Array, theirs: Array, stands: Array) -> list[float
     data, bodies, nearest = mujoco.MjData(model), limb_bodies(model), np.zeros(6)
     feet = [np.flatnonzero(np.isin(model.geom_bodyid, (b, b + 1))) for b in bodies[:, 2]]
     feet = [foot[model.body_parentid[model.geom_bodyid[foot]] > 1] for foot in feet]
-    ours, soles, heights, slides, sunk, overlap = [], [], [], [], 0.0, 0.0
+    soles: list[tuple[int, Array, Array]] = []
+    ours, heights, slides, sunk, overlap = [], [], [], 0.0, 0.0
     for frame, row in enumerate(qpos):
         data.qpos = row
         mujoco.mj_kinematics(model, data)

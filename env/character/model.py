@@ -23,6 +23,7 @@ Shape = Literal["sphere", "capsule", "box", "cylinder"]
 ROOT, SPHERICAL, REVOLUTE, FIXED = range(4)
 SPHERE, CAPSULE, BOX, CYLINDER, BALLS = range(5)
 MAX_BALLS = 8
+USUAL_SPEED_LIMIT = 20.0  # rad/s: that of the Unitree G1's slowest hinge
 _KINDS = {"root": ROOT, "spherical": SPHERICAL, "revolute": REVOLUTE, "fixed": FIXED}
 _SHAPES = {"sphere": SPHERE, "capsule": CAPSULE, "box": BOX, "cylinder": CYLINDER}
 _POSE_SIZES = {"root": 7, "spherical": 4, "revolute": 1, "fixed": 0}
@@ -137,7 +138,7 @@ class Joint(Settings):
     """It moves along that axis instead. Its radians are then metres, and its N m newtons."""
     torque_range: tuple[float, float] | None = None
     """Of a motor that is weaker one way. `torque_limit` is then that of its stronger way."""
-    speed_limit: float | None = None  # rad/s
+    speed_limit: float = USUAL_SPEED_LIMIT  # rad/s, under which a retargeted clip keeps it
     stiffness: float = 0.0  # N m/rad, of a spring beside the motor
     spring_angle: float = 0.0  # at which that is at rest
     armature: float = 0.0  # kg m^2

@@ -86,26 +86,25 @@ class Humanoid:
         if is_leg:
             self._aim(f"{end}.up", up := self._sole_normal(self.index[end]))
             self._aim(f"{end}.right", across(RIGHT, up))
-        if limb.hinge is None:
-            return
-        joint, column = self.character.joints[limb.hinge], self.columns(limb.hinge).start
-        axis = rotation.rotate(self.standing.joint_rotations[0, limb.hinge], np.array(joint.axis))
-        bend = np.arctan2(
-            np.cross(upper, lower) @ axis, upper @ lower - upper @ axis * lower @ axis
-        )
-        straight, (low, high) = self.default_pose[column] - bend, joint.limits or (0.0, 0.0)
-        # It bends the way that it has room to, or is bent, or else as a person's does.
+        if limb.hinge:
+            axis, sign = self._measure_hinge(limb.hinge, upper, lower, is_leg)
+            self._aim(f"{hinge}.axis", axis * (np.sign(axis @ RIGHT) if is_leg else sign))
+
+    def _measure_hinge(
+        self, at: int, upper: Array, lower: Array, is_leg: bool
+    ) -> tuple[Array, int]:
+        """Its axis, and the way that it bends: where it has room, is bent, or as ours does."""
+        joint = self.character.joints[at]
+        axis = rotation.rotate(self.standing.joint_rotations[0, at], np.array(joint.axis))
+        bend = np.arctan2(np.cross(upper, lower) @ axis, upper @ lower)
+        straight = self.default_pose[self.columns(at).start] - bend
+        room = sum(joint.limits) - 2 * straight if joint.limits else 0.0
         as_ours = np.cross(axis, lower) @ FORWARD * (-1 if is_leg else 1)
-        sign = (
-            1.0
-            if (low + high - 2 * straight) * bool(joint.limits) + bend + as_ours / 4 > 0
-            else -1.0
-        )
-        self.bends[limb.hinge] = straight, sign
+        sign = 1 if room + bend + as_ours / 4 > 0 else -1
         low, high = joint.limits or sorted((straight, straight + sign * np.pi))
-        self.limits[:, limb.hinge] = max(low, straight - _MAX_BEND), min(high, straight + _MAX_BEND)
-        axis *= np.sign(axis @ RIGHT) if is_leg else sign
-        self._aim(f"{hinge}.axis", axis)
+        self.limits[:, at] = max(low, straight - _MAX_BEND), min(high, straight + _MAX_BEND)
+        self.bends[at] = straight, sign
+        return axis, sign
 
     def _sole_normal(self, foot: int) -> Array:
         """That of the largest face of its underside, which need not be level as it stands."""
@@ -125,8 +124,8 @@ class Humanoid:
                 nearest = length(self.rest[ends] - self.rest[index] - centre).argmin()
                 contacts.append((index, ends[nearest], centre, radius))
         for arm in self.limbs[2:]:  # a robot's hand may have no shape
-            joint, point = self._points[arm.roles[2]]
-            contacts += [(joint, joint, point, 0.0)] * bool(self.character.robot)
+            hand, point = self._points[arm.roles[2]]
+            contacts += [(hand, hand, point, 0.0)] * bool(self.character.robot)
         # An anchor is the joint that the contact lies beside: on a limb, the bone's nearer end.
         self.contact_joints, self.contact_anchors, self._centres, self._radii = (
             np.array(each) for each in zip(*contacts, strict=True)

@@ -46,5 +46,6 @@ class TrackProblem:
             bands[:, column, : size - column] = self._own[:, column, column:]
             bands[:, column, size - column : 2 * size - column] = self._next[:, :, column]
         bands[:, :, ::size] += np.moveaxis(self._alike, 0, -1)
-        bands, pull = bands.reshape(frames * size, -1).T, self._pull.ravel()
-        return solveh_banded(bands, pull, overwrite_ab=True, lower=True).reshape(frames, size)
+        packed = bands.reshape(frames * size, -1).T
+        found = solveh_banded(packed, self._pull.ravel(), overwrite_ab=True, lower=True)
+        return found.reshape(frames, size)

@@ -145,29 +145,18 @@ def _add_floor(step: solver.Step, model: Humanoid, contacts: Array, goals: _Goal
     wanted, weights = (squares[0] * rest + squares[1] * clear) / total, np.sqrt(total)
     lifts = solver.force(points, weights[..., None] * g.UP)
     step.add(weights * (heights - wanted), step.slopes(joints, lifts))
-
-    slips = []  # of each link that grips: its joint, weights, and the same spot in both frames
     for joint in np.unique(joints[grips.any(axis=0)]):
-        grip, own = grips[:, joints == joint].max(axis=1), points[:, joints == joint]
-        shares = contact_shares(own[..., 1] / model.size)
-        shares = (shares[1:] + shares[:-1])[..., None] / 2
-        spots = ((shares * each).sum(axis=1) for each in (own[:-1], own[1:]))
-        slips.append((joint, RATE * np.minimum(grip[1:], grip[:-1]), *spots))
-    if slips:
-        joints, weights, *spots = (
-            np.stack(each, axis=min(np.ndim(each[0]), 1)) for each in zip(*slips, strict=True)
-        )
-        ways = weights[..., None, None] * np.array([g.FORWARD, g.RIGHT])
-        before, after = (
-            step.slopes(
-                joints.repeat(2),
-                solver.force(spot[:, :, None], ways).reshape(len(ways), -1, 6),
-                frames,
-            )
-            for spot, frames in zip(spots, (slice(-1), slice(1, None)), strict=True)
-        )
-        values = g.dot(ways, (spots[1] - spots[0])[:, :, None])
-        step.add_between(values.reshape(len(ways), -1), -before, after)
+        _add_grip(step, joint, points[:, joints == joint], grips[:, joints == joint], model.size)
+
+
+def _add_grip(step: solver.Step, joint: int, points: Array, grips: Array, size: float) -> None:
+    grip, shares = grips.max(axis=1), contact_shares(points[..., 1] / size)
+    ways = RATE * np.minimum(grip[1:], grip[:-1])[:, None, None] * np.array([g.FORWARD, g.RIGHT])
+    shares, spots, slopes = (shares[1:] + shares[:-1])[..., None] / 2, [], []
+    for frames in (slice(-1), slice(1, None)):  # the same spot on the sole, in both
+        spots.append((shares * points[frames]).sum(axis=1, keepdims=True))
+        slopes.append(step.slopes(np.array([joint]), solver.force(spots[-1], ways), frames))
+    step.add_between(g.dot(ways, spots[1] - spots[0]), -slopes[0], slopes[1])
 
 
 def _add_overlaps(step: solver.Step, model: Humanoid, collider: Collider) -> None:

@@ -12,7 +12,6 @@ from env.retarget.limbs import Limb
 from env.retarget.tracks import RATE, envelope, in_windows, smooth
 from env.spec import Array
 
-USUAL_SPEED_LIMIT = 20.0  # rad/s, of a robot's hinge that states none: as the G1's slowest
 _PACE_FACTOR, _LEAST_PACE = 2.0, 3.0  # a hinge keeps under twice its limb's pace, plus these rad/s
 # Tolerances in radians, of an aim by its kind, and of leaving the first guess.
 _AIMS = {"bone": 0.05, "knee.axis": 0.12, "elbow.axis": 0.4, "ankle.up": 0.06, "ankle.right": 0.12}
@@ -63,7 +62,7 @@ def speed_limits(source: Humanoid, poses: Array, model: Humanoid) -> Array:
         pace = np.max(
             [g.length(rates[:, source.character.dof_joints == at]) for at in like], axis=0
         )
-        limit = character.joints[joint].speed_limit or USUAL_SPEED_LIMIT
+        limit = character.joints[joint].speed_limit
         speeds[:, character.links["dof_start"][joint]] = np.minimum(
             _PACE_FACTOR * envelope(pace, 0.05) + _LEAST_PACE, limit
         )

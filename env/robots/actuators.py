@@ -8,6 +8,7 @@ import mujoco
 import numpy as np
 
 from env.formats.character_file import Warn
+from env.robots.model_text import speed_limits
 from env.spec import Array, InputError
 
 _GAIN, _BIAS, _DYNAMICS = mujoco.mjtGain, mujoco.mjtBias, mujoco.mjtDyn
@@ -24,6 +25,7 @@ class Motors:
     kp: Array
     kd: Array
     torque_limit: Array
+    speed_limit: Array
     armature: Array
     default: Array
     torque_shares: Array  # (hinges, 2) of the limit, each way: -1 and 1 for most motors
@@ -78,7 +80,9 @@ def read_motors(model: Any, loads: Array, path: Path, warn: Warn) -> Motors:
     takes_damping = (kp > 0) & (kd == 0)
     kd[takes_damping], damping[takes_damping] = damping[takes_damping], 0.0
     default = model.key_qpos[0, 7:].copy() if model.nkey else np.full(count, np.nan)
-    figures = _or_unset(kp), _or_unset(kd), limit, _or_unset(armature), default
+    stated = speed_limits(path)
+    speeds = _or_unset(np.array([stated.get(model.joint(at + 1).name, 0) for at in range(count)]))
+    figures = _or_unset(kp), _or_unset(kd), limit, speeds, _or_unset(armature), default
     return Motors(*figures, shares, damping, stiffness, is_passive, is_follower)
 
 

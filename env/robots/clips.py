@@ -8,13 +8,14 @@ from scipy import ndimage
 
 from env.character import kinematics
 from env.character.model import Character
+from env.formats.arrays import MAX_RATE
 from env.formats.character_file import Warn
 from env.motion.clips import Clip
 from env.motion.repairs import repair
 from env.robots import weighing
 from env.robots.motion_arrays import array_readings
 from env.robots.motion_csv import csv_readings
-from env.robots.readings import MAX_RATE, Reading
+from env.robots.readings import Reading
 from env.spec import Array, InputError, log
 
 USUAL_RATE = 30.0

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import mujoco
 import numpy as np
 
-from env.character.model import Character
+from env.character.model import USUAL_SPEED_LIMIT, Character
 from env.formats.character_file import Warn
 from env.math.trees import chain
 from env.robots.actuators import Motors
@@ -125,6 +125,7 @@ class Gains:
         for key in "kp", "kd":
             self._set(key, motors.is_passive, 0.0, "none, since it is passive")
         derive("torque_limit", loads.limits, "derived from its load")
+        derive("speed_limit", np.full(len(errors), USUAL_SPEED_LIMIT), "taken as a usual one")
         derive("armature", _ARMATURE_PER_TORQUE * motors.torque_limit, "derived from its limit")
         derive("kp", motors.torque_limit / errors, "derived from its limit")
         derive("kd", _DAMPING_SECONDS * motors.kp, "derived from its kp")

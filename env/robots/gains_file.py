@@ -16,6 +16,7 @@ class Motor(Settings):
     kp: float | None = Field(None, ge=0)
     kd: float | None = Field(None, ge=0)
     torque_limit: float | None = Field(None, gt=0)
+    speed_limit: float | None = Field(None, gt=0)
     armature: float | None = Field(None, ge=0)
     default: float | None = None
 

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -42,6 +43,17 @@ def parse(path: Path, warn: Warn) -> tuple[Any, bool]:
         spec = _spec(path, ElementTree.tostring(robot, "unicode"))
         warn(f"{error}; so its visuals are left out, and it is drawn as it collides")
         return spec, True
+
+
+def speed_limits(path: Path) -> dict[str, float]:
+    """By joint, those that a URDF states, which MuJoCo drops. MJCF has no place for them."""
+    text, limits = _COMMENT.sub("", read_text(path, MAX_MODEL_BYTES)), {}
+    if (top := _TAG.search(text)) and top[1] == "robot":
+        for joint in _tree(path, text).iterfind("joint"):
+            for limit in joint.iterfind("limit[@velocity]"):
+                with suppress(ValueError):
+                    limits[joint.get("name", "")] = float(limit.attrib["velocity"])
+    return limits
 
 
 def refusal(path: Path, error: Exception) -> InputError:

@@ -8,13 +8,13 @@ from statistics import mode
 import numpy as np
 
 from env.character.model import Character
+from env.formats.arrays import checked
 from env.formats.files import read_text
 from env.formats.motion_file import MAX_FRAMES
 from env.robots.readings import (
     MAX_NAME,
     MAX_WIDTH,
     Reading,
-    checked,
     numbered_order,
     plain,
     with_turns,

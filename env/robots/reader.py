@@ -179,7 +179,7 @@ def _joints(
 
 
 def _hinge(model: Any, hinge: int, motors: Motors) -> dict[str, Any]:
-    keys = "kp", "kd", "torque_limit", "armature", "damping", "stiffness"
+    keys = "kp", "kd", "torque_limit", "speed_limit", "armature", "damping", "stiffness"
     shares, limit = motors.torque_shares[hinge - 1], motors.torque_limit[hinge - 1]
     return {key: getattr(motors, key)[hinge - 1] for key in keys} | {
         "kind": "revolute",

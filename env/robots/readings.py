@@ -7,12 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from env.formats.motion_file import MAX_FRAMES
 from env.math import rotation
 from env.spec import Array, InputError
 
-MAX_RATE, MAX_WIDTH, MAX_NAME = 2000, 2000, 200  # frames a second, columns, characters
-_MAX_NUMBER = 1e6
+MAX_WIDTH, MAX_NAME = 2000, 200  # columns, characters
 _ROUGHLY, _EXACTLY = 0.1, 0.002  # how far a quaternion's length may be from 1
 
 
@@ -144,16 +142,3 @@ def numbered_order(names: tuple[str, ...]) -> Array | None:
     if len({tuple(each[::2]) for each in parts}) > 1:
         return None
     return np.argsort([int(each[1]) if each[1:] else 0 for each in parts], kind="stable")
-
-
-def checked(values: Array, place: str) -> Array:
-    """(frames, ...) numbers that a clip can hold."""
-    if not 2 <= len(values) <= MAX_FRAMES:
-        raise InputError(f"{place} has {len(values)} frames; a clip has from 2 to {MAX_FRAMES:,}")
-    if (wrong := ~(np.abs(values) < _MAX_NUMBER)).any():
-        frame, *_, column = first = np.argwhere(wrong)[0]
-        raise InputError(
-            f"{place} has {str(values[*first]).replace('nan', 'NaN')} in frame {frame}, "
-            f"column {column} (both from 0), and {wrong.sum() - 1} more such; mend or cut them"
-        )
-    return values

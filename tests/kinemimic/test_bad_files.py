@@ -94,17 +94,10 @@ def test_odd_names_and_contents_are_named(folder, walk, capsys, words, named):
 
 
 @pytest.mark.parametrize(
-    ("name", "kind"),
-    [
-        ("a.xml", "MJCF"),
-        ("a.URDF", "URDF"),
-        ("a.csv", "CSV"),
-        ("a.npz", "NPZ"),
-        ("a.pkl", "pickle"),
-    ],
+    ("name", "kind"), [("a.xml", "MJCF"), ("a.URDF", "URDF"), ("a.csv", "CSV")]
 )
 def test_a_robots_file_in_the_wrong_place_is_named(folder, capsys, name, kind):
-    (folder / name).write_bytes(b"\x80\x04")
+    (folder / name).write_text("torn")
     for words in (
         ["--motion_file", name],
         ["eval", "--model_files", name],

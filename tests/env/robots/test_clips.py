@@ -216,7 +216,7 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, biped, qpos):
         ("pkl", {"frames": nested}, "past the limit"),
         ("pkl", {"poses": 1}, "none of the keys"),
         ("pkl", [1], "not a pickle of a dictionary"),
-        ("npz", {}, "not an NPZ"),
+        ("npz", {}, "none of the keys"),
         ("csv", text_of(broken), "NaN in frame 3, column 9"),
         ("csv", text_of(rows[:, :-1]), "12 joints, and this robot 13"),
         ("csv", text_of(rows) + "1,2", "line 61: 2 cells"),
