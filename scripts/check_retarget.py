@@ -51,6 +51,7 @@ COLUMNS: dict[str, Any] = {  # each take's figure, and how those of all takes ar
     "overlap cm": np.max,
     "limbs degrees": np.mean,
     "worst take's limbs": np.max,
+    "every bone by origins": np.mean,
     "past range rad": np.max,
     "fastest rad/s": np.max,
     "jumps": np.sum,
@@ -58,7 +59,7 @@ COLUMNS: dict[str, Any] = {  # each take's figure, and how those of all takes ar
 
 
 def take_tracks(text: str, roles: dict[str, str], times: Array) -> tuple[Array, Array]:
-    """At `times`: (frames, 2, 6, 3) each side's joints with Z up, and (frames, 2) its stances.
+    """At `times`: (frames, 2, 7, 3) each side's joints and toe, with Z up, and (frames, 2) its stances.
 
     A foot stands where its ankle or toe moves at under 0.15 m/s, within 2 cm of that point's usual
     height when it is so still. The take is scaled to a leg of 0.85 m.
@@ -74,7 +75,7 @@ def take_tracks(text: str, roles: dict[str, str], times: Array) -> tuple[Array, 
     is_still = np.linalg.norm(np.gradient(ends, axis=0), axis=-1) * FPS < 0.15
     floors = np.ma.median(np.ma.array(ends[..., 2], mask=~is_still), axis=0).filled(-np.inf)
     stands = (is_still & (ends[..., 2] < floors + 0.02)).any(axis=2)
-    return points[:, :, :6], ndimage.binary_opening(stands, np.ones((3, 1)))
+    return points, ndimage.binary_opening(stands, np.ones((3, 1)))
 
 
 def limb_bodies(model: Any) -> Array:
@@ -87,13 +88,22 @@ def limb_bodies(model: Any) -> Array:
     raise SystemExit("add this robot's bodies to BODIES")
 
 
+def angles(ours: Array, theirs: Array) -> Array:
+    """Degrees between bones, once the take is turned about the vertical to face as the clip does."""
+    a, b = (each / np.linalg.norm(each, axis=-1, keepdims=True) for each in (ours, theirs))
+    flat = b[..., 0] + 1j * b[..., 1]
+    flat *= np.exp(1j * np.angle(np.vdot(flat, a[..., 0] + 1j * a[..., 1])))
+    b[..., 0], b[..., 1] = flat.real, flat.imag
+    return np.degrees(np.arccos((a * b).sum(axis=-1).clip(-1, 1)))
+
+
 def measure(model: Any, qpos: Array, theirs: Array, stands: Array) -> list[float]:
     """As `COLUMNS`. Geom 0 is the floor."""
     data, bodies, nearest = mujoco.MjData(model), limb_bodies(model), np.zeros(6)
     feet = [np.flatnonzero(np.isin(model.geom_bodyid, (b, b + 1))) for b in bodies[:, 2]]
     feet = [foot[model.body_parentid[model.geom_bodyid[foot]] > 1] for foot in feet]
     soles: list[tuple[int, Array, Array]] = []
-    ours, heights, slides, sunk, overlap = [], [], [], 0.0, 0.0
+    ours, knees, heights, slides, sunk, overlap = [], [], [], [], 0.0, 0.0
     for frame, row in enumerate(qpos):
         data.qpos = row
         mujoco.mj_kinematics(model, data)
@@ -104,6 +114,7 @@ def measure(model: Any, qpos: Array, theirs: Array, stands: Array) -> list[float
             gaps[geom] = mujoco.mj_geomDistance(model, data, 0, geom, 9.0, nearest)
             spots[geom] = nearest[3:]
         sunk = max(sunk, -gaps.min())
+        knees.append(data.xaxis[model.body_jntadr[bodies[:, 1]]])
         ours.append(np.hstack([data.xpos[bodies], data.xipos[bodies[:, -1:]]])[:, :6])
         # A foot slides as fast as the spot on it that was lowest in the frame before.
         for stood, (geom, spot, inside) in zip(
@@ -119,17 +130,17 @@ def measure(model: Any, qpos: Array, theirs: Array, stands: Array) -> list[float
         ]
     bones = [0, 1, 3, 4][: 2 if bodies.shape[1] == 3 else 4]
     a, b = (np.diff(each, axis=2)[:, :, bones] for each in (np.array(ours), theirs))
-    a, b = (each / np.linalg.norm(each, axis=-1, keepdims=True) for each in (a, b))
-    # The take is turned about the vertical, as a whole, to face as the clip does.
-    flat = b[..., 0] + 1j * b[..., 1]
-    flat *= np.exp(1j * np.angle(np.vdot(flat, a[..., 0] + 1j * a[..., 1])))
-    b[..., 0], b[..., 1] = flat.real, flat.imag
-    limbs = np.degrees(np.arccos((a * b).sum(axis=-1).clip(-1, 1))).mean()
+    plain = angles(a, b).mean()
+    # A hinge's origin may lie anywhere along its axis, so a leg's bones are seen along the knee's.
+    axes = np.array(knees)[:, :, None]
+    a[:, :, :2] -= axes * (a[:, :, :2] * axes).sum(axis=-1, keepdims=True)
+    can_twist = bodies[0, -1] - bodies[0, -2] > 1  # else the forearm cannot be pointed
+    limbs = angles(a, b)[..., : 3 + can_twist].mean()
     ranges = np.where(model.jnt_limited[1:, None], model.jnt_range[1:], (-np.inf, np.inf)).T
     past = np.abs(qpos[:, 7:] - qpos[:, 7:].clip(*ranges)).max()
     # A jump is a hinge's step of over 0.3 rad, and over three times any bone's at about that time.
     steps = np.abs(np.diff(qpos[:, 7:], axis=0)).max(axis=1)
-    own = np.diff(theirs, axis=2)[:, :, [0, 1, 3, 4]]
+    own = theirs[:, :, [1, 2, 6, 4, 5]] - theirs[:, :, [0, 1, 2, 3, 4]]
     own = np.diff(own / np.linalg.norm(own, axis=-1, keepdims=True), axis=0)
     own = ndimage.maximum_filter1d(np.linalg.norm(own, axis=-1).max(axis=(1, 2)), 5)
     jumps = (steps > np.maximum(0.3, 3 * own)).sum()
@@ -138,7 +149,7 @@ def measure(model: Any, qpos: Array, theirs: Array, stands: Array) -> list[float
     )
     return [
         *(height.mean(), highest.max(), slide.mean(), slide.mean(), 100 * sunk, 100 * overlap),
-        *(limbs, limbs, past, FPS * steps.max(), jumps),
+        *(limbs, limbs, plain, past, FPS * steps.max(), jumps),
     ]
 
 

@@ -12,7 +12,7 @@ from env.character.kinematics import Kinematics
 from env.math import geometry as g
 from env.retarget.flight import HARD_PUSH, LONGEST_FLIGHT_SECONDS, PUSHING_M, support
 from env.retarget.humanoid import Humanoid
-from env.retarget.tracks import RATE, bridge, smooth, velocity
+from env.retarget.tracks import RATE, bridge, smooth, spans, velocity
 from env.spec import Array
 
 _STILL = 0.3  # m/s, of a point that bears weight
@@ -80,6 +80,12 @@ def find_stances(model: Humanoid, poses: Array) -> Array:
     needed = (load > 0.5) & ~stands.any(axis=1) & (heights.min(axis=1) < _STANCES[1][0])
     needed &= np.delete(state.clearances, model.feet, axis=1).min(axis=1) > _SUPPORTS_M[0]
     stands[needed, heights.argmin(axis=1)[needed]] = True
+    # A foot that hovers at the edge of those bounds would else tap the floor.
+    for own, is_idle in zip(
+        stands.T, ((heights < _FLOOR_RANGE_M) & (speeds < _STILL)).T, strict=True
+    ):
+        for gap in spans(~own) if own.any() else ():
+            own[gap] = is_idle[gap].all()
     return ndimage.median_filter(stands, 5, mode="nearest", axes=0)
 
 

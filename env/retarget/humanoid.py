@@ -18,6 +18,7 @@ from env.retarget.skeleton import LIMB_ROLES
 from env.spec import Array
 
 _MAX_BEND = 2.7  # radians; past it, the limb's own shapes meet
+_PAD = 0.05  # leg lengths: the radius of a knee or a hand
 _LEVEL = np.cos(np.radians(30))  # a sole is at least this level as its body stands
 
 
@@ -123,9 +124,10 @@ class Humanoid:
             for centre, radius in _spheres(joint.body):
                 nearest = length(self.rest[ends] - self.rest[index] - centre).argmin()
                 contacts.append((index, ends[nearest], centre, radius))
-        for arm in self.limbs[2:]:  # a robot's hand may have no shape
-            hand, point = self._points[arm.roles[2]]
-            contacts += [(hand, hand, point, 0.0)] * bool(self.character.robot)
+        roles = [limb.roles[1 if limb.roles in LIMBS[:2] else 2] for limb in self.limbs]
+        for at, point in map(self._points.__getitem__, roles):
+            if not self.character.joints[at].body.collision_group:  # it has no shape of its own
+                contacts.append((at, at, point, _PAD * self.leg_length))
         # An anchor is the joint that the contact lies beside: on a limb, the bone's nearer end.
         self.contact_joints, self.contact_anchors, self._centres, self._radii = (
             np.array(each) for each in zip(*contacts, strict=True)
@@ -133,10 +135,9 @@ class Humanoid:
         # The contact by which each knee and each hand rests on the floor.
         self.supports: dict[str, int] = {}
         places = self.contact_points(self.standing)[0] + self._radii[:, None] * UP
-        for limb in self.limbs:
-            is_leg = limb.roles in LIMBS[:2]
-            role, reaches = limb.roles[1 if is_leg else 2], length(places - limb.points[1])
-            order = reaches if is_leg else -reaches - self._radii
+        for limb, role in zip(self.limbs, roles, strict=True):
+            reaches = length(places - limb.points[1])
+            order = (reaches if role.endswith("knee") else -reaches) - self._radii
             is_own = self.contact_joints == self.index[role]
             self.supports[role] = int(np.where(is_own, order, np.inf).argmin())
 

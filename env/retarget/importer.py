@@ -306,9 +306,9 @@ def _make_physical(
     if target is not model:
         poses = transfer(model, poses, target, speeds)
         poses[:, :3] += flight.ballistic_shift(target, poses)
-    if (overlaps := collider(poses)).frames.size:
+    overlaps = collider(poses)
+    if (depths := (overlaps.depths * (overlaps.joints.min(axis=2) >= 0)).max(axis=1)).any():
         what = "turned limbs away from shapes that they entered by up to"
-        depths = overlaps.depths.max(axis=1)
         repairs.append(_largest("overlap", what, depths, draft.times[overlaps.frames]))
     if (leans := length(missing_reach(target, poses, stances))).any():
         what = "the body leans off its feet for longer than any could; moved them under it by up to"

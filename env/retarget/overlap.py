@@ -1,19 +1,22 @@
 """Where a body's links pass through each other, by MuJoCo's collision of its own shapes."""
 
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
 
+from env.character.model import Body
 from env.engines.mujoco import add_character
 from env.formats.meshes import body_mesh
 from env.math import rotation
 from env.retarget.humanoid import Humanoid
+from env.robots.contacts import Contacts
 from env.settings import PhysicsSettings
 from env.spec import Array
 
 _MOST = 8  # contacts in a frame, the deepest
-_ADDED = 1 << 30  # a bit of MuJoCo's contact masks, for the shapes that are added here
+_ADDED, _FLOOR = 1 << 30, 1 << 29  # bits of MuJoCo's contact masks
 _CLOSE_KIN = 3  # joints apart
 
 
@@ -24,61 +27,58 @@ class Overlaps(NamedTuple):
     depths: Array  # (frames, contacts) m
     points: Array  # (frames, contacts, 3)
     normals: Array  # (frames, contacts, 3) from the first link to the second
-    joints: Array  # (frames, contacts, 2)
+    joints: Array  # (frames, contacts, 2), and -1 for the floor
 
 
 class Collider:
-    """A robot's model may give most links no shape to collide with, though the real ones have one.
-    Such a link gets the hull of its looks, or else the ellipsoid that has its inertia."""
+    """A robot's model may let only its feet collide. Here each of its shapes meets the floor, and a
+    link that has none gets the hull of its looks, or else the ellipsoid that has its inertia."""
 
     def __init__(self, model: Humanoid) -> None:
-        character = model.character
-        spec = (
-            mujoco.MjSpec.from_string(character.robot.mjcf) if character.robot else mujoco.MjSpec()
-        )
-        if character.robot:
-            bodies = spec.bodies[1:]
-            spec.worldbody.geoms[0].pos = 0, 0, -1e6  # the floor
-        else:
-            names = list(map(str, range(len(character.joints))))
-            bodies = add_character(spec, character, PhysicsSettings(), names)
-        links = dict(zip(bodies, character.bodies, strict=True))
-        bare = [body for body in bodies if character.robot and body.joints and not body.geoms]
-        for geom in spec.geoms[1:] if bare else ():
-            geom.conaffinity |= _ADDED
-        for body in bare:
-            _add_shape(spec, body, model, links[body])
-        self._turn = rotation.Z_TO_Y if character.robot else rotation.IDENTITY
-        self._compile(spec, model, links)
+        self._humanoid, character = model, model.character
+        if not character.robot:
+            spec, names = mujoco.MjSpec(), list(map(str, range(len(character.joints))))
+            self._compile(spec, add_character(spec, character, PhysicsSettings(), names))
+            return
+        spec = mujoco.MjSpec.from_string(character.robot.mjcf)
+        floor, bodies = spec.worldbody.geoms[0], spec.bodies[1:]
+        on_floor = Contacts(spec.compile()).on_floor
+        soles = [geom for geom in spec.geoms if on_floor[geom.id]]
+        floor.quat, floor.contype, floor.conaffinity = rotation.Z_TO_Y, _FLOOR, 0
+        for pair in [each for each in spec.pairs if floor.name in (each.geomname1, each.geomname2)]:
+            spec.delete(pair)
+        bare = []
+        for body, joint in zip(bodies, character.bodies, strict=True):
+            if body.joints and not body.geoms:
+                _add_shape(spec, body, character.joints[joint].body)
+                bare.append(joint)
+            is_foot = model.parts.get(joint) == "ankle" or model.carries[model.feet, joint].any()
+            for geom in body.geoms:  # what a foot stands on is planted, and not pushed
+                is_sole = is_foot and (geom in soles or joint in bare)
+                geom.conaffinity |= _ADDED | _FLOOR * (not is_sole)
         # An added shape is a guess, so it does not meet close kin, nor what it meets at rest.
-        met = {
-            frozenset(pair)
-            for pair in self(model.default_pose[None]).joints.reshape(-1, 2).tolist()
-        }
-        for one in bare:
-            for other in bodies:
-                pair = [links[one], links[other]]
-                apart = np.diff(model.carries[model.hinges][:, pair], axis=1).sum()
-                if other not in bare[: bare.index(one) + 1] and (
-                    apart <= _CLOSE_KIN or frozenset(pair) in met
-                ):
-                    spec.add_exclude(bodyname1=one.name, bodyname2=other.name)
-        if bare:
-            self._compile(spec, model, links)
+        self._compile(spec, bodies)
+        met = np.sort(self(model.default_pose[None]).joints.reshape(-1, 2)).tolist()
+        for (one, a), (other, b) in combinations(zip(bodies, character.bodies, strict=True), 2):
+            apart = (model.carries[model.hinges, a] != model.carries[model.hinges, b]).sum()
+            if (a in bare or b in bare) and (apart <= _CLOSE_KIN or [a, b] in met):
+                spec.add_exclude(bodyname1=one.name, bodyname2=other.name)
+        self._compile(spec, bodies)
 
-    def _compile(self, spec: Any, model: Humanoid, links: dict[Any, int]) -> None:
-        self._model = compiled = spec.compile()
-        self._data, joints = mujoco.MjData(compiled), np.zeros(compiled.nbody, int)
-        joints[[body.id for body in links]] = list(links.values())
-        self._joints = joints[compiled.geom_bodyid]
+    def _compile(self, spec: Any, bodies: list[Any]) -> None:
+        character, self._model = self._humanoid.character, spec.compile()
+        self._data, joints = mujoco.MjData(self._model), np.full(self._model.nbody, -1)
+        joints[[body.id for body in bodies]] = character.bodies
+        self._joints = joints[self._model.geom_bodyid]
         # MuJoCo numbers joints depth first, which a figure need not.
-        starts = model.character.links["pose_start"]
-        own = [starts[at] + np.arange(model.character.joints[at].pose_size) for at in joints[1:]]
-        self._columns = np.arange(compiled.nq) if model.character.robot else np.concatenate(own)
+        order = range(len(character.joints)) if character.robot else joints[1:]
+        columns = np.split(np.arange(character.pose_size), character.links["pose_start"][1:])
+        self._columns = np.concatenate([columns[joint] for joint in order])
 
     def __call__(self, poses: Array) -> Overlaps:
         compiled, data, rows = self._model, self._data, poses[:, self._columns]
-        rows[:, 3:7] = rotation.multiply(rows[:, 3:7], self._turn)  # so that results have Y up
+        if self._humanoid.character.robot:  # its model has Z up, and results are to have Y
+            rows[:, 3:7] = rotation.multiply(rows[:, 3:7], rotation.Z_TO_Y)
         found, frames = np.zeros((len(poses), _MOST, 9)), []
         for frame, row in enumerate(rows):
             data.qpos = row
@@ -95,8 +95,8 @@ class Collider:
         return Overlaps(np.array(frames, int), depths[..., 0], points, normals, joints.astype(int))
 
 
-def _add_shape(spec: Any, body: Any, model: Humanoid, joint: int) -> None:
-    own, kinds = model.character.joints[joint].body, mujoco.mjtGeom
+def _add_shape(spec: Any, body: Any, own: Body) -> None:
+    kinds = mujoco.mjtGeom
     geom = body.add_geom(pos=body.ipos, quat=body.iquat, contype=_ADDED, conaffinity=_ADDED)
     if own.parts and own.parts.mesh:
         mesh = spec.add_mesh(name=f"hull of {body.name}", maxhullvert=64)

@@ -19,16 +19,17 @@ from env.retarget.ground import contact_shares
 from env.retarget.humanoid import Humanoid
 from env.retarget.joint_names import LIMBS
 from env.retarget.overlap import Collider
-from env.retarget.tracks import RATE, envelope, in_windows, smooth
+from env.retarget.tracks import RATE, envelope, smooth
 from env.spec import Array
 
 # Tolerances: each is the error that costs as much as any other. Lengths are for a person's size.
 _ROOT_M = 0.025
-_DEGREES = {"root": 2, "chest": 2, "neck": 10, "hip": 3, "knee": 3.5, "ankle": 8}
+_DEGREES = {"root": 2, "chest": 2, "neck": 4, "hip": 3, "knee": 3.5, "ankle": 8}
 _DEGREES |= {"shoulder": 8, "elbow": 8}
 _STANCE_M, _SUPPORT_M, _SUNK_M, _SCUFF_M = 0.003, 0.008, 0.002, 0.012
-_BALANCE_M, _OVERLAP_M = 0.01, 0.004
+_BALANCE_M, _OVERLAP_M = 0.01, 0.002
 _FOOT_SLIP, _HAND_SLIP = 0.025, 0.06  # m/s
+_FOOT_SPIN = 0.3  # rad/s
 # Seconds: the changes are about this smooth. A flight keeps its parabola.
 _JOINT_EASE, _ROOT_EASE, _FLIGHT_EASE = 0.03, 0.07, 0.2
 _SWAY_EASE = 0.25  # along the floor: else a hop takes up all that the feet skate, in one lurch
@@ -37,6 +38,9 @@ _SWING_CLEARANCE_M = 0.03  # a foot that scuffs the floor in the take would trip
 _FLATTEN_DEGREES = ((0, 10, 35, 180), (0, 0, 35, 180))  # a stance foot's tilt, before and after
 _NEAR_M = 0.12  # a point that never comes this near the floor is left out
 _DEEPEST_M = 0.03  # of an overlap, that one step undoes
+_SHALLOW_M, _DEEP_M = 0.006, (0.005, 0.02)
+_PAIRS = slice(-1), slice(1, None)  # each frame, and the next
+_PLAY = 0.25  # rad
 _ROUNDS = 3, 2, 1, 1
 
 
@@ -66,7 +70,7 @@ def plant(
         goals = _goals(model, state, stances[frames], rests)
         return _plant(model, state, goals, stances[frames], speeds[frames], collider)
 
-    planted = in_windows(window, len(poses))
+    planted = solver.in_windows(model, window, len(poses))
     planted[:, 1] += envelope(np.maximum(-model.forward(planted).clearances.min(axis=1), 0), 0.1)
     return planted
 
@@ -85,18 +89,20 @@ def _plant(
     reach = missing_reach(model, state.pose, stances)
     places = state.body_positions[:, model.feet] - state.com[:, None, :3] + reach[:, None]
     holds = stances * np.minimum(g.length(reach) / 0.05, 1)[:, None] / (_BALANCE_M * model.size)
+    pivots = _pivots(_yaw_steps(model, state), stances)
 
-    def ask(step: solver.Step) -> None:
+    def ask(step: solver.Step) -> bool:
         _add_floor(step, model, contacts, goals)
-        _add_overlaps(step, model, collider)
+        _add_pivots(step, model, pivots, stances)
         if holds.any():
             _add_balance(step, model, places, holds)
+        return _add_overlaps(step, model, collider) < _SHALLOW_M
 
     tolerances = np.radians(solver.by_dof(model, _DEGREES))
     tolerances[:3] = _ROOT_M * model.size
-    for joint, start in zip(character.joints, character.links["dof_start"], strict=True):
-        if joint.dof_count > 1:  # nothing that is asked needs the root's yaw, or a bone's twist
-            tolerances[start + joint.dof_count - 2] = 0.0
+    for at, joint in enumerate(character.joints):
+        if joint.dof_count > 1 and at not in model.feet:  # no other's yaw or twist is of any use
+            tolerances[character.links["dof_start"][at] + joint.dof_count - 2] = 0.0
     ease = np.full(speeds.shape, _JOINT_EASE)
     ease[:, 1] = np.where(state.clearances.min(axis=1) > near, _FLIGHT_EASE, _ROOT_EASE)
     ease[:, :3:2] = _SWAY_EASE
@@ -153,18 +159,50 @@ def _add_grip(step: solver.Step, joint: int, points: Array, grips: Array, size: 
     grip, shares = grips.max(axis=1), contact_shares(points[..., 1] / size)
     ways = RATE * np.minimum(grip[1:], grip[:-1])[:, None, None] * np.array([g.FORWARD, g.RIGHT])
     shares, spots, slopes = (shares[1:] + shares[:-1])[..., None] / 2, [], []
-    for frames in (slice(-1), slice(1, None)):  # the same spot on the sole, in both
+    for frames in _PAIRS:  # the same spot on the sole, in both
         spots.append((shares * points[frames]).sum(axis=1, keepdims=True))
         slopes.append(step.slopes(np.array([joint]), solver.force(spots[-1], ways), frames))
     step.add_between(g.dot(ways, spots[1] - spots[0]), -slopes[0], slopes[1])
 
 
-def _add_overlaps(step: solver.Step, model: Humanoid, collider: Collider) -> None:
+def _yaw_steps(model: Humanoid, state: Kinematics) -> Array:
+    """(frames - 1, 2) radians by which each foot turns about the vertical."""
+    turns = state.joint_rotations[:, model.feet]
+    return rotation.to_rotvec(rotation.multiply(turns[1:], rotation.conjugate(turns[:-1])))[..., 1]
+
+
+def _pivots(steps: Array, stances: Array) -> Array:
+    """What is kept of `_yaw_steps`. The leg takes up a little before a standing foot turns."""
+    kept, taken = np.empty_like(steps), np.zeros(2)
+    for frame, stands in enumerate(stances[1:] & stances[:-1]):
+        wanted = taken + steps[frame]
+        taken = stands * np.minimum(np.maximum(wanted, -_PLAY), _PLAY)
+        kept[frame] = wanted - taken
+    return kept
+
+
+def _add_pivots(step: solver.Step, model: Humanoid, pivots: Array, stances: Array) -> None:
+    weights = (stances[1:] & stances[:-1]) * RATE / _FOOT_SPIN
+    turns = solver.torque(weights[..., None] * g.UP)
+    before, after = (step.slopes(np.array(model.feet), turns, each) for each in _PAIRS)
+    step.add_between(weights * (_yaw_steps(model, step.state) - pivots), -before, after)
+
+
+def _add_overlaps(step: solver.Step, model: Humanoid, collider: Collider) -> float:
+    """Returns the deepest. The nearest way out of the hips may lead an arm between the legs, and
+    through one of them in the next frame. So an arm that is deep in the body leaves it outwards."""
     frames, depths, points, normals, joints = collider(step.state.pose)
+    is_arm = np.isin(joints, [joint for arm in model.limbs[2:] for joint in arm.joints])
+    sides = np.diff(is_arm * 1.0, axis=2) * (joints.min(axis=2, keepdims=True) >= 0)
+    state = step.state[frames]
+    hips, up = model.limb_points(state)[:, [0, 3]].mean(axis=1), model.directions(state)["root.up"]
+    outwards = g.across(points - hips[:, None], up[:, None])
+    normals = g.unit(normals + sides * outwards * np.interp(depths, _DEEP_M, (0, 2))[..., None])
     weight = 1 / (_OVERLAP_M * model.size)
     pushes = solver.force(points, weight * normals)
     first, second = (step.slopes(joints[..., at], pushes, frames) for at in (0, 1))
     step.add(weight * np.minimum(depths, _DEEPEST_M * model.size), first - second, frames)
+    return float(depths.max(initial=0))
 
 
 def _add_balance(step: solver.Step, model: Humanoid, places: Array, holds: Array) -> None:

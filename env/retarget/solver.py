@@ -18,6 +18,8 @@ from env.spec import Array
 # Tolerances: each is the error that costs as much as any other.
 _PAST_LIMIT = 0.003  # rad, of an angle or of its change in a frame
 _INSIDE = 0.003  # rad within the limits at which they start to push back
+_WINDOW, _MARGIN = 60 * RATE, 2 * RATE  # frames solved at once, which bounds the memory
+_MOST_ROUNDS = 16
 
 
 class Step(TrackProblem):
@@ -26,7 +28,8 @@ class Step(TrackProblem):
     def __init__(self, model: Humanoid, poses: Array, dofs: Array) -> None:
         super().__init__(len(poses), len(dofs))
         links, joints = model.character.links, model.character.dof_joints[dofs]
-        self.state, self._moves = model.forward(poses), model.carries[joints].T
+        self.state = model.forward(poses)
+        self._moves = np.pad(model.carries[joints].T, ((0, 1), (0, 0)))  # joint -1 is the world
         is_hinge, within = np.isin(joints, model.hinges)[:, None], dofs - links["dof_start"][joints]
         axes = np.where(
             is_hinge, links["axis"][joints], np.eye(3)[within % 3] * (dofs > 2)[:, None]
@@ -66,7 +69,7 @@ def solve(
     tolerances: Array,
     ease: Array,
     speeds: Array,
-    ask: Callable[[Step], None],
+    ask: Callable[[Step], bool],
     rounds: tuple[int, ...],
 ) -> Array:
     """The least change to `poses` that does what `ask` adds to each step, within the hinges' ranges
@@ -74,7 +77,8 @@ def solve(
 
     `tolerances` (dofs,) are of the change, and 0 where none is allowed. It is about as smooth as
     `ease` (frames, dofs) seconds. Each of `rounds` is a number of steps, after which the change is
-    measured afresh, so that what is asked is met ever more nearly.
+    measured afresh, so that what is asked is met ever more nearly. Single steps follow, until `ask`
+    returns that it is satisfied.
     """
     character, dofs = model.character, np.flatnonzero(tolerances)
     joints, stiffness = character.dof_joints[dofs], 1 / tolerances[dofs]
@@ -82,7 +86,10 @@ def solve(
     low, high = model.limits[:, joints] + [[_INSIDE], [-_INSIDE]]
     most, columns = speeds[1:, dofs] / RATE - _INSIDE, character.links["pose_start"][joints]
     change = np.zeros((len(poses), character.dof_count))
-    for steps in rounds:
+    is_done = False
+    for count, steps in enumerate([*rounds, *[1] * _MOST_ROUNDS]):
+        if is_done and count >= len(rounds):
+            break
         total = np.zeros((len(poses), len(dofs)))
         for _ in range(steps):
             step, angles = Step(model, poses, dofs), poses[:, columns]
@@ -92,11 +99,28 @@ def solve(
             step.add_differences(0, beyond, (beyond != 0) / _PAST_LIMIT)
             beyond = (turns := np.diff(angles, axis=0)) - turns.clip(-most, most)
             step.add_differences(1, beyond, (beyond != 0) / _PAST_LIMIT)
-            ask(step)
+            is_done = ask(step)
             change[:, dofs] = step.solve()
             total += change[:, dofs]
             poses = kinematics.displace(character, poses, change)
     return within_limits(model, poses, speeds)
+
+
+def in_windows(model: Humanoid, make: Callable[[slice], Array], frames: int) -> Array:
+    """(frames, pose), of which `make` gives any run. Each fades in over the one before."""
+    poses = np.empty((frames, model.character.pose_size))
+    for start in range(0, frames, _WINDOW):
+        first, last = max(start - _MARGIN, 0), start + _WINDOW + _MARGIN
+        own = make(slice(first, last))
+        if start:
+            earlier = poses[first : start + _MARGIN]
+            shares = np.interp(np.arange(len(earlier)) / _MARGIN, (0.5, 1.5), (0, 1))[:, None]
+            change = kinematics.difference(model.character, earlier, own[: len(earlier)])
+            own[: len(earlier)] = kinematics.displace(model.character, earlier, shares * change)
+        poses[first:last] = own
+        if last >= frames:
+            break
+    return poses
 
 
 def within_limits(model: Humanoid, poses: Array, speeds: Array) -> Array:

@@ -1,7 +1,5 @@
 """Small operations on tracks: arrays with one row per frame."""
 
-from collections.abc import Callable
-
 import numpy as np
 from scipy import ndimage, signal
 
@@ -9,7 +7,6 @@ from env.math import rotation
 from env.spec import Array
 
 RATE = 60  # frames a second, of everything after resampling
-_WINDOW, _MARGIN = 60 * RATE, 3 * RATE  # frames solved at once, which bounds the memory
 
 
 def velocity(track: Array, rate: float = RATE) -> Array:
@@ -49,12 +46,3 @@ def bridge_turns(turns: Array, is_known: Array) -> Array:
 def spans(mask: Array) -> list[slice]:
     """The runs of true frames."""
     return [found[0] for found in ndimage.find_objects(ndimage.label(mask)[0])]
-
-
-def in_windows(make: Callable[[slice], Array], frames: int) -> Array:
-    """A track, of which `make` gives any run of frames. Each is made with a margin, then cut."""
-    pieces = []
-    for start in range(0, frames, _WINDOW):
-        window = slice(max(start - _MARGIN, 0), start + _WINDOW + _MARGIN)
-        pieces.append(make(window)[start - window.start :][:_WINDOW])
-    return np.concatenate(pieces)

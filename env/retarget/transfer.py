@@ -2,21 +2,20 @@
 
 import numpy as np
 
-from env.character import kinematics
 from env.math import geometry as g
 from env.math import rotation
 from env.retarget import ground, solver
 from env.retarget.humanoid import Humanoid
 from env.retarget.joint_names import ARM, LEG, LIMBS
 from env.retarget.limbs import Limb
-from env.retarget.tracks import RATE, envelope, in_windows, smooth
+from env.retarget.tracks import RATE, envelope, smooth, velocity
 from env.spec import Array
 
 _PACE_FACTOR, _LEAST_PACE = 2.0, 3.0  # a hinge keeps under twice its limb's pace, plus these rad/s
 # Tolerances in radians, of an aim by its kind, and of leaving the first guess.
-_AIMS = {"bone": 0.05, "knee.axis": 0.12, "elbow.axis": 0.4, "ankle.up": 0.06, "ankle.right": 0.12}
+_AIMS = {"hip": 0.05, "knee": 0.05, "knee.axis": 0.12, "ankle.up": 0.06, "ankle.right": 0.12}
+_AIMS |= {"shoulder": 0.05, "elbow": 0.09, "elbow.axis": 0.6, "neck.up": 0.3, "neck.right": 0.3}
 _AIMS |= dict.fromkeys(["root.up", "root.right", "chest.up", "chest.right"], 0.07)
-_AIMS |= dict.fromkeys(["neck.up", "neck.right"], 0.3)
 _TRUNK = "root", "chest"
 _FROM_GUESS = dict.fromkeys([*_TRUNK, "neck", *LEG, *ARM[:2]], 0.6)
 _NAMED_AXES = {"roll": g.FORWARD, "yaw": g.UP, "pitch": g.RIGHT}
@@ -51,20 +50,17 @@ def speed_limits(source: Humanoid, poses: Array, model: Humanoid) -> Array:
 
     Where two axes line up, a hinge could otherwise spin half a turn in a frame, to gain a degree.
     """
-    character, speeds = model.character, np.full((len(poses), model.character.dof_count), np.inf)
+    speeds = np.full((len(poses), model.character.dof_count), np.inf)
     if model is source:
         return speeds
-    rates = RATE * kinematics.difference(source.character, poses[:-1], poses[1:])
-    rates, theirs = np.vstack([rates[:1], rates]), {limb.roles: limb for limb in source.limbs}
+    aims = source.directions(source.forward(poses))
+    paces = {name: g.length(velocity(aim)) for name, aim in aims.items() if "axis" not in name}
     for joint in model.hinges:
-        limb = next((theirs[each.roles].joints for each in model.limbs if joint in each.joints), [])
-        like = limb or [source.index[role] for role in ("chest", "neck")]
-        pace = np.max(
-            [g.length(rates[:, source.character.dof_joints == at]) for at in like], axis=0
-        )
-        limit = character.joints[joint].speed_limit
-        speeds[:, character.links["dof_start"][joint]] = np.minimum(
-            _PACE_FACTOR * envelope(pace, 0.05) + _LEAST_PACE, limit
+        roles = next((limb.roles for limb in model.limbs if joint in limb.joints), ("neck",))
+        pace = np.max([paces[name] for name in paces if name.startswith((*roles, *_TRUNK))], axis=0)
+        speeds[:, model.character.links["dof_start"][joint]] = np.minimum(
+            _PACE_FACTOR * envelope(pace, 0.05) + _LEAST_PACE,
+            model.character.joints[joint].speed_limit,
         )
     return speeds
 
@@ -87,7 +83,7 @@ def transfer(source: Humanoid, poses: Array, model: Humanoid, speeds: Array) -> 
     def fit(frames: slice) -> Array:
         return _fit(model, {name: aims[name][frames] for name in model.aims}, speeds[frames])
 
-    own = in_windows(fit, len(poses))
+    own = solver.in_windows(model, fit, len(poses))
     own[:, :3] += hips - model.limb_points(model.forward(own))[:, [0, 3]].mean(axis=1)
     own[:, 1] += ground.rise_to(model.forward(own), ratio * state.clearances.min(axis=1))
     return own
@@ -102,14 +98,14 @@ def _fit(model: Humanoid, aims: dict[str, Array], speeds: Array) -> Array:
         _guess(model, limb, aims, trunks["root" if limb.roles in LIMBS[:2] else "chest"], poses)
     joints, insides = (np.array(each) for each in zip(*model.aims.values(), strict=True))
     wanted = np.stack(list(aims.values()), axis=1)
-    kinds = (name.rpartition("t_")[2] if "." in name else "bone" for name in aims)
-    weights = 1 / np.array([_AIMS[kind] for kind in kinds])[:, None]
+    weights = 1 / np.array([_AIMS[name.rpartition("_")[2]] for name in aims])[:, None]
 
-    def ask(step: solver.Step) -> None:
+    def ask(step: solver.Step) -> bool:
         own = rotation.rotate(step.state.joint_rotations[:, joints], insides)
         axes = rotation.cross((weights * own)[:, :, None], np.eye(3)).reshape(len(own), -1, 3)
         slopes = step.slopes(joints.repeat(3), solver.torque(axes))
         step.add((weights * (own - wanted)).reshape(len(own), -1), slopes)
+        return True
 
     tolerances = solver.by_dof(model, _FROM_GUESS)
     tolerances[:3] = 0.0

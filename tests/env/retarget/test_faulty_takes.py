@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 from env.character import kinematics
 from env.math import rotation
 from env.motion.checks import check_clip, ground_contacts
-from env.retarget import tracks
+from env.retarget import solver
 from env.retarget.importer import Options, import_take
 from env.spec import InputError
 from tests.takes import RIG, Style, gaps, play, repair, standing
@@ -162,8 +162,8 @@ def test_every_repair_gives_its_time(fit, walking):
 
 def test_a_long_take_has_no_seam_between_windows(humanoid, fit, walking, monkeypatch):
     whole = fit(walking(6)).clip.poses
-    monkeypatch.setattr(tracks, "_WINDOW", 200)
-    monkeypatch.setattr(tracks, "_MARGIN", 150)
+    monkeypatch.setattr(solver, "_WINDOW", 200)
+    monkeypatch.setattr(solver, "_MARGIN", 150)
     assert gaps(humanoid, fit(walking(6)).clip.poses, whole).max() < 0.002
 
 
