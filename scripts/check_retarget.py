@@ -44,6 +44,7 @@ BODIES = (
 )
 COLUMNS: dict[str, Any] = {  # each take's figure, and how those of all takes are summed up
     "stance height cm": np.mean,
+    "within 1 cm %": np.mean,
     "highest stance cm": np.max,
     "slide cm/s": np.mean,
     "worst take's slide": np.max,
@@ -144,11 +145,17 @@ def measure(model: Any, qpos: Array, theirs: Array, stands: Array) -> list[float
     own = np.diff(own / np.linalg.norm(own, axis=-1, keepdims=True), axis=0)
     own = ndimage.maximum_filter1d(np.linalg.norm(own, axis=-1).max(axis=(1, 2)), 5)
     jumps = (steps > np.maximum(0.3, 3 * own)).sum()
-    height, highest, slide = (
-        100 * np.array(each or [np.nan]) for each in (heights, heights, slides)
-    )
+    height, slide = (100 * np.array(each or [np.nan]) for each in (heights, slides))
     return [
-        *(height.mean(), highest.max(), slide.mean(), slide.mean(), 100 * sunk, 100 * overlap),
+        *(
+            height.mean(),
+            100 * np.ceil(1 - height).clip(0, 1).mean(),
+            height.max(),
+            slide.mean(),
+            slide.mean(),
+            100 * sunk,
+            100 * overlap,
+        ),
         *(limbs, limbs, plain, past, FPS * steps.max(), jumps),
     ]
 

@@ -41,7 +41,7 @@ _DEEPEST_M = 0.03  # of an overlap, that one step undoes
 _SHALLOW_M, _DEEP_M = 0.006, (0.005, 0.02)
 _PAIRS = slice(-1), slice(1, None)  # each frame, and the next
 _PLAY = 0.25  # rad
-_ROUNDS = 3, 2, 1, 1
+_ROUNDS, _LEAST_ROUNDS = (3, *[1] * 18), 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,13 +90,18 @@ def _plant(
     places = state.body_positions[:, model.feet] - state.com[:, None, :3] + reach[:, None]
     holds = stances * np.minimum(g.length(reach) / 0.05, 1)[:, None] / (_BALANCE_M * model.size)
     pivots = _pivots(_yaw_steps(model, state), stances)
+    # Later rounds leave out what is only wished for, which they would else force.
+    stands = (stances[..., None] & (model.contact_joints == np.c_[model.feet])).any(axis=1)
+    musts = _Goals(goals.hold * stands, goals.rest, 0 * goals.clear, goals.grip * stands)
 
-    def ask(step: solver.Step) -> bool:
-        _add_floor(step, model, contacts, goals)
+    def ask(step: solver.Step, done: int) -> bool:
+        if _add_overlaps(step, model, collider) < _SHALLOW_M and done >= _LEAST_ROUNDS:
+            return True
+        _add_floor(step, model, contacts, musts if done else goals)
         _add_pivots(step, model, pivots, stances)
-        if holds.any():
+        if holds.any() and not done:
             _add_balance(step, model, places, holds)
-        return _add_overlaps(step, model, collider) < _SHALLOW_M
+        return False
 
     tolerances = np.radians(solver.by_dof(model, _DEGREES))
     tolerances[:3] = _ROOT_M * model.size

@@ -19,7 +19,7 @@ from env.spec import Array
 _PAST_LIMIT = 0.003  # rad, of an angle or of its change in a frame
 _INSIDE = 0.003  # rad within the limits at which they start to push back
 _WINDOW, _MARGIN = 60 * RATE, 2 * RATE  # frames solved at once, which bounds the memory
-_MOST_ROUNDS = 16
+_TRUST = 2.0  # tolerances in one step: a straight limb that must shorten would else fling itself
 
 
 class Step(TrackProblem):
@@ -69,7 +69,7 @@ def solve(
     tolerances: Array,
     ease: Array,
     speeds: Array,
-    ask: Callable[[Step], bool],
+    ask: Callable[[Step, int], bool],
     rounds: tuple[int, ...],
 ) -> Array:
     """The least change to `poses` that does what `ask` adds to each step, within the hinges' ranges
@@ -77,8 +77,8 @@ def solve(
 
     `tolerances` (dofs,) are of the change, and 0 where none is allowed. It is about as smooth as
     `ease` (frames, dofs) seconds. Each of `rounds` is a number of steps, after which the change is
-    measured afresh, so that what is asked is met ever more nearly. Single steps follow, until `ask`
-    returns that it is satisfied.
+    measured afresh, so that what is asked is met ever more nearly. `ask` is told the round, and
+    returns whether to stop.
     """
     character, dofs = model.character, np.flatnonzero(tolerances)
     joints, stiffness = character.dof_joints[dofs], 1 / tolerances[dofs]
@@ -86,21 +86,19 @@ def solve(
     low, high = model.limits[:, joints] + [[_INSIDE], [-_INSIDE]]
     most, columns = speeds[1:, dofs] / RATE - _INSIDE, character.links["pose_start"][joints]
     change = np.zeros((len(poses), character.dof_count))
-    is_done = False
-    for count, steps in enumerate([*rounds, *[1] * _MOST_ROUNDS]):
-        if is_done and count >= len(rounds):
-            break
+    for count, steps in enumerate(rounds):
         total = np.zeros((len(poses), len(dofs)))
         for _ in range(steps):
             step, angles = Step(model, poses, dofs), poses[:, columns]
+            if ask(step, count):
+                return within_limits(model, poses, speeds)
             step.add_differences(0, total, stiffness)
             step.add_differences(2, np.diff(total, 2, axis=0), smoothness)
             beyond = angles - angles.clip(low, high)
             step.add_differences(0, beyond, (beyond != 0) / _PAST_LIMIT)
             beyond = (turns := np.diff(angles, axis=0)) - turns.clip(-most, most)
             step.add_differences(1, beyond, (beyond != 0) / _PAST_LIMIT)
-            is_done = ask(step)
-            change[:, dofs] = step.solve()
+            change[:, dofs] = step.solve().clip(-_TRUST / stiffness, _TRUST / stiffness)
             total += change[:, dofs]
             poses = kinematics.displace(character, poses, change)
     return within_limits(model, poses, speeds)

@@ -1,6 +1,7 @@
 """One body's motion on another of any size and build: the poses that point its limbs alike."""
 
 import numpy as np
+from scipy.interpolate import CubicSpline
 
 from env.math import geometry as g
 from env.math import rotation
@@ -8,7 +9,7 @@ from env.retarget import ground, solver
 from env.retarget.humanoid import Humanoid
 from env.retarget.joint_names import ARM, LEG, LIMBS
 from env.retarget.limbs import Limb
-from env.retarget.tracks import RATE, envelope, smooth, velocity
+from env.retarget.tracks import envelope, smooth, velocity
 from env.spec import Array
 
 _PACE_FACTOR, _LEAST_PACE = 2.0, 3.0  # a hinge keeps under twice its limb's pace, plus these rad/s
@@ -21,8 +22,8 @@ _FROM_GUESS = dict.fromkeys([*_TRUNK, "neck", *LEG, *ARM[:2]], 0.6)
 _NAMED_AXES = {"roll": g.FORWARD, "yaw": g.UP, "pitch": g.RIGHT}
 _AXES = dict.fromkeys(["chest", "neck", "hip", "shoulder"], tuple(_NAMED_AXES))
 _AXES |= {"elbow": ("pitch",), "knee": ("pitch",), "ankle": ("roll", "pitch")}
-_EASE = 0.04  # s
-_GRID, _STRIDE = 0.35, RATE // 10  # of the first guess: radians, and frames
+_EASE = 0.02  # s, as the solver counts them
+_GRID, _STRIDE = 0.35, 3  # of the first guess: radians, and frames
 _TRAVEL_COST, _STRAIN_COST = 0.05, 0.004  # per square radian, beside one less the bone's cosine
 
 
@@ -80,8 +81,14 @@ def transfer(source: Humanoid, poses: Array, model: Humanoid, speeds: Array) -> 
         turn = rotation.swing(own, own + ankle - hip)
         aims |= dict(zip(leg.roles, rotation.rotate(turn, bones), strict=False))
 
-    def fit(frames: slice) -> Array:
-        return _fit(model, {name: aims[name][frames] for name in model.aims}, speeds[frames])
+    def fit(window: slice) -> Array:
+        """At every other frame, which is enough for a take that has been filtered."""
+        frames = np.arange(len(poses))[window]
+        some = np.unique(np.append(frames[::2], frames[-1]))
+        found = _fit(model, {name: aims[name][some] for name in model.aims}, 2 * speeds[some])
+        found, turns = CubicSpline(some, found)(frames), model.character.quaternion_columns
+        found[:, turns] = g.unit(found[:, turns])
+        return found
 
     own = solver.in_windows(model, fit, len(poses))
     own[:, :3] += hips - model.limb_points(model.forward(own))[:, [0, 3]].mean(axis=1)
@@ -100,16 +107,16 @@ def _fit(model: Humanoid, aims: dict[str, Array], speeds: Array) -> Array:
     wanted = np.stack(list(aims.values()), axis=1)
     weights = 1 / np.array([_AIMS[name.rpartition("_")[2]] for name in aims])[:, None]
 
-    def ask(step: solver.Step) -> bool:
+    def ask(step: solver.Step, _: int) -> bool:
         own = rotation.rotate(step.state.joint_rotations[:, joints], insides)
         axes = rotation.cross((weights * own)[:, :, None], np.eye(3)).reshape(len(own), -1, 3)
         slopes = step.slopes(joints.repeat(3), solver.torque(axes))
         step.add((weights * (own - wanted)).reshape(len(own), -1), slopes)
-        return True
+        return False
 
     tolerances = solver.by_dof(model, _FROM_GUESS)
     tolerances[:3] = 0.0
-    return solver.solve(model, poses, tolerances, np.full(speeds.shape, _EASE), speeds, ask, (2, 3))
+    return solver.solve(model, poses, tolerances, np.full(speeds.shape, _EASE), speeds, ask, (2, 2))
 
 
 def _guess(model: Humanoid, limb: Limb, aims: dict[str, Array], trunk: Array, poses: Array) -> None:
@@ -122,10 +129,11 @@ def _guess(model: Humanoid, limb: Limb, aims: dict[str, Array], trunk: Array, po
     names, bends = [top], g.angle_between(aims[top], aims[hinge])
     if limb.hinge:
         model.set_bend(poses, hinge, bends)
-        names.append(f"{hinge}.axis")
     tops = [each for each in limb.joints if each in model.hinges and each <= model.index[top]][-3:]
     if not tops:
         return
+    if limb.hinge and len(tops) == 3:  # fewer cannot twist the bone, but by turning it over
+        names.append(f"{hinge}.axis")
     columns, standing = model.character.links["pose_start"][tops], model.directions(model.standing)
     grids, turns, strain = [], rotation.IDENTITY, np.zeros(())
     for joint, default in zip(tops, model.default_pose[columns], strict=True):
@@ -157,4 +165,4 @@ def _guess(model: Humanoid, limb: Limb, aims: dict[str, Array], trunk: Array, po
         )
         path.append([grid[at] for grid, at in zip(grids, cell, strict=True)])
     for column, angles in zip(columns, np.transpose(path[::-1]), strict=True):
-        poses[:, column] += smooth(np.interp(np.arange(len(poses)), frames, angles), 0.05)
+        poses[:, column] += smooth(np.interp(np.arange(len(poses)), frames, angles), 0.025)
