@@ -60,7 +60,7 @@ COLUMNS: dict[str, Any] = {  # each take's figure, and how those of all takes ar
 
 
 def take_tracks(text: str, roles: dict[str, str], times: Array) -> tuple[Array, Array]:
-    """At `times`: (frames, 2, 7, 3) each side's joints and toe, with Z up, and (frames, 2) its stances.
+    """At `times`: (frames, 2, 7, 3) each side's joints and toe, Z up, and (frames, 2) stances.
 
     A foot stands where its ankle or toe moves at under 0.15 m/s, within 2 cm of that point's usual
     height when it is so still. The take is scaled to a leg of 0.85 m.
@@ -90,7 +90,7 @@ def limb_bodies(model: Any) -> Array:
 
 
 def angles(ours: Array, theirs: Array) -> Array:
-    """Degrees between bones, once the take is turned about the vertical to face as the clip does."""
+    """Degrees between bones, once the whole take is turned to face as the clip does."""
     a, b = (each / np.linalg.norm(each, axis=-1, keepdims=True) for each in (ours, theirs))
     flat = b[..., 0] + 1j * b[..., 1]
     flat *= np.exp(1j * np.angle(np.vdot(flat, a[..., 0] + 1j * a[..., 1])))

@@ -9,10 +9,11 @@ import numpy as np
 
 from env.formats import figure
 from env.formats.arrays import BARE, Fields, read_arrays
-from env.formats.bvh import MAX_SECONDS, Take
+from env.formats.bvh import MAX_SECONDS
 from env.formats.figure import Pose
 from env.formats.files import naming
 from env.formats.node_take import choose
+from env.formats.skeleton import Take
 from env.math import rotation
 from env.spec import Array, InputError, log
 

@@ -1,14 +1,15 @@
 """Reading BVH takes."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from env.formats.files import MOTION_KINDS, read_text, refuse_other_formats
-from env.math import rotation, trees
+from env.formats.skeleton import Take
+from env.math import rotation
 from env.spec import Array, InputError, log
 
 MAX_JOINTS = 1000
@@ -35,54 +36,6 @@ _GRAMMAR = {
     "Frames:": (r"frames\s*:\s*(\d{1,18})\b", ("Frame Time:",)),
     "Frame Time:": (rf"frame\s+time\s*:\s*({_NUMBER})", ()),
 }
-
-
-@dataclass(frozen=True, eq=False)
-class Take:
-    """A skeleton and its motion, in the file's own units and axes. Parents come first.
-
-    End sites follow the joints, as leaves named `<parent>_end` that have no channels.
-    """
-
-    names: list[str]
-    parents: list[int]  # -1 for the root
-    offsets: Array  # (nodes, 3)
-    translations: Array  # (frames, joints, 3) in the parent's frame
-    rotations: Array  # (frames, joints, 4) likewise
-    frame_time: float
-    channels: list[list[str]] = field(default_factory=list)  # per joint, as a BVH file lists them
-    animation: str = ""  # which of a file's it is
-    roles: dict[str, str] = field(default_factory=dict)  # joints by role, where the file says
-    up_axis: str = ""  # such as "y", where the file or its format says
-
-    @property
-    def frame_count(self) -> int:
-        return len(self.rotations)
-
-    @property
-    def joint_count(self) -> int:
-        return self.rotations.shape[1]
-
-    def chain(self, node: int) -> list[int]:
-        return trees.chain(self.parents, node)
-
-    def forward(
-        self, nodes: Iterable[int], frames: Array | slice = slice(None)
-    ) -> tuple[dict[int, Array], dict[int, Array]]:
-        """World positions (frames, 3) and rotations (frames, 4) of `nodes` and their ancestors."""
-        positions: dict[int, Array] = {}
-        turns: dict[int, Array] = {}
-        for node in sorted({above for wanted in nodes for above in self.chain(wanted)}):
-            parent = self.parents[node]
-            if node >= self.joint_count:
-                shift, turn = self.offsets[node], rotation.IDENTITY
-            else:
-                shift, turn = self.translations[frames, node], self.rotations[frames, node]
-            if parent >= 0:
-                shift = positions[parent] + rotation.rotate(turns[parent], shift)
-                turn = rotation.multiply(turns[parent], turn)
-            positions[node], turns[node] = shift, turn
-        return positions, turns
 
 
 def euler_order(channels: list[str]) -> str:

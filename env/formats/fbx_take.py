@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import ufbx
 
-from env.formats.bvh import Take
 from env.formats.files import read_bytes
 from env.formats.node_take import choose, frame_times, one_skeleton, unscaled_take
+from env.formats.skeleton import Take
 from env.math import rotation
 from env.spec import Array, InputError
 

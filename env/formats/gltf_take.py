@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from scipy.interpolate import CubicHermiteSpline
 
-from env.formats.bvh import Take
 from env.formats.gltf_file import GltfFile, Sampler
 from env.formats.node_take import choose, frame_times, one_skeleton, unscaled_take
+from env.formats.skeleton import Take
 from env.math import rotation
 from env.spec import Array
 

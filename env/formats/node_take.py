@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from env.formats.bvh import MAX_DEPTH, MAX_JOINT_FRAMES, MAX_JOINTS, MAX_SECONDS, Take
+from env.formats.bvh import MAX_DEPTH, MAX_JOINT_FRAMES, MAX_JOINTS, MAX_SECONDS
 from env.formats.gltf_file import compose, decompose
+from env.formats.skeleton import Take
 from env.math import rotation
 from env.math.trees import chain
 from env.spec import Array, InputError

@@ -5,8 +5,9 @@ The readers are imported late, since every run asks `take_format` and few read a
 
 from pathlib import Path
 
-from env.formats.bvh import Take, read_bvh
+from env.formats.bvh import read_bvh
 from env.formats.files import format_of
+from env.formats.skeleton import Take
 from env.spec import InputError, log
 
 _FORMATS = (

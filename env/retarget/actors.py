@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from env.formats.bvh import Take
+from env.formats.skeleton import Take
 
 _LEAST_JOINTS = 13  # hips and four limbs
 
@@ -24,8 +24,8 @@ def branches(take: Take) -> list[int]:
 
 def branch(take: Take, top: int) -> tuple[Take, list[int]]:
     """The take with only `top` and what is above and below it, and the nodes that those were."""
-    above = take.chain(top)
-    nodes = [node for node in range(len(take.names)) if node in above or top in take.chain(node)]
+    above = take.chains[top]
+    nodes = [node for node in range(len(take.names)) if node in above or top in take.chains[node]]
     joints = [node for node in nodes if node < take.joint_count]
     places = {-1: -1} | {node: place for place, node in enumerate(nodes)}
     return replace(

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from env.formats.bvh import Take
+from env.formats.skeleton import Take
 from env.retarget import dropouts
 from env.retarget.flips import unflip
 from env.retarget.performer import Performer

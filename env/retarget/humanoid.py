@@ -1,6 +1,7 @@
 """A character or a robot as a person: its roles, its measurements, and the ways that it points."""
 
 from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
 from scipy.spatial import ConvexHull
@@ -26,7 +27,7 @@ class Humanoid:
     """Any biped that faces X. `joint_map` gives roles its bodies or hinges, by name.
 
     Its *contacts* are the points by which its shapes can meet the floor. Its *aims* are directions
-    that are fixed in its links, named as `Landmarks` are. A bone has the name of its top.
+    that are fixed in its links, named as in `Landmarks`, or `<role>.bone` for the bone below it.
     """
 
     def __init__(self, character: Character, joint_map: Mapping[str, str] | None = None) -> None:
@@ -37,10 +38,13 @@ class Humanoid:
         self.default_pose[self.hinge_columns] = character.default_angles
         self.standing = self.forward(self.default_pose[None])
         self.rest = self.standing.joint_positions[0]  # (joints, 3)
+        self.axes = np.zeros(self.rest.shape)  # of hinges, as it stands
+        turns = self.standing.joint_rotations[0, self.hinges]
+        self.axes[self.hinges] = rotation.rotate(turns, links["axis"][self.hinges])
         self.carries = np.zeros((len(links),) * 2, bool)  # whether one joint moves another
         for index in range(len(links)):
             self.carries[chain(links["parent"], index), index] = True
-        self.index, self.limbs = find_parts(character, self.standing, joint_map or {})
+        self.index, self.limbs = find_parts(character, self.standing, self.axes, joint_map or {})
         self.knees, self.feet = ([self.index[leg[at]] for leg in LIMBS[:2]] for at in (1, 2))
         legs = np.diff([leg.points for leg in self.limbs[:2]], axis=1)
         self.leg_length = float(length(legs).sum() / 2)
@@ -75,12 +79,12 @@ class Humanoid:
                     self.parts.setdefault(joint, "neck" if role == "neck" else "chest")
 
     def _measure_limb(self, limb: Limb) -> None:
-        (top, hinge, end), is_leg = limb.roles, limb.roles in LIMBS[:2]
+        (top, hinge, end), is_leg = limb.roles, limb.is_leg
         for role, point in zip(limb.roles, limb.points, strict=True):
             self._points[role] = self.index[role], self._inside(self.index[role], point)
         upper, lower = unit(np.diff(limb.points, axis=0))
-        self._aim(top, upper)
-        self._aim(hinge, lower)
+        self._aim(f"{top}.bone", upper)
+        self._aim(f"{hinge}.bone", lower)
         for joint in limb.joints:
             role = top if limb.hinge is None or joint < limb.hinge else end
             self.parts[joint] = (hinge if joint == limb.hinge else role).rpartition("_")[2]
@@ -95,8 +99,7 @@ class Humanoid:
         self, at: int, upper: Array, lower: Array, is_leg: bool
     ) -> tuple[Array, int]:
         """Its axis, and the way that it bends: where it has room, is bent, or as ours does."""
-        joint = self.character.joints[at]
-        axis = rotation.rotate(self.standing.joint_rotations[0, at], np.array(joint.axis))
+        joint, axis = self.character.joints[at], self.axes[at]
         bend = np.arctan2(np.cross(upper, lower) @ axis, upper @ lower)
         straight = self.default_pose[self.columns(at).start] - bend
         room = sum(joint.limits) - 2 * straight if joint.limits else 0.0
@@ -124,7 +127,7 @@ class Humanoid:
             for centre, radius in _spheres(joint.body):
                 nearest = length(self.rest[ends] - self.rest[index] - centre).argmin()
                 contacts.append((index, ends[nearest], centre, radius))
-        roles = [limb.roles[1 if limb.roles in LIMBS[:2] else 2] for limb in self.limbs]
+        roles = [limb.roles[1 if limb.is_leg else 2] for limb in self.limbs]
         for at, point in map(self._points.__getitem__, roles):
             if not self.character.joints[at].body.collision_group:  # it has no shape of its own
                 contacts.append((at, at, point, _PAD * self.leg_length))
@@ -145,7 +148,16 @@ class Humanoid:
     def trunk_lean(self) -> float:
         """Of the line from hips to shoulders."""
         back, up, _ = (self.middle("shoulder") - self.middle("hip")) * (-1, 1, 1)
-        return float(np.arctan2(back, up))
+        return float(np.nan_to_num(np.arctan2(back, up)))
+
+    @cached_property
+    def sole(self) -> Array:
+        """(8, 3) the corners of its right foot, from the ankle, in the axes of a person's foot."""
+        marks = self.landmarks(self.standing)
+        turn = rotation.facing(marks["right_ankle.up"], marks["right_ankle.right"])
+        return rotation.unrotate(
+            turn, self.sole_corners(self.standing)[0, 0] - marks["right_ankle"]
+        )
 
     def middle(self, part: str) -> Array:
         """(3,) between the left and right `part` as it stands, from the root."""
@@ -162,10 +174,17 @@ class Humanoid:
         turned = rotation.rotate(state.joint_rotations[:, joints], np.array(points))
         return turned + state.joint_positions[:, joints]
 
-    def directions(self, state: Kinematics) -> dict[str, Array]:
-        """(frames, 3) of each aim, in the world."""
+    def landmarks(self, state: Kinematics) -> dict[str, Array]:
+        """(frames, 3) each limb role's place and each aim, in the world. A head that it lacks goes
+        with its chest, and an arm that it lacks hangs down from the root."""
         turns = state.joint_rotations
-        return {name: rotation.rotate(turns[:, at], own) for name, (at, own) in self.aims.items()}
+        marks = {name: rotation.rotate(turns[:, at], own) for name, (at, own) in self.aims.items()}
+        up, right = marks["chest.up"], marks["chest.right"]
+        marks = {"neck.up": up, "neck.right": right} | marks
+        for at, point in enumerate(self.limb_points(state).swapaxes(0, 1)):
+            hanging = state.pose[:, :3] - at % 3 * 0.01 * up
+            marks[LIMB_ROLES[at]] = point if LIMB_ROLES[at] in self.index else hanging
+        return {f"{limb[1]}.axis": right for limb in LIMBS} | marks
 
     def contact_points(self, state: Kinematics) -> Array:
         """(frames, contacts, 3) the lowest point of each."""
@@ -181,12 +200,8 @@ class Humanoid:
         start = self.character.links["pose_start"][joint]
         return slice(start + 3 * (joint == 0), start + self.character.joints[joint].pose_size)
 
-    def set_rotation(self, poses: Array, role: str, world: Array, parent: Array) -> None:
-        poses[:, self.columns(self.index[role])] = rotation.relative(parent, world)
-
-    def set_bend(self, poses: Array, role: str, bends: Array) -> Array:
+    def set_bend(self, poses: Array, joint: int, bends: Array) -> Array:
         """Of a knee or an elbow, from straight. Returns them as its limits leave them."""
-        joint = self.index[role]
         straight, sign = self.bends[joint]
         angles = (straight + sign * bends).clip(*self.limits[:, joint])
         poses[:, self.columns(joint).start] = angles

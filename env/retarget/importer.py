@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from env.character.model import Character
-from env.formats.bvh import Take
 from env.formats.files import digest, naming
 from env.formats.motion_file import MAX_FRAMES, SOURCE_VERSION
+from env.formats.skeleton import Take
 from env.formats.takes import read_take
 from env.math import rotation
 from env.math.geometry import HORIZONTAL, length
@@ -19,19 +19,19 @@ from env.retarget.balance import missing_reach
 from env.retarget.capture import Capture, clean_capture
 from env.retarget.cutting import SHORTEST_SECONDS, Loop, within
 from env.retarget.humanoid import Humanoid, misfit
-from env.retarget.landmarks import Landmarks, landmarks_of, resized
+from env.retarget.landmarks import Landmarks, landmarks_of, scaled
 from env.retarget.limbs import joints_by_name
 from env.retarget.overlap import Collider
 from env.retarget.own_skeleton import own_poses
 from env.retarget.planting import plant
-from env.retarget.posing import fit_poses, height_excess
+from env.retarget.posing import height_excess, placed, point_limbs
 from env.retarget.proportions import Build, performers_body
 from env.retarget.props import find_props
-from env.retarget.quality import Quality, measure
+from env.retarget.quality import Quality, left_out, measure
 from env.retarget.repairs import Repair, at_frames, at_time, between
 from env.retarget.skeleton import LIMB_ROLES, ROLES
 from env.retarget.tracks import RATE
-from env.retarget.transfer import left_out, speed_limits, transfer
+from env.retarget.transfer import speed_limits, transfer
 from env.retarget.up_axis import uprighting
 from env.spec import Array, InputError
 
@@ -250,7 +250,7 @@ def _landmarks(
     frames = [frame + performer.first_frame for frame in found]
     if spans := [slice(at, at + 1) for at in frames if start <= at / performer.rate <= end]:
         repairs.append(at_frames("glitch", "smoothed the glitch", spans, performer.rate))
-    return resized(marks, model)
+    return scaled(marks, model.size)
 
 
 def _draft(
@@ -270,7 +270,7 @@ def _draft(
         f"and filtered out what is faster than {cleaning.CUTOFF_HZ:.0f} Hz"
     )
     repairs = [between("resample", what, *times[[0, -1]])]
-    poses = fit_poses(model, marks)
+    poses = placed(model, point_limbs(model, marks)[0], marks)
     excess = height_excess(model, poses, marks)
 
     belt = ground.treadmill_velocity(model, poses)

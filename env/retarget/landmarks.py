@@ -6,12 +6,12 @@ bone faces is measured from the motion, and the rest pose is never used.
 
 import numpy as np
 
-from env.formats.bvh import Take
+from env.formats.skeleton import Take
 from env.math import rotation
 from env.math.geometry import UP, across, dot, length, unit
 from env.retarget.humanoid import Humanoid
 from env.retarget.joint_names import LIMBS, SIDES
-from env.retarget.performer import LEG_M, Performer, middle
+from env.retarget.performer import Performer, middle
 from env.retarget.skeleton import LIMB_ROLES, Roles
 from env.retarget.tracks import velocity
 from env.retarget.up_axis import AXES, find_up_axis, uprighting
@@ -32,12 +32,16 @@ def find_landmarks(
     performer = Performer.of(take, roles)
     up_axis = up_axis if up_axis in AXES else find_up_axis(performer)
     marks = landmarks_of(performer.turned(uprighting(up_axis)), model.trunk_lean)
-    return resized(marks, model), performer.scale * model.leg_length / LEG_M, up_axis
+    return scaled(marks, model.size), performer.scale * model.size, up_axis
 
 
-def resized(marks: Landmarks, model: Humanoid) -> Landmarks:
-    """From a performer's size to the humanoid's."""
-    return marks | {role: marks[role] * (model.leg_length / LEG_M) for role in LIMB_ROLES}
+def frame_of(marks: Landmarks, role: str) -> Array:
+    """(frames, 4) the rotation of the root, the chest, the neck or an ankle."""
+    return rotation.facing(marks[f"{role}.up"], marks[f"{role}.right"])
+
+
+def scaled(marks: Landmarks, factor: float) -> Landmarks:
+    return marks | {role: marks[role] * factor for role in LIMB_ROLES}
 
 
 def landmarks_of(performer: Performer, trunk_lean: float) -> Landmarks:

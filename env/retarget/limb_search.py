@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from env.formats.bvh import Take
+from env.formats.skeleton import Take
 from env.math.geometry import length
 from env.math.trees import common_ancestor
 from env.spec import Array
@@ -36,7 +36,7 @@ class Pair:
 def find_pairs(take: Take, positions: Array) -> list[Pair]:
     """Every pair of long limbs, the legs first. `positions` is (nodes, frames, 3)."""
     limbs = _candidates(take, positions)
-    chains = {limb: take.chain(limb.joints[2]) for limb in limbs}
+    chains = {limb: take.chains[limb.joints[2]] for limb in limbs}
 
     def overlap(a: Limb, b: Limb) -> bool:
         return a.joints[1] in chains[b] or b.joints[1] in chains[a]
@@ -52,7 +52,7 @@ def find_pairs(take: Take, positions: Array) -> list[Pair]:
 
     def depth(pair: Pair) -> int:
         tops = pair.first.joints[0], pair.second.joints[0]
-        return len(take.chain(common_ancestor(take.parents, tops)))
+        return len(take.chains[common_ancestor(take.parents, tops)])
 
     matches = [(a, b) for at, a in enumerate(limbs) for b in limbs[at + 1 :] if mirrored(a, b)]
     matches.sort(key=lambda match: -match[1].score)
@@ -86,7 +86,7 @@ def _candidates(take: Take, positions: Array) -> list[Limb]:
     for end in range(len(take.names)):
         bones.append([])
         path = np.zeros(positions.shape[1])
-        chain = take.chain(end)[::-1][: _MAX_SKIPPED + 2]
+        chain = take.chains[end][::-1][: _MAX_SKIPPED + 2]
         for skipped, start in enumerate(chain[1:]):
             path = path + links[chain[skipped]]
             chord = length(positions[end] - positions[start])

@@ -9,7 +9,6 @@ from env.character.kinematics import Kinematics
 from env.character.model import Character
 from env.character.roles import roles
 from env.math import geometry as g
-from env.math import rotation
 from env.math.trees import chain, common_ancestor
 from env.retarget.joint_names import LIMBS
 from env.retarget.skeleton import ROLES
@@ -24,6 +23,10 @@ class Limb(NamedTuple):
     hinge: int | None  # its knee or elbow
     points: Array  # (3, 3) of its roles, as it stands
 
+    @property
+    def is_leg(self) -> bool:
+        return self.roles in LIMBS[:2]
+
 
 def joints_by_name(character: Character) -> dict[str, int]:
     """By its body's name or its hinge's."""
@@ -33,9 +36,10 @@ def joints_by_name(character: Character) -> dict[str, int]:
 
 
 def find_parts(
-    character: Character, standing: Kinematics, joint_map: Mapping[str, str]
+    character: Character, standing: Kinematics, axes: Array, joint_map: Mapping[str, str]
 ) -> tuple[dict[str, int], list[Limb]]:
-    """The joint that carries each role, and the limbs. A figure's joints may bear roles' names."""
+    """The joint that carries each role, and the limbs. A figure's joints may bear roles' names.
+    `axes` (joints, 3) are the hinges' as it stands, and 0 for any other joint."""
     parents, centres = character.links["parent"], standing.body_positions[0]
     known = joints_by_name(character)
     named = {role: known[role] for role in ROLES if role in known and not character.robot}
@@ -45,8 +49,9 @@ def find_parts(
     if len(feet) != 2 or _is_beside(centres, feet[0], feet[1:]):
         listed = ", ".join(character.names[foot] for foot in feet) or "nothing"
         raise InputError(
-            f"a take fits only a biped that faces along X, but this stands on {listed:.300}; if it "
-            "is one, name its feet, as --joint_map right_ankle=BODY left_ankle=BODY"
+            f"a person's motion fits only a biped that faces X, but this stands on {listed:.300}. "
+            "If it is one, name its feet: as `feet` in a gains file, --char_ctrl_files, or as "
+            "--joint_map right_ankle=BODY left_ankle=BODY"
         )
     hands = [end for end in character.end_effectors if end not in roles(character).feet]
     ends = {}
@@ -65,7 +70,7 @@ def find_parts(
         trunk = chain(parents, found["root" if limb in LIMBS[:2] else "chest"])
         joints = [each for each in chain(parents, end) if each not in trunk]
         if any(character.joints[each].dof_count for each in joints):
-            limbs.append(own := _limb(character, standing, limb, joints, named.get(limb[1])))
+            limbs.append(own := _limb(character, standing, axes, limb, joints, named.get(limb[1])))
             upper = parents[own.hinge] if own.hinge else end
             found |= dict(zip(limb, (int(upper), own.hinge or end, end), strict=True))
         elif limb in LIMBS[:2]:
@@ -91,14 +96,13 @@ def _is_beside(centres: Array, joint: int, others: list[int]) -> bool:
 def _limb(
     character: Character,
     standing: Kinematics,
+    axes: Array,
     limb: tuple[str, ...],
     joints: list[int],
     hinge: int | None,
 ) -> Limb:
     """Its hinge is the first whose axis passes far from both of its ends."""
     places = standing.joint_positions[0]
-    axes = rotation.rotate(standing.joint_rotations[0], character.links["axis"])
-    axes *= np.array([joint.kind == "revolute" for joint in character.joints])[:, None]
     moving = [each for each in joints if character.joints[each].dof_count]
     tip = 2 * standing.body_positions[0, joints[-1]] - places[joints[-1]]
     levers = np.cross(axes[moving], np.array([places[moving[0]], tip])[:, None] - places[moving])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from env.formats.bvh import Take
+from env.formats.skeleton import Take
 from env.math import rotation
 from env.retarget.humanoid import Humanoid
 from env.spec import Array

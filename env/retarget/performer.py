@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from env.formats.bvh import Take
+from env.formats.skeleton import Take
 from env.math import rotation
 from env.math.geometry import length
 from env.retarget.joint_names import LIMBS

@@ -19,6 +19,7 @@ from env.retarget.ground import contact_shares
 from env.retarget.humanoid import Humanoid
 from env.retarget.joint_names import LIMBS
 from env.retarget.overlap import Collider
+from env.retarget.performer import middle
 from env.retarget.tracks import RATE, envelope, smooth
 from env.spec import Array
 
@@ -117,7 +118,7 @@ def _plant(
 def _goals(
     model: Humanoid, state: Kinematics, stances: Array, supports: dict[str, Array]
 ) -> _Goals:
-    points, aims, size = model.contact_points(state), model.directions(state), model.size
+    points, aims, size = model.contact_points(state), model.landmarks(state), model.size
     hold, rest, clear, grip = np.zeros((4, *points.shape[:2]))
     for role, contact in model.supports.items():
         hold[:, contact] = supports[role] / _SUPPORT_M
@@ -199,9 +200,8 @@ def _add_overlaps(step: solver.Step, model: Humanoid, collider: Collider) -> flo
     frames, depths, points, normals, joints = collider(step.state.pose)
     is_arm = np.isin(joints, [joint for arm in model.limbs[2:] for joint in arm.joints])
     sides = np.diff(is_arm * 1.0, axis=2) * (joints.min(axis=2, keepdims=True) >= 0)
-    state = step.state[frames]
-    hips, up = model.limb_points(state)[:, [0, 3]].mean(axis=1), model.directions(state)["root.up"]
-    outwards = g.across(points - hips[:, None], up[:, None])
+    marks = model.landmarks(step.state[frames])
+    outwards = g.across(points - middle(marks, "hip")[:, None], marks["root.up"][:, None])
     normals = g.unit(normals + sides * outwards * np.interp(depths, _DEEP_M, (0, 2))[..., None])
     weight = 1 / (_OVERLAP_M * model.size)
     pushes = solver.force(points, weight * normals)

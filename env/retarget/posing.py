@@ -1,12 +1,12 @@
-"""The humanoid's poses that follow a take's landmarks."""
+"""A body's poses that follow landmarks, in closed form. With ball joints they are exact."""
 
 import numpy as np
 
 from env.math import rotation
-from env.math.geometry import RIGHT, across, angle_between, dot, length, unit
+from env.math.geometry import RIGHT, UP, across, angle_between, dot, length, unit
 from env.retarget.humanoid import Humanoid
-from env.retarget.joint_names import ARM, LEG, SIDES
-from env.retarget.landmarks import Landmarks
+from env.retarget.joint_names import SIDES
+from env.retarget.landmarks import Landmarks, frame_of
 from env.retarget.performer import middle
 from env.retarget.skeleton import LIMB_ROLES
 from env.retarget.tracks import smooth
@@ -15,37 +15,54 @@ from env.spec import Array
 _TELLING_BEND = np.radians(12)  # a limb bent this far shows its plane as well as the bone does
 
 
-def fit_poses(model: Humanoid, marks: Landmarks) -> Array:
-    """(frames, pose). Arms keep their directions. Legs keep their bend, and aim at the ankles."""
+def point_limbs(
+    model: Humanoid, marks: Landmarks, share: float = 1.0
+) -> tuple[Array, dict[str, Array]]:
+    """(frames, pose) with ball joints, knees and elbows set, and what each of its aims should be.
 
-    def facing(role: str) -> Array:
-        return rotation.facing(marks[f"{role}.up"], marks[f"{role}.right"])
-
-    poses = np.tile(model.character.rest_pose(), (len(marks["root.up"]), 1))
-    root, chest = facing("root"), facing("chest")
-    poses[:, :3] = middle(marks, "hip") - rotation.rotate(root, model.middle("hip"))
-    poses[:, 3:7] = root
-    model.set_rotation(poses, "chest", chest, root)
-    model.set_rotation(poses, "neck", facing("neck"), chest)
-    for side in SIDES:
-        upper, lower = bones(marks, side, ARM)
-        axis = _bending_axis(upper, lower, marks[f"{side}_elbow.axis"])
-        model.set_rotation(poses, f"{side}_shoulder", rotation.facing(-upper, axis), chest)
+    Arms keep their directions. Legs keep their bend, and turn by `share` towards the ankles.
+    """
+    poses, aims = np.tile(model.default_pose, (len(marks["root.up"]), 1)), dict(marks)
+    pelvis = frame_of(marks, "root")
+    pairs = {role: (f"{role}.up", f"{role}.right") for role in ("root", "chest", "neck")}
+    for limb in model.limbs:
+        (top, hinge, end), sign = limb.roles, -1 if limb.is_leg else 1
+        upper, lower = unit(marks[hinge] - marks[top]), unit(marks[end] - marks[hinge])
+        axis = sign * _bending_axis(upper, lower, sign * marks[f"{hinge}.axis"])
         bend = np.arctan2(dot(np.cross(upper, lower), axis), dot(upper, lower))
-        model.set_bend(poses, f"{side}_elbow", np.where(bend < -np.pi / 2, np.pi, bend))
+        bend = (
+            angle_between(upper, lower) if limb.is_leg else np.where(bend < -np.pi / 2, np.pi, bend)
+        )
+        if limb.hinge:
+            bend = model.set_bend(poses, limb.hinge, bend)
+            pairs[top] = f"{top}.bone", f"{hinge}.axis"
+        if limb.is_leg:
+            hip = middle(marks, "hip") + rotation.rotate(
+                pelvis, limb.points[0] - model.middle("hip")
+            )
+            line = rotation.facing(marks[top] + share * (hip - marks[top]) - marks[end], axis)
+            thigh, shin = length(np.diff(limb.points, axis=0))
+            lift = np.arctan2(shin * np.sin(bend), thigh + shin * np.cos(bend))
+            lift += (1 - share) * (angle_between(upper, marks[end] - marks[top]) - lift)
+            pitches = rotation.from_rotvec(np.array([lift, lift - bend])[..., None] * RIGHT)
+            upper, lower = rotation.rotate(rotation.multiply(line, pitches), -UP)
+            axis, pairs[end] = rotation.rotate(line, RIGHT), (f"{end}.up", f"{end}.right")
+        aims |= {f"{top}.bone": upper, f"{hinge}.bone": lower, f"{hinge}.axis": axis}
+    poses[:, 3:7] = pelvis
+    for role, names in pairs.items():  # parents come first
+        joint = model.index.get(role)
+        if joint is not None and model.character.joints[joint].dof_count > 1:
+            wanted = rotation.facing(*(aims[name] for name in names))
+            own = rotation.facing(*(model.aims[name][1] for name in names))
+            now, columns = model.forward(poses).joint_rotations[:, joint], model.columns(joint)
+            change = rotation.relative(now, rotation.multiply(wanted, rotation.conjugate(own)))
+            poses[:, columns] = rotation.multiply(poses[:, columns], change)
+    return poses, aims
 
-        upper, lower = bones(marks, side, LEG)
-        axis = -_bending_axis(upper, lower, -marks[f"{side}_knee.axis"])
-        hip, knee, ankle = model.rest[[model.index[f"{side}_{part}"] for part in LEG]]
-        bend = model.set_bend(poses, f"{side}_knee", angle_between(upper, lower))[:, None]
-        shin = length(ankle - knee)
-        lift = np.arctan2(shin * np.sin(bend), length(knee - hip) + shin * np.cos(bend))
-        top = poses[:, :3] + rotation.rotate(root, hip)
-        leg = rotation.facing(top - marks[f"{side}_ankle"], axis)
-        pitches = np.array([lift, lift - bend]) * RIGHT
-        thigh, calf = rotation.multiply(leg, rotation.from_rotvec(pitches))
-        model.set_rotation(poses, f"{side}_hip", thigh, root)
-        model.set_rotation(poses, f"{side}_ankle", facing(f"{side}_ankle"), calf)
+
+def placed(model: Humanoid, poses: Array, marks: Landmarks) -> Array:
+    """In place: with its hips where the landmarks' are."""
+    poses[:, :3] += middle(marks, "hip") - middle(model.landmarks(model.forward(poses)), "hip")
     return poses
 
 
@@ -60,12 +77,6 @@ def height_excess(model: Humanoid, poses: Array, marks: Landmarks) -> Array:
     for index, joint in enumerate(model.character.joints[1:], start=1):
         excess[:, index] = own.get(index, excess[:, joint.parent])
     return excess
-
-
-def bones(marks: Landmarks, side: str, parts: tuple[str, ...]) -> tuple[Array, Array]:
-    """The directions of a limb's upper and lower bone."""
-    top, hinge, end = (marks[f"{side}_{part}"] for part in parts)
-    return unit(hinge - top), unit(end - hinge)
 
 
 def _bending_axis(upper: Array, lower: Array, usual: Array) -> Array:

@@ -4,13 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from env.math.geometry import HORIZONTAL, angle_between, length
+from env.math.geometry import FORWARD, HORIZONTAL, RIGHT, UP, angle_between, length
 from env.motion.clips import Clip
 from env.retarget.humanoid import Humanoid
-from env.retarget.joint_names import LIMBS
+from env.retarget.joint_names import ARM, LIMBS
 from env.spec import Array
 
 _TOUCHING_M = 0.01
+_NAMED_AXES = {"roll": FORWARD, "yaw": UP, "pitch": RIGHT}
+_AXES = dict.fromkeys(["chest", "neck", "hip", "shoulder"], tuple(_NAMED_AXES))
+_AXES |= {"elbow": ("pitch",), "knee": ("pitch",), "ankle": ("roll", "pitch")}
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,24 @@ def measure(model: Humanoid, clip: Clip, source: Array) -> Quality:
         foot_slide_cm_per_s=100 * float(slides.mean()) if slides.size else 0.0,
         floor_penetration_cm=100 * max(0.0, -float(state.clearances.min())),
     )
+
+
+def left_out(model: Humanoid) -> list[str]:
+    """What a person does, and it has no hinge for. Axes are named as it stands."""
+    character, lacking = model.character, [] if model.limbs[2:] else ["arms"]
+    others = {at for limb in model.limbs[1::2] for at in limb.joints}  # both sides are alike
+    for part, names in _AXES.items():
+        joints = [at for at, own in model.parts.items() if own == part and at not in others]
+        count = sum(character.joints[at].dof_count for at in joints)
+        nearness = {name: length(model.axes[joints] @ _NAMED_AXES[name]) for name in names}
+        label = "waist" if part == "chest" else part
+        if count:
+            lacking += [
+                f"{label} {name}" for name in sorted(names, key=nearness.__getitem__)[:-count]
+            ]
+        elif model.limbs[2:] or part not in ARM:
+            lacking.append(label)
+    return lacking
 
 
 def slips(before: Array, after: Array) -> Array:

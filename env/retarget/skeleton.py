@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from env.formats.bvh import Take
+from env.formats.skeleton import Take
 from env.math.geometry import dot, length, unit
 from env.math.trees import common_ancestor
 from env.retarget.actors import branch, branches
@@ -53,7 +53,7 @@ def _find_actors(take: Take, positions: Array, joint_map: Mapping[str, str]) -> 
         return {}
     with suppress(InputError):  # a hand's fingers can pass for a body's limbs
         whole = _match(take, positions, joint_map)[0]
-        if any(whole[limb[1]] in take.chain(hips) for limb in LIMBS for hips in actors.values()):
+        if any(whole[limb[1]] in take.chains[hips] for limb in LIMBS for hips in actors.values()):
             return {}
     (hip, knee), apart = places[0], np.ptp(places, axis=0)
     is_copy = length(apart).max() < 0.2 * length(knee - hip).max()  # as for clothes, or controls
@@ -172,9 +172,9 @@ def _check_limbs(take: Take, positions: Array, roles: Roles, given: Roles) -> No
         chained = (
             joints[:2] if limb in LIMBS[:2] and _is_ik_foot(take, positions, joints) else joints
         )
-        if any(above not in take.chain(below)[:-1] for above, below in pairwise(chained)):
+        if any(above not in take.chains[below][:-1] for above, below in pairwise(chained)):
             cause = "they do not hang from one another in that order"
-        elif any(joints[0] in take.chain(other) for other in others):
+        elif any(joints[0] in take.chains[other] for other in others):
             cause = "another limb hangs from them"
         elif not bones.max() < most * bones.min():
             cause = f"the bones between them are {bones[0]:.3g} and {bones[1]:.3g} long"
@@ -189,8 +189,8 @@ def _check_limbs(take: Take, positions: Array, roles: Roles, given: Roles) -> No
 def _is_ik_foot(take: Take, positions: Array, leg: list[int]) -> bool:
     """Whether the foot hangs from the root or the like, and only keeps to the end of the shin."""
     hip, knee, ankle = leg
-    is_apart = hip not in take.chain(ankle) and ankle not in take.chain(knee)
-    has_own_foot = any(knee in take.chain(joint)[:-2] for joint in range(take.joint_count))
+    is_apart = hip not in take.chains[ankle] and ankle not in take.chains[knee]
+    has_own_foot = any(knee in take.chains[joint][:-2] for joint in range(take.joint_count))
     shortest, longest = np.quantile(length(positions[ankle] - positions[knee]), (0.1, 0.9))
     return bool(is_apart and not has_own_foot and longest < 1.2 * shortest)
 
@@ -203,7 +203,7 @@ def _between(positions: Array, roles: Roles, start: str, end: str) -> Array:
 
 def _check_biped(take: Take, positions: Array, roles: Roles) -> None:
     """A person may crawl, but only a quadruped is also built on all fours."""
-    rest = np.array([take.offsets[take.chain(node)].sum(axis=0) for node in range(len(positions))])
+    rest = np.array([take.offsets[take.chains[node]].sum(axis=0) for node in range(len(positions))])
 
     def is_on_all_fours(points: Array) -> bool:
         trunk, legs, arms = (
@@ -241,18 +241,18 @@ def _find_head(take: Take, positions: Array, roles: Roles) -> int:
     arms = {
         joint
         for side in SIDES
-        for joint in take.chain(roles[f"{side}_shoulder"])
-        if joint not in take.chain(roles["chest"])
+        for joint in take.chains[roles[f"{side}_shoulder"]]
+        if joint not in take.chains[roles["chest"]]
     }
     trunk = unit(_between(positions, roles, "hip", "shoulder"))
     heights = np.median(dot(positions - positions[roles["chest"]], trunk), axis=1)
     above = [
         joint
         for joint in range(take.joint_count)
-        if roles["chest"] in take.chain(joint) and arms.isdisjoint(take.chain(joint))
+        if roles["chest"] in take.chains[joint] and arms.isdisjoint(take.chains[joint])
     ]
     top = max(above, key=lambda joint: heights[joint], default=roles["chest"])
-    on_the_way = [joint for joint in take.chain(top) if joint in above]
+    on_the_way = [joint for joint in take.chains[top] if joint in above]
     return next((joint for joint in on_the_way if is_named_head(take.names[joint])), top)
 
 

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from env.character.model import Character
-from env.formats.bvh import Take, euler_order, read_bvh
+from env.formats.bvh import euler_order, read_bvh
 from env.formats.bvh_writer import euler_angles, write_frames
 from env.formats.files import naming, read_encoded, read_text
+from env.formats.skeleton import Take
 from env.motion.clips import Clip
+from env.retarget.humanoid import Humanoid
 from env.rigs.base import RigFile, source_of
 from env.rigs.captured import Captured
 from env.rigs.fitting import Hints, fit_take
@@ -23,13 +24,13 @@ _LOST_DEGREES = 5
 
 
 class BvhRig(RigFile):
-    def __init__(self, path: Path, character: Character, clip: Clip | None, hints: Hints) -> None:
+    def __init__(self, path: Path, model: Humanoid, clip: Clip | None, hints: Hints) -> None:
         self._take = take = _read(path)
         source = source_of(path, clip)
         with naming(path):
-            fit = fit_take(character, take, hints, source)
+            fit = fit_take(model, take, hints, source)
         self._pelvis = fit.retargeter.calibration.links[0].node
-        movers = [j for j in take.chain(self._pelvis) if set(take.channels[j]) >= _POSITIONS]
+        movers = [j for j in take.chains[self._pelvis] if set(take.channels[j]) >= _POSITIONS]
         feet = [j for j in fit.retargeter.skeleton.loose if not set(take.channels[j]) >= _POSITIONS]
         if stuck := (feet if movers else [self._pelvis]):
             raise InputError(

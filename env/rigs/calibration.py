@@ -11,9 +11,9 @@ import numpy as np
 from env.math import geometry as g
 from env.math import rotation
 from env.retarget.joint_names import LIMBS, SIDES
-from env.retarget.landmarks import Landmarks
+from env.retarget.landmarks import Landmarks, frame_of
 from env.retarget.skeleton import Roles
-from env.rigs.skeleton import Pose, Skeleton
+from env.rigs.skeleton import Pose, Rig
 from env.spec import Array
 
 _IN_THE_BODY = 0.35  # of a leg's length: a joint this near the hips is part of the pelvis
@@ -49,7 +49,7 @@ class Calibration:
     links: list[Link]  # the first is the pelvis, which carries the whole body
     limbs: list[Limb]  # legs, then arms
 
-    def body(self, skeleton: Skeleton) -> set[int]:
+    def body(self, skeleton: Rig) -> set[int]:
         """The nodes that the humanoid's motion decides. Collar bones and wrists are not of them."""
         nodes = {above for link in self.links for above in skeleton.chains[link.node]}
         for limb in self.limbs:
@@ -58,10 +58,10 @@ class Calibration:
         return nodes
 
 
-def calibrate(skeleton: Skeleton, roles: Roles, examples: Pose, marks: Landmarks) -> Calibration:
+def calibrate(skeleton: Rig, roles: Roles, examples: Pose, marks: Landmarks) -> Calibration:
     """`marks` are the directions of `examples`, frame for frame and in the same axes."""
     frames = {
-        role: rotation.facing(marks[f"{role}.up"], marks[f"{role}.right"])
+        role: frame_of(marks, role)
         for role in ("root", "chest", "neck", "right_ankle", "left_ankle")
     }
     hips = [skeleton.chains[roles[f"{side}_hip"]][:-1] for side in SIDES]
@@ -92,7 +92,7 @@ def calibrate(skeleton: Skeleton, roles: Roles, examples: Pose, marks: Landmarks
     return Calibration(links, limbs)
 
 
-def _find_pelvis(skeleton: Skeleton, roles: Roles, examples: Pose) -> int:
+def _find_pelvis(skeleton: Rig, roles: Roles, examples: Pose) -> int:
     """The highest joint inside the hips. One above it, on the floor, only marks the place."""
     at = {role: examples.positions[:, node] for role, node in roles.items()}
     chains = [skeleton.chains[roles[role]] for role in ("right_hip", "left_hip", "chest")]

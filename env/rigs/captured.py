@@ -4,14 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from env.character import kinematics
-from env.formats.bvh import Take
+from env.formats.skeleton import Take
 from env.math import geometry as g
 from env.math import rotation
 from env.motion.clips import Clip, Motions
 from env.retarget.joint_names import LIMBS
 from env.rigs.retargeter import Retargeter
-from env.rigs.skeleton import local_rotations
 from env.spec import Array
 
 _MOST_SHIFT_M = 0.05
@@ -52,12 +50,14 @@ class Captured:
         """(frames, 4) by node: how the take's spine curves beyond what three joints can show."""
         if self.clip.loops:  # its cycle was turned and blended, so it is not the take's
             return {}
-        times, character = self._within(times), retargeter.character
-        motions = Motions(character, [replace(self.clip, weight=1.0)])
+        times, model = self._within(times), retargeter.model
+        motions = Motions(model.character, [replace(self.clip, weight=1.0)])
         poses, _ = motions.sample(np.zeros(len(times), int), times)
         taken = retargeter.skeleton.forward(self._rotations_at(times), {}).rotations
         details = {}
-        for node, turns in retargeter.trunk_rotations(kinematics.forward(character, poses)).items():
+        for node, turns in retargeter.trunk_rotations(
+            model.landmarks(model.forward(poses))
+        ).items():
             gaps = rotation.to_rotvec(rotation.relative(turns, taken[:, node]))
             trust = np.interp(g.length(gaps), _DETAIL_ANGLES, (1, 0))
             details[node] = rotation.from_rotvec(trust[:, None] * gaps)
@@ -78,7 +78,7 @@ class Captured:
 
     def shift(self, retargeter: Retargeter) -> Array:
         """(3,) how far the import's repairs typically moved the hips and ankles from the take's."""
-        clip, source, character = self.clip, self.clip.source, retargeter.character
+        clip, source, model = self.clip, self.clip.source, retargeter.model
         assert source
         some = slice(None, None, 1 + len(clip.poses) // 600)
         roles, times = [role for leg in LIMBS[:2] for role in leg[::2]], clip.times[some]
@@ -87,8 +87,8 @@ class Captured:
         taken = np.array([(1 - share) * first[node] + share * second[node] for node in nodes])
         taken = source["scale"] * rotation.rotate(np.array(source["rotation"]), taken)
         taken += source["translation"] + np.outer(times, source["travel"])
-        ours = kinematics.forward(character, clip.poses[some]).joint_positions.swapaxes(0, 1)
-        gaps = ours[[character.names.index(role) for role in roles]] - taken
+        ours = model.landmarks(model.forward(clip.poses[some]))
+        gaps = np.array([ours[role] for role in roles]) - taken
         return np.median(gaps, axis=(0, 1)).clip(-_MOST_SHIFT_M, _MOST_SHIFT_M)
 
     def _within(self, times: Array) -> Array:
@@ -107,5 +107,5 @@ class Captured:
 
     def _rotations_at(self, times: Array) -> Array:
         before, share = self._frames(times)
-        ends = (local_rotations(self.take, frames) for frames in (before, before + 1))
+        ends = (self.take.local_rotations(frames) for frames in (before, before + 1))
         return rotation.slerp(next(ends), next(ends), share[..., None])

@@ -3,9 +3,10 @@
 from pathlib import Path
 
 from env.character.model import Character
+from env.formats.files import naming
 from env.formats.takes import take_format
 from env.motion.clips import Clip
-from env.retarget.skeleton import ROLES
+from env.retarget.humanoid import Humanoid
 from env.rigs.base import RigFile
 from env.rigs.bvh_rig import BvhRig
 from env.rigs.fitting import Hints
@@ -15,13 +16,10 @@ from env.spec import InputError
 
 def read_rig(path: Path, character: Character, clip: Clip | None, hints: Hints) -> RigFile:
     """`clip` is the one that the motion imitates. If it came from this file, more is kept."""
-    if missing := [role for role in ROLES if role not in character.names]:
-        raise InputError(
-            f"--rig {path}: only the humanoid's motion can be put on a rig, and this character has "
-            f"no {missing[0]}; leave --rig out to get it on its own joints"
-        )
+    with naming(f"--rig {path}"):
+        model = Humanoid(character)
     kind = GltfRig if output_suffix(path) == ".glb" else BvhRig
-    return kind(path, character, clip, hints)
+    return kind(path, model, clip, hints)
 
 
 def output_suffix(path: Path) -> str:

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from env.character.model import Character
-from env.formats.bvh import Take
 from env.formats.files import naming
+from env.formats.skeleton import Take
 from env.math import geometry as g
 from env.math import rotation
 from env.motion.clips import Source
@@ -19,14 +18,14 @@ from env.retarget.performer import middle
 from env.retarget.skeleton import Roles, match_skeleton
 from env.retarget.up_axis import AXES, uprighting
 from env.rigs.calibration import Calibration, calibrate, standing_marks
-from env.rigs.floor import Outline, sole_corners
+from env.rigs.floor import Outline
 from env.rigs.retargeter import Retargeter
-from env.rigs.skeleton import Skeleton, local_rotations
+from env.rigs.skeleton import Rig
 from env.spec import Array, log
 
 _EXAMPLES = 600  # frames of a take, from which its constants are measured
 _SQUARE = np.cos(np.radians(25))  # a direction this near to an axis is meant to be that axis
-FindOutline = Callable[[Skeleton], Outline]  # of a rig that has a mesh
+FindOutline = Callable[[Rig], Outline]  # of a rig that has a mesh
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ def find_roles(take: Take, joint_map: Mapping[str, str]) -> Roles:
 
 
 def fit_take(
-    character: Character,
+    model: Humanoid,
     take: Take,
     hints: Hints,
     source: Source | None,
@@ -64,25 +63,25 @@ def fit_take(
     known = {role: name for role, name in known.items() if take.names.count(name) == 1}
     roles = find_roles(take, {**known, **hints.joint_map})
     frames = np.unique(np.linspace(1, take.frame_count - 1, _EXAMPLES).astype(int))
-    captured, offsets = local_rotations(take, frames), take.offsets.copy()
+    captured, offsets = take.local_rotations(frames), take.offsets.copy()
     offsets[: take.joint_count] = np.median(take.translations[frames], axis=0)
-    skeleton = Skeleton(take.names, take.parents, offsets, rotation.mean(captured), first_joint)
+    skeleton = Rig(take.names, take.parents, offsets, rotation.mean(captured), first_joint)
     skeleton = skeleton.with_feet_on_shins(roles, take)
     if not source and rotation.angle(take.rotations, take.rotations[0]).max() < np.radians(1):
-        return fit_standing(character, skeleton, roles, None)
+        return fit_standing(model, skeleton, roles, None)
 
     up_axis = hints.up_axis
     if source:
         up = rotation.unrotate(np.array(source["rotation"]), g.UP)
         up_axis = max(AXES, key=lambda name: AXES[name] @ up)
-    marks, scale, upright = _read_take(character, take, roles, up_axis, frames)
+    marks, scale, upright = _read_take(model, take, roles, up_axis, frames)
     skeleton = replace(skeleton, turn=upright, scale=source["scale"] if source else scale)
     calibration = calibrate(skeleton, roles, skeleton.forward(captured, {}), marks)
     heading = rotation.about_y(-rotation.bearing(np.cross(g.UP, marks["root.right"][0])))
     turn = np.array(source["rotation"]) if source else rotation.multiply(heading, upright)
     skeleton = replace(skeleton, turn=turn)
-    outline = find_outline(skeleton) if find_outline else _heels(character, skeleton, calibration)
-    retargeter = Retargeter(character, skeleton, roles, calibration, outline, bool(source))
+    outline = find_outline(skeleton) if find_outline else _heels(model, skeleton, calibration)
+    retargeter = Retargeter(model, skeleton, roles, calibration, outline, bool(source))
     if source:
         return Fit(retargeter, source["translation"] + retargeter.lift * g.UP)
     ankles = np.minimum(*(marks[f"{side}_ankle"][:, 1] for side in SIDES))
@@ -92,25 +91,19 @@ def fit_take(
 
 
 def _read_take(
-    character: Character, take: Take, roles: Roles, up_axis: str, frames: Array
+    model: Humanoid, take: Take, roles: Roles, up_axis: str, frames: Array
 ) -> tuple[Landmarks, float, Array]:
     """The landmarks at `frames` as `import` finds them, their scale, and the turn to their axes."""
-    model = Humanoid(character)
     poses = own_poses(model, take) if up_axis in ("auto", "y") else None
     if poses is None:
         marks, scale, up_axis = find_landmarks(take, roles, model, up_axis)
         return {name: track[frames] for name, track in marks.items()}, scale, uprighting(up_axis)
-    state, marks = model.forward(poses[frames]), {}
-    for name, joint in model.index.items():
-        up, right = rotation.rotate(state.joint_rotations[:, joint], np.eye(3)[1:, None])
-        marks |= {f"{name}.up": up, f"{name}.right": right, f"{name}.axis": right}
-        marks[name] = state.joint_positions[:, joint]
-    return marks, 1.0, rotation.IDENTITY
+    return model.landmarks(model.forward(poses[frames])), 1.0, rotation.IDENTITY
 
 
 def fit_standing(
-    character: Character,
-    skeleton: Skeleton,
+    model: Humanoid,
+    skeleton: Rig,
     roles: Roles,
     find_outline: FindOutline | None,
 ) -> Fit:
@@ -118,18 +111,18 @@ def fit_standing(
     skeleton = skeleton.with_feet_on_shins(roles)
     points = {role: skeleton.rest.positions[:, node] for role, node in roles.items()}
     legs = [np.diff([points[role] for role in leg], axis=0) for leg in LIMBS[:2]]
-    scale = Humanoid(character).leg_length / float(g.length(np.array(legs)).sum() / 2)
+    scale = model.leg_length / float(g.length(np.array(legs)).sum() / 2)
     skeleton = replace(skeleton, turn=standing_turn(skeleton, roles), scale=scale)
     points = {role: skeleton.rest.positions[:, node] for role, node in roles.items()}
     calibration = calibrate(skeleton, roles, skeleton.rest, standing_marks(points))
-    outline = find_outline(skeleton) if find_outline else _heels(character, skeleton, calibration)
-    retargeter = Retargeter(character, skeleton, roles, calibration, outline)
+    outline = find_outline(skeleton) if find_outline else _heels(model, skeleton, calibration)
+    retargeter = Retargeter(model, skeleton, roles, calibration, outline)
     floor = middle(points, "ankle")[0, 1] - retargeter.ankle_height
     floor *= abs(floor) > 0.05  # a figure modelled a little off the floor is meant to be on it
     return Fit(retargeter, -middle(points, "hip")[0] * g.HORIZONTAL - floor * g.UP)
 
 
-def standing_turn(skeleton: Skeleton, roles: Roles) -> Array:
+def standing_turn(skeleton: Rig, roles: Roles) -> Array:
     """(4,) what stands the neutral pose upright and facing X."""
     points = {role: skeleton.rest.positions[0, node] for role, node in roles.items()}
     up = squared(middle(points, "shoulder") - middle(points, "ankle"))
@@ -143,15 +136,14 @@ def squared(direction: Array) -> Array:
     return next((axis for axis in AXES.values() if axis @ direction > _SQUARE), direction)
 
 
-def _heels(character: Character, skeleton: Skeleton, calibration: Calibration) -> Outline:
+def _heels(model: Humanoid, skeleton: Rig, calibration: Calibration) -> Outline:
     """A bare skeleton has no heels. Each is put level with its toes, and as wide as the foot."""
     rest, heels = skeleton.rest, {}
-    corners = sole_corners(character.links[character.names.index("right_ankle")])
     for leg in calibration.limbs[:2]:
         ankle = leg.nodes[2]
         into = rotation.multiply(leg.fixed, rotation.conjugate(rest.rotations[0, ankle]))
         bones = rest.positions[0, skeleton.below(ankle)] - rest.positions[0, ankle]
-        sole = corners[corners[:, 1] < corners[:, 1].mean()]
+        sole = model.sole[model.sole[:, 1] < 0.75 * model.sole[:, 1].min()]
         if (level := rotation.rotate(into, bones)[:, 1].min()) < 0.5 * sole[0, 1]:
             sole = sole[sole[:, 0] < 0] * (1, 0, 1) + level * g.UP
         heels[ankle] = rotation.unrotate(leg.fixed, sole)

@@ -1,6 +1,6 @@
 """Where a rig's feet and hands must be to touch the floor as the character's do.
 
-The character's foot is a box that rolls over its edges. A rig's foot has another length and
+The character's foot is rigid, and rolls over its edges. A rig's foot has another length and
 height, so it rolls over its own heel and ball, and its toes bend. Lengths are the character's.
 """
 
@@ -11,7 +11,7 @@ import numpy as np
 from env.math import geometry as g
 from env.math import rotation
 from env.rigs.calibration import Limb
-from env.rigs.skeleton import Skeleton
+from env.rigs.skeleton import Rig
 from env.spec import Array
 
 _NEAR = (0.06, 0.3)  # leg lengths above the floor, over which it stops mattering
@@ -70,7 +70,7 @@ class Extremity:
         return g.dot(points, up[:, None]).min(axis=1)
 
 
-def find_extremity(skeleton: Skeleton, outline: Outline, limb: Limb, toe: int | None) -> Extremity:
+def find_extremity(skeleton: Rig, outline: Outline, limb: Limb, toe: int | None) -> Extremity:
     rest, end = skeleton.rest, limb.nodes[2]
     into = rotation.multiply(limb.fixed, rotation.conjugate(rest.rotations[0, end]))
 
@@ -115,15 +115,10 @@ def swing_clearance(heights: Array, speeds: Array) -> Array:
     return heights + swings * SWING_M * np.exp(-heights / SWING_M)
 
 
-def sole_corners(link: Array) -> Array:
-    """(8, 3) of the character's foot, from its ankle."""
-    return link["body_offset"] + link["balls"][:, :3]
-
-
-def roll(foot: Extremity, link: Array, turn: Array) -> Array:
+def roll(foot: Extremity, sole: Array, turn: Array) -> Array:
     """(frames, 3) what moves the ankle so that the rig's foot slips no more than the character's.
 
-    `link` is the character's foot, and `turn` (frames, 4) its rotation. A foot that rolls without
+    `sole` is the character's, and `turn` (frames, 4) its foot's rotation. A foot that rolls without
     slipping carries its ankle along by the ankle's height for each radian. This is the difference
     between the two feet, summed from flat to the present tilt.
     """
@@ -135,5 +130,5 @@ def roll(foot: Extremity, link: Array, turn: Array) -> Array:
     heights = (downs @ foot.points.T).max(axis=-1)
     if foot.tip:
         heights = np.maximum(heights, downs @ foot.tip.pivot + foot.tip.thickness)
-    gap = (heights - (downs @ sole_corners(link).T).max(axis=-1)).mean(axis=0)
+    gap = (heights - (downs @ sole.T).max(axis=-1)).mean(axis=0)
     return (upright * gap)[:, None] * rotation.rotate(g.unit(yaw), np.cross(tilt, g.UP))

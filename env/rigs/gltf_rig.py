@@ -7,23 +7,24 @@ from pathlib import Path
 
 import numpy as np
 
-from env.character.model import Character
-from env.formats.bvh import MAX_DEPTH, MAX_JOINTS, Take
+from env.formats.bvh import MAX_DEPTH, MAX_JOINTS
 from env.formats.files import naming
 from env.formats.gltf import Track, check_extensions, write_with_animation
 from env.formats.gltf_file import GltfFile, Primitive, compose, decompose
 from env.formats.gltf_take import read_gltf_take
+from env.formats.skeleton import Take
 from env.math import geometry as g
 from env.math import rotation
 from env.math.trees import chain
 from env.motion.clips import Clip
+from env.retarget.humanoid import Humanoid
 from env.retarget.skeleton import Roles
 from env.rigs.base import RigFile, source_of
 from env.rigs.captured import Captured
 from env.rigs.colors import Colors, read_colors
 from env.rigs.fitting import Fit, Hints, find_roles, fit_standing, fit_take, squared, standing_turn
 from env.rigs.floor import Outline
-from env.rigs.skeleton import Skeleton
+from env.rigs.skeleton import Rig
 from env.rigs.skin import Skin, read_skin
 from env.spec import InputError
 
@@ -36,7 +37,7 @@ class GltfRig(RigFile):
     Scale is taken out of the skeleton: its offsets are in the scene's metres.
     """
 
-    def __init__(self, path: Path, character: Character, clip: Clip | None, hints: Hints) -> None:
+    def __init__(self, path: Path, model: Humanoid, clip: Clip | None, hints: Hints) -> None:
         self._file = file = GltfFile(path)
         check_extensions(file)
         uris = [buffer.uri for buffer in file.contents.buffers]
@@ -52,7 +53,7 @@ class GltfRig(RigFile):
         parents = [-1, *(self._indices.get(file.parents[node], 0) for node in self._nodes)]
         above = np.maximum(parents, 0)
         bones = positions - positions[above]
-        self._default = Skeleton(
+        self._default = Rig(
             ["scene", *(file.names[node] for node in self._nodes)],
             parents,
             rotation.unrotate(turns[above], bones),
@@ -62,11 +63,11 @@ class GltfRig(RigFile):
         captured = None
         if clip and source:
             take = self._on_skeleton(read_gltf_take(path, source["animation"]))
-            fit = fit_take(character, take, hints, source, self._find_outline, first_joint)
+            fit = fit_take(model, take, hints, source, self._find_outline, first_joint)
             self._check_scales(fit.retargeter.roles)
             captured = Captured(take, clip)
         else:
-            fit = self._fit(character, hints)
+            fit = self._fit(model, hints)
         super().__init__(path, fit, fit.retargeter.calibration.links[0].node, captured)
 
     def write(self, path: Path, motion: Clip) -> dict[str, str]:
@@ -99,14 +100,14 @@ class GltfRig(RigFile):
         return skin, read_colors(self._file, primitives)
 
     def _read_skin(
-        self, skeleton: Skeleton, props: bool = False
+        self, skeleton: Rig, props: bool = False
     ) -> tuple[Skin, list[tuple[Primitive, int, int]]]:
         rest, matrices = skeleton.rest, self._file.world_matrices.copy()
         posed = compose(rest.positions[0], rest.rotations[0], skeleton.scale * self._scales)
         matrices[self._nodes] = posed[1:]
         return read_skin(self._file, skeleton, self._indices, matrices, props)
 
-    def _find_outline(self, skeleton: Skeleton) -> Outline:
+    def _find_outline(self, skeleton: Rig) -> Outline:
         return self._read_skin(skeleton)[0].outline()
 
     def _on_skeleton(self, take: Take) -> Take:
@@ -125,7 +126,7 @@ class GltfRig(RigFile):
         offsets = _as_take(default).offsets
         return Take(default.names, default.parents, offsets, translations, turns, take.frame_time)
 
-    def _in_bind_pose(self, skeleton: Skeleton) -> Skeleton:
+    def _in_bind_pose(self, skeleton: Rig) -> Rig:
         """A file may be saved in any pose, but a mesh is bound standing.
 
         The bind pose is in the mesh's axes. It is passed over if it does not fit the bones.
@@ -158,7 +159,7 @@ class GltfRig(RigFile):
                     "would shear as they turn; apply the scale and export the character again"
                 )
 
-    def _fit(self, character: Character, hints: Hints) -> Fit:
+    def _fit(self, model: Humanoid, hints: Hints) -> Fit:
         """Stand the bind pose up in the scene, whose Y is up, facing as the saved pose does."""
         default, bound = self._default, self._in_bind_pose(self._default)
         with naming(self._file.path):
@@ -176,7 +177,7 @@ class GltfRig(RigFile):
         driven = {node: turns[:, node] for node in body if node >= default.first_joint}
         neutral = default.forward(default.neutral[None], driven).local_rotations[0]
         standing = replace(default, neutral=neutral)
-        fit = fit_standing(character, standing, roles, self._find_outline)
+        fit = fit_standing(model, standing, roles, self._find_outline)
         if np.abs(g.dot(neutral, default.neutral)).min() < 0.99:  # the saved pose shows no floor
             return replace(fit, origin=fit.origin * g.HORIZONTAL)
         return fit
@@ -210,7 +211,7 @@ def _with_ancestors(file: GltfFile, joints: set[int]) -> tuple[list[int], int]:
     return nodes, 1 + min(nodes.index(joint) for joint in joints)
 
 
-def _as_take(skeleton: Skeleton) -> Take:
+def _as_take(skeleton: Rig) -> Take:
     """The neutral pose held for two frames, which is enough to tell its joints apart."""
     positions = skeleton.rest.positions[0]
     bones = positions - positions[np.maximum(skeleton.parents, 0)]

@@ -8,17 +8,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from env.character import kinematics
 from env.character.kinematics import Kinematics
-from env.character.model import Character
 from env.math import geometry as g
 from env.math import rotation
 from env.motion.clips import Clip
 from env.retarget.humanoid import Humanoid
+from env.retarget.landmarks import Landmarks, frame_of
+from env.retarget.performer import middle
 from env.retarget.skeleton import Roles
 from env.rigs import floor
 from env.rigs.calibration import Calibration, Limb
-from env.rigs.skeleton import Pose, Skeleton
+from env.rigs.skeleton import Pose, Rig
 from env.spec import Array
 
 _MOST_CROUCH = 0.12  # leg lengths by which the body sinks for a limb to reach the floor
@@ -55,18 +55,15 @@ class Retargeter:
 
     def __init__(
         self,
-        character: Character,
-        skeleton: Skeleton,
+        model: Humanoid,
+        skeleton: Rig,
         roles: Roles,
         calibration: Calibration,
         outline: floor.Outline,
         is_source: bool = False,
     ) -> None:
-        self.character, self.skeleton, self.calibration = character, skeleton, calibration
+        self.model, self.skeleton, self.calibration = model, skeleton, calibration
         self.roles, self._is_source = roles, is_source
-        model = Humanoid(character)
-        self._joint, self._feet, self._leg_length = model.index, model.feet, model.leg_length
-        foot = character.links[self._feet[0]]
         self._ends = [
             floor.find_extremity(
                 skeleton, outline, limb, roles.get(limb.roles[2].replace("ankle", "toe"))
@@ -75,8 +72,8 @@ class Retargeter:
         ]
         self.ankle_height = -float(np.mean([end.all_points[:, 1].min() for end in self._ends[:2]]))
         # How much higher than the character's its standing ankles are, and so all of its body.
-        self.lift = self.ankle_height + float(foot["body_offset"][1] - foot["half_size"][1])
-        self._bulk = _find_bulk(skeleton, roles, calibration, outline, self._leg_length)
+        self.lift = self.ankle_height + float(model.sole[:, 1].min())
+        self._bulk = _find_bulk(skeleton, roles, calibration, outline, self.model.leg_length)
         self._head = set(skeleton.below(roles["neck"]) if roles["neck"] != roles["chest"] else ())
 
     @property
@@ -88,17 +85,14 @@ class Retargeter:
 
     def sole_speeds(self, motion: Clip) -> Array:
         """(frames, 2) m/s of the slowest corner of each of the character's feet, horizontally."""
-        state = kinematics.forward(self.character, motion.poses)
-        corners = np.array([floor.sole_corners(self.character.links[foot]) for foot in self._feet])
-        corners = rotation.rotate(state.joint_rotations[:, self._feet, None], corners)
-        corners += state.joint_positions[:, self._feet, None]
+        corners = self.model.sole_corners(self.model.forward(motion.poses))
         steps = g.length(np.diff(corners, axis=0) * g.HORIZONTAL).min(axis=2)
         speeds = np.pad(steps / motion.durations[:-1, None], ((1, 1), (0, 0)), mode="edge")
         return np.minimum(speeds[1:], speeds[:-1])
 
-    def trunk_rotations(self, state: Kinematics) -> dict[int, Array]:
+    def trunk_rotations(self, marks: Landmarks) -> dict[int, Array]:
         """(frames, 4) in the world, by node."""
-        turns = {name: state.joint_rotations[:, joint] for name, joint in self._joint.items()}
+        turns = {role: frame_of(marks, role) for role in ("root", "chest", "neck")}
         return {
             link.node: rotation.multiply(
                 rotation.slerp(turns[link.start], turns[link.end], link.shares), link.fixed
@@ -118,26 +112,27 @@ class Retargeter:
         `speeds` are those of `sole_speeds`. With them, a swinging foot does not graze the floor.
         `details` are (frames, 4) further turns of the trunk's nodes, each in its own axes.
         """
-        skeleton, state = self.skeleton, kinematics.forward(self.character, poses)
+        skeleton, state = self.skeleton, self.model.forward(poses)
         if base is None:
             base = np.tile(skeleton.neutral, (len(poses), 1, 1))
-        driven = self.trunk_rotations(state)
+        driven = self.trunk_rotations(marks := self.model.landmarks(state))
         for node, turn in (details or {}).items():
             driven[node] = rotation.multiply(driven[node], turn)
         trunk = skeleton.forward(base, driven)
         limbs = self.calibration.limbs
         tops = trunk.positions[:, [limb.nodes[0] for limb in limbs]].swapaxes(0, 1)
-        hips = state.joint_positions[:, [self._joint[limb.roles[0]] for limb in limbs[:2]]]
-        shift = hips.mean(axis=1) - tops[:2].mean(axis=0) + self.lift * g.UP
+        shift = middle(marks, "hip") - tops[:2].mean(axis=0) + self.lift * g.UP
         clearances = np.maximum(state.clearances, 0)  # a hard landing dents a simulated floor
         if speeds is not None:
-            clearances[:, self._feet] = floor.swing_clearance(clearances[:, self._feet], speeds)
+            clearances[:, self.model.feet] = floor.swing_clearance(
+                clearances[:, self.model.feet], speeds
+            )
         goals = [
-            self._aim(*each, state, clearances, trunk)
+            self._aim(*each, marks, state, clearances, trunk)
             for each in zip(limbs, self._ends, strict=True)
         ]
         crouches = [_shortfall(goal, top + shift) for goal, top in zip(goals, tops, strict=True)]
-        shift[:, 1] -= np.minimum(np.max(crouches, axis=0), _MOST_CROUCH * self._leg_length)
+        shift[:, 1] -= np.minimum(np.max(crouches, axis=0), _MOST_CROUCH * self.model.leg_length)
 
         def reach() -> Pose:
             for goal, top in zip(goals, tops, strict=True):
@@ -154,11 +149,23 @@ class Retargeter:
             pose = reach()
         return pose
 
+    def _joint(self, role: str) -> int:
+        return self.model.index.get(role, self.model.index["chest"])
+
     def _aim(
-        self, limb: Limb, end: floor.Extremity, state: Kinematics, clearances: Array, trunk: Pose
+        self,
+        limb: Limb,
+        end: floor.Extremity,
+        marks: Landmarks,
+        state: Kinematics,
+        clearances: Array,
+        trunk: Pose,
     ) -> _Goal:
-        top, _, last = joints = [self._joint[role] for role in limb.roles]
-        ours = np.diff(state.joint_positions[:, joints].swapaxes(0, 1), axis=0)
+        last, ours = (
+            self._joint(limb.roles[2]),
+            np.diff([marks[role] for role in limb.roles], axis=0),
+        )
+        hinge = marks[f"{limb.roles[1]}.axis"]
         theirs = np.diff(trunk.positions[:, limb.nodes].swapaxes(0, 1), axis=0)
         bones, directions = g.length(theirs), g.unit(ours)
         axis = rotation.rotate(trunk.rotations[:, limb.nodes[0]], limb.axis)
@@ -169,13 +176,14 @@ class Retargeter:
         half_bend = g.angle_between(*directions) / 2
         longest = np.sqrt((bones**2).sum(axis=0) + 2 * bones.prod(axis=0) * np.cos(half_bend))
 
-        turn, clearance = state.joint_rotations[:, last], clearances[:, last]
-        nearness = floor.nearness(clearance, self._leg_length)
+        turn = frame_of(marks, limb.roles[2]) if limb.is_leg else rotation.facing(-ours[1], hinge)
+        clearance = clearances[:, last]
+        nearness = floor.nearness(clearance, self.model.leg_length)
         if self._is_source:  # only a foot that stands on its sole is fitted to the floor
             nearness *= limb.is_leg * np.interp(rotation.rotate(turn, g.UP)[:, 1], _STANDS, (0, 1))
-        position = state.joint_positions[:, last].copy()
+        position = marks[limb.roles[2]].copy()
         if limb.is_leg:
-            rolled = floor.roll(end, self.character.links[last], turn)
+            rolled = floor.roll(end, self.model.sole, turn)
             position += self.lift * g.UP + nearness[:, None] * rolled
         grounded = -end.lowest(position[:, 1] - state.clearances[:, last], turn)
         position[:, 1] += nearness * (grounded + clearance - position[:, 1])
@@ -190,7 +198,7 @@ class Retargeter:
             (bones[..., None] * directions).sum(axis=0),
             longest,
             bones,
-            rotation.rotate(state.joint_rotations[:, top], g.RIGHT),
+            hinge,
             fixed,
         )
 
@@ -222,7 +230,7 @@ class Retargeter:
             return np.zeros(1)
         ups = rotation.unrotate(pose.rotations, g.UP)
         # A large head passes over the floor in a somersault, if the humanoid's does.
-        headroom = np.clip(state.clearances[:, self._joint["neck"]] / 3, 0, _HEADROOM_M)
+        headroom = np.clip(state.clearances[:, self._joint("neck")] / 3, 0, _HEADROOM_M)
         lowest = np.min(
             [
                 pose.positions[:, node, 1]
@@ -232,13 +240,13 @@ class Retargeter:
             ],
             axis=0,
         )
-        ours = state.clearances[:, [self._joint[name] for name in _LYING]].min(axis=1)
-        settling = floor.nearness(2 * ours, self._leg_length) * (ours - lowest)
+        ours = state.clearances[:, [self._joint(name) for name in _LYING]].min(axis=1)
+        settling = floor.nearness(2 * ours, self.model.leg_length) * (ours - lowest)
         return np.maximum(settling, np.minimum(ours, 0) - lowest)
 
 
 def _find_bulk(
-    skeleton: Skeleton, roles: Roles, calibration: Calibration, outline: floor.Outline, leg: float
+    skeleton: Rig, roles: Roles, calibration: Calibration, outline: floor.Outline, leg: float
 ) -> floor.Outline:
     """The surface that a body lies or kneels on: trunk, head, thighs and upper arms, but no hem."""
     rest, bulk = skeleton.rest, {}

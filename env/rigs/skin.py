@@ -10,7 +10,7 @@ from env.math import geometry as g
 from env.math import rotation
 from env.math.trees import chain
 from env.rigs.floor import Outline
-from env.rigs.skeleton import Pose, Skeleton
+from env.rigs.skeleton import Pose, Rig
 from env.spec import Array, InputError
 
 MAX_VERTICES = 2_000_000
@@ -21,7 +21,7 @@ _TRIANGLES = 4  # a primitive's mode
 class Skin:
     """Triangles on a skeleton in its neutral pose, in the character's world."""
 
-    skeleton: Skeleton
+    skeleton: Rig
     vertices: Array  # (vertices, 3)
     nodes: Array  # (vertices, 4) that each follows, the weightiest first
     weights: Array  # (vertices, 4)
@@ -51,7 +51,7 @@ class Skin:
 
 
 def read_skin(
-    file: GltfFile, skeleton: Skeleton, indices: dict[int, int], matrices: Array, props: bool
+    file: GltfFile, skeleton: Rig, indices: dict[int, int], matrices: Array, props: bool
 ) -> tuple[Skin, list[tuple[Primitive, int, int]]]:
     """The meshes that follow the skeleton, and each primitive with its vertex and triangle counts.
 
@@ -128,7 +128,7 @@ def _triangles(file: GltfFile, primitive: Primitive, count: int) -> Array:
     return corners[: len(corners) // 3 * 3].reshape(-1, 3)
 
 
-def stick_skin(skeleton: Skeleton, top: int) -> Skin:
+def stick_skin(skeleton: Rig, top: int) -> Skin:
     """An octahedron along each bone below `top`, as 3D programs draw an armature."""
     positions = skeleton.rest.positions[0]
     ends = np.array(skeleton.below(top)[1:])
