@@ -69,3 +69,53 @@ def bowing(path, frames=60, heading=0.7):
 
 def as_csv_rows(qpos):
     return qpos[:, [0, 1, 2, 4, 5, 6, 3, *range(7, qpos.shape[1])]]
+
+
+def android(size=1.0, arms=True, ankle_roll=True, trunk_is_root=False):
+    """MJCF of a robot whose names tell nothing. Its arms are like the G1's: they pitch, roll and
+    twist, cannot roll up to the vertical, and are bent at zero."""
+
+    def link(name, pos, axis, limits, fromto=None, radius=0.04, inside=""):
+        shape = (
+            f'type="capsule" fromto="{scaled(fromto)}"' if fromto else 'contype="0" conaffinity="0"'
+        )
+        return (
+            f'<body name="{name}" pos="{scaled(pos)}">'
+            f'<joint name="{name}_j" axis="{axis}" range="{limits[0]} {limits[1]}"/>'
+            f'<geom {shape} size="{radius * size}"/>{inside}</body>'
+        )
+
+    def scaled(numbers):
+        return " ".join(str(size * each) for each in numbers)
+
+    def chain(*links, end=""):
+        for each in reversed(links):
+            end = link(*each, inside=end)
+        return end
+
+    legs = limbs = ""
+    for s, y in ("a", 1), ("b", -1):
+        sole = f'<geom type="box" size="{scaled((0.1, 0.035, 0.01))}" pos="{scaled((0.03, 0, -0.05))}"/>'
+        legs += chain(
+            (f"{s}1", (0, 0.11 * y, -0.1), "0 1 0", (-2.5, 2.5)),
+            (f"{s}2", (0, 0, 0), "1 0 0", (-0.8, 0.8)),
+            (f"{s}3", (0, 0, 0), "0 0 1", (-1.5, 1.5), (0, 0, -0.05, 0, 0, -0.24), 0.06),
+            (f"{s}4", (0, 0, -0.32), "0 1 0", (-0.1, 2.6), (0, 0, 0, 0, 0, -0.2)),
+            (f"{s}5", (0, 0, -0.3), "0 1 0", (-0.9, 0.6)),
+            *[(f"{s}6", (0, 0, 0), "1 0 0", (-0.3, 0.3))] * ankle_roll,
+            end=sole,
+        )
+        limbs += arms * chain(
+            (f"{s}7", (0, 0.15 * y, 0.3), "0 1 0", (-3.1, 2.6)),
+            (f"{s}8", (0, 0, 0), f"{y} 0 0", (-1.5, 2.2)),
+            (f"{s}9", (0, 0, 0), "0 0 1", (-2.6, 2.6), (0, 0, -0.05, 0, 0, -0.14), 0.03),
+            (f"{s}10", (0, 0, -0.2), "0 1 0", (-1, 2), (0.03, 0, 0, 0.3, 0, 0), 0.03),
+        )
+    hips = f'<geom size="{0.06 * size}" pos="{scaled((0, 0, -0.07))}"/>{legs}'
+    chest = f'<geom type="capsule" size="{0.08 * size}" fromto="{scaled((0, 0, 0.1, 0, 0, 0.3))}"/>{limbs}'
+    top, hung = (chest, hips) if trunk_is_root else (hips, chest)
+    return (
+        '<mujoco><compiler angle="radian"/><worldbody><body name="base"><freejoint/>'
+        f'{top}<body name="c"><joint name="c_j" axis="0 0 1" range="-1.5 1.5"/>{hung}</body>'
+        "</body></worldbody></mujoco>"
+    )

@@ -44,25 +44,14 @@ def find_parts(
     known = joints_by_name(character)
     named = {role: known[role] for role in ROLES if role in known and not character.robot}
     named |= {role: known[name] for role, name in joint_map.items()}
-    feet = [named[leg[2]] for leg in LIMBS[:2] if leg[2] in named]
-    feet = [*feet, *(each for each in roles(character).feet if not _is_beside(centres, each, feet))]
-    if len(feet) != 2 or _is_beside(centres, feet[0], feet[1:]):
-        listed = ", ".join(character.names[foot] for foot in feet) or "nothing"
-        raise InputError(
-            f"a person's motion fits only a biped that faces X, but this stands on {listed:.300}. "
-            "If it is one, name its feet: as `feet` in a gains file, --char_ctrl_files, or as "
-            "--joint_map right_ankle=BODY left_ankle=BODY"
-        )
-    hands = [end for end in character.end_effectors if end not in roles(character).feet]
-    ends = {}
-    for limb, side in zip(LIMBS, (1, -1, 1, -1), strict=True):
-        free = (each for each in (feet if limb in LIMBS[:2] else hands))
-        outermost = max(free, key=lambda each: side * centres[each, 2], default=None)
-        if limb[2] in named or (outermost and side * centres[outermost, 2] > 0):
-            ends[limb] = int(named.get(limb[2], outermost or 0))
-    hands = [end for limb, end in ends.items() if limb in LIMBS[2:]]
+    ends = _ends(character, centres, named)
+    feet, hands = list(ends.values())[:2], list(ends.values())[2:]
     found = {"root": common_ancestor(parents, feet), "chest": roles(character).torso}
-    found["chest"] = common_ancestor(parents, hands) if hands[1:] else found["chest"]
+    if hands[1:]:
+        found["chest"] = common_ancestor(parents, hands)
+    elif not found["chest"]:
+        is_high = centres[:, 1] >= centres[0, 1]
+        found["chest"] = int((character.links["mass"] * is_high).argmax())
     found |= {role: named[role] for role in ("root", "chest", "neck") if role in named}
 
     limbs = []
@@ -88,9 +77,26 @@ def find_parts(
     return found, limbs
 
 
-def _is_beside(centres: Array, joint: int, others: list[int]) -> bool:
-    """Whether it is on the same side of the body as any of the others."""
-    return bool((centres[joint, 2] * centres[others, 2] >= 0).any())
+def _ends(
+    character: Character, centres: Array, named: Mapping[str, int]
+) -> dict[tuple[str, ...], int]:
+    """By limb, its foot or its hand: that end effector which lies farthest to its side."""
+    feet, ends = roles(character).feet.tolist(), {}
+    hands = [end for end in character.end_effectors.tolist() if end not in feet]
+    for limb, free, side in zip(LIMBS, (feet, feet, hands, hands), (1, -1, 1, -1), strict=True):
+        reaches = {end: side * centres[end, 2] for end in free if side * centres[end, 2] > 0}
+        if reaches or limb[2] in named:
+            ends[limb] = named.get(limb[2]) or max(reaches, key=reaches.__getitem__, default=0)
+    are_named = all(leg[2] in named for leg in LIMBS[:2])
+    right, left = (centres[ends[leg], 2] if leg in ends else np.nan for leg in LIMBS[:2])
+    if not (right > left and (len(feet) == 2 or are_named)):
+        listed = ", ".join(character.names[foot] for foot in feet) or "nothing"
+        raise InputError(
+            "a person's motion fits only a biped that faces X, with a foot on each side. This "
+            f"stands on {listed:.300}. If it is one, name its feet: as `feet` in a gains file "
+            "(--char_ctrl_files), or with --joint_map right_ankle=BODY left_ankle=BODY"
+        )
+    return ends
 
 
 def _limb(

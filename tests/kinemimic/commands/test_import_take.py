@@ -1,15 +1,18 @@
 import json
 import shlex
 
+import numpy as np
 import pytest
 from PIL import Image
 
+from env.formats.bvh import read_bvh
 from env.formats.motion_file import read_clip
 from env.motion.clips import same_clips
 from kinemimic.cli import main
 from kinemimic.config.scenes import load_character, load_clips
 from kinemimic.config.values import Config
 from tests.characters import scaled_humanoid
+from tests.robots import android
 from tests.takes import Style, play, without, write_take
 
 
@@ -49,9 +52,10 @@ def test_the_joint_map_may_be_a_file(folder, capsys):
         ("gone.bvh --out clip.txt", "gone.bvh: cannot be read"),
         ("lame.bvh --out lame.bvh", "name a .txt file"),
         ("lame.bvh", "--out"),
+        ("$walk_$.bvh --out clip.csv", "name a .txt file"),
         ("$walk_$.bvh --out clip.txt --character_out ./clip.txt", "other than --out"),
         ("$walk_$.bvh --out clip.txt --mass 70", "add --character_out"),
-        ("$walk_$.bvh --out clip.txt --animation walk", "only a glTF file"),
+        ("$walk_$.bvh --out clip.txt --animation walk", "has no animations to choose from"),
         ("lame.bvh --out clip.txt --joint_map a=b c", "expected ROLE=JOINT"),
         ("$walk_$.bvh --out clip.txt --start 2 --end 1", "--start and --end"),
     ],
@@ -63,7 +67,7 @@ def test_bad_input_leaves_no_file(folder, capsys, words, message):
     assert set(folder.iterdir()) == before
 
 
-def test_import_uses_a_reshaped_humanoid_and_refuses_another_creature(folder, humanoid, capsys):
+def test_import_uses_a_reshaped_humanoid_and_one_of_another_build(folder, humanoid, capsys):
     words = ["import", "$walk_$.bvh", "--out", "walk.txt", "--character_files", "other.txt"]
     heights = []
     for scale in (1.0, 0.8):
@@ -75,8 +79,40 @@ def test_import_uses_a_reshaped_humanoid_and_refuses_another_creature(folder, hu
     creature = scaled_humanoid(1.0)
     del creature["Skeleton"]["Joints"][-1], creature["BodyDefs"][-1]
     (folder / "other.txt").write_text(json.dumps(creature))
-    assert main(words) == 2
-    assert "only for characters with the humanoid's joints" in capsys.readouterr().err
+    assert main([*words, "--character_out", "me.txt"]) == 2
+    assert "--character_out needs the humanoid's joints" in capsys.readouterr().err
+
+    renamed = json.dumps(scaled_humanoid(1.0)).replace('"right_', '"r').replace('"left_', '"l')
+    (folder / "other.txt").write_text(renamed)
+    assert main([*words, "--json"]) == 0
+    report = json.loads(capsys.readouterr().out)
+    assert (report["bodies"]["left_elbow"], report["bodies"]["neck"]) == ("lelbow", "neck")
+    assert report["limb_error_degrees"] < 4 and report["foot_slide_cm_per_s"] < 5
+
+
+def test_a_take_goes_onto_a_robot_and_back_onto_its_own_skeleton(folder, capsys):
+    (folder / "robot.xml").write_text(android())
+    take, robot = "$walk_$.bvh", ["--character_files", "robot.xml"]
+    assert main(["import", take, *robot, "--out", "walk.csv"]) == 0
+    said = capsys.readouterr().out
+    assert "LeftLeg" in said and "onto a4" in said and "no joint can follow: waist roll" in said
+    rows = np.loadtxt("walk.csv", delimiter=",")
+    assert rows.shape == (91, 28)  # the whole take, at 30 frames a second
+    assert rows[0, :7] == pytest.approx([0, 0, 0.76, 0, 0, 0, 1], abs=0.08)  # Z up, and x y z w
+    assert main([*shlex.split(said.splitlines()[-1])[-7:], "--dry_run", "true"]) == 0
+
+    assert main(["import", take, *robot, "--out", "walk.npz", "--fps", "50"]) == 0
+    arrays = np.load("walk.npz")
+    assert arrays["fps"] == 50 and arrays["body_pos_w"].shape == (151, 22, 3)
+    assert arrays["joint_pos"][::5] == pytest.approx(rows[::3, 7:], abs=1e-4)
+    assert main(["export", "--motion_file", take, *robot, "--out", "same.csv"]) == 0
+    assert np.loadtxt("same.csv", delimiter=",") == pytest.approx(rows, abs=1e-4)
+
+    assert main(["export", "--motion_file", take, *robot, "--rig", take, "--out", "back.bvh"]) == 0
+    taken, back = (read_bvh(folder / name) for name in (take, "back.bvh"))
+    nodes = [taken.names.index(name) for name in ("LeftFoot", "RightLeg", "RightHand", "Head")]
+    places = (np.array([each.forward(nodes)[0][at] for at in nodes]) for each in (taken, back))
+    assert np.linalg.norm(np.subtract(*places), axis=2).mean() < 7  # cm
 
 
 def test_a_character_with_further_joints_is_fitted(folder, capsys):
