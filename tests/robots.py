@@ -76,9 +76,9 @@ def android(size=1.0, arms=True, ankle_roll=True, trunk_is_root=False):
     twist, cannot roll up to the vertical, and are bent at zero."""
 
     def link(name, pos, axis, limits, fromto=None, radius=0.04, inside=""):
-        shape = (
-            f'type="capsule" fromto="{scaled(fromto)}"' if fromto else 'contype="0" conaffinity="0"'
-        )
+        shape = 'contype="0" conaffinity="0"'
+        if fromto:
+            shape = f'type="capsule" fromto="{scaled(fromto)}"'
         return (
             f'<body name="{name}" pos="{scaled(pos)}">'
             f'<joint name="{name}_j" axis="{axis}" range="{limits[0]} {limits[1]}"/>'
@@ -95,7 +95,8 @@ def android(size=1.0, arms=True, ankle_roll=True, trunk_is_root=False):
 
     legs = limbs = ""
     for s, y in ("a", 1), ("b", -1):
-        sole = f'<geom type="box" size="{scaled((0.1, 0.035, 0.01))}" pos="{scaled((0.03, 0, -0.05))}"/>'
+        half, place = scaled((0.1, 0.035, 0.01)), scaled((0.03, 0, -0.05))
+        sole = f'<geom type="box" size="{half}" pos="{place}"/>'
         legs += chain(
             (f"{s}1", (0, 0.11 * y, -0.1), "0 1 0", (-2.5, 2.5)),
             (f"{s}2", (0, 0, 0), "1 0 0", (-0.8, 0.8)),
@@ -112,7 +113,8 @@ def android(size=1.0, arms=True, ankle_roll=True, trunk_is_root=False):
             (f"{s}10", (0, 0, -0.2), "0 1 0", (-1, 2), (0.03, 0, 0, 0.3, 0, 0), 0.03),
         )
     hips = f'<geom size="{0.06 * size}" pos="{scaled((0, 0, -0.07))}"/>{legs}'
-    chest = f'<geom type="capsule" size="{0.08 * size}" fromto="{scaled((0, 0, 0.1, 0, 0, 0.3))}"/>{limbs}'
+    spine = scaled((0, 0, 0.1, 0, 0, 0.3))
+    chest = f'<geom type="capsule" size="{0.08 * size}" fromto="{spine}"/>{limbs}'
     top, hung = (chest, hips) if trunk_is_root else (hips, chest)
     return (
         '<mujoco><compiler angle="radian"/><worldbody><body name="base"><freejoint/>'

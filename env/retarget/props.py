@@ -30,7 +30,8 @@ def find_props(model: Humanoid, poses: Array, floor: Array, times: Array) -> lis
 
 
 def _climb(floor: Array, times: Array, is_on_feet: Array) -> Repair | None:
-    is_level = np.abs(velocity(floor)) < _STILL
+    # On a flight of stairs the level never rests, but it changes by more than any capture drifts.
+    is_level = (np.abs(velocity(floor)) < _STILL) | (np.ptp(floor) > 2 * _STEP_M)
     stands = ndimage.binary_opening(is_on_feet & is_level, np.ones(_STANDING_FRAMES))
     floor, times = floor[stands], times[stands]
     if not stands.any() or (height := np.ptp(floor)) < _STEP_M:

@@ -359,6 +359,7 @@ def test_the_samples_stand_upright(corpus, humanoid, name, rate, up_axis, frames
     state = kinematics.forward(humanoid, imported.clip.poses)
     assert np.median(state.joint_positions[:, humanoid.names.index("neck"), 1]) > 1.15
     assert not {each.kind for each in imported.repairs} & {"seat", "sides", "speed", "flip"}
+    assert any(each.kind == "climb" for each in imported.repairs) == ("climb" in name)
 
 
 def test_positions_or_rotations_alone_give_what_both_do(corpus, tmp_path, humanoid):
