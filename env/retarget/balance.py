@@ -4,6 +4,7 @@ import numpy as np
 
 from env.character import kinematics
 from env.math import geometry as g
+from env.retarget import solver
 from env.retarget.humanoid import Humanoid
 from env.retarget.tracks import RATE, smooth, velocity
 from env.spec import Array
@@ -56,3 +57,12 @@ def beyond_soles(
     """(frames, directions) m by which `point` is past the hull of the feet that `may_bear`."""
     reaches = (model.sole_corners(state) @ _DIRECTIONS.T).max(axis=2)
     return point @ _DIRECTIONS.T - np.where(may_bear[..., None], reaches, -9e9).max(axis=1)
+
+
+def add_balance(step: solver.Step, model: Humanoid, places: Array, holds: Array) -> None:
+    """`places` (frames, 2, 3) are where the feet must be, from the centre of mass, to bear it."""
+    masses, centres = model.character.links["mass"], step.state.body_positions
+    shares = np.eye(len(masses))[model.feet] - masses / masses.sum()  # (2, bodies)
+    for way in g.FORWARD, g.RIGHT:
+        slopes = shares @ step.slopes(np.arange(len(masses)), solver.force(centres, way))
+        step.add(holds * ((shares @ centres - places) @ way), holds[..., None] * slopes)

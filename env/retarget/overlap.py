@@ -10,7 +10,10 @@ from env.character.model import Body
 from env.engines.mujoco import add_character
 from env.formats.meshes import body_mesh
 from env.math import rotation
+from env.math.geometry import across, unit
+from env.retarget import solver
 from env.retarget.humanoid import Humanoid
+from env.retarget.performer import middle
 from env.robots.contacts import Contacts
 from env.settings import PhysicsSettings
 from env.spec import Array
@@ -18,6 +21,8 @@ from env.spec import Array
 _MOST = 8  # contacts in a frame, the deepest
 _ADDED, _FLOOR = 1 << 30, 1 << 29  # bits of MuJoCo's contact masks
 _CLOSE_KIN = 3  # joints apart
+_TOLERANCE_M, _STEP_M = 0.002, 0.03  # of an overlap, and the most that one step undoes
+_DEEP_M = 0.005, 0.02  # over which an overlap comes to count as deep
 
 
 class Overlaps(NamedTuple):
@@ -86,13 +91,29 @@ class Collider:
             mujoco.mj_collision(compiled, data)
             if data.ncon:
                 met = data.contact
-                every = np.column_stack(
-                    [-met.dist, met.pos, met.frame[:, :3], self._joints[met.geom]]
-                )
-                found[frame, : data.ncon] = every[met.dist.argsort()[:_MOST]]
+                columns = -met.dist, met.pos, met.frame[:, :3], self._joints[met.geom]
+                found[frame, : data.ncon] = np.column_stack(columns)[met.dist.argsort()[:_MOST]]
                 frames.append(frame)
         depths, points, normals, joints = np.split(found[frames], [1, 4, 7], axis=2)
         return Overlaps(np.array(frames, int), depths[..., 0], points, normals, joints.astype(int))
+
+    def push_apart(self, step: solver.Step) -> float:
+        """Adds each overlap to the step, and returns the deepest.
+
+        The nearest way out of the hips may lead an arm between the legs, and through one of them in
+        the next frame. So an arm that is deep in the body leaves it outwards.
+        """
+        model, (frames, depths, points, normals, joints) = self._humanoid, self(step.state.pose)
+        is_arm = np.isin(joints, [joint for arm in model.limbs[2:] for joint in arm.joints])
+        sides = np.diff(is_arm * 1.0, axis=2) * (joints.min(axis=2, keepdims=True) >= 0)
+        marks = model.landmarks(step.state[frames])
+        outwards = across(points - middle(marks, "hip")[:, None], marks["root.up"][:, None])
+        normals = unit(normals + sides * outwards * np.interp(depths, _DEEP_M, (0, 2))[..., None])
+        weight = 1 / (_TOLERANCE_M * model.size)
+        pushes = solver.force(points, weight * normals)
+        first, second = (step.slopes(joints[..., at], pushes, frames) for at in (0, 1))
+        step.add(weight * np.minimum(depths, _STEP_M * model.size), first - second, frames)
+        return float(depths.max(initial=0))
 
 
 def _add_shape(spec: Any, body: Any, own: Body) -> None:
@@ -100,7 +121,8 @@ def _add_shape(spec: Any, body: Any, own: Body) -> None:
     geom = body.add_geom(pos=body.ipos, quat=body.iquat, contype=_ADDED, conaffinity=_ADDED)
     if own.parts and own.parts.mesh:
         mesh = spec.add_mesh(name=f"hull of {body.name}", maxhullvert=64)
-        mesh.uservert = rotation.to_z_up(body_mesh(own)[0]).ravel()
+        points = rotation.to_z_up(body_mesh(own)[0])  # which get some depth, in case they are flat
+        mesh.uservert = np.vstack([points, points.mean(axis=0) + 0.002 * np.eye(3)]).ravel()
         geom.type, geom.meshname = kinds.mjGEOM_MESH, mesh.name
     else:
         squares = 2.5 * (body.inertia.sum() - 2 * body.inertia) / body.mass

@@ -14,12 +14,11 @@ from env.character.kinematics import Kinematics
 from env.math import geometry as g
 from env.math import rotation
 from env.retarget import solver
-from env.retarget.balance import missing_reach
+from env.retarget.balance import add_balance, missing_reach
 from env.retarget.ground import contact_shares
 from env.retarget.humanoid import Humanoid
 from env.retarget.joint_names import LIMBS
 from env.retarget.overlap import Collider
-from env.retarget.performer import middle
 from env.retarget.tracks import RATE, envelope, smooth
 from env.spec import Array
 
@@ -28,7 +27,7 @@ _ROOT_M = 0.025
 _DEGREES = {"root": 2, "chest": 2, "neck": 4, "hip": 3, "knee": 3.5, "ankle": 8}
 _DEGREES |= {"shoulder": 8, "elbow": 8}
 _STANCE_M, _SUPPORT_M, _SUNK_M, _SCUFF_M = 0.003, 0.008, 0.002, 0.012
-_BALANCE_M, _OVERLAP_M = 0.01, 0.002
+_BALANCE_M = 0.01
 _FOOT_SLIP, _HAND_SLIP = 0.025, 0.06  # m/s
 _FOOT_SPIN = 0.3  # rad/s
 # Seconds: the changes are about this smooth. A flight keeps its parabola.
@@ -38,11 +37,10 @@ _SWAY_EASE = 0.25  # along the floor: else a hop takes up all that the feet skat
 _SWING_CLEARANCE_M = 0.03  # a foot that scuffs the floor in the take would trip the character
 _FLATTEN_DEGREES = ((0, 10, 35, 180), (0, 0, 35, 180))  # a stance foot's tilt, before and after
 _NEAR_M = 0.12  # a point that never comes this near the floor is left out
-_DEEPEST_M = 0.03  # of an overlap, that one step undoes
-_SHALLOW_M, _DEEP_M = 0.006, (0.005, 0.02)
+_PLAY = 0.25  # rad that a leg twists before its standing foot turns
+# Rounds past the least go on only while an overlap is deeper than this.
+_ROUNDS, _LEAST_ROUNDS, _SHALLOW_M = (3, *[1] * 18), 3, 0.006
 _PAIRS = slice(-1), slice(1, None)  # each frame, and the next
-_PLAY = 0.25  # rad
-_ROUNDS, _LEAST_ROUNDS = (3, *[1] * 18), 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,12 +94,12 @@ def _plant(
     musts = _Goals(goals.hold * stands, goals.rest, 0 * goals.clear, goals.grip * stands)
 
     def ask(step: solver.Step, done: int) -> bool:
-        if _add_overlaps(step, model, collider) < _SHALLOW_M and done >= _LEAST_ROUNDS:
+        if collider.push_apart(step) < _SHALLOW_M and done >= _LEAST_ROUNDS:
             return True
         _add_floor(step, model, contacts, musts if done else goals)
         _add_pivots(step, model, pivots, stances)
         if holds.any() and not done:
-            _add_balance(step, model, places, holds)
+            add_balance(step, model, places, holds)
         return False
 
     tolerances = np.radians(solver.by_dof(model, _DEGREES))
@@ -178,7 +176,7 @@ def _yaw_steps(model: Humanoid, state: Kinematics) -> Array:
 
 
 def _pivots(steps: Array, stances: Array) -> Array:
-    """What is kept of `_yaw_steps`. The leg takes up a little before a standing foot turns."""
+    """What is kept of `_yaw_steps`, once the legs have taken up their play."""
     kept, taken = np.empty_like(steps), np.zeros(2)
     for frame, stands in enumerate(stances[1:] & stances[:-1]):
         wanted = taken + steps[frame]
@@ -192,28 +190,3 @@ def _add_pivots(step: solver.Step, model: Humanoid, pivots: Array, stances: Arra
     turns = solver.torque(weights[..., None] * g.UP)
     before, after = (step.slopes(np.array(model.feet), turns, each) for each in _PAIRS)
     step.add_between(weights * (_yaw_steps(model, step.state) - pivots), -before, after)
-
-
-def _add_overlaps(step: solver.Step, model: Humanoid, collider: Collider) -> float:
-    """Returns the deepest. The nearest way out of the hips may lead an arm between the legs, and
-    through one of them in the next frame. So an arm that is deep in the body leaves it outwards."""
-    frames, depths, points, normals, joints = collider(step.state.pose)
-    is_arm = np.isin(joints, [joint for arm in model.limbs[2:] for joint in arm.joints])
-    sides = np.diff(is_arm * 1.0, axis=2) * (joints.min(axis=2, keepdims=True) >= 0)
-    marks = model.landmarks(step.state[frames])
-    outwards = g.across(points - middle(marks, "hip")[:, None], marks["root.up"][:, None])
-    normals = g.unit(normals + sides * outwards * np.interp(depths, _DEEP_M, (0, 2))[..., None])
-    weight = 1 / (_OVERLAP_M * model.size)
-    pushes = solver.force(points, weight * normals)
-    first, second = (step.slopes(joints[..., at], pushes, frames) for at in (0, 1))
-    step.add(weight * np.minimum(depths, _DEEPEST_M * model.size), first - second, frames)
-    return float(depths.max(initial=0))
-
-
-def _add_balance(step: solver.Step, model: Humanoid, places: Array, holds: Array) -> None:
-    """`places` (frames, 2, 3) are where the feet must be, from the centre of mass, to bear it."""
-    masses, centres = model.character.links["mass"], step.state.body_positions
-    shares = np.eye(len(masses))[model.feet] - masses / masses.sum()  # (2, bodies)
-    for way in g.FORWARD, g.RIGHT:
-        slopes = shares @ step.slopes(np.arange(len(masses)), solver.force(centres, way))
-        step.add(holds * ((shares @ centres - places) @ way), holds[..., None] * slopes)

@@ -171,6 +171,15 @@ def test_hands_that_swing_through_the_hips_go_round_them(build, retarget, humano
     assert beside.any() and (found.centre("b10")[beside, 1] < -0.16).all()
 
 
+def test_a_link_with_only_looks_is_kept_out_as_if_it_collided(tmp_path, build, retarget, humanoid):
+    solid, poses = build(), standing(humanoid)
+    poses[:, 24:28] = Rotation.from_euler("x", 0.25).as_quat(scalar_first=True)
+    ghost = android().replace('type="capsule"', 'type="capsule" contype="0" conaffinity="0"')
+    (tmp_path / "ghost.xml").write_text(ghost)
+    imported, _ = retarget(read_robot(tmp_path / "ghost.xml"), poses)
+    assert repair(imported, "overlap") and in_mujoco(solid, imported.clip).overlap < 0.01
+
+
 def test_a_speed_limit_is_held(build, retarget, walking):
     robots = build(), build('joints: {"?4_j": {speed_limit: 3}}')
     knee = 7 + robots[0].hinge_names.index("a4_j")
