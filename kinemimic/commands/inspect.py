@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from env.formats.files import MOTION_KINDS, ROBOT_MODELS, ROBOT_MOTIONS
-from env.formats.motion_file import TAKE_SUFFIXES, is_take
 from env.spec import InputError, Settings
 from kinemimic.commands import Outcome
 from kinemimic.config import resources
@@ -28,6 +27,8 @@ _DRAGGING_CM_PER_S = 50.0
 
 
 def run(config: Config) -> Outcome:
+    from env.formats.motion_file import TAKE_SUFFIXES, is_take
+
     settings, path = config.build(InspectSettings), _find_file(config)
     holds_clips = path.is_dir() and not any(path.glob("agent0_*"))
     holds_clips = holds_clips and all(map(is_take, path.glob("*.pt")))

@@ -56,7 +56,8 @@ def test_only_hardening_pushes_and_varies_the_physics():
 @pytest.mark.parametrize(("strength", "ahead"), [(1.0, 3.0), (0.2, 1.0)])
 def test_pushes_grow_in_each_direction_to_what_is_survived(strength, ahead):
     """The character here falls under over 3 m/s along the clip, or 1 m/s in any other direction."""
-    task = plan(sturdiness=strength, stray_angle="none").make_env("hardening", 512).task
+    env = plan(sturdiness=strength, stray_angle="none").make_env("hardening", 512)
+    env.rng, task = np.random.default_rng(0), env.task
     context, reference, given = task.context, task.reference, np.zeros((512, 3))
     learning = context.program(hooks(context, [(EVENTS["adaptive_pushes"], 1.0)], "after_step"))
     context["progress"][0], failed = 0.0, np.ones(512, bool)
