@@ -20,6 +20,7 @@ _FLOOR_RANGE_M = 0.12  # anything still that is higher than this is held in the 
 _SKID = 1.2  # m/s, the most of a foot that takes off or lands
 _TREADMILL = 0.3  # m/s
 _STANCES = ((0.03, 0.6), (0.07, 0.25))  # a foot stands if lower (m) and slower (m/s) than either
+_LEAST_STEP_M = 0.04
 _SUPPORTS_M = (0.04, 0.08)  # a still hand or knee is on the floor, surely and possibly
 
 
@@ -80,12 +81,10 @@ def find_stances(model: Humanoid, poses: Array) -> Array:
     needed = (load > 0.5) & ~stands.any(axis=1) & (heights.min(axis=1) < _STANCES[1][0])
     needed &= np.delete(state.clearances, model.feet, axis=1).min(axis=1) > _SUPPORTS_M[0]
     stands[needed, heights.argmin(axis=1)[needed]] = True
-    # A foot that hovers at the edge of those bounds would else tap the floor.
-    for own, is_idle in zip(
-        stands.T, ((heights < _FLOOR_RANGE_M) & (speeds < _STILL)).T, strict=True
-    ):
+    # A foot that goes nowhere has not stepped. At the edge of those bounds it would else tap.
+    for own, ankle in zip(stands.T, state.joint_positions.swapaxes(0, 1)[model.feet], strict=True):
         for gap in spans(~own) if own.any() else ():
-            own[gap] = is_idle[gap].all()
+            own[gap] = g.length(np.ptp(ankle[gap], axis=0)) < _LEAST_STEP_M
     return ndimage.median_filter(stands, 5, mode="nearest", axes=0)
 
 

@@ -75,6 +75,7 @@ class Collider:
         self._data, joints = mujoco.MjData(self._model), np.full(self._model.nbody, -1)
         joints[[body.id for body in bodies]] = character.bodies
         self._joints = joints[self._model.geom_bodyid]
+        self._model.opt.ccd_tolerance = 1e-4  # m; any finer, and round shapes exhaust its memory
         # MuJoCo numbers joints depth first, which a figure need not.
         order = range(len(character.joints)) if character.robot else joints[1:]
         columns = np.split(np.arange(character.pose_size), character.links["pose_start"][1:])

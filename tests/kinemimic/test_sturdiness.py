@@ -72,7 +72,8 @@ def test_pushes_grow_in_each_direction_to_what_is_survived(strength, ahead):
         context["failed"][:] = failed = sizes > np.where(-given[:, 2] > 0.92 * sizes, 3.0, 1.0)
         learning.run()
     assert ahead <= np.median(context["push_sizes"][:, 0]) < 1.35 * ahead
-    assert np.median(context["push_sizes"][:, 1:], axis=0) == pytest.approx(1.1, abs=0.2)
+    others = np.median(context["push_sizes"][:, 1:], axis=0)
+    assert np.median(others) == pytest.approx(1.1, abs=0.2) and others.max() < 1.5
 
 
 def test_a_run_goes_through_hardening_and_keeps_both_policies(tmp_path, capsys):

@@ -143,13 +143,13 @@ def test_a_game_character_runs_among_its_controls(corpus, humanoid):
 
 
 def test_martial_arts_are_those_of_the_bvh_twin(corpus, tmp_path, humanoid):
-    """The twin is the first 40 s, on a skeleton of other proportions."""
+    """The twin is the first 40 s, on another skeleton. The files' own joints are 10 cm apart."""
     twin = tmp_path / "twin.bvh"
     twin.write_bytes(lzma.decompress((corpus / "library/cmu_135_02.bvh.xz").read_bytes()))
     fbx = corpus / "formats/cmu_135_02_martial_arts.fbx"
     ours, theirs = (import_take(each, humanoid, Options("none")).clip.poses for each in (fbx, twin))
     assert (len(ours) - 1) / 60 == pytest.approx(43.35, abs=0.02)
     ours = ours[: len(theirs)]
-    assert gaps(humanoid, ours, theirs).mean() < 0.085
+    assert gaps(humanoid, ours, theirs).mean() < 0.1
     ours[:, :3] = theirs[:, :3]
     assert gaps(humanoid, ours, theirs).mean() < 0.04

@@ -1,3 +1,5 @@
+import lzma
+
 """Takes that were captured badly, or are performed on the floor."""
 
 import numpy as np
@@ -200,3 +202,11 @@ def test_a_lean_that_no_body_could_hold_is_taken_out(humanoid, fit, degrees, is_
     assert bool(repair(imported, "balance")) == is_repaired
     half_a_foot = humanoid.joints[5].body.size[0] / 2
     assert np.abs(state.com[:, 0] - state.body_positions[:, 5, 0]).max() < half_a_foot
+
+
+def test_a_pointed_foot_that_rests_does_not_tap_the_floor(corpus, tmp_path, humanoid):
+    """The dancer's left toes stay in one place, but their capture trembles."""
+    take = tmp_path / "ballet.bvh"
+    take.write_bytes(lzma.decompress((corpus / "library/cmu_05_02.bvh.xz").read_bytes()))
+    clip = import_take(take, humanoid, Options(loop="none", end=3.7)).clip
+    assert kinematics.forward(humanoid, clip.poses).clearances[:, 11].max() < 0.005
