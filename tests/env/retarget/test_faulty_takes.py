@@ -1,6 +1,6 @@
-import lzma
-
 """Takes that were captured badly, or are performed on the floor."""
+
+import lzma
 
 import numpy as np
 import pytest
