@@ -82,13 +82,16 @@ def import_take(
     """The take's floor, stances and cycle are found on a body that is built as a person is. That
     is the character, or for any other biped, the humanoid `stand_in`."""
     take = read_take(path, options.animation, options.rate)
-    origin, (theirs, named) = _origin(path, take), _split(options.joint_map, take, character)
-    options = replace(options, joint_map=theirs)
-    model = target = Humanoid(character, named)
     if reason := misfit(character):
-        if options.build or not stand_in:
+        assert stand_in
+        if options.build:
             raise InputError(f"--character_out needs the humanoid's joints, but {reason}")
-        model = Humanoid(stand_in)
+        theirs, ours = _split(options.joint_map, take, character)
+        model, target = Humanoid(stand_in), Humanoid(character, ours)
+        options = replace(options, joint_map=theirs)
+    else:
+        model = target = Humanoid(character)
+    origin = _origin(path, take)
     with naming(path):
         frames = _frames(take, options)
         if model is target and (copied := _copy(origin, take, frames, model, options)):
@@ -114,6 +117,8 @@ def _split(
         first, _, last = name.rpartition(",")
         if name in take.names or last not in own or role not in ROLES:
             theirs[role] = name
+        elif role.endswith(("hip", "shoulder")):
+            raise InputError(f"--joint_map {role}={last}: name the limb's hinge or its end instead")
         else:
             ours[role] = last
             theirs |= {role: first} if first else {}

@@ -222,10 +222,15 @@ def test_a_joint_map_overrules_the_robots_roles_and_the_takes(build, retarget, h
     for wrong, cause in [
         ({"left_knee": "b4"}, "left_knee: b4 is no hinge in that limb"),
         ({"left_ankle": "b6"}, "only a biped"),
+        ({"left_hip": "a1"}, "name the limb's hinge or its end"),
         ({"left_knee": "nowhere"}, "nowhere"),
     ]:
         with pytest.raises(InputError, match=cause):
             retarget(robot, poses, Options(joint_map=wrong))
+
+
+def test_the_humanoids_own_names_in_a_joint_map_are_the_takes(fit, walking):
+    assert fit(walking(), Options(joint_map={"neck": "neck"})).joint_map["neck"] == "Neck"
 
 
 def test_a_quadruped_is_refused_with_the_key_that_names_feet(corpus):
