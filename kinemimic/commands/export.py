@@ -35,8 +35,8 @@ class ExportSettings(Settings):
     seconds: float | None = Field(None, gt=0)
     """Length of the motion. Unset: the clip's, but at least 10 for a policy whose clip loops."""
     fps: float | None = Field(None, ge=1, le=1000)
-    """Frames per second of the motion. Unset: its own, the take's if --rig is that take, and 30
-    in a CSV."""
+    """Frames per second of the motion. Unset: its own, the take's if --rig is that take, 30 in
+    a CSV, and 50 in an NPZ."""
     assist: bool = False
     """Where the character would fall, carry it through with a force of at most its weight, and
     say when and how much."""
@@ -168,7 +168,7 @@ def _export_clip(config: Config, out: Path, settings: ExportSettings) -> Outcome
     rig, seconds = load_rig(config, character, clip), settings.seconds
     if rate := frame_rate(out, rig, settings.fps):
         clip = resample(character, clip, rate, seconds)
-    elif seconds or rig or out.suffix.lower() == ".npz":  # their frames are even
+    elif seconds or rig:  # their frames are even
         clip = replay(character, clip, seconds or clip.seconds)
     return _written(out, clip, write_motion(out, character, clip, rig))
 

@@ -32,7 +32,7 @@ class ImportSettings(Settings):
     """The clip to write: a .txt file or, for a robot, .csv or .npz, which keep the whole take
     unless --loop is given. Its picture goes beside it, as NAME_report.png."""
     fps: float | None = Field(None, ge=1, le=1000)
-    """Frames per second of the clip. Unset: 60, but 30 in a CSV."""
+    """Frames per second of the clip. Unset: 60, but 30 in a CSV and 50 in an NPZ."""
     motion_fps: float | None = Field(None, ge=1, le=2000)
     """Frames per second of a take that does not say."""
     joint_map: tuple[str, ...] = ()

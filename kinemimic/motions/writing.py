@@ -12,10 +12,13 @@ from env.robots.clips import USUAL_RATE
 from env.robots.motion_writer import write_csv, write_npz
 from env.spec import Array, InputError, log
 
+# A CSV states no rate, and its readers assume 30. Those of an NPZ play a frame each control step.
+_RATES = {".csv": USUAL_RATE, ".npz": 50.0}
+
 
 def frame_rate(out: Path, rig: RigFile | None, fps: float | None) -> float | None:
-    """None where the motion keeps its own. A CSV states none, and its readers assume 30."""
-    return fps or (rig and rig.rate) or (USUAL_RATE if out.suffix.lower() == ".csv" else None)
+    """None where the motion keeps its own."""
+    return fps or (rig and rig.rate) or _RATES.get(out.suffix.lower())
 
 
 def write_motion(

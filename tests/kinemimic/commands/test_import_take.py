@@ -101,7 +101,7 @@ def test_a_take_goes_onto_a_robot_and_back_onto_its_own_skeleton(folder, capsys)
     assert rows[0, :7] == pytest.approx([0, 0, 0.76, 0, 0, 0, 1], abs=0.08)  # Z up, and x y z w
     assert main([*shlex.split(said.splitlines()[-1])[-7:], "--dry_run", "true"]) == 0
 
-    assert main(["import", take, *robot, "--out", "walk.npz", "--fps", "50"]) == 0
+    assert main(["import", take, *robot, "--out", "walk.npz"]) == 0
     arrays = np.load("walk.npz")
     assert arrays["fps"] == 50 and arrays["body_pos_w"].shape == (151, 22, 3)
     assert arrays["joint_pos"][::5] == pytest.approx(rows[::3, 7:], abs=1e-4)
