@@ -35,14 +35,18 @@ def _format(path: Path) -> str | None:
 
 def read_take(path: Path, animation: str | None = None, rate: float | None = None) -> Take:
     """`rate` is the frames a second of a file that states none."""
-    from env.formats.array_take import read_array_take
-    from env.formats.fbx_take import read_fbx_take
-    from env.formats.gltf_take import read_gltf_take
-
     if (kind := _format(path)) == "arrays":
+        from env.formats.array_take import read_array_take
+
         take = read_array_take(path, animation, rate)
-    elif kind in ("gltf", "fbx"):
-        take = (read_gltf_take if kind == "gltf" else read_fbx_take)(path, animation)
+    elif kind == "fbx":
+        from env.formats.fbx_take import read_fbx_take
+
+        take = read_fbx_take(path, animation)
+    elif kind == "gltf":
+        from env.formats.gltf_take import read_gltf_take
+
+        take = read_gltf_take(path, animation)
     else:
         take = read_bvh(path)
     if animation and not take.animation:

@@ -24,8 +24,7 @@ def branches(take: Take) -> list[int]:
 
 def branch(take: Take, top: int) -> tuple[Take, list[int]]:
     """The take with only `top` and what is above and below it, and the nodes that those were."""
-    above = take.chains[top]
-    nodes = [node for node in range(len(take.names)) if node in above or top in take.chains[node]]
+    nodes = sorted({*take.chains[top], *take.below(top)})
     joints = [node for node in nodes if node < take.joint_count]
     places = {-1: -1} | {node: place for place, node in enumerate(nodes)}
     return replace(

@@ -200,6 +200,11 @@ class Humanoid:
         start = self.character.links["pose_start"][joint]
         return slice(start + 3 * (joint == 0), start + self.character.joints[joint].pose_size)
 
+    def hold_in_range(self, poses: Array) -> None:
+        """In place: each hinge's angle is held to its limits."""
+        angles = poses[:, self.hinge_columns]
+        poses[:, self.hinge_columns] = angles.clip(*self.limits[:, self.hinges])
+
     def set_bend(self, poses: Array, joint: int, bends: Array) -> Array:
         """Of a knee or an elbow, from straight. Returns them as its limits leave them."""
         straight, sign = self.bends[joint]

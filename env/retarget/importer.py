@@ -336,8 +336,6 @@ def _make_physical_cycle(
     )
     poses = _make_physical(model, target, replace(draft[frames], poses=padded), repairs)[cycle]
     poses = loops.close_cycle(target.character, poses)
-    poses[:, target.hinge_columns] = poses[:, target.hinge_columns].clip(
-        *target.limits[:, target.hinges]
-    )
+    target.hold_in_range(poses)
     poses[:, 1] -= min(target.forward(poses).clearances.min(), 0.0)
     return poses

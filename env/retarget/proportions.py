@@ -32,7 +32,7 @@ class Build:
 def performers_body(model: Humanoid, performer: Performer, build: Build) -> tuple[Character, str]:
     """The model reshaped, with both sides alike, and a note of where its size came from."""
     shaped = _reshape(model, performer)
-    height = body_height(shaped)
+    height = body_height(Humanoid(shaped))
     in_units = height / performer.scale
     fits = [name for name, (m, low, high) in _UNITS.items() if low <= in_units * m <= high]
     if build.height:
@@ -48,12 +48,11 @@ def performers_body(model: Humanoid, performer: Performer, build: Build) -> tupl
     return body, f"made a body of {mass:.1f} kg and {wanted:.2f} m ({reason})"
 
 
-def body_height(character: Character) -> float:
+def body_height(model: Humanoid) -> float:
     """Metres from the soles to the top of the head, at rest."""
-    own = Humanoid(character)
-    state, head = own.standing, own.index.get("neck", own.index["chest"])
+    state, head = model.standing, model.index.get("neck", model.index["chest"])
     top = 2 * state.body_positions[0, head, 1] - state.clearances[0, head]
-    return float(top - state.clearances[0, own.feet].min())
+    return float(top - state.clearances[0, model.feet].min())
 
 
 def _reshape(model: Humanoid, performer: Performer) -> Character:
@@ -151,7 +150,7 @@ def _weighed(model: Humanoid, shaped: Character, mass: float | None) -> Characte
     gravity time goes as the root of length.
     """
     before, own = model.character.links, Humanoid(shaped)
-    size = body_height(shaped) / body_height(model.character)
+    size = body_height(own) / body_height(model)
     masses = (
         before["mass"] * shaped.links["half_size"].max(axis=1) / before["half_size"].max(axis=1)
     )

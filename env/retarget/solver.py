@@ -91,7 +91,7 @@ def solve(
         for _ in range(steps):
             step, angles = Step(model, poses, dofs), poses[:, columns]
             if ask(step, count):
-                return within_limits(model, poses, speeds)
+                return _within_limits(model, poses, speeds)
             step.add_differences(0, total, stiffness)
             step.add_differences(2, np.diff(total, 2, axis=0), smoothness)
             beyond = angles - angles.clip(low, high)
@@ -101,7 +101,7 @@ def solve(
             change[:, dofs] = step.solve().clip(-_TRUST / stiffness, _TRUST / stiffness)
             total += change[:, dofs]
             poses = kinematics.displace(character, poses, change)
-    return within_limits(model, poses, speeds)
+    return _within_limits(model, poses, speeds)
 
 
 def in_windows(model: Humanoid, make: Callable[[slice], Array], frames: int) -> Array:
@@ -121,10 +121,11 @@ def in_windows(model: Humanoid, make: Callable[[slice], Array], frames: int) -> 
     return poses
 
 
-def within_limits(model: Humanoid, poses: Array, speeds: Array) -> Array:
+def _within_limits(model: Humanoid, poses: Array, speeds: Array) -> Array:
     """In place: what little the steps leave past a range or a speed is cut off."""
     most = speeds[1:, model.character.links["dof_start"][model.hinges]] / RATE
-    angles = poses[:, model.hinge_columns].clip(*model.limits[:, model.hinges])
+    model.hold_in_range(poses)
+    angles = poses[:, model.hinge_columns]
     if (np.abs(np.diff(angles, axis=0)) > most).any():
         for last, own, reach in zip(angles, angles[1:], most, strict=False):
             own.clip(last - reach, last + reach, out=own)

@@ -105,7 +105,7 @@ def run(config: Config) -> Outcome:
         "out": str(out),
         "picture": str(picture),
         "character_out": body_out and str(body_out),
-        "height": None if character.robot else body_height(character),
+        "height": None if character.robot else body_height(imported.model),
         "mass": float(character.links["mass"].sum()),
         "frames": len(clip.poses),
         "seconds": clip.seconds,
