@@ -13,6 +13,7 @@ from env.character import kinematics
 from env.character.model import Character
 from env.character.roles import roles
 from env.motion.clips import Clip, Motions
+from env.motion.leads import leads
 from env.settings import EngineName, EpisodeSettings, PhysicsSettings, TaskSettings
 from env.spec import Array, InputError
 
@@ -58,9 +59,15 @@ class Scene:
         """Whether its clips are only examples, for a policy that is to track any."""
         return bool(dict(self.task).get("library"))
 
+    @property
+    def has_leads(self) -> bool:
+        task: Any = self.task  # only tracking has the key
+        return hasattr(task, "leads") and task.leads and self.character.has_servos
+
     @cached_property
     def motions(self) -> Motions:
-        return Motions(self.character, self.clips)
+        around = [leads(self.character, clip) for clip in self.clips if self.has_leads]
+        return Motions(self.character, self.clips, around)
 
     @cached_property
     def fall_bodies(self) -> Array:

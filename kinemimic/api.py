@@ -144,11 +144,11 @@ def _scene(config: Config, mode: Mode) -> Scene:
     if "model_files" not in config:
         scene, _ = layers.merge(config, agent=load_agent(config))
     else:
-        from kinemimic.config import policies
+        from kinemimic.config import policies, starts
 
         if mode != "train" or "motion_file" not in config:
             return policies.load_policy(config).scene
-        start, config, file, stored = policies.as_a_start(config)  # as a run on those clips
+        start, config, file, stored = starts.as_a_start(config)  # as a run on those clips
         scene, _ = layers.merge(config, stored, file)
         policies.refuse_misfits(start, policies.find_misfits(start, scene), config)
     announce_unread(config, scene.task)

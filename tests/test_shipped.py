@@ -16,7 +16,7 @@ from tests.processes import ROOT
 from tests.takes import play, write_take
 
 GENERAL = "data/policies/humanoid3d_general.pt"
-POLICIES = sorted((ROOT / "data/policies").glob("*.pt"))
+POLICIES = sorted((ROOT / "data/policies").glob("*humanoid3d*.pt"))
 ARG_FILES = sorted((ROOT / "args").glob("*.txt"))
 
 

@@ -138,7 +138,7 @@ class Joint(Settings):
     """It moves along that axis instead. Its radians are then metres, and its N m newtons."""
     torque_range: tuple[float, float] | None = None
     """Of a motor that is weaker one way. `torque_limit` is then that of its stronger way."""
-    speed_limit: float = USUAL_SPEED_LIMIT  # rad/s, under which a retargeted clip keeps it
+    speed_limit: float = USUAL_SPEED_LIMIT  # rad/s
     stiffness: float = 0.0  # N m/rad, of a spring beside the motor
     spring_angle: float = 0.0  # at which that is at rest
     armature: float = 0.0  # kg m^2

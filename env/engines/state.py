@@ -30,7 +30,7 @@ class State:
 
     per_character = (
         *("characters", "origins", "travel", "grounds", "props", "targets", "wrenches", "pushes"),
-        *("factors", "friction", "touched", "blown", "is_new"),
+        *("factors", "friction", "touched", "pressed", "blown", "is_new"),
     )
 
     def __init__(self, character: Character, physics: PhysicsSettings, count: int) -> None:
@@ -46,6 +46,7 @@ class State:
         self.pushes = lanes.batch(count, joints, 4)  # a force, and the seconds that it has left
         self.factors, self.friction = lanes.batch(count, joints, 3), lanes.batch(count)
         self.touched = np.zeros((count, joints), bool)  # the ground, during the last step
+        self.pressed = lanes.batch(count)  # N between its own links, in the last step on simd
         self.blown = np.zeros(count, bool)  # during the last step; such a state means nothing
         self.is_new = np.ones(count, bool)  # it did not come from the last step
         self.characters.pose[:] = self.targets[:] = character.rest_pose()

@@ -10,11 +10,13 @@ from env.character import kinematics as k
 from env.character.kinematics import States
 from env.character.model import Character
 from env.math import vectors as v
-from env.math.lanes import Index
+from env.math.lanes import Index, where_less
 from env.mdp import deepmimic_layouts as deepmimic
-from env.mdp.context import provide
+from env.mdp.context import provide, remember
 from env.mdp.reflexes import add_reflexes
 from env.spec import Array, InputError
+
+_SPANS = 0.1, 2.5  # rad: the least and the most scale of a motor's action
 
 
 class ActionLayout(NamedTuple):
@@ -58,14 +60,37 @@ def offset_motors(
         target[7 + motors[i]] += actions[n][i]
 
 
+def clip_targets(n: Index, targets: Array, sent: Array, age: Array, bounds: Array) -> None:
+    """To each joint's range, and to the way from the last target that its motor's speed allows."""
+    for hinge in range(bounds.shape[1]):
+        (low, high, most), wanted, last = bounds[:, hinge], targets[n][7 + hinge], sent[n][hinge]
+        wanted = where_less(0.0, age[n], last + v.clip(wanted - last, -most, most), wanted)
+        targets[n][7 + hinge] = sent[n][hinge] = v.clip(wanted, low, high)
+
+
+def target_bounds(character: Character, step_seconds: float) -> Array:
+    """(3, hinges) the lowest and the highest target, and its largest change in a step."""
+    speeds = np.array([joint.speed_limit for joint in character.hinges])
+    return np.vstack([character.hinge_limits, speeds * step_seconds])
+
+
 def _offsets(character: Character) -> Array:
     return np.outer((0, 1, -np.pi, np.pi), np.ones(character.dof_count - 6))
 
 
 def _motor_offsets(character: Character) -> Array:
     if len(character.hinges) != character.dof_count - 6:
-        raise InputError("--action_layout robot_offset needs MJCF or URDF as --character_files")
+        raise InputError("a robot's --action_layout needs MJCF or URDF as --character_files")
     return _offsets(character)[:, character.driven_hinges]
+
+
+def _scaled_motor_offsets(character: Character) -> Array:
+    """An action's scale is the error at which its servo gives all its torque. In radians, a soft
+    servo would explore too little, and pay too much for the offsets that it needs."""
+    ranges, motors = _motor_offsets(character), character.driven_hinges
+    spans = [(joint.torque_limit or 1) / (joint.kp or np.inf) for joint in character.hinges]
+    ranges[1] = np.clip(spans, *_SPANS)[motors]
+    return ranges
 
 
 def _in_radians(character: Character) -> Array:
@@ -88,6 +113,10 @@ _MOTORS = (
     "Offsets from `reference`. Sample its pose q and velocity v at the present time. Each "
     "joint's target is q + action + v * (kd / kp + 0.5 / control_rate)."
 )
+_CLIPPED = (
+    f"{_MOTORS} It is then clipped to within speed_limit / control_rate of any last target, and to "
+    "the joint's range."
+)
 _ABSOLUTE = (
     "Absolute targets, each relative to the joint's parent. No reference is added. A revolute "
     "joint has an angle, and a spherical one "
@@ -99,6 +128,9 @@ ACTIONS = {
     "reference_offset": ActionLayout([offset_reference], _offsets, _OFFSETS, True),
     "reflex_offset": ActionLayout([add_reflexes, offset_reference], _offsets, _REFLEXES, True),
     "robot_offset": ActionLayout([offset_motors], _motor_offsets, _MOTORS, True),
+    "robot_clipped": ActionLayout(
+        [offset_motors, clip_targets], _scaled_motor_offsets, _CLIPPED, True
+    ),
     "absolute": ActionLayout(_AS_GIVEN, _in_radians, _VECTORS),
     "deepmimic": ActionLayout(_AS_GIVEN, deepmimic.action_ranges, _VECTORS),
     "deepmimic_legacy": ActionLayout(
@@ -108,4 +140,9 @@ ACTIONS = {
     ),
 }
 
-provide(lags=lambda c: lags(c.character), motors=lambda c: c.character.driven_hinges)
+provide(
+    lags=lambda c: lags(c.character),
+    motors=lambda c: c.character.driven_hinges,
+    bounds=lambda c: target_bounds(c.character, c.step_seconds),
+)
+remember(sent=lambda c: c.batch(len(c.character.hinges)))  # the last targets of the hinges

@@ -29,7 +29,11 @@ def beginning(c: Context) -> list[Call]:
 
 def ending(c: Context) -> list[Call]:
     """From `failed`, `succeeded` and `rewards` to `done`."""
-    return c.bind(_judge, ends_on_failure=c.scene.episode.enable_fall_end or c.mode != "train")
+    is_training = c.mode == "train"
+    # A robot goes on standing, so the critic must not count the end of its hold as a success.
+    finish = _TIMED_OUT if is_training and c.scene.has_leads else _SUCCEEDED
+    ends_on_failure = c.scene.episode.enable_fall_end or not is_training
+    return c.bind(_judge, ends_on_failure=ends_on_failure, finish=finish)
 
 
 def _begin(
@@ -67,6 +71,7 @@ def _judge(
     succeeded: Array,
     blown: Array,
     ends_on_failure: bool,
+    finish: int,
     age: Array,
     steps_to_limit: Array,
     steps_to_finish: Array,
@@ -80,7 +85,7 @@ def _judge(
     if blown[env] or (failed[env] and ends_on_failure):
         done[env] = _FAILED
     elif steps_to_finish[env] <= 0:
-        done[env] = _SUCCEEDED
+        done[env] = finish
     else:
         done[env] = _TIMED_OUT if steps_to_limit[env] <= 0 else _RUNNING
 

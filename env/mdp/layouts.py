@@ -12,6 +12,13 @@ _ERRORS = (
     *("clearances", "reference_clearances"),
 )
 _SENSED = "joint_errors", "joint_velocities", "sensed_errors"
+# A robot's layouts end with these, which are of the reference alone.
+FEATURES = {
+    robot_layouts.WITH_ESTIMATOR: ("reference_features",),
+    robot_layouts.WITHOUT_ESTIMATOR: ("reference_features",),
+    robot_layouts.GENERAL: ("reference_preview", "reference_angles"),
+}
+GENERAL_LAYOUTS = "general", robot_layouts.GENERAL  # nothing in them tells which clip is playing
 
 LAYOUTS: dict[str, tuple[str, ...]] = {
     # How the character differs from the reference, and what the reference is about to do.
@@ -22,8 +29,10 @@ LAYOUTS: dict[str, tuple[str, ...]] = {
     "general": (*_ERRORS, "footsteps", "foot_motion", "reference_angles"),
     # The character alone, with no clock or reference.
     "body": ("body_motion", "joint_angles", "joint_velocities", "clearances"),
-    robot_layouts.WITH_ESTIMATOR: (*_SENSED, "estimated_errors", "reference_features"),
-    robot_layouts.WITHOUT_ESTIMATOR: (*_SENSED, "reference_features"),
+    **{
+        name: (*_SENSED, *["estimated_errors"] * (name != robot_layouts.WITHOUT_ESTIMATOR), *ends)
+        for name, ends in FEATURES.items()
+    },
     **{
         deepmimic_layouts.name("deepmimic", is_legacy, has_phase, *in_world): (
             *("linear_phase",) * has_phase,

@@ -114,17 +114,17 @@ def reference_angles(
 
 @observation
 def clearances(n: Index, out: Array, state: States, ends: Array) -> int:
-    return _nearness_to_floor(state.rows[n], ends, 20.0, out[n], 0)
+    return nearness_to_floor(state.rows[n], ends, 20.0, out[n], 0)
 
 
 @observation
 def foot_clearances(n: Index, out: Array, state: States, feet: Array) -> int:
-    return _nearness_to_floor(state.rows[n], feet, 20.0, out[n], 0)
+    return nearness_to_floor(state.rows[n], feet, 20.0, out[n], 0)
 
 
 @observation
 def reference_clearances(n: Index, out: Array, reference: States, ends: Array) -> int:
-    return _nearness_to_floor(reference.rows[n], ends, 10.0, out[n], 0)
+    return nearness_to_floor(reference.rows[n], ends, 10.0, out[n], 0)
 
 
 @observation
@@ -135,7 +135,7 @@ def footsteps(
     row, first = out[n], 2 * len(feet)
     at, nearness_at = first, 0
     for soon in in_100_ms, in_450_ms:
-        nearness_at = _nearness_to_floor(soon.rows[n], feet, 15.0, row, nearness_at)
+        nearness_at = nearness_to_floor(soon.rows[n], feet, 15.0, row, nearness_at)
         at = v.append(row, at, v.apart(soon.com[n], reference.com[n], 3))
         for foot in feet:
             way = v.apart(soon.rows[n][foot], reference.rows[n][foot], k.BODY_POSITION)
@@ -198,7 +198,7 @@ def _reach(states: States, n: Index, body: int) -> v.Vector:
 
 
 @inline
-def _nearness_to_floor(rows: Array, ends: Array, slope: float, out: Array, at: int) -> int:
+def nearness_to_floor(rows: Array, ends: Array, slope: float, out: Array, at: int) -> int:
     """tanh of the height: steep, so that touching and nearly touching look different."""
     for i in range(len(ends)):
         out[at + i] = 1 - 2 / (1 + math.exp(2 * slope * rows[ends[i], k.CLEARANCE]))

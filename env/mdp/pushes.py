@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 
+from env.character import kinematics as k
+from env.character.kinematics import States
 from env.compiling import inline
 from env.math import vectors as v
 from env.math.lanes import Index, Lanes
@@ -16,8 +18,9 @@ from env.motion.reference import Cursors
 from env.spec import Array
 
 PUSH_SECONDS, RECOVERY_SECONDS = 0.2, 2.0
-_PERTURB, _ROOT, _ADAPTIVE = range(3)  # each one's column of `waits`
+_PERTURB, _ROOT, _ADAPTIVE, _TURNING = range(4)  # each one's column of `waits`
 _ROOT_PUSH, _ROOT_GAPS = (0.5, 0.2, 0.5), (1.0, 3.0)  # m/s at most, in one step; s
+_TURNING_PUSH = 0.52, 0.78, 0.52  # rad/s at most
 _KNOCK = np.array([1.2, 0.0, 1.2, 1.5, 1.5, 1.5])  # m/s, then rad/s: deviations on each axis
 
 # Adaptive pushes. Each part of a cycle, and sector of direction in the clip's axes, has its size.
@@ -96,6 +99,33 @@ def _push_root(
             wrenches[env, 0, axis] += mass * change / step_seconds
 
 
+def _await_turning(env: int, waits: Array, seeds: Array) -> None:
+    waits[env, _TURNING] = uniform(seeds, env, 0.0, _ROOT_GAPS[1])
+
+
+def _push_round(
+    env: int,
+    wrenches: Array,
+    waits: Array,
+    seeds: Array,
+    state: States,
+    links: Array,
+    step_seconds: float,
+    strength: float,
+    severity: Array,
+) -> None:
+    """Every link is pushed as if the whole body were spun about its centre of mass."""
+    if _is_due(waits, env, _TURNING, step_seconds):
+        waits[env, _TURNING] = uniform(seeds, env, *_ROOT_GAPS)
+        (x, y, z), (roll, yaw, pitch) = _in_a_cube(seeds, env), _TURNING_PUSH
+        rate = v.scale((x * roll, y * yaw, z * pitch), strength * severity[0] / step_seconds)
+        for j in range(len(links)):
+            place = v.vector_at(state.rows[env, j], k.BODY_POSITION)
+            arm, wrench = v.subtract(place, v.vector_at(state.com[env], 0)), wrenches[env, j]
+            force = v.scale(v.cross(rate, arm), links[j]["mass"])
+            v.put(wrench, 0, v.add(v.vector_at(wrench, 0), force))
+
+
 def _await_adaptive(
     env: int, waits: Array, since_push: Array, seeds: Array, progress: Array
 ) -> None:
@@ -162,6 +192,7 @@ def _gaps(c: Context) -> tuple[float, float]:
 # As DeepMimic's `perturb` keys describe. An environment adds it to any task.
 PERTURBS = Event([_await_perturb], [_perturb])
 EVENTS["root_pushes"] = Event([_await_root_push], [_push_root])
+EVENTS["turning_pushes"] = Event([_await_turning], [_push_round])
 EVENTS["adaptive_pushes"] = Event([_await_adaptive], [_push_adaptively], [_adapt])
 
 provide(
@@ -173,7 +204,7 @@ provide(
     is_pushed=lambda c: float("adaptive_pushes" in c["events"]),
 )
 remember(
-    waits=lambda c: np.zeros((c.count, 3)),  # s until the next push
+    waits=lambda c: np.zeros((c.count, 4)),  # s until the next push
     since_push=lambda c: c.batch(fill=math.inf),  # s since this episode's last adaptive one
     push_cells=lambda c: np.zeros((c.count, 2), int),  # that one's part and sector
 )

@@ -18,6 +18,7 @@ SCORED = "pose", "velocity", "end_effector", "root", "com"
 # Shares of the schedules over which the feet and the path come to count. Any sooner, that teaches
 # the feet not to step.
 SETTLING = 0.2, 0.5
+_ROUNDED = 0.03  # rad, within which an error's size is rounded off, so that it has a gradient
 _SOFT_LIMIT = 0.05  # of a joint's range, at each end
 
 
@@ -94,6 +95,18 @@ def limbs(
 @reward()
 def path(n: Index, reward: Array, errors: Errors, path_weight: float, progress: Array) -> Lanes:
     return reward[n] / (1 + ramp(progress, SETTLING, (0.0, path_weight)) * errors.path[n])
+
+
+@reward()
+def hinge_angles(
+    n: Index, reward: Array, state: States, reference: States, hinges: Array, angle_weight: float
+) -> Lanes:
+    """`pose` is flat near its top, where a soft servo's sag of 0.1 rad costs almost nothing."""
+    total = 0.0
+    for column in hinges:
+        error = state.pose[n][column] - reference.pose[n][column]
+        total += math.sqrt(error * error + _ROUNDED * _ROUNDED) - _ROUNDED
+    return reward[n] / (1 + angle_weight * total / len(hinges))
 
 
 @reward()

@@ -3,7 +3,7 @@
 It is errors from the reference, then features of the reference. All of that can be worked out from
 BeyondMimic's observation and the frame's index, so an exported graph does it, and keeps that
 contract. Given only those raw terms, a policy must learn its own kinematics, and falls three times
-as often.
+as often. In the general layout, the features follow from the reference's next poses alone.
 """
 
 import numpy as np
@@ -16,13 +16,13 @@ from env.math import rotation
 from env.math import vectors as v
 from env.math.lanes import Index
 from env.mdp.context import Context, provide
-from env.mdp.observations import in_root_axes, near
+from env.mdp.observations import in_root_axes, near, nearness_to_floor
 from env.mdp.terms import observation
-from env.motion.clips import Frames, Motions
+from env.motion.clips import Frames, Motions, within
 from env.motion.reference import Cursors
 from env.spec import Array
 
-WITH_ESTIMATOR, WITHOUT_ESTIMATOR = "robot", "robot_no_estimator"
+WITH_ESTIMATOR, WITHOUT_ESTIMATOR, GENERAL = "robot", "robot_no_estimator", "robot_general"
 _FINE_STEPS = 4  # frames of a loop's features in a control step, since its cycle is not whole steps
 _LOOK_AHEAD, _FOOTFALLS = (0.12, 0.35), (0.0, 0.1, 0.25, 0.5)  # s
 _HARMONICS = np.arange(1, 5)
@@ -33,18 +33,19 @@ class ReferenceFeatures:
 
     def __init__(self, motions: Motions, step_seconds: float) -> None:
         self._motions = motions
-        steps = motions.seconds / step_seconds
+        steps = (motions.seconds + motions.lead_outs) / step_seconds
         # A clip that ends has a frame at each control step, and its last is at rest.
         self.counts = np.where(
             motions.loops, np.ceil(_FINE_STEPS * steps), np.ceil(steps - 1e-6)
         ).astype(int)
         self.spacings = np.where(motions.loops, motions.seconds / self.counts, step_seconds)
+        self.firsts = np.ceil(motions.lead_ins / self.spacings - 1e-6).astype(int)  # rows before 0
         self.table = np.vstack([self._of_clip(clip) for clip in range(len(steps))]).astype(
             np.float32
         )
 
     def frames(self, clip: int, ahead: float = 0.0) -> Kinematics:
-        times = np.arange(self.counts[clip] + 1) * self.spacings[clip] + ahead
+        times = np.arange(-self.firsts[clip], self.counts[clip] + 1) * self.spacings[clip] + ahead
         motions = self._motions
         return k.forward(motions.character, *motions.sample(np.full(len(times), clip), times))
 
@@ -63,7 +64,8 @@ class ReferenceFeatures:
         stacked = np.hstack([each.reshape(count, -1, 3) for each in vectors])
         turned = rotation.rotate(rotation.conjugate(now.pose[:, None, 3:7]), stacked)
         heights = (self.frames(clip, ahead).clearances[:, own] for ahead in _FOOTFALLS)
-        phases = np.outer(np.linspace(0, 2 * np.pi, count), _HARMONICS)
+        period = self.counts[clip] if self._motions.loops[clip] else count - 1
+        phases = np.outer(np.arange(count) * (2 * np.pi / period), _HARMONICS)
         return np.hstack(
             [
                 turned.reshape(count, -1),
@@ -84,10 +86,40 @@ def reference_features(
     cursors: Cursors,
 ) -> int:
     (table, starts, counts, spacings), clip = features, cursors.clip_ids[env]
-    time = cursors.times[env]
-    time = time % frames.clips[clip]["seconds"] if frames.clips[clip]["loops"] else time
-    frame = min(max(int(np.rint(time / spacings[clip])), 0), counts[clip])
+    own, time = frames.clips[clip], cursors.times[env]
+    is_over = not own["loops"] and time >= own["seconds"] + own["lead_out"]
+    frame = counts[clip] if is_over else int(np.rint(within(own, time) / spacings[clip]))
     return v.copy(table[starts[clip] + frame], out[env], 0)
+
+
+@observation
+def reference_preview(
+    n: Index,
+    out: Array,
+    reference: States,
+    in_100_ms: States,
+    in_200_ms: States,
+    in_400_ms: States,
+    ends: Array,
+    feet: Array,
+) -> int:
+    """The reference's height, and its feet's clearances, now and at three moments ahead. Then the
+    way up, its momenta and its end effectors; and at each moment, how it has moved and turned."""
+    row, now, rows = out[n], reference.pose[n], reference.rows[n]
+    row[0], first = now[1], 1
+    for moment in reference, in_100_ms, in_200_ms, in_400_ms:
+        first = nearness_to_floor(moment.rows[n], feet, 15.0, row, first)
+    centre, at = v.vector_at(reference.com[n], 0), v.append(row, first, v.UP)
+    at = v.append(row, at, v.vector_at(reference.com[n], 3))
+    at = v.append(row, at, v.vector_at(reference.velocity[n], 3))
+    for end in ends:
+        at = v.append(row, at, v.subtract(v.vector_at(rows[end], k.BODY_POSITION), centre))
+    for soon in in_100_ms, in_200_ms, in_400_ms:
+        at = v.append(row, at, v.apart(soon.com[n], reference.com[n], 3))
+        at = v.append(row, at, v.rotate(v.quaternion_at(soon.pose[n], 3), (1.0, 0.0, 0.0)))
+        for foot in feet:
+            at = v.append(row, at, v.apart(soon.rows[n][foot], rows[foot], k.BODY_POSITION))
+    return in_root_axes(row, first, at, now)
 
 
 @observation
@@ -132,7 +164,8 @@ def _torso(rows: Array, roles: Roles) -> v.Vector:
 
 def _features(c: Context) -> tuple[Array, Array, Array, Array]:
     made = ReferenceFeatures(c.scene.motions, c.step_seconds)
-    return made.table, np.cumsum(made.counts + 1) - made.counts - 1, made.counts, made.spacings
+    zeros = np.cumsum(made.firsts + made.counts + 1) - made.counts - 1  # each clip's row at time 0
+    return made.table, zeros, made.counts, made.spacings
 
 
 provide(features=_features)

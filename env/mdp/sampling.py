@@ -12,7 +12,7 @@ from env.math.random import chance, choice, uniform
 from env.mdp.context import Context, provide, remember
 from env.mdp.terms import START_SAMPLERS, Event
 from env.motion import reference
-from env.motion.clips import Frames
+from env.motion.clips import Frames, within
 from env.motion.reference import Cursors
 from env.spec import Array
 
@@ -23,6 +23,7 @@ _RUN_UP = (0.2, 1.0)  # seconds before a failure at which an episode then starts
 _EARLY_SECONDS = 2.5
 
 _SLOT_SECONDS, _SLOT_LEAD_IN = 1.0, 0.3  # of a library, as above
+_LEAD_WEIGHT = 0.3  # of a slot in a lead-in, since those of all the clips are much alike
 _MEMORY = 0.1  # the weight of an episode in its slot's rate of failure
 _MASTERED, _IMPOSSIBLE = 0.05, 0.01  # what keeps such slots in the draw
 _MOST_INTEREST = 4 / 27 * (1 + _MASTERED) ** 3 + _IMPOSSIBLE  # of any rate
@@ -75,17 +76,18 @@ def _start_adaptively(
         else:
             time -= uniform(seeds, env, *_RUN_UP)
         clip = int(index)
-        seconds, loops = frames.clips[clip]["seconds"], frames.clips[clip]["loops"]
-        time = time % seconds if loops else v.clip(time, 0.0, seconds)
+        time = within(frames.clips[clip], time)
     else:
         clip, phase = choice(seeds, env, clip_weights), uniform(seeds, env, 0.0, 1.0)
-        seconds, loops = frames.clips[clip]["seconds"], frames.clips[clip]["loops"]
+        own = frames.clips[clip]
+        seconds = own["lead_in"] + own["seconds"] + own["lead_out"]
         # Without a loop, every episode plays the end but only early ones the start.
+        loops = own["loops"] > 0 and not own["lead_in"]
         if start_offset and not loops:
             phase = max(phase + (phase - 1) * _LEAD_IN / seconds, 0.0)
         elif hard_start_share and not loops:
             phase *= phase
-        time = phase * seconds
+        time = phase * seconds - own["lead_in"]
     heading = enable_rand_rot_reset * uniform(seeds, env, -math.pi, math.pi)
     reference.restart(frames, cursors, env, clip, time, heading)
 
@@ -128,10 +130,12 @@ def _start_in_library(
             break
     start_slot[env], has_failed[env] = slot, False
     clip, copy = slots.clips[slot], int(uniform(seeds, env, 0, len(slots.seconds)))
-    time = max(slots.starts[slot] + uniform(seeds, env, 0.0, slots.lengths[slot]), 0.0)
+    index = copy * slots.seconds.shape[1] + clip
+    time = slots.starts[slot] + uniform(seeds, env, 0.0, slots.lengths[slot])
     time *= slots.seconds[copy, clip] / slots.seconds[0, clip]
+    time = max(time, -frames.clips[index]["lead_in"])
     heading = enable_rand_rot_reset * uniform(seeds, env, -math.pi, math.pi)
-    reference.restart(frames, cursors, env, copy * slots.seconds.shape[1] + clip, time, heading)
+    reference.restart(frames, cursors, env, index, time, heading)
 
 
 def _note_in_library(env: int, failed: Array, has_failed: Array) -> None:
@@ -143,12 +147,14 @@ def _slots(c: Context) -> Slots:
     motions = c.scene.motions
     by_set = motions.seconds.reshape(c["copies"], -1)
     seconds = by_set[0]
-    leads = np.where(motions.loops[: len(seconds)], 0.0, _SLOT_LEAD_IN)
+    leads = np.where(motions.loops, 0.0, _SLOT_LEAD_IN)[: len(seconds)]
+    leads = np.maximum(leads, motions.lead_ins[: len(seconds)])
     counts = np.ceil((seconds + leads) / _SLOT_SECONDS).astype(int)
     clips = np.repeat(np.arange(len(counts)), counts)
     lengths = ((seconds + leads) / counts)[clips]
     starts = (np.arange(len(clips)) - (counts.cumsum() - counts)[clips]) * lengths - leads[clips]
     weights = motions.probabilities[clips] * (np.sqrt(seconds) / counts)[clips]
+    weights[starts < -_SLOT_SECONDS] *= _LEAD_WEIGHT
     return Slots(by_set, clips, starts, lengths, weights.cumsum(), np.full(len(clips), 0.5))
 
 

@@ -41,9 +41,10 @@ def com_velocity(
     frames: Frames,
     cursors: Cursors,
 ) -> bool:
-    """A reference stops dead at its clip's end, which no body can."""
+    """A reference stops dead at its clip's end, which no body can, unless it has a lead-out."""
     clip = cursors.clip_ids[env]
-    moves = frames.clips[clip]["loops"] > 0 or cursors.times[env] < frames.clips[clip]["seconds"]
+    own = frames.clips[clip]
+    moves = own["loops"] > 0 or own["lead_out"] > 0 or cursors.times[env] < own["seconds"]
     return moves and errors.speed[env] > stray_speed + speed_spreads[clip] and not is_down[env]
 
 

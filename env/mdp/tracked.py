@@ -108,7 +108,8 @@ def count_to_finish(
     steps_to_finish: Array,
 ) -> None:
     clip = frames.clips[cursors.clip_ids[env]]
-    steps = np.ceil((clip["seconds"] + hold[0] - cursors.times[env]) / step_seconds - 1e-6)
+    end = clip["seconds"] + (hold[0] and clip["lead_out"] + hold[0])  # a hold is after a lead-out
+    steps = np.ceil((end - cursors.times[env]) / step_seconds - 1e-6)
     steps_to_finish[env] = math.inf if clip["loops"] else max(steps, 1.0)
 
 
@@ -120,6 +121,7 @@ provide(
     midway=_midway,  # through the coming step; only its pose and velocity
     in_100_ms=_ahead(0.1),
     in_200_ms=_ahead(0.2),
+    in_400_ms=_ahead(0.4),
     in_450_ms=_ahead(0.45),
     errors=_errors,
     hold=lambda c: np.zeros(1),  # seconds of the last frame of a clip that ends

@@ -8,8 +8,9 @@ import numpy as np
 
 from env.character import kinematics
 from env.character.model import SPHERICAL, Character
-from env.character.roles import legs
+from env.character.roles import legs, roles
 from env.math import rotation
+from env.math.trees import chain
 from env.motion.clips import Clip
 from env.motion.mirror import mirrored
 from env.motion.strides import restrided
@@ -25,12 +26,16 @@ _PELVIS_PITCH, _LEG_ROLL, _TOE_OUT, _LIMB, _BY_MASS = 0.08, 0.025, 0.12, 0.25, 1
 _OFF_THE_FLOOR, _AIRBORNE = 0.05, 0.02  # m
 
 
-def augmented(character: Character, clips: tuple[Clip, ...]) -> list[tuple[Clip, ...]]:
+def augmented(
+    character: Character, clips: tuple[Clip, ...], varies_any_body: bool = False
+) -> list[tuple[Clip, ...]]:
     """Sets of clips in one order, and always the same ones: the clips, their mirror images, and for
-    a biped, variants of both. A biped's sets end with its walks and runs, backward."""
-    if (found := legs(character)) is None:
+    a biped or if it `varies_any_body`, variants of both. Those sets end with its gaits, backward.
+    """
+    if (found := legs(character)) is None and not varies_any_body:
         return [each for each in (clips, mirrored(character, clips)) if each]
-    on_foot = [_is_on_foot(character, found, clip) for clip in clips]
+    low = _carrying(character) if found is None else found[:, 1:]
+    on_foot = [_is_on_foot(character, low, clip) for clip in clips]
     backward = tuple(_backward(clip) for clip in compress(clips, on_foot) if _travels(clip))
     clips, on_foot = clips + backward, on_foot + [True] * len(backward)
     sets = [each for each in (clips, mirrored(character, clips)) if each]
@@ -40,9 +45,15 @@ def augmented(character: Character, clips: tuple[Clip, ...]) -> list[tuple[Clip,
     return sets + [tuple(map(vary, each, on_foot)) for each in sets * count]
 
 
-def _is_on_foot(character: Character, legs: Array, clip: Clip) -> bool:
+def _carrying(character: Character) -> Array:
+    """The joints between the root and the feet."""
+    parents = character.links["parent"]
+    return np.unique([j for foot in roles(character).feet for j in chain(parents, foot) if j])
+
+
+def _is_on_foot(character: Character, low: Array, clip: Clip) -> bool:
     heights = kinematics.forward(character, clip.poses).clearances
-    return bool(np.delete(heights, legs[:, 1:], axis=1).min() > _OFF_THE_FLOOR)
+    return bool(np.delete(heights, low, axis=1).min() > _OFF_THE_FLOOR)
 
 
 def _travels(clip: Clip) -> bool:
@@ -63,21 +74,22 @@ def _backward(clip: Clip) -> Clip:
 
 
 def _variant(
-    character: Character, legs: Array, rng: np.random.Generator, clip: Clip, is_on_foot: bool
+    character: Character, legs: Array | None, rng: np.random.Generator, clip: Clip, is_on_foot: bool
 ) -> Clip:
-    """At another pace. One on foot also gets other strides, and another posture."""
+    """At another pace. One on foot also gets another posture, and a biped's, other strides."""
     poses, lowest = clip.poses, kinematics.forward(character, clip.poses).clearances.min(axis=1)
     paces = _PACES if lowest.max() > _AIRBORNE else _GROUNDED_PACES
-    if is_on_foot:
+    if is_on_foot and legs is not None:
         ground = np.eye(2) + rng.uniform(-_STRETCH, _STRETCH, (2, 2))
         poses = restrided(character, legs, clip, ground, rng.uniform(*_LIFTS), rng.uniform(*_LEANS))
+    if is_on_foot:
         poses = _in_another_posture(character, legs, poses, rng)
     durations = clip.durations / rng.uniform(*paces)
     return replace(clip, name=f"{clip.name}, varied", durations=durations, poses=poses, source=None)
 
 
 def _in_another_posture(
-    character: Character, legs: Array, poses: Array, rng: np.random.Generator
+    character: Character, legs: Array | None, poses: Array, rng: np.random.Generator
 ) -> Array:
     """(frames, pose) with a constant turn of each joint. The steps stay as they were, but a little
     to one side: a capture is often out of balance in that way."""
@@ -86,8 +98,10 @@ def _in_another_posture(
     for joint in range(len(links) - 1, 0, -1):
         carried[links["parent"][joint]] += carried[joint]
     deviations = _LIMB / (1 + _BY_MASS * carried / carried[0])
-    deviations[0] = deviations[legs] = 0.0
+    deviations[0] = deviations[_carrying(character)] = 0.0
     change = rng.normal(0.0, deviations[character.dof_joints])
+    if legs is None:  # a robot, whose joints are all hinges
+        return np.hstack([poses[:, :7], (poses[:, 7:] + change[6:]).clip(*character.hinge_limits)])
     hips, _, ankles = links["dof_start"][legs.T]
     change[ankles + 1] = rng.normal(0.0, _TOE_OUT) * np.array([-1, 1])
     change[hips] = roll = rng.normal(0.0, _LEG_ROLL)

@@ -18,7 +18,7 @@ from env.spec import Array
 _CLIP = np.dtype(
     [
         *((name, "i8") for name in ("loops", "first_frame", "last_span")),
-        *((name, "f8") for name in ("seconds", "start_time")),
+        *((name, "f8") for name in ("seconds", "start_time", "lead_in", "lead_out")),
         ("cycle_travel", "f8", 3),
     ]
 )
@@ -67,6 +67,13 @@ class Clip:
         return float(self.times[-1])
 
 
+class Lead(NamedTuple):
+    """Frames before a clip's first, at negative times, or after its last."""
+
+    poses: Array  # (frames, pose); there may be none
+    step: float  # seconds apart, and from the clip's own
+
+
 class Frames(NamedTuple):
     """Every clip's frames, as kernels take them."""
 
@@ -82,7 +89,9 @@ class Frames(NamedTuple):
 class Motions:
     """Clips laid end to end on one time axis, so that a batch samples them in one pass."""
 
-    def __init__(self, character: Character, clips: Sequence[Clip]) -> None:
+    def __init__(
+        self, character: Character, clips: Sequence[Clip], leads: Sequence[tuple[Lead, Lead]] = ()
+    ) -> None:
         self.character = character
         self.clips = tuple(clips)
         self.seconds = np.array([clip.seconds for clip in clips])
@@ -92,7 +101,15 @@ class Motions:
 
         table = np.zeros(len(clips), _CLIP)
         table["loops"], table["seconds"] = self.loops, self.seconds
-        table["start_time"] = starts = np.cumsum(self.seconds) - self.seconds
+        firsts, lasts = (np.array([clip.poses[at, :3] for clip in clips]) for at in (0, -1))
+        if leads:
+            spans = [[len(lead.poses) * lead.step for lead in both] for both in leads]
+            table["lead_in"], table["lead_out"] = np.transpose(spans)
+            clips = [_with_leads(clip, *both) for clip, both in zip(clips, leads, strict=True)]
+        self.lead_ins, self.lead_outs = table["lead_in"], table["lead_out"]
+        wholes = self.lead_ins + self.seconds + self.lead_outs
+        starts = np.cumsum(wholes) - wholes
+        table["start_time"] = starts + self.lead_ins
         times = np.concatenate([at + clip.times for at, clip in zip(starts, clips, strict=True)])
         frame_counts = np.array([len(clip.poses) for clip in clips])
         last_frames = np.cumsum(frame_counts) - 1
@@ -100,9 +117,8 @@ class Motions:
 
         poses = np.ascontiguousarray(np.concatenate([clip.poses for clip in clips]), float)
         horizontal = np.array([1.0, 0.0, 1.0])
-        origins = poses[table["first_frame"], :3] * horizontal
-        poses[:, :3] -= np.repeat(origins, frame_counts, axis=0)
-        table["cycle_travel"] = poses[last_frames, :3] * horizontal
+        poses[:, :3] -= np.repeat(firsts * horizontal, frame_counts, axis=0)
+        table["cycle_travel"] = (lasts - firsts) * horizontal
 
         durations = np.concatenate([clip.durations for clip in clips], dtype=float)
         durations[last_frames] = 1.0  # never played, and often 0
@@ -139,7 +155,7 @@ class Motions:
         """(n, pose) and (n, dofs) at `times` seconds. A clip starts at x = z = 0.
 
         A looping clip repeats and only its horizontal travel adds up. Any other clamps to its
-        ends, and is at rest past the last.
+        ends, or those of its leads, and is at rest past the last.
         """
         clips, times = self.frames.clips[clip_ids], np.ascontiguousarray(times, float)
         if clips.shape != times.shape:
@@ -150,10 +166,24 @@ class Motions:
         return pose, velocity
 
 
+def _with_leads(clip: Clip, before: Lead, after: Lead) -> Clip:
+    steps = np.full(len(before.poses), before.step), np.full(len(after.poses) + 1, after.step)
+    durations = np.concatenate([steps[0], clip.durations[:-1], steps[1]])
+    return Clip(clip.name, durations, np.vstack([before.poses, clip.poses, after.poses]), False)
+
+
 @inline
 def cycles_at(clip: Array, time: float) -> float:
-    """Whole cycles played by `time`; always 0 for a clip that does not loop."""
-    return math.floor(time / clip["seconds"]) * clip["loops"]
+    """Whole cycles played by `time`; always 0 for a clip that does not loop, and in a lead-in."""
+    is_cycling = time >= 0 or not clip["lead_in"]
+    return math.floor(time / clip["seconds"]) * clip["loops"] * is_cycling
+
+
+@inline
+def within(clip: Array, time: float) -> float:
+    """The time in its first cycle, or in its leads, that shows the same pose."""
+    local = time - cycles_at(clip, time) * clip["seconds"]
+    return float(min(max(local, -clip["lead_in"]), clip["seconds"] + clip["lead_out"]))
 
 
 @inline
@@ -164,9 +194,7 @@ def phase_at(clip: Array, time: float) -> float:
 @stage
 def sample_at(frames: Frames, clip: Array, time: float, pose: Array, velocity: Array) -> v.Vector:
     """`Motions.sample` for one character. It also returns the root's place, unrounded."""
-    cycles, seconds = cycles_at(clip, time), clip["seconds"]
-    local = time - cycles * seconds
-    on_axis = clip["start_time"] + min(max(local, 0.0), seconds)
+    cycles, on_axis = cycles_at(clip, time), clip["start_time"] + within(clip, time)
     frame, last = clip["first_frame"], clip["last_span"]
     while frame < last:  # by bisection, the last frame that is not later
         middle = (frame + last + 1) // 2
@@ -178,7 +206,7 @@ def sample_at(frames: Frames, clip: Array, time: float, pose: Array, velocity: A
     root = v.add(v.vector_at(frames.poses[frame], 0), way)
     v.put(pose, 0, root)
     before, after = frames.velocities[frame], frames.velocities[frame + 1]
-    is_moving = clip["loops"] or local < seconds
+    is_moving = clip["loops"] or time < clip["seconds"] + clip["lead_out"]
     for dof in range(len(velocity)):
         velocity[dof] = before[dof] + blend * (after[dof] - before[dof]) if is_moving else 0.0
     return root

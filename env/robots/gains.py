@@ -1,5 +1,7 @@
-"""Each hinge's motor: as the user's gains file says, or a policy, or the model, or its load."""
+"""Each hinge's motor: as the user's gains file says, or a policy, or the file shipped for its
+robot, or the model, or its load."""
 
+import re
 from collections import Counter
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
@@ -24,6 +26,7 @@ _LOAD_MARGIN = 5.0  # of any other joint, over holding its load out level
 _FAR_TOO_WEAK = 0.1  # of what a joint's load suggests
 _ROLL_AND_YAW = 0.25  # of that again, in a leg: working robots have soft ones
 _RANGE_SLACK = 0.01  # rad by which a default angle may pass a limit, as when it was rounded
+_SAME_MASS = 0.12  # share by which the models of one robot differ, as with other hands
 
 
 class Loads(NamedTuple):
@@ -70,33 +73,45 @@ class Gains:
                 "--character_files lists its joints in another order than the policy's robot; "
                 f"put its bodies in that order: {', '.join(names):.1000}"
             )
+        origins = dict(
+            re.findall(
+                r"each joint's (\w+): (the real [^;\n]*) \(\d+\)$",
+                "\n".join(stored.assumptions),
+                re.M,
+            )
+        )
         for index, (name, joint) in enumerate(zip(names, stored.hinges, strict=True)):
             own = self._names == name
             figures = dict(joint) | {"default": stored.default_angles[index]}
             for key in self._sources:
                 is_open = np.isnan(motors.armature) if key == "armature" else True
-                self._set(key, own & is_open, figures[key], "the policy")
+                self._set(key, own & is_open, figures[key], origins.get(key, "the policy"))
             motors.is_passive[own] = index not in stored.driven_hinges
             if joint.torque_range:
                 motors.torque_shares[own] = np.divide(joint.torque_range, figures["torque_limit"])
 
+    def is_robot_of(self, file: GainsFile) -> bool:
+        """Other makers use the same names for joints, so the mass must agree too."""
+        ratio = self._model.body_subtreemass[1] / (file.mass or np.inf)
+        return abs(ratio - 1) < _SAME_MASS and all(self._matches(p).any() for p in file.joints)
+
     def read(self, file: GainsFile) -> None:
-        motors = self._motors
+        motors, is_given = self._motors, np.zeros(len(self._names), bool)
         for pattern, motor in file.joints.items():
-            matches = np.array([fnmatchcase(name.lower(), pattern) for name in self._names])
-            if not matches.any():
+            if not (matches := self._matches(pattern)).any():
                 raise InputError(
                     f"--char_ctrl_files: no joint matches {pattern!r:.60}; the robot has "
                     f"{', '.join(self._names):.1000}"
                 )
             for key, value in motor.model_dump(exclude_none=True).items():
                 hinges = matches & ~motors.is_follower if key in ("kp", "kd") else matches
-                self._set(key, hinges, value, "the gains file")
-        motors.is_passive &= (self._sources["kp"] != "the gains file") | (motors.kp == 0)
+                self._set(key, hinges, value, file.name)
+                is_given |= hinges & (key == "kp")
+        motors.is_passive &= ~is_given | (motors.kp == 0)
         is_limited = self._model.jnt_limited[1:, None]
         ranges = np.where(is_limited, self._model.jnt_range[1:], (-2 * np.pi, 2 * np.pi))
         is_outside = np.abs(motors.default - motors.default.clip(*ranges.T)) > _RANGE_SLACK
-        for hinge in np.flatnonzero(is_outside & (self._sources["default"] == "the gains file")):
+        for hinge in np.flatnonzero(is_outside & (self._sources["default"] == file.name)):
             raise InputError(
                 f"--char_ctrl_files: the default of {self._names[hinge]:.60} is "
                 f"{motors.default[hinge]:g}, outside its range of {ranges[hinge, 0]:.3g} to "
@@ -143,6 +158,9 @@ class Gains:
             + "; ".join(f"{how} ({count})" for how, count in Counter(found.tolist()).items())
             for key, found in self._sources.items()
         ]
+
+    def _matches(self, pattern: str) -> Array:
+        return np.array([fnmatchcase(name.lower(), pattern) for name in self._names])
 
     def _set(self, key: str, hinges: Array, values: Any, source: str) -> None:
         getattr(self._motors, key)[hinges], self._sources[key][hinges] = values, source

@@ -25,6 +25,9 @@ class GainsFile(Settings):
     """Joints are named by shell patterns, in any letter case, and a later one wins."""
 
     version: int = Field(VERSION, ge=1, le=VERSION)
+    name: str = "the gains file"
+    mass: float | None = Field(None, gt=0)
+    """kg. With its joints' names, this tells whether a model is the robot of a shipped file."""
     joints: dict[str, Motor] = Field(default_factory=dict)
     feet: tuple[str, ...] = ()
     hands: tuple[str, ...] | None = None

@@ -1,5 +1,6 @@
 """From an MJCF or URDF file to a character. MuJoCo compiles it, and its figures are kept."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -26,9 +27,11 @@ def read_robot(
     gains_path: Path | None = None,
     warn: Warn = log.warning,
     stored: Character | None = None,
+    shipped: Iterable[Path] = (),
 ) -> Character:
     """`stored` is a policy's robot, of which this is another model. Its gains, default angles,
-    feet, hands and torso are kept, by their names, wherever the gains file gives none."""
+    feet, hands and torso are kept, by their names, wherever the gains file gives none. Without
+    one, the real motors' figures come from that of the `shipped` gains files whose robot it is."""
     file = read_gains(gains_path) if gains_path else GainsFile()
     notes: list[str] = []
     spec = open_model(path, warn, notes)
@@ -63,6 +66,9 @@ def read_robot(
     settled = gains.Gains(model, motors, names)
     if stored:
         settled.keep(stored)
+    for real in filter(settled.is_robot_of, map(read_gains, () if stored else shipped)):
+        log.info("%s is a %s, so it gets that robot's real motors and gains", path, real.name)
+        settled.read(real.model_copy(update={"name": f"the real {real.name}'s"}))
     settled.read(file)
     settled.complete(loads, rest, lambda message: warn(f"{path}: {message}"))
     notes += settled.notes()

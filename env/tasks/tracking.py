@@ -17,6 +17,7 @@ from env.mdp import (  # noqa: F401
     terminations,
     terms,
     tracked,
+    wear,
 )
 from env.mdp.context import only
 from env.mdp.robot_layouts import WITH_ESTIMATOR
@@ -37,7 +38,7 @@ _HOOKS = [name for name, each in vars(Task).items() if isfunction(each) and name
 @lru_cache(maxsize=1)
 def _augmented(scene: Scene) -> tuple[Scene, int]:
     """With so many copies of each clip."""
-    sets = augmented(scene.character, scene.clips)
+    sets = augmented(scene.character, scene.clips, scene.has_leads)
     return replace(scene, clips=sum(sets, ())), len(sets)
 
 
@@ -204,14 +205,19 @@ class RobotTracking(Tracking):
     score_metrics = metrics.joint_error_rad, metrics.speed_product, metrics.speed_square
     defaults: ClassVar[dict[str, Any]] = {
         "observation_layout": WITH_ESTIMATOR,
-        "action_layout": "robot_offset",
+        "action_layout": "robot_clipped",
         "critic_observations": (
-            *("sensed_errors", "estimated_errors", "foot_clearances", "drawn_physics"),
+            *("sensed_errors", "estimated_errors", "foot_clearances"),
+            *("drawn_physics", "drawn_centre"),
         ),
-        "rewards": (*rewards.SCORED, "balance", "limbs", "path", "foot_slip", "joint_limits"),
+        "rewards": (
+            *(*rewards.SCORED, "balance", "limbs", "path", "foot_slip"),
+            *("hinge_angles", "joint_limits", "motor_limits", "impacts", "self_contact"),
+        ),
         "events": (
             *("start_offset", "assistive_force", "warm_up"),
-            *("physics", "action_delay", "sensor_noise", "root_pushes"),
+            *("physics", "joint_damping", "centre_of_mass", "encoder_offsets", "action_delay=2"),
+            *("sensor_noise", "estimator_noise", "root_pushes", "turning_pushes"),
         ),
     }
 

@@ -18,16 +18,20 @@ class TrackingSettings(TaskSettings):
     terminations: tuple[str, ...] = ("root_angle", "root_height", "com_velocity")
     """Training only: what ends an episode early, beside a fall."""
     events: tuple[str, ...] = ("start_offset", "assistive_force")
-    """Training only: what happens to episodes. There are also physics, action_delay, sensor_noise,
-    root_pushes, adaptive_pushes and warm_up."""
+    """Training only: what happens to episodes. There are also physics, joint_damping,
+    centre_of_mass, action_delay, sensor_noise, estimator_noise, encoder_offsets, root_pushes,
+    turning_pushes, adaptive_pushes and warm_up."""
     start_sampler: str = "adaptive"
     """Training only: where episodes start. adaptive favours the moments before failures, and
     library those at which episodes sometimes fail."""
     enable_root_rot_fail: Fixed[bool] = False
     """A root more than 90 degrees from the reference's counts as a fall."""
+    leads: Fixed[bool] = False
+    """A robot's clip gets a lead-in from its default stance, and a lead-out to it. They are trained
+    and go into its ONNX file. For a robot the default is true, unless it has --change_seconds."""
     hold_end_frame: float = Field(0.0, ge=0)
     """Seconds for which training and playback hold the last pose of a clip that does not loop.
-    The default is 2 if that pose can be held."""
+    The default is 2 if that pose can be held, and 10 after a lead-out."""
     change_seconds: float | None = Field(None, gt=0)
     """Mean seconds until training asks for another of a dataset's clips. Unset: it learns no
     changes, and no getting up after a fall. On 2 to 12 clips the default is 2."""
@@ -68,9 +72,12 @@ class TrackingSettings(TaskSettings):
     """Training only: the clips are examples, for a policy that is to track any. Mirrored,
     backward and varied copies join them, the preset is a library's, and the latest policy is saved,
     not the best. On over 12 clips the default is true."""
+    angle_weight: float = Field(8.0, ge=0)
+    """Of the reward term hinge_angles: the reward is divided by 1 + this * the hinges' mean error,
+    in radians."""
     limit_weight: float = Field(5.0, ge=0)
     """Of the reward term joint_limits: the reward is divided by 1 + this * the radians by which
     hinges are in the outer 5% of their ranges, beyond the clip's own."""
     randomization: float = Field(1.0, ge=0, le=3)
-    """A factor on the events physics, action_delay, sensor_noise and root_pushes, all of which a
-    robot has. 0 turns them off."""
+    """A factor on the events that vary the physics, the motors and the sensors, and on root_pushes
+    and turning_pushes, all of which a robot has. 0 turns them off."""

@@ -11,11 +11,12 @@ from env.formats.files import user_path
 from env.spec import InputError, Settings
 from kinemimic.commands import Outcome
 from kinemimic.config.script import SequenceSettings, load_script
-from kinemimic.config.settings import SCENE_GROUPS, OutputSettings, SeedSettings
+from kinemimic.config.settings import SCENE_GROUPS, HardwareSettings, OutputSettings, SeedSettings
 from kinemimic.config.values import Config
 
 if TYPE_CHECKING:
     from kinemimic.evaluation.scoring import FromStart
+    from kinemimic.policy.policy import Policy
 
 
 class EvalSettings(Settings):
@@ -32,8 +33,8 @@ class EvalSettings(Settings):
     """The picture that --push_curve draws; none for no picture."""
 
 
-_TRIES_OF_A_CLIP = 4
-SETTINGS = (EvalSettings, OutputSettings, SequenceSettings, *SCENE_GROUPS)
+_TRIES_OF_A_CLIP, _HARDWARE_PLOT = 4, "hardware.png"
+SETTINGS = (EvalSettings, HardwareSettings, OutputSettings, SequenceSettings, *SCENE_GROUPS)
 
 
 def run(config: Config) -> Outcome:
@@ -56,6 +57,8 @@ def run(config: Config) -> Outcome:
             f"{policy.path} holds no motion to be scored by; give its clips, or the .pt policy "
             "that it came from, as --motion_file"
         )
+    if config.build(HardwareSettings).hardware:
+        return _for_hardware(policy, config, seed)
     script, more = load_script(config, policy.scene), dict[str, Any]()
     pushes = sweep(under_the_rules(policy)) if settings.push_sweep else {}
     curves = push_curve.curves(under_the_rules(policy)) if settings.push_curve else {}
@@ -84,6 +87,8 @@ def run(config: Config) -> Outcome:
             ("foot_slide_cm_per_s", slide, "s"),
             ("jerk_ratio", result.jerk_ratio, ".2f"),
             ("from_start", result.from_start and _performances(result.from_start), "s"),
+            ("from_stance", result.from_stance and _performances(result.from_stance), "s"),
+            ("hold_drift_cm", result.hold_drift_cm, ".1f"),
             ("standing_rate", result.standing_rate, ".3f"),
             ("reward_terms", terms or None, "s"),
             ("time_warped_error_cm", result.time_warped_error_cm, ".1f"),
@@ -130,8 +135,26 @@ def run(config: Config) -> Outcome:
     )
 
 
+def _for_hardware(policy: "Policy", config: Config, seed: int) -> Outcome:
+    from kinemimic.config.policies import on_one_clip
+    from kinemimic.evaluation import hardware, hardware_plot
+    from kinemimic.policy.robot_onnx import suits
+
+    if not (policy.model and suits(policy.scene, policy.model)):
+        raise InputError(f"--hardware: {policy.path} is not one that a robot's controller can run")
+    ownership.check(picture := user_path(_HARDWARE_PLOT))
+    scene, tries = on_one_clip(policy, config).scene, config.values.get("episodes", hardware.TRIES)
+    report = hardware.check(scene, policy.model, tries, seed)
+    hardware_plot.plot(report, picture)
+    return Outcome(
+        f"{report.text()}\nWrote {picture}", report.as_json(), int(not report.has_passed)
+    )
+
+
 def _performances(whole: "FromStart") -> str:
-    text = f"return {whole.normalized_return:.3f}, survival {whole.survival_rate:.3f}"
+    text = f"survival {whole.survival_rate:.3f}"
+    if whole.normalized_return is not None:
+        text = f"return {whole.normalized_return:.3f}, {text}"
     commonest = sorted(Counter(round(2 * time) / 2 for time in whole.falls_at).most_common(6))
     falls = ", ".join(f"{count} near {time:g} s" for time, count in commonest)
     return text + f"; falls: {falls}" * bool(falls)

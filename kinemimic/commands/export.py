@@ -19,7 +19,13 @@ from kinemimic.config.script import (
     load_script,
     refuse_without_a_policy,
 )
-from kinemimic.config.settings import SCENE_GROUPS, FileSettings, OutputSettings, SeedSettings
+from kinemimic.config.settings import (
+    SCENE_GROUPS,
+    FileSettings,
+    HardwareSettings,
+    OutputSettings,
+    SeedSettings,
+)
 from kinemimic.config.values import Config
 
 if TYPE_CHECKING:
@@ -44,6 +50,7 @@ class ExportSettings(Settings):
 
 SETTINGS = (
     ExportSettings,
+    HardwareSettings,
     OutputSettings,
     SequenceSettings,
     CueSettings,
@@ -71,7 +78,7 @@ def run(config: Config) -> Outcome:
         refuse_without_a_policy(config)
         from kinemimic.commands.export_policy import export_policy
 
-        return export_policy(config, out)
+        return export_policy(config, out, config.build(HardwareSettings).hardware is not False)
     if config.build(FileSettings).model_files:
         return _export_simulation(config, out, settings)
     if "motion_file" not in config:

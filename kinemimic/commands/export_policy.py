@@ -1,15 +1,15 @@
 """The part of `export` that writes a policy: a copy, or ONNX for ML-Agents or a robot."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from env.formats import ownership
 from env.formats.files import write_file
 from env.spec import InputError, log
 from kinemimic.commands import Outcome
-from kinemimic.config.policies import fit_policy
+from kinemimic.config.policies import fit_policy, on_one_clip
 from kinemimic.config.settings import CutSettings
 from kinemimic.config.values import Config
+from kinemimic.evaluation import hardware
 from kinemimic.policy import onnx_metadata, robot_onnx
 from kinemimic.policy.policy import Policy
 from learning.models.onnx_writer import to_onnx, world_model_to_onnx
@@ -18,7 +18,7 @@ from learning.networks.model import Model
 from learning.networks.world_model import WorldModel
 
 
-def export_policy(config: Config, out: Path) -> Outcome:
+def export_policy(config: Config, out: Path, is_checked: bool) -> Outcome:
     policy = fit_policy(config)
     if (model := policy.model) is None:
         raise InputError(f"{policy.path} is ONNX already; export the policy that it came from")
@@ -30,7 +30,7 @@ def export_policy(config: Config, out: Path) -> Outcome:
         write_file(out, policy_bytes(PolicyFile(model, scene, policy.training, keys, sources)))
         return Outcome(f"Wrote {out}", {"out": str(out)})
     if robot_onnx.suits(policy.scene, model):
-        return _for_a_controller(policy, model, config, out)
+        return _for_a_controller(policy, model, config, out, is_checked)
     if policy.scene.character.has_servos:  # which such a controller would drive
         log.warning("BeyondMimic's controller cannot run this policy, so the file is ML-Agents'")
     return _for_ml_agents(policy, model, config, out)
@@ -40,21 +40,31 @@ def _sources(policy: Policy) -> list[str]:
     return sorted({*policy.sources, *ownership.inputs()})
 
 
-def _for_a_controller(policy: Policy, model: Model, config: Config, out: Path) -> Outcome:
-    scene = policy.scene
-    if "motion_file" in config and not scene.is_library:
-        # The clip is the very one that it was trained on, however its file would be read now.
-        keys = {key: value for key, value in config.values.items() if key != "motion_file"}
-        own = fit_policy(replace(config, values=keys)).scene.clips
-        name = config.find("motion_file").stem
-        if not (clips := tuple(clip for clip in own if clip.name == name)):
-            names = ", ".join(clip.name for clip in own)
-            raise InputError(f"{policy.path} was not trained on {name}, but on: {names:.500}")
-        scene = scene.with_only(clips[0])
-    write_file(out, robot_onnx.to_onnx(scene, model))
-    for doubt in robot_onnx.doubts(scene, policy.training.get("survival_rate")):
-        log.warning("warning: %s", doubt)
-    return Outcome(f"Wrote {out}, for BeyondMimic's controller", {"out": str(out)})
+def _for_a_controller(
+    policy: Policy, model: Model, config: Config, out: Path, is_checked: bool
+) -> Outcome:
+    scene = on_one_clip(policy, config).scene
+    report = hardware.check(scene, model) if is_checked else None
+    data = {"hardware": report.as_json()["hardware"]} if report else {}
+    if report and not report.has_passed:
+        log.warning(
+            "%s is not written, since the policy fails these checks for hardware. `eval --hardware "
+            "true` gives the whole report, and --hardware false writes it unchecked:\n%s",
+            out,
+            "\n".join(each.line for each in report.checks if not each.passed),
+        )
+        return Outcome("", data | {"out": None}, 1)
+    is_stream = robot_onnx.tracks_any(scene) and "motion_file" not in config
+    write_file(
+        out, (robot_onnx.for_a_stream if is_stream else robot_onnx.with_its_clip)(scene, model)
+    )
+    use = "a stream of reference poses" if is_stream else "BeyondMimic's controller"
+    verdict = "It is not checked for hardware"
+    if report:
+        verdict = (
+            f"On {scene.clips[0].name}, it passes all {len(report.checks)} checks in simulation"
+        )
+    return Outcome(f"Wrote {out}, for {use}\n{verdict}", data | {"out": str(out)})
 
 
 def _for_ml_agents(policy: Policy, model: Model, config: Config, out: Path) -> Outcome:

@@ -7,18 +7,18 @@ from pathlib import Path
 import numpy as np
 
 from env.formats.files import digest
+from env.mdp.layouts import GENERAL_LAYOUTS
 from env.motion import checks
 from env.scene import Scene
 from env.spec import InputError, log
 from env.tasks import TASKS, Tracking
 from kinemimic.config import keys, layers, scenes
-from kinemimic.config.agent_file import AgentFile, load_agent
+from kinemimic.config.agent_file import AgentFile
 from kinemimic.config.settings import CutSettings, PlanningSettings
 from kinemimic.config.values import Config
 from kinemimic.motions.reading import known_rate
 from kinemimic.policy.loader import Kind, open_policy
 from kinemimic.policy.policy import Policy, compare_characters, find_misfits
-from learning.settings import AgentSettings
 
 _PORT_PHYSICS = {
     "control_rate": 240 / 9,  # its timer, meant for 30 Hz, mostly fires a physics step late
@@ -83,7 +83,7 @@ def apply_keys(policy: Policy, config: Config) -> tuple[Scene, list[str]]:
         config = replace(config, values={**cuts, **config.values})
     scene, _ = layers.merge(config, layers.Stored(own, {"preset": policy.config.get("preset")}))
     is_cut = "motion_file" not in config and scene.clips[0].poses is not own.clips[0].poses
-    is_general = own.task.observation_layout == "general"
+    is_general = own.task.observation_layout in GENERAL_LAYOUTS
     if is_cut and issubclass(TASKS[scene.task.name], Tracking) and not is_general:
         return scene, [
             "it goes by the phase of its whole clip, which --start, --end and --loop would change; "
@@ -92,25 +92,24 @@ def apply_keys(policy: Policy, config: Config) -> tuple[Scene, list[str]]:
     return scene, find_misfits(policy, scene)
 
 
-def as_a_start(config: Config) -> tuple[Policy, Config, AgentFile, layers.Stored]:
-    """The policy that a run starts from, with all that `layers.merge` then needs."""
-    start = open_policy(config.find("model_files"), partial(scene_for, config))
-    refuse_misfits(start, find_other_character(start, config), config)
-    config, file = at_its_frame_rate(start, config), load_agent(config, start.scene)
-    if start.version is None and start.model:  # a checkpoint of DeepMimic's
-        return start, config, file, layers.Stored(start.scene, {"preset": "deepmimic"}, True)
-    given, own, scene = {**file.values, **config.values}, start.config, start.scene
-    names = {"preset", *keys.fields_of([AgentSettings])}
-    if "motion_file" not in given:
-        names |= {"motion_fps", *CutSettings.model_fields}
-    has_other_clips = "motion_file" in given or "library" in given or len(scene.clips) == 1
-    is_new = (scene.is_library and has_other_clips) or given.get(
-        "scene", scene.task.name
-    ) != scene.task.name
-    if start.model:  # an older policy has no other record of its networks
-        own = start.model.architecture.as_keys() | own
-    kept = {key: value for key, value in own.items() if key in names}
-    return start, config, file, layers.Stored(scene, kept, is_new)
+def on_one_clip(policy: Policy, config: Config) -> Policy:
+    """For a robot's controller, which plays one. A general policy's first will do. Any other gets
+    the very clip that it was trained on, however its file would be read now."""
+    from kinemimic.policy.robot_onnx import tracks_any  # which imports onnx
+
+    scene = policy.scene
+    if "motion_file" in config and not scene.is_library:
+        keys = {key: value for key, value in config.values.items() if key != "motion_file"}
+        own = fit_policy(replace(config, values=keys)).scene.clips
+        name = config.find("motion_file").stem
+        if not (clips := tuple(clip for clip in own if clip.name == name)):
+            names = ", ".join(clip.name for clip in own)
+            raise InputError(f"{policy.path} was not trained on {name}, but on: {names:.500}")
+        scene = scene.with_only(clips[0])
+    is_any = tracks_any(scene) and "motion_file" not in config
+    if len(scene.clips) > 1 and not is_any:
+        raise InputError("a controller plays one clip of this policy's; name it as --motion_file")
+    return replace(policy, scene=scene.with_only(scene.clips[0]))
 
 
 def find_other_character(policy: Policy, config: Config) -> list[str]:

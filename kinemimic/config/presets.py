@@ -21,7 +21,7 @@ from learning.phases import When
 # and for each second of the clips, and the seconds of clips from which it needs wider networks.
 SECTIONS = {"first_order": (3_000_000, 150_000, 120.0), "ppo": (8_000_000, 400_000, 30.0)}
 _LONG_SECONDS = 5.0  # of the clips
-_HOLD_SECONDS, _CHANGE_SECONDS = 2.0, 2.0
+_HOLD_SECONDS, _STANCE_SECONDS, _CHANGE_SECONDS = 2.0, 10.0, 2.0
 _TRANSITION_SECONDS = 1.25  # a typical one's
 
 
@@ -55,12 +55,13 @@ def with_section(preset: dict[str, Any], algorithm: str) -> dict[str, Any]:
 def pick(scene: Scene, is_from_a_library: bool = False) -> str:
     if issubclass(TASKS.get(scene.task.name, Tracking), Style):
         return "amp"
-    if scene.character.has_servos:
-        return "robot_library" if scene.is_library else "robot"
+    kind = "robot_" * scene.character.has_servos
     if scene.is_library:
-        return "library"
+        return f"{kind}library"
     if is_from_a_library and len(scene.clips) == 1 and not scene.physics.is_uneven:
-        return "finetune"
+        return f"{kind}finetune"
+    if scene.character.has_servos:
+        return "robot"
     if _seconds(scene) > _LONG_SECONDS:
         return "long"
     return "rough" if scene.physics.is_uneven else "skill"
@@ -75,8 +76,12 @@ def from_the_clips(scene: Scene, given: dict[str, Any]) -> dict[str, Any]:
     library = values["library"] = given.get("library", count > MOST_SKILLS)
     changes = _CHANGE_SECONDS if 1 < count <= MOST_SKILLS and not library else None
     values["change_seconds"] = given.get("change_seconds", changes)
+    values["leads"] = scene.character.has_servos and not values["change_seconds"]
     is_held = ending and all(can_be_held(scene.character, clip) for clip in ending)
     values["hold_end_frame"] = _HOLD_SECONDS if is_held else 0.0
+    has_leads = given.get("leads", values["leads"]) and not library  # whose preset has its hold
+    if has_leads and scene.with_task(leads=True).motions.lead_outs.all():
+        values["hold_end_frame"] = _STANCE_SECONDS
     if not scene.fall_bodies_by_clip.any():  # no push is too large, and none teaches
         values["sturdiness"] = 0.0
     return values

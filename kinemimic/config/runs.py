@@ -11,7 +11,7 @@ from env.scene import Scene
 from env.settings import EngineName, TaskSettings
 from env.spec import InputError, choose, log
 from env.tasks import make_task
-from kinemimic.config import keys, layers, policies, presets, resuming, scenes
+from kinemimic.config import keys, layers, policies, presets, resuming, scenes, starts
 from kinemimic.config.agent_file import AgentFile, load_agent
 from kinemimic.config.settings import (
     BUDGET_KEYS,
@@ -41,8 +41,10 @@ def make_setup(
     start, stored = None, None
     if checkpoint:
         config, stored = resuming.carry_on(config, checkpoint)
+    elif "model_files" not in config:
+        config = starts.with_a_shipped_start(config)
     if "model_files" in config and not checkpoint:
-        start, config, file, stored = policies.as_a_start(config)
+        start, config, file, stored = starts.as_a_start(config)
     else:
         file = load_agent(config, stored.scene if stored else None)
     scene, defaults = layers.merge(config, stored, file)

@@ -49,7 +49,7 @@ def load_character(config: Config, stored: Scene | None = None) -> Character:
     servos = stored.character if stored and stored.character.has_servos else None
     path = config.find("character_files") if "character_files" in config else None
     if path and path.suffix.lower() in ROBOT_MODELS:
-        return load_robot(path, config, stored=None if config.values.get("resume") else servos)
+        return load_robot(path, config, stored=servos)
     if servos and has_controller and not path:  # their gains are laid over the model's
         raise InputError("--char_ctrl_files needs the robot's model too, as --character_files")
     # A typed character's own gains come before those that an arg file names for another.
@@ -77,11 +77,14 @@ def load_character(config: Config, stored: Scene | None = None) -> Character:
 def load_robot(
     path: Path, config: Config, warn: Warn = log.warning, stored: Character | None = None
 ) -> Character:
-    """It keeps the gains of a `stored` robot, which its policy was trained with."""
+    """It keeps the gains of a `stored` robot, which its policy was trained with. A resumed run
+    reads its files alone, to see whether they have changed."""
     from env.robots.reader import read_robot
 
     gains = config.find("char_ctrl_files") if "char_ctrl_files" in config else None
-    return read_robot(path, gains, warn, stored)
+    if stored and config.values.get("resume"):
+        return read_robot(path, gains, warn)
+    return read_robot(path, gains, warn, stored, sorted(resources.SHIPPED.glob("data/robots/*")))
 
 
 @functools.cache

@@ -38,7 +38,8 @@ class FileSettings(Settings):
     char_ctrl_files: str = "data/controllers/humanoid3d_ctrl.txt"
     """Its controller, which gives the PD gains. For a robot, a YAML gains file, if you have one."""
     model_files: str | None = None
-    """A policy, a DeepMimic checkpoint, or a run's folder. For train, the policy to start from."""
+    """A policy, a DeepMimic checkpoint, or a run's folder. For train, the policy to start from:
+    for one clip on a robot that has a shipped general policy, the default is that one."""
 
 
 class CutSettings(Settings):
@@ -58,8 +59,8 @@ class PresetSettings(Settings):
 
     preset: Fixed[str | None] = None
     """A file of data/presets, whose values replace the defaults: skill, long, rough, library,
-    finetune, robot, robot_library, amp or deepmimic. Unset: a policy's own, or the one that suits
-    the task, the character and the clips."""
+    finetune, robot, robot_library, robot_finetune, amp or deepmimic. Unset: a policy's own, or the
+    one that suits the task, the character and the clips."""
 
 
 class AgentFileSettings(Settings):
@@ -107,6 +108,14 @@ class OutputSettings(Settings):
     overwrite: bool = False
     """Replace a file that Kinemimic did not write, or that the command or its policy was made
     from. In an arg file this has no effect, since there it is meant for train."""
+
+
+class HardwareSettings(Settings):
+    """Hardware"""
+
+    hardware: bool | None = None
+    """Check a robot's policy for hardware, in simulation. With true, eval gives that report and
+    draws hardware.png. export writes no ONNX file that fails it, unless this is false."""
 
 
 class LaunchSettings(Settings):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from env.mdp.robot_layouts import WITH_ESTIMATOR
+from env.mdp.robot_layouts import GENERAL, WITH_ESTIMATOR
 from env.motion import checks
 from env.scene import Scene
 from env.settings import FALL_KEYS
@@ -31,7 +31,7 @@ def apply(scene: Scene, kept: Collection[str] = ()) -> Scene:
 def follows_character(layout: str) -> bool:
     """Whether a loop's reference moves onto the character. In a robot's controller it travels on,
     so a policy that sees its lag must have met one that adds up."""
-    return layout != WITH_ESTIMATOR
+    return layout not in (WITH_ESTIMATOR, GENERAL)
 
 
 def departures(scene: Scene) -> list[str]:

@@ -11,12 +11,14 @@ from env.environment import CharacterEnv
 from env.scene import Scene
 from env.spec import Array
 from env.tasks import TASKS, HeadingGetUp, Tracking, make_task
-from kinemimic.evaluation import by_clip, score_rules
+from kinemimic.evaluation import by_clip, controller, score_rules
 from kinemimic.evaluation.getting_up import recovery_times
 from kinemimic.evaluation.model_error import reward_errors
 from kinemimic.evaluation.performance import FIRST_STATE_SPREAD, Watch
+from kinemimic.policy import robot_onnx
 from kinemimic.policy.policy import Policy
 from learning.inference import Inference, ModelName, Reply
+from learning.networks.model import Model
 from learning.score import Score, play_episodes
 
 _EPISODES_AT_ONCE, _MODEL_EPISODES = 64, 8
@@ -27,7 +29,7 @@ _STANDING_SECONDS = 3.0
 class FromStart:
     """Whole performances of a clip that does not loop, or of a sequence."""
 
-    normalized_return: float
+    normalized_return: float | None
     survival_rate: float
     falls_at: list[float]  # seconds from the start, in order
 
@@ -52,7 +54,12 @@ class Evaluation:
     reward_errors: dict[str, float] | None = None
     # The rest are of tracking. Slide and jerk are over the steps that the score played.
     from_start: FromStart | None = None
-    # For clips that end: the share of episodes with no fall until 3 s after that.
+    # A robot's, under its controller: from rest in its stance; and how far it then moves at most,
+    # in the 20 s after its clip's end.
+    from_stance: FromStart | None = None
+    hold_drift_cm: float | None = None
+    # For clips that end: the share of episodes with no fall until 3 s after that. A robot's is the
+    # share of those from its stance that stay in place for the 20 s.
     standing_rate: float | None = None
     foot_slide_cm_per_s: float | None = None
     clip_foot_slide_cm_per_s: float | None = None
@@ -111,7 +118,10 @@ def evaluate(policy: Policy, episodes: int, seed: int, each_clip: bool = False) 
     scene, more = under_the_rules(policy).scene, dict[str, Any]()
     task = TASKS[scene.task.name]
     if issubclass(task, Tracking):
-        total, more = _track(scene, play, each_clip)
+        is_robot = len(scene.clips) == 1 and not each_clip and robot_onnx.suits(scene, policy.model)
+        total, more = _track(scene, play, each_clip, is_held=not (each_clip or is_robot))
+        if is_robot and policy.model:
+            more |= _from_stance(scene, policy.model, min(episodes, controller.TRIES), seed)
     else:
         total = play(scene)
     if not each_clip:
@@ -150,8 +160,19 @@ def evaluate(policy: Policy, episodes: int, seed: int, each_clip: bool = False) 
     )
 
 
+def _from_stance(scene: Scene, model: Model, count: int, seed: int) -> dict[str, Any]:
+    tries = controller.Controller(scene, model).play(count, seed)
+    falls = sorted(round(each.fell_at, 2) for each in tries if each.fell_at is not None)
+    more: dict[str, Any] = {"from_stance": FromStart(None, controller.finish_rate(tries), falls)}
+    if drifts := [each.drift_cm for each in tries if each.drift_cm is not None]:
+        more["hold_drift_cm"] = max(drifts)
+    if not scene.clips[0].loops:
+        more["standing_rate"] = sum(each.has_stood for each in tries) / count
+    return more
+
+
 def _track(
-    scene: Scene, play: Callable[..., Score], each_clip: bool
+    scene: Scene, play: Callable[..., Score], each_clip: bool, is_held: bool
 ) -> tuple[Score, dict[str, Any]]:
     """The score of a tracking task, and those fields of `Evaluation` that only it has."""
     watch, loops, more = Watch(scene), scene.motions.loops, dict[str, Any]()
@@ -169,7 +190,7 @@ def _track(
     if not loops.any():
         falls = sorted(round(each.end, 2) for each in whole.spans if each.fell)
         more["from_start"] = FromStart(whole.normalized_return, whole.survival_rate, falls)
-        if not each_clip:
+        if is_held:
             more["standing_rate"] = play(scene, hold_seconds=_STANDING_SECONDS).survival_rate
     return total, more | whole_watch.errors() | {
         "foot_slide_cm_per_s": watch.own.slide_cm_per_s,

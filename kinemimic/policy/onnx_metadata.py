@@ -121,7 +121,7 @@ def _joints(character: Character, action_size: int) -> list[dict[str, Any]]:
     if len(driven) < len(character.hinges):  # a passive hinge has none
         encodings.append([int(index in driven) for index in range(len(character.joints))])
     widths = next((each for each in encodings if sum(each) == action_size), None)
-    fields = {"name", "kind", "parent", "kp", "kd", "torque_limit", "limits"}
+    fields = {"name", "kind", "parent", "kp", "kd", "torque_limit", "speed_limit", "limits"}
     return [
         joint.model_dump(mode="json", include=fields)
         | {"actions": widths and list(range(sum(widths[:index]), sum(widths[: index + 1])))}

@@ -1,6 +1,6 @@
-"""A robot's policy for BeyondMimic's controller: how its tensors and metadata follow from ours."""
+"""A robot's policy as ONNX: with its clip, for BeyondMimic's controller, or for a stream."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -8,10 +8,13 @@ from env.character.model import Character
 from env.character.roles import roles
 from env.math.rotation import to_z_up
 from env.mdp import robot_layouts as layouts
-from env.mdp.actions import lags
+from env.mdp.actions import lags, target_bounds
+from env.mdp.layouts import FEATURES
+from env.mdp.terms import observed_size
 from env.robots.motion_writer import tracks
 from env.scene import Scene
 from env.spec import Array, InputError
+from env.tasks import Tracking
 from kinemimic.policy import robot_graph
 from kinemimic.policy.onnx_metadata import ROBOT_KEY
 from learning.models.onnx_graph import Flow, Graph, joined
@@ -19,68 +22,107 @@ from learning.models.onnx_networks import latents, mean_actions
 from learning.networks.model import Model
 
 VERSION, OPSET = 1, 11
-_CONTROLLER_RATE = 50.0  # Hz; it never reads the file's
-_FIT_SURVIVAL = 0.9
 
 
-def suits(scene: Scene, model: Model) -> bool:
+def suits(scene: Scene, model: Model | None) -> bool:
     """The controller has neither other terms nor a recurrent state."""
     task = scene.task
-    is_sensed = task.observation_layout in (layouts.WITH_ESTIMATOR, layouts.WITHOUT_ESTIMATOR)
-    is_sensed = is_sensed and not task.observe_ground
-    return is_sensed and task.action_layout == "robot_offset" and model.recurrence is None
+    is_sensed = task.observation_layout in FEATURES and not task.observe_ground
+    is_offset = task.action_layout in ("robot_offset", "robot_clipped")
+    return is_sensed and is_offset and model is not None and model.recurrence is None
 
 
-def doubts(scene: Scene, survival: float | None) -> Iterator[str]:
-    """What its owner must know before the file drives motors. `survival` is of its last test."""
-    if (rate := scene.physics.control_rate) != _CONTROLLER_RATE:
-        yield (
-            f"the policy acts at {rate:g} Hz. Set the controller to that: at its usual "
-            f"{_CONTROLLER_RATE:g}, the clip plays at the wrong speed"
-        )
-    if survival is not None and survival < _FIT_SURVIVAL:
-        yield f"the policy fell in {1 - survival:.0%} of its test; train it for longer"
-    if derived := scene.character.guesses:
-        yield (
-            "some figures are guesses, and the gains among them will drive the real motors. Train "
-            "with the motors' own in --char_ctrl_files:\n  " + "\n  ".join(derived)
-        )
+def tracks_any(scene: Scene) -> bool:
+    return scene.is_library and scene.task.observation_layout == layouts.GENERAL
 
 
-def to_onnx(scene: Scene, model: Model) -> bytes:
-    character, step = scene.character, 1 / scene.physics.control_rate
-    if len(scene.clips) > 1:
-        raise InputError("the file can hold one clip of this policy's; name it as --motion_file")
-    count, graph = len(character.hinges), Graph("policy")
-    sizes = _terms(count, scene.task.observation_layout == layouts.WITH_ESTIMATOR)
-    *columns, _ = np.split(np.arange(size := sum(sizes.values())), np.cumsum([*sizes.values()]))
-    given, time = graph.input("obs", 1, size).reshape(-1), graph.input("time_step", 1, 1).reshape()
-    terms = dict(zip(sizes, map(given.take, columns), strict=True))
-    defaults, scales = np.round(character.default_angles, 3), _action_scales(character)
+def with_its_clip(scene: Scene, model: Model) -> bytes:
+    character, step, graph = scene.character, 1 / scene.physics.control_rate, Graph("policy")
+    count, has_estimator = (
+        len(character.hinges),
+        scene.task.observation_layout != layouts.WITHOUT_ESTIMATOR,
+    )
+    terms, time = _observed(graph, _terms(count, has_estimator)), graph.input("time_step", 1, 1)
     features, bodies = layouts.ReferenceFeatures(scene.motions, step), _tracked_bodies(character)
-    clip, last, loops = features.frames(0), int(features.counts[0]), scene.clips[0].loops
+    clip, loops, spacing = features.frames(0), scene.clips[0].loops, features.spacings[0]
+    first, last = int(features.firsts[0]), int(features.counts[0])
 
     def frame_at(steps: Flow) -> tuple[Flow, Flow]:
-        """The clip's nearest frame, and the whole cycles before it."""
-        place = steps.op("Relu") * (step / features.spacings[0])
-        cycles = (place * (loops / last)).op("Floor")
-        return (place - cycles * last).clip(0, last).op("Round"), cycles
+        """The nearest frame, and the whole cycles before it. Step 0 begins the lead-in."""
+        place = steps.reshape().op("Relu") * (step / spacing)
+        cycles = ((place - first).op("Relu") * (loops / last)).op("Floor")
+        return (place - cycles * last).clip(0, first + last).op("Round"), cycles
 
     # The controller builds `obs` from the outputs of its last call, so of the frame before.
     frame, _ = frame_at(time - 1)
-    errors = robot_graph.errors(character, terms, terms["joint_pos"] + defaults, clip, frame)
-    inputs = joined([errors, frame.row_of(features.table)]).reshape(1, -1)
-    offsets = mean_actions(model, latents(model, inputs))
-    offsets = offsets @ np.eye(count)[character.driven_hinges]  # a passive hinge has none
-    leads = np.vstack([np.eye(count), np.diag(lags(character)[6:] + step / 2)])
-    targets = offsets + terms["command"] @ leads
-    graph.output("actions", (targets - defaults) * (1 / scales), 1, count)
+    table = _features(scene, spacing * np.arange(-first, last + 1))
+    inputs = joined([robot_graph.on_a_clip(character, terms, clip, frame), frame.row_of(table)])
+    metadata = _act(scene, model, terms, inputs, terms["command"])
     frame, cycles = frame_at(time)
     travel = cycles * to_z_up(scene.motions.frames.clips[0]["cycle_travel"])
     for name, table in tracks(character, clip, bodies).items():
         row = frame.row_of(table[:, None])
         graph.output(name, row + travel if name == "body_pos_w" else row, 1, *table.shape[1:])
-    metadata = {
+    seconds = scene.clips[0].seconds + (not loops) * (spacing * first + scene.motions.lead_outs[0])
+    metadata |= {
+        "command_names": "motion",
+        "anchor_body_name": character.names[roles(character).torso],
+        "body_names": _names(character.names[body] for body in bodies),
+        "run_path": scene.clips[0].name,
+        # The rest is beyond their contract.
+        "clip_seconds": f"{seconds:g}",
+        "lead_in_seconds": f"{spacing * first:g}",
+        "clip_loops": str(loops).lower(),
+    }
+    return graph.sealed(metadata, OPSET)
+
+
+def for_a_stream(scene: Scene, model: Model) -> bytes:
+    """Of a policy that `tracks_any` motion. It holds no motion."""
+    character, graph, count = scene.character, Graph("policy"), len(scene.character.hinges)
+    sizes = {"base_pos_w": 3, "base_quat_w": 4, "base_lin_vel": 3, "base_ang_vel": 3}
+    terms = _observed(graph, sizes | {"joint_pos": count, "joint_vel": count, "actions": count})
+    reference = graph.input("reference", 1, robot_graph.STREAM_POSES, character.pose_size)
+    inputs, *command = robot_graph.on_a_stream(character, terms, reference.take(0))
+    metadata = _act(scene, model, terms, inputs, joined(command))
+    return graph.sealed(metadata | {"reference_rate": str(robot_graph.STREAM_RATE)}, OPSET)
+
+
+def _observed(graph: Graph, sizes: dict[str, int]) -> dict[str, Flow]:
+    *columns, _ = np.split(np.arange(size := sum(sizes.values())), np.cumsum([*sizes.values()]))
+    return dict(zip(sizes, map(graph.input("obs", 1, size).reshape(-1).take, columns), strict=True))
+
+
+def _features(scene: Scene, times: Array) -> Array:
+    """(times, features) the end of the observation, which is of the reference alone."""
+    task, ids = Tracking(scene, len(times), "test"), np.arange(len(times))
+    task.reference.restart(ids, 0 * ids, times, 0 * times)
+    size = observed_size(task.context, FEATURES[scene.task.observation_layout])
+    return task.observe(task.reference.state, ids)[:, -size:]
+
+
+def _act(
+    scene: Scene, model: Model, terms: Mapping[str, Flow], inputs: Flow, command: Flow
+) -> dict[str, str]:
+    """Adds the output `actions`, and gives the metadata by which a controller applies them."""
+    character, step = scene.character, 1 / scene.physics.control_rate
+    count, scales = len(character.hinges), _action_scales(character)
+    defaults = np.round(character.default_angles, 3)
+    offsets = mean_actions(model, latents(model, inputs.reshape(1, -1)))
+    offsets = offsets @ np.eye(count)[character.driven_hinges]  # a passive hinge has none
+    targets = offsets + command @ np.vstack(
+        [np.eye(count), np.diag(lags(character)[6:] + step / 2)]
+    )
+    if scene.task.action_layout == "robot_clipped":
+        (low, high, most), last = (
+            target_bounds(character, step),
+            terms["actions"] * scales + defaults,
+        )
+        targets = (
+            targets.op("Max", last - most).op("Min", last + most).op("Max", low).op("Min", high)
+        )
+    inputs.graph.output("actions", (targets - defaults) * (1 / scales), 1, count)
+    return {
         "joint_names": _names(character.hinge_names),
         "joint_stiffness": _numbers(joint.kp for joint in character.hinges),
         "joint_damping": _numbers(joint.kd for joint in character.hinges),
@@ -88,17 +130,9 @@ def to_onnx(scene: Scene, model: Model) -> bytes:
         "action_scale": _numbers(scales),
         "observation_names": _names(terms),
         "observation_history_lengths": _numbers([1] * len(terms)),
-        "command_names": "motion",
-        "anchor_body_name": character.names[roles(character).torso],
-        "body_names": _names(character.names[body] for body in bodies),
-        "run_path": scene.clips[0].name,
-        # The rest is beyond their contract.
         ROBOT_KEY: str(VERSION),
         "control_rate": f"{1 / step:g}",
-        "clip_seconds": f"{scene.clips[0].seconds:g}",
-        "clip_loops": str(loops).lower(),
     }
-    return graph.sealed(metadata, OPSET)
 
 
 def _terms(hinges: int, has_estimator: bool) -> dict[str, int]:

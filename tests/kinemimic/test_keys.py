@@ -51,7 +51,10 @@ def test_an_algorithm_reads_every_key_that_it_owns(name, read):
 def test_a_task_reads_every_key_that_it_owns(name, read):
     keys = {"scene": name, "motion_file": "data/motions/humanoid3d_walk.txt", "engine": "simd"}
     if name == "imitate":
-        keys |= {"events": ["+physics", "adaptive_pushes"], "rewards": ["+joint_limits"]}
+        keys |= {
+            "events": ["+physics", "adaptive_pushes"],
+            "rewards": ["+joint_limits", "hinge_angles"],
+        }
     scene = kinemimic.api.make_scene(keys)
     read.clear()  # of the checks' reading
     with closing(kinemimic.CharacterEnv(scene, 1)) as env:

@@ -239,8 +239,9 @@ def test_a_librarys_policy_starts_a_new_run_on_one_clip(cases, tmp_path):
 
     kinemimic.train(**cases["robot_library"], output_path=tmp_path, max_samples=1, test_episodes=1)
     new = resolved(model_files=tmp_path, motion_file=cases["robot"]["motion_file"])
-    kept = {"activation", *OF_A_LAUNCH}  # the networks are the policy's
-    assert without(new, kept) == without(resolved(**cases["robot"]), kept)
+    fresh = resolved(**cases["robot"], preset="robot_finetune")
+    kept = {"activation", "actor_layers", "dynamics_layers", "observation_layout", *OF_A_LAUNCH}
+    assert without(new, kept) == without(fresh, kept)  # but for the policy's networks
 
 
 @pytest.mark.parametrize(("damping", "kd"), [(None, 4), ("none", 40), (0.05, 20), (0.5, 40)])

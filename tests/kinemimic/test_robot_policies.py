@@ -62,24 +62,31 @@ def test_a_policy_for_a_slope_suits_the_controller_only_if_it_is_blind(run, sees
     keys = f"--motion_file other.csv --ground_slope 5 --observe_ground {sees} --test_episodes 1"
     model = f"--character_files {next(Path().glob('*.xml'))}"
     assert run(f"train {model} {keys} --max_samples 1 --output_path {sees}")[0] == 0
-    status, _, err = run(f"export --model_files {sees} --out {sees}.onnx")
+    status, _, err = run(f"export --model_files {sees} --out {sees}.onnx --hardware false")
     session = onnxruntime.InferenceSession(f"{sees}.onnx")
     assert (status, len(session.get_inputs())) == (0, inputs)
     assert ("controller cannot run" in err) == (sees == "true")
 
 
-def test_a_controllers_file_holds_only_a_clip_that_was_trained_and_tells_of_doubts(run):
-    status, _, err = run("export --model_files run --motion_file clips/long.csv --out a.onnx")
+def test_a_controllers_file_holds_only_a_clip_that_was_trained(run):
+    line = "export --model_files run --out a.onnx --hardware false"
+    assert "name it as --motion_file" in run(line)[2]
+    status, _, _ = run(f"{line} --motion_file clips/long.csv")
     metadata = {each.key: each.value for each in onnx.load("a.onnx").metadata_props}
-    assert (status, metadata["run_path"], metadata["clip_seconds"]) == (0, "long", "1")
-    assert "derived" in err and "real motors" in err and "Hz" not in err
-    line = "export --model_files run --motion_file clips/long.csv --out a.onnx"
-    assert "derived" in run(f"{line} --character_files biped.xml")[2]
-    assert run(f"{line} --end 0.3")[0] == 2
-    status, _, err = run("export --model_files run --motion_file other.csv --out b.onnx")
+    assert (status, metadata["run_path"]) == (0, "long")
+    assert float(metadata["clip_seconds"]) == pytest.approx(1 + 2 * 1.7, abs=0.05)  # with its leads
+    assert run(f"{line} --motion_file clips/long.csv --end 0.3")[0] == 2
+    status, _, err = run(f"{line} --motion_file other.csv")
     assert status == 2 and "not trained on other" in err
-    line = "export --model_files run --motion_file clips/long.csv --control_rate 30 --out c.onnx"
-    assert "acts at 30 Hz" in run(line)[2]
+
+
+def test_no_file_is_written_that_fails_a_check_for_hardware(run):
+    line = "export --model_files run --motion_file clips/short.csv --out unfit.onnx"
+    status, result, err = run(f"{line} --character_files biped.xml --control_rate 25")
+    failed = {each["check"] for each in result["hardware"] if not each["passed"]}
+    assert status == 1 and not Path("unfit.onnx").exists()
+    assert failed >= {"guessed_figures", "control_rate"}
+    assert all(f"FAIL  {name}" in err for name in failed) and "--hardware false" in err
 
 
 @pytest.mark.parametrize("clock", [{"dt": 1 / 60}, {"time": np.arange(40) / 60}, {"framerate": 60}])

@@ -85,9 +85,9 @@ def test_a_loop_travels_on_as_in_the_controller(trained, is_scored):
     for _ in range(5):
         env.step(np.zeros((1, HINGES)))
     session = onnxruntime.InferenceSession(
-        robot_onnx.to_onnx(scene, kinemimic.load_policy(trained).model)
+        robot_onnx.with_its_clip(scene, kinemimic.load_policy(trained).model)
     )
-    step = round((seconds + 0.05) * 50)
+    step = round((scene.motions.lead_ins[0] + seconds + 0.05) * 50)
     inputs = {"obs": np.zeros((1, 80), np.float32), "time_step": np.float32([[step]])}
     root = session.run(["body_pos_w"], inputs)[0][0, 0]
     assert env.task.reference.state.pose[0, :3] == pytest.approx(to_y_up(root), abs=0.01)
@@ -144,7 +144,9 @@ def test_joints_near_their_limits_cost_reward(trained):
     assert rewards[0][0] == rewards[1][0] and rewards[1][-1] < 0.8 * rewards[0][-1]
 
 
-@pytest.mark.parametrize(("layout", "size"), [("robot", 80), ("robot_no_estimator", 74)])
+@pytest.mark.parametrize(
+    ("layout", "size"), [("robot", 80), ("robot_no_estimator", 74), ("robot_general", 80)]
+)
 @pytest.mark.parametrize("loops", [False, True])
 def test_the_example_moves_the_robot_as_kinemimic_does(files, layout, size, loops, tmp_path):
     words = [*files, *TINY, "--observation_layout", layout, "--max_samples", 512]
@@ -157,7 +159,7 @@ def test_the_example_moves_the_robot_as_kinemimic_does(files, layout, size, loop
     assert policy.scene.task.sync_char_root_pos == (layout == "robot_no_estimator")
     assert score_rules.departures(policy.scene) == []
     scene = replace(policy.scene, clips=(replace(policy.scene.clips[0], loops=loops),))
-    content = robot_onnx.to_onnx(scene, policy.model)
+    content = robot_onnx.with_its_clip(scene, policy.model)
     onnx.checker.check_model(onnx.load_model_from_string(content), full_check=True)
     session, calls = onnxruntime.InferenceSession(content), []
     assert [each.shape for each in session.get_inputs()] == [[1, size], [1, 1]]
@@ -174,19 +176,27 @@ def test_the_example_moves_the_robot_as_kinemimic_does(files, layout, size, loop
     data, perform = mujoco.MjData(model), runpy.run_path(str(EXAMPLE))["perform"]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(mujoco, "MjData", lambda _: data)
-        perform(Spy(), model, argparse.Namespace(seconds=0.6, delay=0), 0)
+        perform(Spy(), model, argparse.Namespace(seconds=0.8, delay=0), 0)
     meta = session.get_modelmeta().custom_metadata_map
     default, scale = (
         np.array(meta[k].split(","), float) for k in ("default_joint_pos", "action_scale")
     )
 
     env, ids = CharacterEnv(scene, 1, "test"), np.arange(1)
-    env.reset(start_time=0.0)
-    env.engine.batch.qpos[0], env.engine.batch.qvel[0] = calls[1][:2]
-    pose = np.hstack([*map(to_y_up, np.split(calls[1][0][:7], [3])), calls[1][0][7:]])
-    velocity = env.task.reference.state.velocity
-    observations = env.task.observe(forward(scene.character, pose[None], velocity), ids)
-    assert len(calls) == 31
+    env.reset(start_time=-(lead_in := float(meta["lead_in_seconds"])))
+    assert calls[0][0][7:] == pytest.approx(default, abs=0.1) and not calls[0][1].any()  # at rest
+    # The example moved the clip onto the robot's chest. Here the robot goes onto the clip instead.
+    data.qpos[:], first, chest = calls[1][0], calls[0][2], data.body("chest")
+    mujoco.mj_kinematics(model, data)
+    row = meta["body_names"].split(",").index("chest")
+    turns = Rotation.from_quat([first[4][0, row], chest.xquat], scalar_first=True)
+    back = Rotation.from_euler("z", np.subtract(*turns.as_euler("ZYX")[:, 0]))
+    data.qpos[:2] = (back.apply(data.qpos[:3] - chest.xpos) + first[3][0, row])[:2]
+    data.qpos[3:7] = back.as_quat(scalar_first=True)
+    pose = np.hstack([*map(to_y_up, np.split(data.qpos[:7], [3])), data.qpos[7:]])[None]
+    env.engine.state.write(ids, pose, np.zeros((1, HINGES + 6)))
+    observations = env.task.observe(forward(scene.character, pose), ids)
+    assert len(calls) == 41
     for _, _, (actions, *_) in calls[1:]:
         step = env.step(policy.act(observations))
         assert default + scale * actions[0] == pytest.approx(env.engine.batch.ctrl[0], abs=5e-3)
@@ -196,7 +206,10 @@ def test_the_example_moves_the_robot_as_kinemimic_does(files, layout, size, loop
         inputs = {"obs": np.zeros((1, size), np.float32), "time_step": np.float32([[step]])}
         return session.run(["joint_pos"], inputs)[0]
 
-    assert frame(295 + 40) == pytest.approx(frame(40 if loops else 99), abs=1e-5)  # 3 cycles on
+    start = round(50 * lead_in)
+    assert frame(0)[0] == pytest.approx(default, abs=1e-3)
+    assert frame(start + 49)[0] == pytest.approx(scene.clips[0].poses[29, 7:], abs=0.02)
+    assert frame(start + 295 + 40) == pytest.approx(frame(start + 40 if loops else 0), abs=1e-5)
 
 
 def test_the_graphs_kinematics_are_the_environments_in_any_state(trained):
@@ -212,7 +225,8 @@ def test_the_graphs_kinematics_are_the_environments_in_any_state(trained):
     root, anchor = Rotation.from_quat(own["body_quat_w"][0], scalar_first=True).as_matrix()
     goal = Rotation.from_quat(other["body_quat_w"][0, 1], scalar_first=True).as_matrix()
     terms = {
-        "command": other["joint_pos"][0],
+        "command": np.r_[other["joint_pos"][0], other["joint_vel"][0]],
+        "joint_pos": pose[0, 7:] - np.round(character.default_angles, 3),
         "motion_anchor_pos_b": anchor.T @ (other["body_pos_w"] - own["body_pos_w"])[0, 1],
         "motion_anchor_ori_b": (anchor.T @ goal)[:, :2].ravel(),
         "base_lin_vel": root.T @ own["body_lin_vel_w"][0, 0],
@@ -221,7 +235,7 @@ def test_the_graphs_kinematics_are_the_environments_in_any_state(trained):
     }
     frame = graph.lift(0)
     flows = {name: graph.lift(values) for name, values in terms.items()}
-    found = robot_graph.errors(character, flows, graph.lift(pose[0, 7:]), wanted, frame)
+    found = robot_graph.on_a_clip(character, flows, wanted, frame)
     graph.output("errors", found, "n")
     content = graph.sealed({}, OPSET)
     expected = task.observe(state, np.arange(1))[0]
@@ -233,6 +247,7 @@ def test_the_graphs_kinematics_are_the_environments_in_any_state(trained):
 def test_exports_and_the_example_as_commands(trained, tmp_path, capsys):
     for name in "a.onnx", "a.xml", "a.csv", "a.npz", "a.glb":
         keys = ["--fps", 25, "--seconds", 1] * (name[2:] in ("csv", "npz"))
+        keys += ["--hardware", "false"] * (name == "a.onnx")
         status = run("export", "--model_files", trained, "--out", tmp_path / name, *keys)
         assert status == ("the character fell" in capsys.readouterr().err)
     assert np.loadtxt(tmp_path / "a.csv", delimiter=",").shape == (26, 7 + HINGES)
@@ -241,7 +256,7 @@ def test_exports_and_the_example_as_commands(trained, tmp_path, capsys):
         EXAMPLE, tmp_path / "a.onnx", tmp_path / "a.xml", "--friction", "0", "--mass", 9
     )
     assert "Stayed up in 0 of 1" in result.stdout
-    assert "import kinemimic" not in (text := EXAMPLE.read_text()) and text.count("\n") < 140
+    assert "import kinemimic" not in (text := EXAMPLE.read_text()) and text.count("\n") < 160
     assert run("eval", "--model_files", tmp_path / "a.onnx") == 2
     assert "give the .pt policy" in capsys.readouterr().err
 

@@ -62,7 +62,7 @@ def test_a_copy_in_todays_format_has_the_same_scene(cli, name):
 
 
 def test_a_robot_exports_the_graph_and_the_metadata_that_it_did(cli):
-    cli("export", model_files=STORED / "policies/robot.pt", out="robot.onnx")
+    cli("export", model_files=STORED / "policies/robot.pt", out="robot.onnx", hardware=False)
     then, now = map(onnxruntime.InferenceSession, (STORED / "policies/robot.onnx", "robot.onnx"))
     old, new = (each.get_modelmeta().custom_metadata_map for each in (then, now))
     assert {key: new[key] for key in old if "sha256" not in key}.items() <= old.items()

@@ -43,6 +43,7 @@ class Batch(NamedTuple):
     factors: Array
     friction: Array
     touched: Array
+    pressed: Array
     blown: Array
     is_new: Array
     torques: Array
@@ -62,7 +63,7 @@ def step(
     fall, near_count = v.scale(options.gravity, seconds), 0
     steps = options.pd_steps * options.substeps
     _load(n, batch, block)
-    was_fastest = _fastest(batch.velocity[n])
+    was_fastest, pressed = _fastest(batch.velocity[n]), broadcast(0.0)
     for substep in range(steps):
         dynamics.place(links, block)
         if substep == 0:
@@ -76,15 +77,18 @@ def step(
                 dynamics.back_substitute(links, block)
             control.limit_torques(links, block, options.horizon, options.limit_each_axis)
         dynamics.factor(links, block, seconds * options.has_servos, True)
-        count = collision.touch_limits(model, block, contacts, 0, seconds)
-        count = collision.touch_bodies(model, block, contacts, count, seconds, near_count)
+        first = collision.touch_limits(model, block, contacts, 0, seconds)
+        end = collision.touch_bodies(model, block, contacts, first, seconds, near_count)
         kinds = options.late_contacts, options.has_tiles
         count = collision.touch_ground(
-            model, block, contacts, count, seconds, fall, impulses, kinds[0], kinds[1]
+            model, block, contacts, end, seconds, fall, impulses, kinds[0], kinds[1]
         )
         solver.solve(block, contacts, count, impulses, seconds)
+        for index in range(first, end):
+            pressed += load(contacts.rows[index], b.IMPULSE)
         dynamics.back_substitute(links, block)
         dynamics.integrate(links, block, seconds, fall)
+    batch.pressed[n] = pressed * (1 / (steps * seconds))
     _unload(n, block, batch, was_fastest, rest)
 
 

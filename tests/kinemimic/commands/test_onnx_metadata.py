@@ -127,7 +127,7 @@ def reflexes(metadata, character, own, time):
     return added
 
 
-def targets(metadata, action, time, added):
+def targets(metadata, action, time, added, last):
     """The joints' part of a pose, by what `action_to_target` says."""
     words, step = metadata["action_to_target"], 1 / float(metadata["control_rate"])
     if "Offsets from `reference`" in words:
@@ -149,6 +149,12 @@ def targets(metadata, action, time, added):
             lead = joint["kd"] / joint["kp"] + step / 2 * ("0.5 / control_rate" in words)
             pose, offset = poses[index + 1], own + velocities[index + 1] * lead
             target = turn(pose) * Rotation.from_rotvec(offset) if is_ball else pose + offset
+            if "clipped to within speed_limit" in words:
+                most = joint["speed_limit"] * step
+                target = (
+                    target.clip(*last[len(found)] + np.array([-most, most])) if last else target
+                )
+                target = target.clip(*joint["limits"])
         found += list(target.as_quat(canonical=True, scalar_first=True) if is_ball else target)
     return found
 
@@ -160,7 +166,7 @@ START = 0.21
 def test_the_metadata_followed_literally_gives_the_pd_targets(layout, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     keys = {"motion_file": "data/motions/humanoid3d_walk.txt", "action_layout": layout}
-    if layout == "robot_offset":  # being recurrent, it is not for BeyondMimic's controller
+    if layout.startswith("robot"):  # being recurrent, it is not for BeyondMimic's controller
         model = robots.write_biped(tmp_path)
         np.savetxt("bow.csv", robots.as_csv_rows(robots.bowing(model)), delimiter=",")
         keys |= {"character_files": model, "motion_file": "bow.csv", "recurrent_size": 2}
@@ -172,6 +178,7 @@ def test_the_metadata_followed_literally_gives_the_pd_targets(layout, tmp_path, 
     with closing(kinemimic.make_env(1, "test", model_files="p.pt")) as env:
         character = env.scene.character
         env.reset(start_time=START)
+        expected = None
         for index, spread in enumerate((0.2, 0.2, 0.2, 0.2, 0.2, 4.0)):
             time = START + index / float(metadata["control_rate"])
             added = reflexes(metadata, character, env.state, time) if "reflexes" in metadata else {}
@@ -179,7 +186,7 @@ def test_the_metadata_followed_literally_gives_the_pd_targets(layout, tmp_path, 
             env.step(action[None])
             sent, columns = env.context.state.targets[0].copy(), character.quaternion_columns
             sent[columns] *= np.sign(sent[columns[:, :1]])
-            expected = targets(metadata, action, time, added)
+            expected = targets(metadata, action, time, added, expected)
             np.testing.assert_allclose(sent[7:], expected, atol=1e-4)
 
 
