@@ -3,12 +3,10 @@ balance_weight: 0.3
 stray_speed: 1.5
 # It is pushed, and its physics varies, from the start.
 sturdiness: 0.0
-angle_weight: 2.0
 
 first_order:
   helping_share: 0.0
-  # The randomization grows over half of these, and all of it hinders the search.
-  search_samples: 6000000
+  path_weight: 2.0
   # As long a horizon as a figure's, at 50 Hz.
   discount: 0.98
 
