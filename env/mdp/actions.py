@@ -32,6 +32,11 @@ def lags(character: Character) -> Array:
     return np.array(by_joint)[character.dof_joints]
 
 
+def spans(character: Character) -> Array:
+    """(hinges,) radians of error at which a servo gives all its torque."""
+    return np.array([(each.torque_limit or 1) / (each.kp or np.inf) for each in character.hinges])
+
+
 def offset_reference(
     n: Index, actions: Array, targets: Array, midway: States, links: Array, lags: Array, dofs: Array
 ) -> None:
@@ -85,11 +90,9 @@ def _motor_offsets(character: Character) -> Array:
 
 
 def _scaled_motor_offsets(character: Character) -> Array:
-    """An action's scale is the error at which its servo gives all its torque. In radians, a soft
-    servo would explore too little, and pay too much for the offsets that it needs."""
-    ranges, motors = _motor_offsets(character), character.driven_hinges
-    spans = [(joint.torque_limit or 1) / (joint.kp or np.inf) for joint in character.hinges]
-    ranges[1] = np.clip(spans, *_SPANS)[motors]
+    """In radians, a soft servo would explore too little, and pay too much for its offsets."""
+    ranges = _motor_offsets(character)
+    ranges[1] = spans(character).clip(*_SPANS)[character.driven_hinges]
     return ranges
 
 

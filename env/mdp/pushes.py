@@ -1,6 +1,7 @@
 """The events that push. Each only chooses when and how; `State.pushes` carries a push out."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -78,8 +79,8 @@ def _perturb(
         v.put(pushes[env, body], 0, (*v.scale(way, newtons / v.length(way)), seconds))
 
 
-def _await_root_push(env: int, waits: Array, seeds: Array) -> None:
-    waits[env, _ROOT] = uniform(seeds, env, 0.0, _ROOT_GAPS[1])
+def _await_push(env: int, waits: Array, seeds: Array, column: int) -> None:
+    waits[env, column] = uniform(seeds, env, 0.0, _ROOT_GAPS[1])
 
 
 def _push_root(
@@ -97,10 +98,6 @@ def _push_root(
         for axis, share in enumerate(_in_a_cube(seeds, env)):
             change = strength * severity[0] * _ROOT_PUSH[axis] * share
             wrenches[env, 0, axis] += mass * change / step_seconds
-
-
-def _await_turning(env: int, waits: Array, seeds: Array) -> None:
-    waits[env, _TURNING] = uniform(seeds, env, 0.0, _ROOT_GAPS[1])
 
 
 def _push_round(
@@ -191,8 +188,8 @@ def _gaps(c: Context) -> tuple[float, float]:
 
 # As DeepMimic's `perturb` keys describe. An environment adds it to any task.
 PERTURBS = Event([_await_perturb], [_perturb])
-EVENTS["root_pushes"] = Event([_await_root_push], [_push_root])
-EVENTS["turning_pushes"] = Event([_await_turning], [_push_round])
+EVENTS["root_pushes"] = Event([partial(_await_push, column=_ROOT)], [_push_root])
+EVENTS["turning_pushes"] = Event([partial(_await_push, column=_TURNING)], [_push_round])
 EVENTS["adaptive_pushes"] = Event([_await_adaptive], [_push_adaptively], [_adapt])
 
 provide(

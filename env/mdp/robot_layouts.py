@@ -40,9 +40,10 @@ class ReferenceFeatures:
         ).astype(int)
         self.spacings = np.where(motions.loops, motions.seconds / self.counts, step_seconds)
         self.firsts = np.ceil(motions.lead_ins / self.spacings - 1e-6).astype(int)  # rows before 0
-        self.table = np.vstack([self._of_clip(clip) for clip in range(len(steps))]).astype(
-            np.float32
-        )
+
+    def table(self) -> Array:
+        rows = [self._of_clip(clip) for clip in range(len(self.counts))]
+        return np.vstack(rows).astype(np.float32)
 
     def frames(self, clip: int, ahead: float = 0.0) -> Kinematics:
         times = np.arange(-self.firsts[clip], self.counts[clip] + 1) * self.spacings[clip] + ahead
@@ -165,7 +166,7 @@ def _torso(rows: Array, roles: Roles) -> v.Vector:
 def _features(c: Context) -> tuple[Array, Array, Array, Array]:
     made = ReferenceFeatures(c.scene.motions, c.step_seconds)
     zeros = np.cumsum(made.firsts + made.counts + 1) - made.counts - 1  # each clip's row at time 0
-    return made.table, zeros, made.counts, made.spacings
+    return made.table(), zeros, made.counts, made.spacings
 
 
 provide(features=_features)

@@ -8,7 +8,7 @@ from env.character.model import Character
 from env.character.roles import roles
 from env.math.rotation import to_z_up
 from env.mdp import robot_layouts as layouts
-from env.mdp.actions import lags, target_bounds
+from env.mdp.actions import lags, spans, target_bounds
 from env.mdp.layouts import FEATURES
 from env.mdp.terms import observed_size
 from env.robots.motion_writer import tracks
@@ -38,10 +38,8 @@ def tracks_any(scene: Scene) -> bool:
 
 def with_its_clip(scene: Scene, model: Model) -> bytes:
     character, step, graph = scene.character, 1 / scene.physics.control_rate, Graph("policy")
-    count, has_estimator = (
-        len(character.hinges),
-        scene.task.observation_layout != layouts.WITHOUT_ESTIMATOR,
-    )
+    count = len(character.hinges)
+    has_estimator = scene.task.observation_layout != layouts.WITHOUT_ESTIMATOR
     terms, time = _observed(graph, _terms(count, has_estimator)), graph.input("time_step", 1, 1)
     features, bodies = layouts.ReferenceFeatures(scene.motions, step), _tracked_bodies(character)
     clip, loops, spacing = features.frames(0), scene.clips[0].loops, features.spacings[0]
@@ -114,13 +112,10 @@ def _act(
         [np.eye(count), np.diag(lags(character)[6:] + step / 2)]
     )
     if scene.task.action_layout == "robot_clipped":
-        (low, high, most), last = (
-            target_bounds(character, step),
-            terms["actions"] * scales + defaults,
-        )
-        targets = (
-            targets.op("Max", last - most).op("Min", last + most).op("Max", low).op("Min", high)
-        )
+        low, high, most = target_bounds(character, step)
+        last = terms["actions"] * scales + defaults
+        targets = targets.op("Max", last - most).op("Min", last + most)
+        targets = targets.op("Max", low).op("Min", high)
     inputs.graph.output("actions", (targets - defaults) * (1 / scales), 1, count)
     return {
         "joint_names": _names(character.hinge_names),
@@ -152,8 +147,7 @@ def _terms(hinges: int, has_estimator: bool) -> dict[str, int]:
 
 def _action_scales(character: Character) -> Array:
     """(hinges,) radians that ask for a quarter of the torque, rounded as the metadata is."""
-    spans = [(joint.torque_limit or 1) / (joint.kp or np.inf) for joint in character.hinges]
-    return np.clip(0.25 * np.array(spans), 0.05, 1).round(3)
+    return (0.25 * spans(character)).clip(0.05, 1).round(3)
 
 
 def _tracked_bodies(character: Character) -> tuple[int, ...]:
