@@ -11,6 +11,7 @@ import numpy as np
 from env import terrain
 from env.character import kinematics
 from env.character.kinematics import Kinematics, States
+from env.character.model import Character
 from env.engines import make_engine
 from env.mdp import episodes, pushes, rollout, terms
 from env.mdp.context import only
@@ -20,6 +21,7 @@ from env.spec import Array, Perceptron, Step, Totals, Trajectory, VecEnv
 from env.tasks import make_task
 
 TEST_SECONDS = 20.0
+_LIMP_KP, _LIMP_KD = 0.08, 0.12  # of a joint's own
 Snapshot = dict[str, Array]  # a row of each for every character that it is of
 
 
@@ -44,6 +46,7 @@ class CharacterEnv(VecEnv):
         self._everyone = np.arange(num_envs)
         self._annealed = 0.0  # how far the time limits are toward their end values
         self._above_terrain: Kinematics | None = None
+        self._limp_pose: Array | None = None
         is_pushed = episode.enable_rand_perturbs and episode.perturb_time_min is not None
         events = [(pushes.PERTURBS, 1.0)] * (is_pushed and mode != "test")
         beginning = episodes.beginning(context) + terms.hooks(context, events, "on_start")
@@ -106,6 +109,8 @@ class CharacterEnv(VecEnv):
     def step(self, actions: Array) -> Step:
         context, task, shared = self.context, self.task, self.context.state
         shared.targets[:] = kinematics.checked(task.targets(actions), *shared.targets.shape)
+        if self._limp_pose is not None:
+            shared.targets[:] = self._limp_pose
         task.before_step()
         self._perturbing.run()
         started = time.perf_counter()
@@ -132,6 +137,28 @@ class CharacterEnv(VecEnv):
         push that the body is still under."""
         self.context.state.pushes[ids, body, :3] = force
         self.context.state.pushes[ids, body, 3] = seconds
+
+    def set_velocities(self, velocities: Array) -> Array:
+        """To (dofs,) or (envs, dofs). Returns the observations."""
+        state = self.context.state
+        state.write(self._everyone, state.read()[0], velocities)
+        return self.restore(self.snapshot())
+
+    def go_limp(self) -> None:
+        """From now on no action counts. Each joint keeps a weak spring to its default pose, as its
+        ligaments would, since a ball joint has no limits."""
+        own, old, state = self.scene.character, self.engine, self.context.state
+        joints = [
+            joint.model_copy(update={"kp": _LIMP_KP * joint.kp, "kd": _LIMP_KD * joint.kd})
+            for joint in own.joints
+        ]
+        limp = Character(joints=tuple(joints), robot=own.robot)
+        self.engine, state.is_new[:] = make_engine(limp, self.scene.physics, state), True
+        self.engine.trace, self._limp_pose = old.trace, own.rest_pose()
+        self._limp_pose[self.context["hinges"]] = own.default_angles
+        if old.prop:
+            self.engine.set_prop(old.prop)
+        old.close()
 
     @cached_property
     def can_roll_out(self) -> bool:  # type: ignore[override]

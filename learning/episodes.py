@@ -116,7 +116,7 @@ class Episodes:
         final_values: Tensor,
         discount: float,
         td_lambda: float,
-        success_value: float = 1.0,
+        success_value: float | None = 1.0,
         average_reward: Any = None,
     ) -> Tensor:
         """(steps,) TD(lambda) returns of rewards times (1 - discount), so within [0, 1].
@@ -127,7 +127,9 @@ class Episodes:
         """
         endings = np.array([self._endings & flag > 0 for flag in (Flag.FAILED, Flag.SUCCEEDED)])
         rewards, (failed, succeeded) = (upload(x, values.device) for x in (self.rewards, endings))
-        ahead = final_values * (1 - failed - succeeded) + success_value * succeeded
+        ahead = (
+            final_values * (1 - failed - succeeded) + self._at_the_end(success_value) * succeeded
+        )
         scale = 1 - discount
         if average_reward is not None:
             # Were a fall worth 0 here too, it would be as good as an average state.
@@ -140,7 +142,7 @@ class Episodes:
             torch.lerp(values[step], own, td_lambda, out=ahead[:count])
         return returns
 
-    def average_reward(self, discount: float, success_value: float) -> Any:
+    def average_reward(self, discount: float, success_value: float | None) -> Any:
         """The `average_reward` at which `returns` gain nothing over these segments.
 
         A failure or a success counts as 1 / (1 - discount) more steps, of its own value.
@@ -149,8 +151,11 @@ class Episodes:
             np.count_nonzero(self._endings & flag) / (1 - discount)
             for flag in (Flag.FAILED, Flag.SUCCEEDED)
         )
-        total = self.rewards.sum() + success_value * successes
+        total = self.rewards.sum() + self._at_the_end(success_value) * successes
         return total / (len(self) + falls + successes)
+
+    def _at_the_end(self, success_value: float | None) -> Any:
+        return self.rewards.sum() / max(len(self), 1) if success_value is None else success_value
 
     def pack(self, segments: Array) -> tuple[Array, Array]:
         """The rows of just these segments, which are packed too, and their batch sizes."""

@@ -69,8 +69,9 @@ class AgentSettings(Settings):
     """Discount per control step."""
     td_lambda: float = Field(0.9, ge=0, le=1)
     """Lambda of the TD(lambda) returns."""
-    success_value: float = Field(1.0, ge=0, le=1)
-    """Value of reaching the end of a clip, as a share of the largest return. DeepMimic's is 0."""
+    success_value: float | None = Field(1.0, ge=0, le=1)
+    """Value of reaching the end of a clip, as a share of the largest return. DeepMimic's is 0.
+    None is the batch's mean reward, for a critic that cannot see the end coming."""
     batch_size: int = Field(8192, ge=1, le=2**24)
     """Samples per iteration, over all ranks."""
     minibatch_size: int = Field(1024, ge=1)

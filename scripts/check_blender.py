@@ -72,7 +72,9 @@ def main(clip_file: str, character_file: str = "data/characters/humanoid3d.txt")
             times = np.array(seen["times"])
             poses, _ = Motions(character, [clip]).sample(np.zeros(len(times), dtype=int), times)
             poses[:, [0, 2]] += clip.poses[0, [0, 2]]
-            joints = np.stack([seen["joints"][joint] for joint in plain_names(character)], axis=1)
+            joints = np.stack(
+                [seen["joints"][joint] for joint in plain_names(character.names)], axis=1
+            )
             gaps = joints - kinematics.forward(character, poses).joint_positions
             error = np.linalg.norm(gaps, axis=2).max()
             print(f"{name}: {times[-1]:.4f} s of {clip.seconds:.4f} s, joints within {error:.1e} m")

@@ -3,7 +3,7 @@ library: true
 change_seconds: null
 observation_layout: general
 start_sampler: library
-events: [start_offset, physics=0.6, root_pushes=0.6]
+events: [start_offset, body_shapes, physics=0.6, root_pushes=0.6]
 phases: [search, hardening, sim_to_sim]
 
 # As in long.yaml.
@@ -20,8 +20,27 @@ test_episodes: 32
 averaged_share: 0.25
 
 first_order:
+  discount: 0.98
+  rewards: [+joint_positions, +joint_accelerations]
+  path_weight: 5.0
+  planting_weight: 3.0
+  # Nothing that it observes tells how soon a clip ends, so a prize for that is only noise.
+  success_value: null
+  action_weight: 0.02
+  # For a run of an hour, in which weights would else grow by chance.
+  actor_layers: [384, 384]
+  dynamics_layers: [320, 320]
   # A batch shows each kind of moment only a few times.
-  minibatch_size: 1365
+  batch_size: 16384
+  minibatch_size: 2048
+  actor_stepsize: 0.004
+  dynamics_stepsize: 0.002
+  critic_stepsize: 0.002
+  final_stepsize_share: 0.1
+  actor_weight_decay: 8.0e-5
+  critic_weight_decay: 5.0e-7
+  noise_start: 0.16
+  noise_end: 0.04
 
 ppo:
   discount: 0.98

@@ -66,13 +66,14 @@ class Engine(ABC):
         vars(self).pop("program", None)
 
     def throw_box(self, position: Array, velocity: Array) -> None:
-        """Launch a `THROWN_BOX`, in place of any earlier one. Until then none is simulated."""
-        if self.num_envs != 1:
-            raise ValueError("a box can be thrown only in a batch of one")
+        """Launch a `THROWN_BOX` for each character, in place of any earlier one. Until then none
+        is simulated. Both arrays are (3,) or (envs, 3)."""
         if self.prop not in (None, THROWN_BOX):
             raise ValueError("a box cannot be thrown in a scene that has a ball")
         self.set_prop(THROWN_BOX)
-        self.state.props[:] = *position, 1, 0, 0, 0, *velocity, 0, 0, 0
+        props = self.state.props
+        props[:] = 0.0
+        props[:, :3], props[:, 3], props[:, 7:10] = position, 1.0, velocity
 
     def remove_box(self) -> None:
         """Take the thrown box away, if there is one."""

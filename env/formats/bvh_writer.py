@@ -1,4 +1,4 @@
-"""Writing BVH: a clip on the character's own joints, or new frames for another file's."""
+"""Writing BVH: a clip on the character's own joints, any take, or new frames for a file's."""
 
 import io
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ import numpy as np
 from env.character.model import Character
 from env.formats.files import write_file
 from env.formats.joint_tracks import local_rotations, plain_names
+from env.formats.skeleton import Take
 from env.math import rotation
 from env.motion.clips import Clip, Motions
 from env.spec import Array, InputError
@@ -23,21 +24,48 @@ def write_bvh(path: Path, character: Character, clip: Clip) -> None:
     if slide := next((joint.name for joint in character.joints if joint.slides), None):
         raise InputError(f"{path}: {slide} slides, but this BVH's joints only turn; name a .glb")
     poses = _even_poses(character, clip)
-    order: list[int] = []
-    lines = ["HIERARCHY", *_joint_lines(character, plain_names(character), 0, order), ""]
-    turns = local_rotations(character, poses)
-    rows = np.hstack([poses[:, :3], *(euler_angles(turns[:, joint], "ZXY") for joint in order)])
-    write_frames(path, "\n".join(lines), rows, clip.seconds / (len(poses) - 1))
+    links, count = character.links, len(character.joints)
+    ends = sorted(set(range(count)) - set(links["parent"]))
+    offsets = np.vstack([links["offset"], *(_tip(character, end) for end in ends)])
+    places = np.tile(links["offset"], (len(poses), 1, 1))
+    places[:, 0] = poses[:, :3]
+    tree = character.names, [*links["parent"], *ends], offsets
+    take = Take(*tree, places, local_rotations(character, poses), clip.seconds / (len(poses) - 1))
+    write_file(path, as_bvh(take).encode())
 
 
-def write_frames(
-    path: Path, hierarchy: str, rows: Array, frame_time: float, encoding: str = "utf-8"
-) -> None:
+def as_bvh(take: Take) -> str:
+    """In its own units and axes. Only the root, and a joint that moves, has position channels."""
+    names, columns = plain_names(take.names[: take.joint_count]), []
+    children = [np.flatnonzero(np.equal(take.parents, at)).tolist() for at in range(len(names))]
+
+    def block(at: int) -> Iterator[str]:
+        places = take.translations[:, at]
+        is_moved = not at or not np.allclose(places, take.offsets[at], atol=1e-6)
+        columns.extend([places] * is_moved + [euler_angles(take.rotations[:, at], "ZXY")])
+        yield from (
+            f"{'JOINT' if at else 'ROOT'} {names[at]}",
+            "{",
+            f"\t{_offset(take.offsets[at])}",
+        )
+        yield f"\tCHANNELS {'6 Xposition Yposition Zposition' if is_moved else '3'} {_ROTATIONS}"
+        for child in (joints := [each for each in children[at] if each < len(names)]):
+            yield from (f"\t{line}" for line in block(child))
+        if not joints:
+            tip = take.offsets[children[at][0]] if children[at] else np.zeros(3)
+            yield from ("\tEnd Site", "\t{", f"\t\t{_offset(tip)}", "\t}")
+        yield "}"
+
+    hierarchy = "\n".join(["HIERARCHY", *block(0), ""])
+    return with_frames(hierarchy, np.hstack(columns), take.frame_time)
+
+
+def with_frames(hierarchy: str, rows: Array, frame_time: float) -> str:
     """`hierarchy` is the text before MOTION, and `rows` is (frames, channels)."""
     header = f"{hierarchy}MOTION\nFrames: {len(rows)}\nFrame Time: {frame_time:.9f}"
     text = io.StringIO()
     np.savetxt(text, rows, fmt="%.6f", header=header, comments="")
-    write_file(path, text.getvalue().encode(encoding))
+    return text.getvalue()
 
 
 def euler_angles(turns: Array, order: str) -> Array:
@@ -59,23 +87,6 @@ def _even_poses(character: Character, clip: Clip) -> Array:
     poses, _ = motions.sample(np.zeros(count, dtype=int), np.linspace(0, clip.seconds, count))
     poses[:, [0, 2]] += clip.poses[0, [0, 2]]
     return poses
-
-
-def _joint_lines(
-    character: Character, names: list[str], index: int, order: list[int]
-) -> Iterator[str]:
-    """The block of one joint and all below it. Each is appended to `order` as it is written."""
-    order.append(index)
-    yield f"{'JOINT' if index else 'ROOT'} {names[index]}"
-    yield "{"
-    yield f"\t{_offset(character.links['offset'][index])}"
-    yield f"\tCHANNELS {'3' if index else '6 Xposition Yposition Zposition'} {_ROTATIONS}"
-    children = np.flatnonzero(character.links["parent"] == index).tolist()
-    for child in children:
-        yield from (f"\t{line}" for line in _joint_lines(character, names, child, order))
-    if not children:
-        yield from ("\tEnd Site", "\t{", f"\t\t{_offset(_tip(character, index))}", "\t}")
-    yield "}"
 
 
 def _tip(character: Character, index: int) -> Array:

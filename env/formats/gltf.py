@@ -213,7 +213,7 @@ def _add_prop(document: Document, prop: Prop, times: Array) -> list[Track]:
 
 def _add_skeleton(document: Document, character: Character, rest: kinematics.Kinematics) -> None:
     links = character.links
-    for index, name in enumerate(plain_names(character)):
+    for index, name in enumerate(plain_names(character.names)):
         document.add(
             "nodes",
             name=name,

@@ -1,6 +1,7 @@
 """A clip as animation formats want it: a name and a rotation in its parent's frame per joint."""
 
 import re
+from collections.abc import Sequence
 
 from env.character import kinematics
 from env.character.model import Character
@@ -8,10 +9,10 @@ from env.math import rotation
 from env.spec import Array
 
 
-def plain_names(character: Character) -> list[str]:
+def plain_names(given: Sequence[str]) -> list[str]:
     """Joint names that are single, distinct words."""
     names: list[str] = []
-    for name in character.names:
+    for name in given:
         word = re.sub(r"[^\w.:-]", "_", name)
         while word in names:
             word += "_"

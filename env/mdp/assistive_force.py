@@ -28,6 +28,9 @@ _DAMPING = 3.6  # 1/s, on the errors of momentum and angular momentum
 _LIFT = 6.0  # 1/s^2, on the error of the centre of mass's height
 _TURN = 2.7  # m^2/s^2 per radian of the root's error
 _MAX_FORCE, _MAX_TORQUE = 4.0, 2.0  # on each axis
+# A harness's, likewise: the most force, torque and level force, and its lift at a strength of 1.
+# More torque sets the pelvis shaking.
+_HARNESS_FORCE, _HARNESS_TORQUE, _HAUL, _UNLOADING = 9.8, 2.0, 3.9, 2.0
 
 
 class Slots(NamedTuple):
@@ -36,7 +39,7 @@ class Slots(NamedTuple):
 
 
 @inline
-def pull(env: int, wrench: Array, state: States, reference: States, kilograms: float) -> None:
+def _pull(env: int, wrench: Array, state: States, reference: States, kilograms: float) -> None:
     """Add to a (6,) `wrench` the force, then the torque, that so many kilograms get."""
     lift = 0.0, _LIFT * (reference.com[env, 1] - state.com[env, 1]), 0.0
     force = v.add(v.scale(v.apart(reference.com[env], state.com[env], 3), _DAMPING), lift)
@@ -45,6 +48,19 @@ def pull(env: int, wrench: Array, state: States, reference: States, kilograms: f
     for axis in range(3):
         wrench[axis] += kilograms * v.clip(force[axis], -_MAX_FORCE, _MAX_FORCE)
         wrench[3 + axis] += kilograms * v.clip(torque[axis], -_MAX_TORQUE, _MAX_TORQUE)
+
+
+def harness(
+    env: int, wrenches: Array, state: States, reference: States, mass: float, strength: Array
+) -> None:
+    """For a motion that must get through. It also takes some of the weight: hauled along with its
+    feet pressed down, a body drops to its knees."""
+    wrench = wrenches[env, 0]
+    _pull(env, wrench, state, reference, strength[0])
+    (x, y, z), torque = v.vector_at(wrench, 0), v.vector_at(wrench, 3)
+    force = v.clip(x, -_HAUL, _HAUL), y + _UNLOADING * strength[0], v.clip(z, -_HAUL, _HAUL)
+    v.put(wrench, 0, v.scale(force, mass / max(v.length(force) / _HARNESS_FORCE, 1.0)))
+    v.put(wrench, 3, v.scale(torque, mass / max(v.length(torque) / _HARNESS_TORQUE, 1.0)))
 
 
 def _assist(
@@ -62,7 +78,7 @@ def _assist(
     slot = _slot(frames, assistance, cursors.clip_ids[env], cursors.times[env])
     share = min(assistance.strengths[slot], _ceiling(helping_share, progress))
     if share > 0:
-        pull(env, wrenches[env, 0], state, reference, mass * share)
+        _pull(env, wrenches[env, 0], state, reference, mass * share)
 
 
 def _learn(

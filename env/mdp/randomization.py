@@ -185,6 +185,7 @@ def _last_targets(c: Context) -> Array:
 
 EVENTS["start_offset"] = Event([_offset_start])
 EVENTS["warm_up"] = Event([_warm_up], [_warm_up])  # of the randomization that is listed after it
+EVENTS["body_shapes"] = Event()  # a body is a batch's, so `env.batches` sees to this one
 EVENTS["physics"] = Event([_vary_physics])
 EVENTS["action_delay"] = Event([_draw_delay], [_delay])
 EVENTS["sensor_noise"] = Event([_draw_noise], after_step=[_draw_noise])

@@ -8,8 +8,8 @@ from env.character import kinematics as k
 from env.character.kinematics import States
 from env.compiling import inline
 from env.math import vectors as v
-from env.math.lanes import Index, Lanes
-from env.mdp.context import Context, provide
+from env.math.lanes import Index, Lanes, where_less
+from env.mdp.context import Context, provide, remember
 from env.mdp.terms import reward
 from env.mdp.tracked import Errors
 from env.spec import Array
@@ -20,6 +20,7 @@ SCORED = "pose", "velocity", "end_effector", "root", "com"
 SETTLING = 0.2, 0.5
 _ROUNDED = 0.03  # rad, within which an error's size is rounded off, so that it has a gradient
 _SOFT_LIMIT = 0.05  # of a joint's range, at each end
+_POSITION_WEIGHT, _ACCELERATION_WEIGHT = 10.0, 8.0  # 1/m; 1/rad, of a second difference
 
 
 @reward(0.5)
@@ -98,6 +99,33 @@ def path(n: Index, reward: Array, errors: Errors, path_weight: float, progress: 
 
 
 @reward()
+def joint_positions(n: Index, reward: Array, errors: Errors) -> Lanes:
+    return reward[n] / (1 + _POSITION_WEIGHT * errors.joints[n])
+
+
+@reward()
+def joint_accelerations(
+    n: Index,
+    reward: Array,
+    state: States,
+    reference: States,
+    links: Array,
+    dofs: Array,
+    last_errors: Array,
+    age: Array,
+) -> Lanes:
+    """Beyond the reference's. They are from poses, since a foot's slap is over within a step."""
+    errors, last, total = dofs[n], last_errors[n], 0.0
+    k.subtract_poses(links, reference.pose[n], state.pose[n], errors)
+    for dof in range(6, len(errors)):
+        change = errors[dof] - last[0, dof]
+        total += (change - last[1, dof]) * (change - last[1, dof])
+        last[0, dof], last[1, dof] = errors[dof], change
+    size = where_less(1.5, age[n], math.sqrt(total / (len(errors) - 6)), 0.0)
+    return reward[n] / (1 + _ACCELERATION_WEIGHT * size)
+
+
+@reward()
 def hinge_angles(
     n: Index, reward: Array, state: States, reference: States, hinges: Array, angle_weight: float
 ) -> Lanes:
@@ -158,3 +186,4 @@ def _soft_limits(c: Context) -> Array:
 
 
 provide(reward=lambda c: c.batch(), dof_weights=_dof_weights, soft_limits=_soft_limits)
+remember(last_errors=lambda c: c.batch(2, c.character.dof_count))  # and their last changes

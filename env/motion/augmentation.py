@@ -13,7 +13,7 @@ from env.math import rotation
 from env.math.trees import chain
 from env.motion.clips import Clip
 from env.motion.mirror import mirrored
-from env.motion.strides import restrided
+from env.motion.strides import leg_length, on_body, restrided
 from env.spec import Array
 
 _MOST_VARIANTS, _MOST_FRAMES = 3, 1_200_000  # of each clip and its image; of all, for memory
@@ -43,6 +43,19 @@ def augmented(
     vary = partial(_variant, character, found, np.random.default_rng(0))
     count = min(_MOST_VARIANTS, _MOST_FRAMES // frames - 1)
     return sets + [tuple(map(vary, each, on_foot)) for each in sets * count]
+
+
+def moved_onto(character: Character, clip: Clip, body: Character) -> Clip:
+    """For a body with the same joints. One with a flight takes the time that gravity sets."""
+    found = legs(character)
+    assert found is not None
+    pace = np.sqrt(leg_length(character, found) / leg_length(body, found))
+    durations = clip.durations / (pace if _flies(character, clip) else 1.0)
+    return replace(clip, durations=durations, poses=on_body(character, found, clip.poses, body))
+
+
+def _flies(character: Character, clip: Clip) -> bool:
+    return bool(kinematics.forward(character, clip.poses).clearances.min(axis=1).max() > _AIRBORNE)
 
 
 def _carrying(character: Character) -> Array:
@@ -77,8 +90,7 @@ def _variant(
     character: Character, legs: Array | None, rng: np.random.Generator, clip: Clip, is_on_foot: bool
 ) -> Clip:
     """At another pace. One on foot also gets another posture, and a biped's, other strides."""
-    poses, lowest = clip.poses, kinematics.forward(character, clip.poses).clearances.min(axis=1)
-    paces = _PACES if lowest.max() > _AIRBORNE else _GROUNDED_PACES
+    poses, paces = clip.poses, _PACES if _flies(character, clip) else _GROUNDED_PACES
     if is_on_foot and legs is not None:
         ground = np.eye(2) + rng.uniform(-_STRETCH, _STRETCH, (2, 2))
         poses = restrided(character, legs, clip, ground, rng.uniform(*_LIFTS), rng.uniform(*_LEANS))

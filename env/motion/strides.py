@@ -1,4 +1,4 @@
-"""A biped's clip with other strides: longer, wider, aslant, or nearer to the floor."""
+"""A biped's clip with other strides (longer, wider, aslant, nearer to the floor) or other legs."""
 
 import numpy as np
 
@@ -41,12 +41,39 @@ def restrided(
     sinks = (nearness * growth).max(axis=1) / (2 * kinematics.standing_height(character))
     poses[:, 1] -= gaussian_filter1d(sinks, _SMOOTH_SECONDS / clip.durations[:-1].mean())
 
+    return _reaching(character, legs, poses, targets, own.joint_rotations[:, ankles])
+
+
+def on_body(character: Character, legs: Array, poses: Array, body: Character) -> Array:
+    """(frames, pose) for a `body` with the same joints. Its steps are scaled as its legs are."""
+    ankles, own, poses = legs[:, 2], kinematics.forward(character, poses), poses.copy()
+    ratio = leg_length(body, legs) / leg_length(character, legs)
+    poses[:, :3] *= ratio
+    state, targets = kinematics.forward(body, poses), ratio * own.joint_positions[:, ankles]
+    depths = state.joint_positions[:, ankles, 1] - state.clearances[:, ankles]  # under its ankles
+    rises = ratio * own.clearances[:, ankles] + depths - targets[..., 1]
+    targets[..., 1] += rises
+    poses[:, 1] += rises.min(axis=1)
+    poses = _reaching(body, legs, poses, targets, own.joint_rotations[:, ankles])
+    lowest = kinematics.forward(body, poses).clearances.min(axis=1)
+    poses[:, 1] += ratio * own.clearances.min(axis=1) - lowest
+    return poses
+
+
+def leg_length(character: Character, legs: Array) -> float:
+    return float(np.linalg.norm(character.links["offset"][legs[0, 1:]], axis=1).sum())
+
+
+def _reaching(
+    character: Character, legs: Array, poses: Array, targets: Array, turns: Array
+) -> Array:
+    """In place: the ankles go to (frames, 2, 3) targets, with these rotations in the world."""
     _bend_knees(character, legs, poses, targets)
-    state = kinematics.forward(character, poses)
+    state, (hips, _, ankles) = kinematics.forward(character, poses), legs.T
     starts = state.joint_positions[:, hips]
     swings = rotation.swing(state.joint_positions[:, ankles] - starts, targets - starts)
     _face(character, hips, poses, rotation.multiply(swings, state.joint_rotations[:, hips]))
-    _face(character, ankles, poses, own.joint_rotations[:, ankles])
+    _face(character, ankles, poses, turns)
     return poses
 
 

@@ -21,6 +21,11 @@ _UNITS = {
     "CMU's units": (0.0254 / 0.45, 1.35, 2.1),
 }
 _USUAL_HEIGHT_M = 1.7
+# What a varied body is drawn from: metres, and then factors on the model's figures at that height.
+_HEIGHTS_M = 1.25, 1.95
+_TRUNKS, _HIPS, _SHOULDERS = (0.85, 1.12), (0.85, 1.3), (0.88, 1.15)
+_BONES = ((0.87, 1.05), (0.93, 1.13)), ((0.88, 1.16), (0.55, 1.12))  # of the legs, and of the arms
+_FEET, _CROWNS = ((1.0, 1.2), (1.0, 1.5)), (0.9, 1.3)
 
 
 @dataclass(frozen=True)
@@ -41,11 +46,26 @@ def performers_body(model: Humanoid, performer: Performer, build: Build) -> tupl
         wanted, reason = in_units * _UNITS[fits[0]][0], f"if the take is in {fits[0]}"
     else:
         wanted, reason = _USUAL_HEIGHT_M, "since the take's unit is unknown"
-    shaped = Character(joints=tuple(_scaled(joint, wanted / height) for joint in shaped.joints))
-    body = _weighed(model, shaped, build.mass)
+    body = _weighed(model, _at_height(shaped, wanted), build.mass)
     reason += "; --height sets another" * (not build.height)
     mass = body.links["mass"].sum()
     return body, f"made a body of {mass:.1f} kg and {wanted:.2f} m ({reason})"
+
+
+def varied_body(model: Humanoid, share: float, rng: np.random.Generator) -> Character:
+    """With random proportions, such as performers have, and a height so far along their range."""
+    stretch, head = np.ones((len(model.character.joints), 3)), model.index["neck"]
+    trunk = rng.uniform(*_TRUNKS)
+    for role, widths in (("root", _HIPS), ("chest", _SHOULDERS)):
+        stretch[model.index[role]] = trunk, trunk, rng.uniform(*widths)
+    for pair, ranges in zip((LIMBS[:2], LIMBS[2:]), _BONES, strict=True):
+        bones = [[model.index[role] for role in limb[:2]] for limb in pair]
+        stretch[bones, 1] = rng.uniform(*np.transpose(ranges))
+    stretch[model.feet, :2] = rng.uniform(*np.transpose(_FEET))
+    skull = model.character.joints[head].body
+    crown = (skull.offset[1] + skull.half_size[1]) * rng.uniform(*_CROWNS)
+    shaped = _stretched_character(model, stretch, 1.0, crown)
+    return _weighed(model, _at_height(shaped, float(np.interp(share, (0, 1), _HEIGHTS_M))), None)
 
 
 def body_height(model: Humanoid) -> float:
@@ -57,12 +77,11 @@ def body_height(model: Humanoid) -> float:
 
 def _reshape(model: Humanoid, performer: Performer) -> Character:
     """In the performer's own scale. What a skeleton does not show keeps the model's shape."""
-    points, joints = performer.points, list(model.character.joints)
+    points = performer.points
     model_trunk = float(length(model.middle("shoulder") - model.middle("hip")))
     trunk = float(np.median(length(middle(points, "shoulder") - middle(points, "hip"))))
     size = (LEG_M + trunk) / (model.leg_length + model_trunk)
-    # By joint, the factors along X, Y and Z of its shape and of its children's offsets.
-    stretch = np.full((len(joints), 3), size)
+    stretch = np.full((len(model.character.joints), 3), size)
     for role, part in (("root", "hip"), ("chest", "shoulder")):
         right, left = (f"{side}_{part}" for side in SIDES)
         theirs = np.median(length(points[right] - points[left]))
@@ -74,10 +93,16 @@ def _reshape(model: Humanoid, performer: Performer) -> Character:
             ends = [model.index[role] for role in limb]
             stretch[ends[:2], 1] = bones / length(np.diff(model.rest[ends], axis=0))
     stretch[model.feet, :2] *= _foot_factors(model, performer, size)
-    head = model.index["neck"]
-    neck = (model.rest[head] - model.middle("shoulder"))[1] * trunk / model_trunk
-    bodies = [_stretched(joint.body, stretch[index], size) for index, joint in enumerate(joints)]
-    bodies[head] = _raised_head(bodies[head], _crown(points) - neck)
+    neck = (model.rest[model.index["neck"]] - model.middle("shoulder"))[1] * trunk / model_trunk
+    return _stretched_character(model, stretch, size, _crown(points) - neck)
+
+
+def _stretched_character(model: Humanoid, stretch: Array, girth: float, crown: float) -> Character:
+    """`stretch` has each joint's factors along X, Y and Z: on its shape, and on its children's
+    offsets. The top of the head is `crown` above the neck."""
+    joints, head = list(model.character.joints), model.index["neck"]
+    bodies = [_stretched(joint.body, stretch[index], girth) for index, joint in enumerate(joints)]
+    bodies[head] = _raised_head(bodies[head], crown)
     for index, (joint, body) in enumerate(zip(joints, bodies, strict=True)):
         offset = _triple(joint.offset * stretch[joint.parent])
         joints[index] = joint.model_copy(update={"offset": offset, "body": body})
@@ -135,6 +160,11 @@ def _part_legs(model: Humanoid, joints: list[Joint]) -> None:
         if slimming < 1 and joint.body.shape != "sphere":
             body = _stretched(joint.body, np.array([1, 1, slimming]), slimming)
             joints[model.index[role]] = joint.model_copy(update={"body": body})
+
+
+def _at_height(character: Character, metres: float) -> Character:
+    factor = metres / body_height(Humanoid(character))
+    return Character(joints=tuple(_scaled(joint, factor) for joint in character.joints))
 
 
 def _scaled(joint: Joint, factor: float) -> Joint:

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from env.formats.bvh import euler_order, read_bvh
-from env.formats.bvh_writer import euler_angles, write_frames
-from env.formats.files import naming, read_encoded, read_text
+from env.formats.bvh_writer import euler_angles, with_frames
+from env.formats.files import naming, read_encoded, read_text, write_file
 from env.formats.skeleton import Take
 from env.motion.clips import Clip
 from env.retarget.humanoid import Humanoid
@@ -24,8 +24,12 @@ _LOST_DEGREES = 5
 
 
 class BvhRig(RigFile):
-    def __init__(self, path: Path, model: Humanoid, clip: Clip | None, hints: Hints) -> None:
-        self._take = take = _read(path)
+    def __init__(
+        self, path: Path, model: Humanoid, clip: Clip | None, hints: Hints, text: str | None = None
+    ) -> None:
+        """`text` stands for a file of another format."""
+        self._text = text and (text, "utf-8")
+        self._take = take = read_bvh(path.with_suffix(".bvh"), text) if text else _read(path)
         source = source_of(path, clip)
         with naming(path):
             fit = fit_take(model, take, hints, source)
@@ -40,7 +44,7 @@ class BvhRig(RigFile):
         super().__init__(path, fit, movers[-1], Captured(take, clip) if clip and source else None)
 
     def write(self, path: Path, motion: Clip) -> dict[str, str]:
-        take, (text, encoding) = self._take, read_encoded(self.path)
+        take, (text, encoding) = self._take, self._text or read_encoded(self.path)
         found = _MOTION.search(text)
         assert found  # the file has been read as BVH
         first_row = iter(map(float, re.findall(r"[-+]?[\d.]+(?:[eE][-+]?\d+)?", found[2])))
@@ -63,8 +67,8 @@ class BvhRig(RigFile):
                 self.path,
                 ", ".join(stiff),
             )
-        hierarchy, rows = text[: found.start()], np.column_stack(columns)
-        write_frames(path, hierarchy, rows, motion.durations[0], encoding)  # names keep their bytes
+        text = with_frames(text[: found.start()], np.column_stack(columns), motion.durations[0])
+        write_file(path, text.encode(encoding))  # names keep their bytes
         return {}
 
     def appearance(self) -> tuple[Skin, None]:

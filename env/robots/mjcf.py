@@ -29,7 +29,7 @@ def of_character(character: Character, physics: PhysicsSettings) -> str:
         spec = robot_spec(character.robot, physics)
         spec.compile()
         return str(spec.to_xml())
-    spec, names = mujoco.MjSpec(), plain_names(character)
+    spec, names = mujoco.MjSpec(), plain_names(character.names)
     spec.compiler.degree, spec.default.geom.friction[0] = False, physics.friction
     spec.option.gravity = rotation.to_z_up(np.array(physics.gravity))
     spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST

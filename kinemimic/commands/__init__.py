@@ -20,6 +20,7 @@ from kinemimic.config.settings import CommonSettings
 # Command name: module name.
 COMMANDS: dict[str, str] = {
     "train": "train",
+    "perform": "perform",
     "eval": "evaluate",
     "bench": "bench",
     "play": "play",

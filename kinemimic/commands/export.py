@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +11,7 @@ from env.formats import ownership
 from env.formats.files import user_path
 from env.spec import InputError, Settings, log
 from kinemimic.commands import Outcome
-from kinemimic.commands.rigs import RigSettings, load_rig
+from kinemimic.commands.rigs import RigSettings, check_suffix, load_rig
 from kinemimic.config.script import (
     CueSettings,
     SequenceSettings,
@@ -44,8 +43,8 @@ class ExportSettings(Settings):
     """Frames per second of the motion. Unset: its own, the take's if --rig is that take, 30 in
     a CSV, and 50 in an NPZ."""
     assist: bool = False
-    """Where the character would fall, carry it through with a force of at most its weight, and
-    say when and how much."""
+    """Search for a good motion, as perform does, and where that fails, carry the character through
+    with a force of at most its weight. It says when and how much."""
 
 
 SETTINGS = (
@@ -65,11 +64,7 @@ def run(config: Config) -> Outcome:
     if out.suffix.lower() not in (".onnx", ".pt", ".xml", ".csv", ".npz", ".bvh", ".glb", ".txt"):
         raise InputError("--out must name a .onnx, .pt, .xml, .csv, .npz, .bvh, .glb or .txt file")
     ownership.check(out)
-    if "rig" in config:
-        from env.rigs.files import output_suffix
-
-        if out.suffix.lower() != (suffix := output_suffix(rig := config.find("rig"))):
-            raise InputError(f"--out {out}: with --rig {rig.name}, name a {suffix} file")
+    check_suffix(config, out)
     if out.suffix.lower() == ".xml":
         return _export_character(config, out)
     if out.suffix.lower() in (".onnx", ".pt"):
@@ -112,10 +107,12 @@ def _export_character(config: Config, out: Path) -> Outcome:
 
 def _export_simulation(config: Config, out: Path, settings: ExportSettings) -> Outcome:
     from env.tasks import TASKS, Tracking
+    from kinemimic.config.performers import for_a_search
     from kinemimic.config.policies import load_policy
     from kinemimic.evaluation import shortfalls
     from kinemimic.evaluation.simulation import simulate
     from kinemimic.motions.writing import frame_rate, write_motion
+    from kinemimic.performing.performance import Performance, perform
 
     policy = load_policy(config)
     character, episode, clips = policy.scene.character, policy.scene.episode, policy.scene.clips
@@ -131,7 +128,12 @@ def _export_simulation(config: Config, out: Path, settings: ExportSettings) -> O
     if episode.enable_rand_perturbs and episode.perturb_time_min is not None:
         log.info("The motion has random pushes; --enable_rand_perturbs false leaves them out")
     seed, rate = config.build(SeedSettings).rand_seed or 0, frame_rate(out, rig, settings.fps)
-    rollout = simulate(policy, settings.seconds, seed, script, settings.assist, rate)
+    if settings.assist:
+        searched = for_a_search(policy, config)
+        done = perform(searched, script, seed, rate, settings.seconds, may_be_felled=False)
+    else:
+        done = Performance(simulate(policy, settings.seconds, seed, script, rate=rate))
+    rollout = done.motion
     if late := [push.time for push in script.pushes if push.time >= rollout.clip.seconds]:
         log.warning(
             "The motion ends before a push or a throw at %g s; give more --seconds", min(late)
@@ -142,25 +144,13 @@ def _export_simulation(config: Config, out: Path, settings: ExportSettings) -> O
         )
     named = write_motion(out, character, rollout.clip, rig, prop, rollout.ground)
     outcome = _written(out, rollout.clip, named)
-    lines = [outcome.text] + [
-        f"Assisted from {each.start:.2f} s to {each.end:.2f} s: {each.mean_newtons:.0f} N on "
-        f"average, and at most {each.peak_newtons:.0f} N and {each.peak_newton_metres:.0f} N m"
-        for each in rollout.assistance
-    ]
+    lines = [outcome.text, *done.lines()]
     if settings.assist and not rollout.assistance:
-        lines.append("It needed no assistance")
-    if rollout.errors:
-        lines.append(
-            "The root is {root_error_cm:.0f} cm from the clip's path on average, and "
-            "{end_error_cm:.0f} cm at the end; the joints are {joint_error_cm:.1f} cm off".format(
-                **rollout.errors
-            )
-        )
+        lines.insert(-1, "It needed no assistance")
     if shortfall := shortfalls.explain(policy, script, rollout):
         log.warning("warning: %s", shortfall)
-    more = {"fell_at": rollout.fell_at, "assistance": list(map(asdict, rollout.assistance))}
     status = int(rollout.fell_at is not None)
-    return Outcome("\n".join(lines), outcome.data | more | rollout.errors, status)
+    return Outcome("\n".join(lines), outcome.data | done.as_json(), status)
 
 
 def _export_clip(config: Config, out: Path, settings: ExportSettings) -> Outcome:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from env.formats.files import read_json, user_path
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from env.character.model import Character
     from env.motion.clips import Clip
     from env.rigs.base import RigFile
+    from env.rigs.fitting import Hints
 
 
 class RigSettings(Settings):
@@ -20,9 +22,10 @@ class RigSettings(Settings):
     rig: str | None = None
     """A BVH take, or a skinned glTF or VRM character, to put the motion on."""
     joint_map: tuple[str, ...] = ()
-    """ROLE=JOINT pairs, or a JSON file of them, for the rig's joints that are not recognised."""
+    """ROLE=JOINT pairs, or a JSON file of them, for the rig's joints that are not recognised. For
+    perform with no rig, they are the take's."""
     up_axis: Literal["auto", "x", "y", "z", "-x", "-y", "-z"] = "auto"
-    """The vertical axis of a BVH rig that the clip was not imported from."""
+    """The vertical axis of a BVH rig that the clip was not imported from; likewise."""
 
 
 def load_rig(config: Config, character: Character, clip: Clip | None = None) -> RigFile | None:
@@ -30,11 +33,23 @@ def load_rig(config: Config, character: Character, clip: Clip | None = None) -> 
     if "rig" not in config:
         return None
     from env.rigs.files import read_rig
+
+    return read_rig(config.find("rig"), character, clip, read_hints(config))
+
+
+def read_hints(config: Config) -> Hints:
     from env.rigs.fitting import Hints
 
     settings = config.build(RigSettings)
-    hints = Hints(read_joint_map(settings.joint_map), settings.up_axis)
-    return read_rig(config.find("rig"), character, clip, hints)
+    return Hints(read_joint_map(settings.joint_map), settings.up_axis)
+
+
+def check_suffix(config: Config, out: Path) -> None:
+    if "rig" in config:
+        from env.rigs.files import output_suffix
+
+        if out.suffix.lower() != (suffix := output_suffix(rig := config.find("rig"))):
+            raise InputError(f"--out {out}: with --rig {rig.name}, name a {suffix} file")
 
 
 def read_joint_map(words: tuple[str, ...]) -> dict[str, str]:

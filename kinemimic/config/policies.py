@@ -115,15 +115,7 @@ def on_one_clip(policy: Policy, config: Config) -> Policy:
 def find_other_character(policy: Policy, config: Config) -> list[str]:
     """Ask this first, since the policy's own clip cannot even be loaded on another character."""
     own, character = policy.scene, scenes.load_character(config, policy.scene)
-    if misfits := compare_characters(own.character, character):
-        return misfits
-    is_general = own.task.observation_layout == "general"
-    if is_general and replace(own, given_character=character).character != own.character:
-        return [
-            "it is for another character (the joints are alike, but not the sizes, masses or "
-            "gains); leave out --character_files and --char_ctrl_files, or train a library on yours"
-        ]
-    return []
+    return compare_characters(own.character, character)
 
 
 def at_its_frame_rate(policy: Policy, config: Config) -> Config:

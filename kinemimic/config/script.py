@@ -33,8 +33,8 @@ class CueSettings(Settings):
 
     push: tuple[str, ...] = ()
     """SECONDS:NEWTONS[:SIDE[:BODY]] ...: a push of 0.2 s at each time. SIDE is where it comes
-    from: back (the default), front, left or right. BODY is a joint's name; the default is the
-    root."""
+    from: back (the default), front, left, right, or degrees to the left of the front. BODY is a
+    joint's name; the default is the root."""
     throw_box: tuple[str, ...] = ()
     """SECONDS:SPEED[:SIDE[:BODY]] ...: likewise a box of 3 kg, thrown from 2.5 m at so many m/s."""
 
@@ -76,7 +76,7 @@ def _act(word: str, names: Sequence[str]) -> ScriptStep:
 
 
 def _push(key: str, word: str, character: Character) -> TimedPush:
-    from kinemimic.evaluation.pushes import BEARINGS, TimedPush
+    from kinemimic.evaluation.pushes import TimedPush
 
     place, parts, (most, unit) = f"--{key} {word}", word.split(":", 3), _MOST[key]
     if len(parts) < 2:
@@ -86,9 +86,17 @@ def _push(key: str, word: str, character: Character) -> TimedPush:
         _number(f"{place}: SECONDS", time, 0, math.inf),
         key == "throw_box",
         _find(place, body, character.names, "joint"),
-        [*BEARINGS.values()][_find(place, side, [*BEARINGS], "side")],
+        _bearing(place, side),
         _number(f"{place}: {unit}", size, 1, most),
     )
+
+
+def _bearing(place: str, side: str) -> float:
+    from kinemimic.evaluation.pushes import BEARINGS
+
+    if any(map(str.isdigit, side)):
+        return math.radians(_number(f"{place}: SIDE", side, -360, 360))
+    return [*BEARINGS.values()][_find(place, side, [*BEARINGS], "side")]
 
 
 def _number(place: str, word: str, least: float, most: float) -> float:

@@ -40,19 +40,23 @@ def with_a_shipped_start(config: Config) -> Config:
     if model.suffix.lower() not in ROBOT_MODELS or not is_one_clip:
         return config
     robot = scenes.load_robot(model, config, warn=lambda _: None)
+    if not (name := shipped_for(robot)):
+        return config
+    log.info(
+        "It starts from %s, whose CREDITS.md then goes with your policy. --preset robot starts "
+        "from nothing",
+        name,
+    )
+    return replace(config, values={**config.values, **robot.own_physics, "model_files": name})
+
+
+def shipped_for(robot: Character) -> str | None:
+    """The general policy that is for its motors."""
     for path in sorted(SHIPPED.glob("data/policies/*_general.pt")):
         own = open_policy(path).scene.character
         if not compare_characters(own, robot) and _motors(own) == _motors(robot):
-            name = path.relative_to(SHIPPED).as_posix()
-            log.info(
-                "It starts from %s, whose CREDITS.md then goes with your policy. --preset "
-                "robot starts from nothing",
-                name,
-            )
-            return replace(
-                config, values={**config.values, **robot.own_physics, "model_files": name}
-            )
-    return config
+            return path.relative_to(SHIPPED).as_posix()
+    return None
 
 
 def _motors(robot: Character) -> object:

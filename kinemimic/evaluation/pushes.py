@@ -1,4 +1,4 @@
-"""Pushes and thrown boxes that someone aims at one character."""
+"""Pushes and thrown boxes that someone aims at a character, or alike at its copies."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -26,25 +26,26 @@ class TimedPush(NamedTuple):
 
 
 class Pushes:
-    """For a batch of one. A bearing is where from: radians to the left of the character's front."""
+    """A bearing is where from: radians to the left of the character's front."""
 
     def __init__(self, env: CharacterEnv, pushes: Sequence[TimedPush] = ()) -> None:
         self._env, self._timed = env, pushes
-        self.last_push = 0, np.zeros(3)  # a body, and the force on it
+        self.last_push = 0, np.zeros(3)  # a body, and the force on the first character's
         self.since_push = np.inf  # s
 
     def push(self, body: int, bearing: float, newtons: float) -> None:
         """For `PUSH_SECONDS`."""
-        self.last_push, self.since_push = (body, -newtons * self._toward(bearing)), 0.0
-        self._env.push(0, *self.last_push, PUSH_SECONDS)
+        forces = -newtons * self._toward(bearing)
+        self.last_push, self.since_push = (body, forces[0]), 0.0
+        self._env.push(np.arange(len(forces)), body, forces, PUSH_SECONDS)
 
     def throw_box(self, body: int, bearing: float, speed: float) -> None:
         """At where a body is going to be, closing in at `speed` m/s."""
         state, outward = self._env.state, self._toward(bearing)
-        start = state.body_positions[0, body] + _THROW_DISTANCE * outward
-        start[1] = max(start[1], 0.2)  # clear of the floor
+        start = state.body_positions[:, body] + _THROW_DISTANCE * outward
+        start[:, 1] = start[:, 1].clip(0.2)  # clear of the floor
         flight = _THROW_DISTANCE / speed
-        travel = state.com[0, 3:] * (1.0, 0.0, 1.0)
+        travel = state.com[:, 3:] * (1.0, 0.0, 1.0)
         lob = -0.5 * flight * np.array(self._env.scene.physics.gravity)
         self._env.engine.throw_box(start, travel - speed * outward + lob)
 
@@ -56,5 +57,5 @@ class Pushes:
         self.since_push += 1 / self._env.scene.physics.control_rate
 
     def _toward(self, bearing: float) -> Array:
-        angle = rotation.heading(self._env.state.pose[0, 3:7]) + bearing
-        return np.array([np.cos(angle), 0.0, -np.sin(angle)])
+        angle = rotation.heading(self._env.state.pose[:, 3:7]) + bearing
+        return np.column_stack([np.cos(angle), 0.0 * angle, -np.sin(angle)])

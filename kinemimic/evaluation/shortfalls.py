@@ -17,17 +17,20 @@ _HELD_SURVIVAL = 0.95
 
 
 def explain(policy: Policy, script: Script, rollout: Simulated) -> str | None:
-    """None if it does not. A loop has no place to be, so its drift is no fault."""
-    errors, loops = rollout.errors, policy.scene.clips[0].loops
+    """None if it does not."""
+    fault = fault_of(rollout, policy.scene.clips[0].loops)
+    return fault and f"{fault}. {_cause(policy, script, rollout)}"
+
+
+def fault_of(rollout: Simulated, loops: bool) -> str | None:
+    """A loop has no place to be, so its drift is no fault."""
     if rollout.fell_at is not None:
-        fault = f"the character fell after {rollout.fell_at:.2f} s, and the motion shows that"
-    elif errors.get("root_error_cm", 0) >= MOST_ROOT_ERROR_CM and not loops:
-        fault = f"the character strays over {MOST_ROOT_ERROR_CM:g} cm from the clip's path"
-    elif errors.get("joint_error_cm", 0) >= MOST_JOINT_ERROR_CM:
-        fault = f"the joints are over {MOST_JOINT_ERROR_CM:g} cm from the clip's"
-    else:
-        return None
-    return f"{fault}. {_cause(policy, script, rollout)}"
+        return f"the character fell after {rollout.fell_at:.2f} s, and the motion shows that"
+    if rollout.errors.get("root_error_cm", 0) >= MOST_ROOT_ERROR_CM and not loops:
+        return f"the character strays over {MOST_ROOT_ERROR_CM:g} cm from the clip's path"
+    if rollout.errors.get("joint_error_cm", 0) >= MOST_JOINT_ERROR_CM:
+        return f"the joints are over {MOST_JOINT_ERROR_CM:g} cm from the clip's"
+    return None
 
 
 def _cause(policy: Policy, script: Script, rollout: Simulated) -> str:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -27,9 +26,18 @@ from learning.rollout import Rollout
 
 if TYPE_CHECKING:
     from kinemimic.policy.policy import Policy
+    from learning.inference import Reply
 
 _LOOP_SECONDS = 10.0
-_SNAPSHOT_STEPS = 15  # between the states that an assisted run can go back to
+
+
+class Controls(NamedTuple):
+    """What a search found. Where its actions end, the policy's follow."""
+
+    velocity: Array | None = None  # (dofs,) of the first state, in place of the clip's
+    actions: Array = np.zeros(0)  # (steps, actions)
+    strengths: Array = np.zeros(0)  # (steps,) of the assistive force
+    felled_at: int | None = None  # the steps after which a push has it falling
 
 
 @dataclass(frozen=True)
@@ -54,39 +62,44 @@ def simulate(
     seconds: float | None,
     seed: int = 0,
     script: Script | None = None,
-    is_assisted: bool = False,
+    controls: Controls = Controls(),  # noqa: B008
     rate: float | None = None,
 ) -> Simulated:
-    """Mean actions from the clip's start: the first pose, then one per control step, or `rate`
+    """From the clip's start: the first pose, then one per control step, or `rate`
     a second. A rate above the control rate shows the physics' own substeps.
 
-    The simulation goes on through a fall, so the length is always the one asked for. With no
-    length, a sequence lasts until it is finished.
+    The simulation goes on through a fall, so the length is always the one asked for. One that has
+    been pushed over goes limp, unless it can get up. With no length, a sequence lasts until it is
+    finished.
     """
     script = script or Script()
     scene = in_clip_axes(policy.scene)
     source, step_seconds = scene.clips[0], 1 / scene.physics.control_rate
-    usual = max(_LOOP_SECONDS, source.seconds) if source.loops else source.seconds
-    steps = _count_steps(seconds or script.most_seconds(scene) or usual, step_seconds)
+    steps, fell = count_steps(scene, seconds, script), None
+    first_push = min((push.time for push in script.pushes), default=np.inf)
+
+    def choose(reply: Reply) -> Array:
+        recorded = controls.actions[run.steps : run.steps + 1]
+        return recorded if len(recorded) else reply.means
+
     with closing(script.open(scene, 1, seed)) as env:
-        assist, frames = Assist(env, steps), _Frames(env)
+        assist, frames, sequencer = (
+            Assist(env, controls.strengths),
+            _Frames(env, controls),
+            sequencer_of(env),
+        )
         events = assist, Pushes(env, script.pushes)
-        run = Rollout(env, policy.inference, frames.first, events, [frames.add])
+        run = Rollout(env, policy.inference, frames.first, events, [frames.add], choose)
+        stays_down = isinstance(env.task, Tracking) and not (sequencer and sequencer.gets_up)
         if rate and rate > scene.physics.control_rate:
             env.engine.trace = frames.trace
-        ways_back, fell = {0: frames.way_back(run)}, None
-        while (step := run.steps) < steps:
-            has_fallen = run.step().done[0] == Done.FAILED
-            needs_help = is_assisted and fell is None and (has_fallen or assist.has_strayed())
-            if needs_help and (back := assist.reinforce(step)) is not None:
-                ways_back = {at: way for at, way in ways_back.items() if at <= back}
-                ways_back[max(ways_back)]()
-                continue
+        while run.steps < steps:
+            has_fallen = run.step().done[0] == Done.FAILED or run.steps == controls.felled_at
             if has_fallen and fell is None:
-                fell = step + 1
-            if is_assisted and step % _SNAPSHOT_STEPS == 0:
-                ways_back[run.steps] = frames.way_back(run)
-            if seconds is None and (sequencer := sequencer_of(env)) and sequencer.is_finished[0]:
+                fell = run.steps
+                if stays_down and first_push < fell * step_seconds:
+                    env.go_limp()
+            if seconds is None and sequencer and sequencer.is_finished[0]:
                 break
     name = "sequence" if script.acts else source.name
     clip = even_clip(name, np.array(frames.poses), step_seconds)
@@ -109,6 +122,13 @@ def simulate(
     )
 
 
+def count_steps(scene: Scene, seconds: float | None, script: Script) -> int:
+    clip = scene.clips[0]
+    usual = max(_LOOP_SECONDS, clip.seconds) if clip.loops else clip.seconds
+    seconds = seconds or script.most_seconds(scene) or usual
+    return _count_steps(seconds, 1 / scene.physics.control_rate)
+
+
 def moving_prop(env: CharacterEnv, clip: Clip, poses: Sequence[Array]) -> Prop | None:
     """`poses` are (7,) at each of the clip's frames, and NaN until the first throw."""
     name, body = ("ball", env.task.prop) if env.task.prop else ("box", THROWN_BOX)
@@ -118,8 +138,10 @@ def moving_prop(env: CharacterEnv, clip: Clip, poses: Sequence[Array]) -> Prop |
 class _Frames:
     """One character's, as they are simulated from the clip's start."""
 
-    def __init__(self, env: CharacterEnv) -> None:
+    def __init__(self, env: CharacterEnv, controls: Controls) -> None:
         self._env, self.first = env, env.reset(start_time=0.0)
+        if controls.velocity is not None:
+            self.first = env.set_velocities(controls.velocity)
         self.trace: list[Array] = []  # (1, pose) after each substep, if the engine is given it
         self.path = PathError(env) if isinstance(env.task, Tracking) else None
         self.poses, ball = [env.state.pose[0]], env.engine.prop_pose()
@@ -136,22 +158,6 @@ class _Frames:
             self.path.add()
         self.poses.append(env.state.pose[0])
         self.boxes.append(self.boxes[-1] if box is None else box)
-
-    def way_back(self, rollout: Rollout) -> Callable[[], None]:
-        """What returns all to this step."""
-        env, traced, path = self._env, len(self.trace), copy.copy(self.path)
-        snapshot, prop = env.snapshot(), env.engine.prop
-        steps, hidden = rollout.steps, rollout.hidden
-
-        def go_back() -> None:
-            if env.engine.prop != prop:
-                env.engine.set_prop(prop)
-            rollout.observations = env.restore(snapshot)
-            rollout.steps, rollout.hidden = steps, hidden
-            self.path = copy.copy(path)
-            del self.trace[traced:], self.poses[steps + 1 :], self.boxes[steps + 1 :]
-
-        return go_back
 
 
 def replay(character: Character, clip: Clip, seconds: float) -> Clip:

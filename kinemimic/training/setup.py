@@ -4,10 +4,11 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
+from env.batches import training_env
 from env.environment import CharacterEnv
 from env.scene import Scene
 from env.settings import EngineName
-from env.spec import EnvSpec
+from env.spec import EnvSpec, VecEnv
 from env.tasks import Tracking
 from kinemimic.policy.policy import Policy
 from kinemimic.training.phases import PhaseSettings
@@ -48,7 +49,7 @@ class Setup:
     teacher: Policy | None = None
     plans: bool = False
 
-    def make_env(self, purpose: str, num_envs: int) -> CharacterEnv:
+    def make_env(self, purpose: str, num_envs: int) -> VecEnv:
         """For a phase, by its name; or for a "test" or a "probe"."""
         scene, phase = self.scene, self.declared.get(purpose)
         if purpose != "test" and not (phase and phase.when == "lags"):
@@ -56,7 +57,7 @@ class Setup:
         if phase and phase.when == "untrained" and self.teacher:
             return TaughtEnv(phase.scene(scene), num_envs, self.teacher)
         if phase:
-            return CharacterEnv(phase.scene(scene), num_envs)
+            return training_env(phase.scene(scene), num_envs)
         env = CharacterEnv(scene, num_envs, "test")
         if purpose == "probe":
             env.test_seconds = _PROBE_SECONDS

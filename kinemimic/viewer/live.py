@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import viser
 
-from env.spec import log
+from env.spec import InputError, RunError, log
 from kinemimic.viewer import panel
-from kinemimic.viewer.page import ClipPage
-from kinemimic.viewer.playback import ClipPlayback
+from kinemimic.viewer.page import ClipPage, PerformancePage
+from kinemimic.viewer.playback import ClipPlayback, PerformancePlayback
 
 if TYPE_CHECKING:
+    from kinemimic.performing.search import Progress
     from kinemimic.policy.policy import Policy
     from kinemimic.viewer.run_watcher import RunWatcher
     from kinemimic.viewer.simulation import Simulation
@@ -36,18 +38,60 @@ def ticks(server: viser.ViserServer, deadline: float) -> Iterator[float]:
         last = now
 
 
-def show_clip(server: viser.ViserServer, playback: ClipPlayback, deadline: float) -> None:
+def show_clip(server: viser.ViserServer, deadline: float, playback: ClipPlayback) -> None:
     page = ClipPage(server, playback)
     for seconds in ticks(server, deadline):
         page.tick(seconds)
 
 
+def show_takes(
+    server: viser.ViserServer,
+    deadline: float,
+    takes: list[Path],
+    perform: Callable[[Path, Progress], PerformancePlayback],
+) -> None:
+    """Each is performed when it is first chosen, while the page shows how far that has got."""
+    by_name, done = {take.name: take for take in takes}, dict[str, PerformancePlayback]()
+    name = takes[0].name
+    while time.monotonic() < deadline:
+        if name not in done and (playback := _performed(server, by_name[name], perform)):
+            done[name] = playback
+        page = PerformancePage(server, done[name]) if name in done else None
+        choice = server.gui.add_dropdown("File", [*by_name], initial_value=name)
+        choice.visible = len(takes) > 1
+        for seconds in ticks(server, deadline):
+            if choice.value != name:
+                break
+            if page:
+                page.tick(seconds)
+        name = choice.value
+
+
+def _performed(
+    server: viser.ViserServer, take: Path, perform: Callable[[Path, Progress], PerformancePlayback]
+) -> PerformancePlayback | None:
+    """None if it is refused, and the page then says why."""
+    panel.clear(server)
+    status = server.gui.add_html(panel.lines(take.name, "importing"))
+    bar = server.gui.add_progress_bar(0.0)
+
+    def show(share: float, doing: str) -> None:
+        status.content = panel.lines(take.name, doing)
+        bar.value = round(100 * share)  # type: ignore[misc]
+
+    try:
+        return perform(take, show)
+    except (InputError, RunError) as error:
+        status.content, bar.visible = panel.lines(take.name, f"Refused: {error}"), False
+        return None
+
+
 def show_policies(
     server: viser.ViserServer,
+    deadline: float,
     simulation: Simulation | None,
     watcher: RunWatcher | None,
     simulate: Callable[[Policy], Simulation],
-    deadline: float,
 ) -> None:
     """Play `simulation`, then each policy that `watcher` finds. Each is closed when it is done."""
     from kinemimic.viewer.policy_page import PolicyPage  # a bare clip plays without torch

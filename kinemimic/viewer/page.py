@@ -9,9 +9,9 @@ from typing import Any
 import viser
 
 from env.motion.clips import Clip
-from kinemimic.viewer import panel
+from kinemimic.viewer import appearance, panel
 from kinemimic.viewer.live_slider import LiveSlider, held
-from kinemimic.viewer.playback import ClipPlayback, Frame, Playback
+from kinemimic.viewer.playback import ClipPlayback, Frame, PerformancePlayback, Playback
 from kinemimic.viewer.viewport import Viewport
 
 _PANEL_PERIOD = 0.1  # s between updates of text and plots, which cost the browser most
@@ -116,3 +116,25 @@ class ClipPage(Page):
         self._set_status(
             clip.name, f"frame {index} of {len(clip.poses) - 1}, {frame.time:.3f} s, {loop}"
         )
+
+
+class PerformancePage(ClipPage):
+    """A take beside its physical version."""
+
+    def __init__(self, server: viser.ViserServer, playback: PerformancePlayback) -> None:
+        super().__init__(server, playback)
+        self._performance = playback.performance
+        self._ghost = self._gui.add_dropdown("Take", ("beside", "on top", "hidden"))
+        is_plain = not (playback.figure or playback.character.has_meshes)
+        colors = {"physical": appearance.BODY} if is_plain else {}
+        self._legend.content = panel.legend(colors | {"take": appearance.GHOST})
+
+    def _show(self, frame: Frame, seconds: float) -> None:
+        self._viewport.show(frame, self._follow.value, self._ghost.value)
+
+    def _update_panel(self, frame: Frame) -> None:
+        self._scrubber.show(frame.time)
+        done, clip = self._performance, self._clips.clips[0]
+        outcome = ": ".join(filter(None, [done.outcome.capitalize(), done.shortfall()]))
+        now = f"{clip.name}, time {frame.time:.2f} of {clip.seconds:.2f} s"
+        self._set_status(now, outcome, *done.lines())

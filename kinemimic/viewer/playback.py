@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,10 +10,12 @@ import numpy as np
 from env.character.model import Body, Character
 from env.engines.base import THROWN_BOX
 from env.motion.clips import Clip, Motions
+from env.scene import Scene
 from env.spec import Array
 from kinemimic.viewer import appearance
 
 if TYPE_CHECKING:
+    from kinemimic.performing.performance import Performance
     from kinemimic.viewer.figure import Figure
 
 
@@ -91,3 +93,21 @@ class ClipPlayback(Playback):
         time = self._cycles * clip.seconds + min(self._time, clip.seconds - 1e-9)
         poses, _ = self._motions.sample(np.array([self.clip_id]), np.array([time]))
         return Frame(self._time, poses[0], cuts=self._cuts)
+
+
+class PerformancePlayback(ClipPlayback):
+    """A take's physical version, with the take for its reference."""
+
+    def __init__(self, scene: Scene, performance: "Performance") -> None:
+        step_seconds, self.performance = 1 / scene.physics.control_rate, performance
+        super().__init__(scene.character, [performance.motion.clip], step_seconds)
+        self._take = scene.motions
+
+    def advance(self, seconds: float) -> Frame:
+        frame, box = super().advance(seconds), self.performance.motion.prop
+        place = box.poses[round(frame.time / self.step_seconds)] if box else None
+        return replace(
+            frame,
+            reference_pose=self._take.sample(np.zeros(1, int), np.array([frame.time]))[0][0],
+            prop_pose=place if place is not None and np.isfinite(place[0]) else None,
+        )

@@ -5,13 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from env.batches import training_env
 from env.character import kinematics
 from env.character.roles import legs
 from env.environment import CharacterEnv
-from env.motion.augmentation import augmented
+from env.motion.augmentation import augmented, moved_onto
 from env.motion.clips import Clip, Motions
 from env.motion.mirror import mirrored
 from env.motion.strides import restrided
+from env.retarget.humanoid import Humanoid
+from env.retarget.proportions import body_height, varied_body
 from env.scene import Scene
 from env.settings import PhysicsSettings
 from env.tasks import make_task
@@ -165,3 +168,55 @@ def test_a_moment_looks_the_same_wherever_it_lies_in_its_clip(humanoid, stock_cl
     )
     angles = seen[0, -56:].reshape(2, 28)[:, knee["dof_start"] - 6]
     assert angles == pytest.approx([now, soon - now], abs=1e-5)
+
+
+@pytest.mark.parametrize("share", [0.0, 0.5, 1.0])
+def test_a_clip_on_another_body_takes_the_same_steps_at_its_size(humanoid, stock_clip, share):
+    body = varied_body(Humanoid(humanoid), share, np.random.default_rng(round(10 * share)))
+    clip, ankles = stock_clip("walk"), legs(humanoid)[:, 2]
+    own = kinematics.forward(humanoid, clip.poses)
+    seen = kinematics.forward(body, moved_onto(humanoid, clip, body).poses)
+    ratio = Humanoid(body).leg_length / Humanoid(humanoid).leg_length
+    assert body_height(Humanoid(body)) == pytest.approx(1.25 + 0.7 * share, abs=1e-4)
+    steps = seen.joint_positions[:, ankles, ::2], ratio * own.joint_positions[:, ankles, ::2]
+    assert steps[0] == pytest.approx(steps[1], abs=0.015)
+    assert seen.clearances[:, ankles] == pytest.approx(ratio * own.clearances[:, ankles], abs=0.015)
+
+
+def test_bodies_of_many_shapes_step_as_one_batch(humanoid, stock_clip):
+    task = TrackingSettings(library=True, start_sampler="library", events=("body_shapes",))
+    scene = Scene(humanoid, (stock_clip("walk"),), PhysicsSettings(engine="simd"), task=task)
+    joined, twin = training_env(scene, 64), training_env(scene, 64)
+    heights = [body_height(Humanoid(part.scene.character)) for part in joined.parts]
+    assert heights == pytest.approx([1.62, 1.25, 1.6, 1.95], abs=0.01)
+    joined.rng, twin.rng = np.random.default_rng(0), np.random.default_rng(0)
+    assert np.array_equal(joined.reset(), np.vstack([part.reset() for part in twin.parts]))
+    actions = np.random.default_rng(0).normal(0, 0.1, (64, 28))
+    step, own = joined.step(actions), twin.parts[2].step(actions[32:48])
+    assert np.array_equal(step.observations[32:48], own.observations)
+    assert np.array_equal(step.metrics["joint_error_cm"][32:48], own.metrics["joint_error_cm"])
+    joined.reset(np.array([3, 33]))
+    ages = np.hstack([part.context["age"] for part in joined.parts])
+    assert np.flatnonzero(ages == 0).tolist() == [3, 33]
+    assert isinstance(training_env(scene.with_task(events=()), 64), CharacterEnv)
+
+
+def test_the_shaping_of_joints_is_by_their_mean_error_and_their_second_difference(
+    humanoid, stock_clip
+):
+    def rewards(*more):
+        task = TrackingSettings(rewards=("pose", *more), events=(), terminations=())
+        scene = Scene(humanoid, (stock_clip("walk"),), PhysicsSettings(engine="simd"), task=task)
+        env, errors, rng = CharacterEnv(scene, 1), [], np.random.default_rng(0)
+        env.reset(start_time=0.0)
+        for _ in range(4):
+            step = env.step(rng.normal(0, 0.2, (1, 28)))
+            errors.append(
+                kinematics.difference(humanoid, env.task.reference.state.pose, env.state.pose)
+            )
+        return step.rewards[0], step.metrics["joint_error_cm"][0], np.vstack(errors)[1:, 6:]
+
+    plain, centimetres, errors = rewards()
+    bend = np.sqrt(np.mean(np.diff(errors, 2, axis=0) ** 2))
+    assert rewards("joint_positions")[0] == pytest.approx(plain / (1 + centimetres / 10), 1e-4)
+    assert rewards("joint_accelerations")[0] == pytest.approx(plain / (1 + 8 * bend), 1e-3)

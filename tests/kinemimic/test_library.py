@@ -63,7 +63,7 @@ def test_a_take_that_cannot_be_read_is_named_skipped_and_counted(
     assert "torn.bvh" in warnings[-2] and "skipped 1 of 2" in warnings[-1]
 
 
-def test_a_library_trains_a_policy_for_any_clip(tmp_path, capsys):
+def test_a_library_trains_a_policy_for_any_clip_and_build(tmp_path, capsys):
     library, out, small = tmp_path / "library", tmp_path / "run", tmp_path / "general.pt"
     library.mkdir()
     for index in range(13):
@@ -81,10 +81,8 @@ def test_a_library_trains_a_policy_for_any_clip(tmp_path, capsys):
 
     body = json.loads(resources.find(HUMANOID).read_text())
     words = ["eval", "--model_files", str(small), "--episodes", "1", "--character_files"]
-    assert main([*words, str(write_json(tmp_path / "same.txt", body))]) == 0
     body["BodyDefs"][1]["Mass"] *= 2
-    assert main([*words, str(write_json(tmp_path / "heavy.txt", body))]) == 2
-    assert "another character" in capsys.readouterr().err
+    assert main([*words, str(write_json(tmp_path / "heavy.txt", body))]) == 0
 
     kick = "data/motions/humanoid3d_kick.txt"
     setup = make_setup(from_keys({"model_files": small, "motion_file": kick}))
