@@ -11,7 +11,6 @@ import numpy as np
 from env import terrain
 from env.character import kinematics
 from env.character.kinematics import Kinematics, States
-from env.character.model import Character
 from env.engines import make_engine
 from env.mdp import episodes, pushes, rollout, terms
 from env.mdp.context import only
@@ -147,18 +146,9 @@ class CharacterEnv(VecEnv):
     def go_limp(self) -> None:
         """From now on no action counts. Each joint keeps a weak spring to its default pose, as its
         ligaments would, since a ball joint has no limits."""
-        own, old, state = self.scene.character, self.engine, self.context.state
-        joints = [
-            joint.model_copy(update={"kp": _LIMP_KP * joint.kp, "kd": _LIMP_KD * joint.kd})
-            for joint in own.joints
-        ]
-        limp = Character(joints=tuple(joints), robot=own.robot)
-        self.engine, state.is_new[:] = make_engine(limp, self.scene.physics, state), True
-        self.engine.trace, self._limp_pose = old.trace, own.rest_pose()
-        self._limp_pose[self.context["hinges"]] = own.default_angles
-        if old.prop:
-            self.engine.set_prop(old.prop)
-        old.close()
+        self.engine.scale_gains(_LIMP_KP, _LIMP_KD)
+        self._limp_pose = self.scene.character.rest_pose()
+        self._limp_pose[self.context["hinges"]] = self.scene.character.default_angles
 
     @cached_property
     def can_roll_out(self) -> bool:  # type: ignore[override]

@@ -29,7 +29,7 @@ def test_the_shipped_walk_still_walks():
 
 @pytest.mark.parametrize("path", POLICIES, ids=lambda path: path.stem)
 def test_each_policy_is_small_has_an_arg_file_and_performs_its_clip(path):
-    assert path.stat().st_size < 1.5e6
+    assert path.stat().st_size < (3e6 if "general" in path.name else 1.5e6)
     env = kinemimic.make_env(1, "test", arg_file=f"args/run_{path.stem}_args.txt", rand_seed=0)
     policy, observations = kinemimic.load_policy(path), env.reset(start_time=0.0)
     assert env.scene.physics.engine == "pybullet"

@@ -21,7 +21,10 @@ averaged_share: 0.25
 
 first_order:
   discount: 0.98
-  rewards: [+joint_positions, +joint_accelerations]
+  rewards: [+joint_positions, +joint_accelerations, +fourth_root]
+  terminations: [+joint_error]
+  # From farther off, it flails on the floor to get back.
+  start_offset: 0.15
   path_weight: 5.0
   planting_weight: 3.0
   # Nothing that it observes tells how soon a clip ends, so a prize for that is only noise.
@@ -33,13 +36,13 @@ first_order:
   # A batch shows each kind of moment only a few times.
   batch_size: 16384
   minibatch_size: 2048
-  actor_stepsize: 0.004
+  actor_stepsize: 0.003
   dynamics_stepsize: 0.002
   critic_stepsize: 0.002
   final_stepsize_share: 0.1
   actor_weight_decay: 8.0e-5
   critic_weight_decay: 5.0e-7
-  noise_start: 0.16
+  noise_start: 0.14
   noise_end: 0.04
 
 ppo:

@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from env.character.model import Body, Character
-from env.engines.state import State
+from env.engines.state import KD, KP, State
 from env.math.lanes import Index
 from env.program import Call, Program, Step
 from env.settings import PhysicsSettings
@@ -64,6 +64,11 @@ class Engine(ABC):
         self.prop = prop
         self._build_props()
         vars(self).pop("program", None)
+
+    def scale_gains(self, kp: float, kd: float) -> None:
+        """By these factors, for every joint of every character."""
+        state = self.state
+        state.factors[..., KP], state.factors[..., KD], state.is_new[:] = kp, kd, True
 
     def throw_box(self, position: Array, velocity: Array) -> None:
         """Launch a `THROWN_BOX` for each character, in place of any earlier one. Until then none

@@ -82,6 +82,11 @@ class StablePdEngine(LibraryEngine):
     def __init__(self, character: Character, physics: PhysicsSettings, state: State) -> None:
         super().__init__(character, physics, state)
         self._pd_scratch = stable_pd.scratch(len(character.joints), character.dof_count)
+        self._pd_links = character.links.copy()
+
+    def scale_gains(self, kp: float, kd: float) -> None:
+        for name, factor in ("kp", kp), ("kd", kd):
+            self._pd_links[name] = factor * self.character.links[name]
 
     def _simulate(self, targets: Array, pd_steps: int) -> None:
         self.touched[:] = self.blown[:] = False
@@ -91,7 +96,7 @@ class StablePdEngine(LibraryEngine):
                 state = terrain.place(self.character, self.grounds, self._pose, self._velocity)
                 self.touched |= state.clearances <= stable_pd.CONTACT_DISTANCE
             stable_pd.control(
-                self.character.links,
+                self._pd_links,
                 self._pose,
                 self._velocity,
                 targets,

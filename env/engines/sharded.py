@@ -38,6 +38,10 @@ class ShardedEngine(LibraryEngine):
         for shard in self._shards:
             shard.close()
 
+    def scale_gains(self, kp: float, kd: float) -> None:
+        for shard in self._shards:
+            shard.scale_gains(kp, kd)
+
     def _simulate(self, targets: Array, pd_steps: int) -> None:
         for shard, rows in zip(self._shards, self._rows, strict=True):
             shard._simulate(targets[rows], pd_steps)

@@ -126,6 +126,13 @@ def joint_accelerations(
 
 
 @reward()
+def fourth_root(n: Index, reward: Array) -> Lanes:
+    """Of the terms before it. Their product, and so its gradient, is next to nothing in a passage
+    that is not yet learned."""
+    return math.sqrt(math.sqrt(max(reward[n], 0.0)))
+
+
+@reward()
 def hinge_angles(
     n: Index, reward: Array, state: States, reference: States, hinges: Array, angle_weight: float
 ) -> Lanes:

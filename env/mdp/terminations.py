@@ -9,6 +9,8 @@ from env.motion.clips import Frames
 from env.motion.reference import Cursors
 from env.spec import Array
 
+_MOST_JOINT_ERROR = 0.16  # m, the mean
+
 
 def fall(env: int, failed: Array, touched: Array, falls_by_clip: Array, cursors: Cursors) -> None:
     failed[env] = False
@@ -29,6 +31,12 @@ def root_angle(env: int, errors: Errors, is_down: Array, stray_angle: float) -> 
 @termination
 def root_height(env: int, errors: Errors, is_down: Array, stray_distance: float) -> bool:
     return errors.height[env] > stray_distance and not is_down[env]
+
+
+@termination
+def joint_error(env: int, errors: Errors, is_down: Array) -> bool:
+    """On the floor there is no fall, and nothing else would tell that a passage has failed."""
+    return errors.joints[env] > _MOST_JOINT_ERROR and not is_down[env]
 
 
 @termination

@@ -45,11 +45,13 @@ class Assist:
         return context.program(placing(context, context["reference"]) + pulling)
 
     def report(self) -> list[Assistance]:
-        rate, has_acted = self._env.scene.physics.control_rate, self._sizes[:, 0] > 0
-        edges = np.flatnonzero(np.diff(has_acted, prepend=False, append=False))
-        stretches = []
-        for start, end in edges.reshape(-1, 2).tolist():
-            forces, torques = self._sizes[start:end].T
-            figures = start / rate, end / rate, forces.max(), forces.mean(), torques.max()
-            stretches.append(Assistance(*(round(float(each), 2) for each in figures)))
-        return stretches
+        if not self._sizes.any():
+            return []
+        from env.retarget.tracks import spans  # too slow to import for every export
+
+        rate, found = self._env.scene.physics.control_rate, []
+        for span in spans(self._sizes[:, 0] > 0):
+            (forces, torques), times = self._sizes[span].T, (span.start / rate, span.stop / rate)
+            figures = *times, forces.max(), forces.mean(), torques.max()
+            found.append(Assistance(*(round(float(each), 2) for each in figures)))
+        return found

@@ -18,8 +18,9 @@ _NOISE_SECONDS = 0.065  # the time constant of each of its two filters
 _FIRST_SECONDS = 0.15  # of the clip, whose velocities the copies start with
 # The cost of a second: for a metre of the joints' error and of the root's, and for the training's
 # penalties on the feet's slide and the joints' acceleration.
-_JOINTS, _ROOT, _SLIDE, _ROUGHNESS = 300.0, 120.0, 60.0, 60.0
-_VALUE = 5.0  # on the logarithm of the critic's, whose scale differs from one policy to another
+_JOINTS, _ROOT, _SLIDE, _ROUGHNESS = 200.0, 120.0, 120.0, 60.0
+_VALUE = 10.0  # on the logarithm of the critic's, whose scale differs from one policy to another
+_DRIFT, _AHEAD_SECONDS = 35.0, 0.4  # for a metre by which it will be off its path so soon
 _MEMORY = 0.5  # the share of its cost that a copy takes with it
 
 # A copy's past: its past a step ago, and its last action. The first velocity comes before all the
@@ -80,8 +81,12 @@ class Copies:
         return True
 
     def resample(self) -> None:
-        """Systematically, by their costs so far and the critic's value of where they are."""
-        run, count, ranks = self.rollout, self.env.num_envs, self._costs
+        """Systematically, by their costs so far, where they are going, and the critic's value."""
+        run, count, context = self.rollout, self.env.num_envs, self.env.context
+        gaps = context["state"].com - context["reference"].com
+        ranks = self._costs + _DRIFT * np.hypot(
+            *(gaps[:, 0:3:2] + _AHEAD_SECONDS * gaps[:, 3::2]).T
+        )
         with suppress(InputError):  # another trainer's ONNX file has no critic
             values = run.inference.infer("critic", run.observations, run.hidden).means[:, 0]
             ranks = ranks - _VALUE * np.log(np.fmax(values, 0.01))

@@ -10,7 +10,7 @@ from env.environment import CharacterEnv
 from env.mdp.layouts import GENERAL_LAYOUTS
 from env.retarget.cutting import cut
 from env.tasks import make_task
-from learning.inference import Inference, LocalInference
+from learning.inference import LocalInference
 
 if TYPE_CHECKING:
     from kinemimic.policy.policy import Policy
@@ -47,7 +47,7 @@ def is_possible(policy: Policy) -> bool:
     return bool(is_general and is_quick and not scene.clips[0].loops)
 
 
-def train(policy: Policy, start: float, end: float, seed: int) -> Inference:
+def train(policy: Policy, start: float, end: float, seed: int) -> Policy:
     """A copy of it, for those seconds of its clip."""
     from learning import job
     from learning.algorithms.first_order import FirstOrderSettings
@@ -72,7 +72,9 @@ def train(policy: Policy, start: float, end: float, seed: int) -> Inference:
     work = job.Job(make_env, spec, policy.model, agent, run, seed, phases, keeps_offset_scale=True)
     trainer = job.run(work, alone, job.agree_on_roles(alone, run, 0), _Unsaved(), time.monotonic())
     assert trainer
-    return LocalInference(trainer.server.model)
+    return replace(
+        policy, model=trainer.server.model, inference=LocalInference(trainer.server.model)
+    )
 
 
 class _Unsaved:

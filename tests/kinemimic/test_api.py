@@ -115,7 +115,12 @@ def test_a_list_with_a_plus_goes_on_from_the_presets_and_any_other_replaces_it()
 
     added = task(preset="library", events=["+action_delay=2", "physics=0", "root_pushes"])
     assert [(name, number) for name, _, number in added.events] == [
-        *(("start_offset", None), ("root_pushes", None), ("action_delay", 2.0))
+        *(
+            ("start_offset", None),
+            ("body_shapes", None),
+            ("root_pushes", None),
+            ("action_delay", 2.0),
+        )
     ]
     assert task(rewards=["pose", "com=3"]).metric_names[:2] == ["reward_pose", "reward_com"]
     assert task(observation_layout="body+phase").observations[-2:] == ["clearances", "phase"]

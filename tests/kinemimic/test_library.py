@@ -12,8 +12,10 @@ from env.spec import InputError
 from kinemimic.cli import main
 from kinemimic.config import resources
 from kinemimic.config.runs import make_setup
+from learning.models.policy_file import PolicyFile
 from tests.configs import from_keys, read_motion
 from tests.deepmimic_files import write_json
+from tests.policies import write_policy
 from tests.processes import TINY
 from tests.takes import play, write_take
 
@@ -91,7 +93,9 @@ def test_a_library_trains_a_policy_for_any_clip_and_build(tmp_path, capsys):
     assert (task.library, task.hold_end_frame, task.action_layout) == (False, 2, "reference_offset")
     assert (setup.agent.discount, setup.agent.activation) == (0.97, "silu")
     assert (task.balance_weight, setup.agent.noise_start) == (1, 0.15)
-    general = "data/policies/humanoid3d_general.pt"  # which learned the shape of its noise
+    copy.model.noise_shape.data[0] = 0.5  # as PPO would have learned it
+    stored = PolicyFile(copy.model, copy.scene.to_dict(), config=copy.config)
+    write_policy(general := tmp_path / "shaped.pt", stored)
     for clips, keeps_it in (kick, False), (library, True):
         start = make_setup(from_keys({"model_files": general, "motion_file": clips}))
         assert start.model.noise_shape.any() == keeps_it

@@ -167,3 +167,10 @@ def test_an_unroll_follows_its_segment_round_the_ring_and_no_further():
     after = np.where(wanted % 10 == 3, 3 - wanted, wanted + 1)  # an end holds minus the first
     assert (unrolls.observations[1:, :, 0].numpy() == after)[is_real].all()
     assert not PlaybackMemory(LAYOUT, 5).unrolls(4, 2, np.random.default_rng(0)).is_real.any()
+
+
+def test_with_no_success_value_a_clips_end_is_worth_the_mean_reward():
+    # G1 = 0.5 * 0.4 + 0.5 * 0.3;  G0 = 0.5 * 0.2 + 0.5 * G1
+    episodes = stored(([0.2, 0.4], Flag.SUCCEEDED)).episodes()
+    returns = episodes.returns(torch.zeros(2), torch.tensor([0.9]), 0.5, 1.0, None)
+    assert returns == pytest.approx([0.275, 0.35])

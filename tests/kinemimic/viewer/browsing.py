@@ -104,9 +104,9 @@ def until(tab, page, is_right, seconds=0.1):
 
 
 @contextmanager
-def playing(*words):
-    """The address of a real `play` command."""
-    command = [sys.executable, RUN, "play", "--port", "0", *words]
+def playing(*words, name="play"):
+    """The address of a real command's viewer."""
+    command = [sys.executable, RUN, name, *words, "--port", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as play:
         try:
             lines = (re.search(r"http://127\.0\.0\.1:\d+", line) for line in play.stderr)
