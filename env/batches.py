@@ -1,4 +1,4 @@
-"""Several batches as one, since the characters of a batch share one body."""
+"""Training on many bodies: several batches as one, since a batch has only one body."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -29,8 +29,8 @@ def training_env(scene: Scene, num_envs: int) -> VecEnv:
 
 @lru_cache(maxsize=1)
 def _on_other_bodies(scene: Scene, count: int) -> list[Scene]:
-    """The clips, with a library's variants, are dealt out among so many. Only the humanoid's build
-    can be reshaped."""
+    """A library's clips and their variants are dealt out among so many, since memory would not
+    hold them all for each. Only the humanoid's build can be reshaped."""
     events = listed(dict(scene.task).get("events", ()), EVENTS, "events")
     if count < 2 or "body_shapes" not in [name for name, *_ in events]:
         return [scene]
@@ -39,18 +39,16 @@ def _on_other_bodies(scene: Scene, count: int) -> list[Scene]:
 
     if misfit(own := scene.given_character):
         return [scene]
-    rng, kept, falls = (
-        np.random.default_rng(0),
-        round(_OWN_SHARE * count),
-        scene.fall_bodies_by_clip,
-    )
+    rng, kept = np.random.default_rng(0), round(_OWN_SHARE * count)
     clips = tuple(
-        replace(clip, fall_bodies=tuple(np.flatnonzero(each).tolist()))
-        for clip, each in zip(scene.clips, falls, strict=True)
+        replace(clip, fall_bodies=tuple(np.flatnonzero(falls).tolist()))
+        for clip, falls in zip(scene.clips, scene.fall_bodies_by_clip, strict=True)
     )
-    clips = sum(augmented(scene.character, clips), ()) if scene.is_library else clips * count
-    hands = np.array_split(rng.permutation(max(len(clips), count)) % len(clips), count)
-    scenes = [replace(scene, clips=tuple(clips[i] for i in hand)) for hand in hands]
+    scenes = [replace(scene, clips=clips)] * count
+    if scene.is_library:
+        clips = sum(augmented(scene.character, clips), ())
+        hands = np.array_split(rng.permutation(max(len(clips), count)) % len(clips), count)
+        scenes = [replace(scene, clips=tuple(clips[i] for i in hand)) for hand in hands]
     for index, share in enumerate(np.linspace(0, 1, count - kept), kept):
         body = varied_body(Humanoid(own), share, rng)
         moved = tuple(moved_onto(own, clip, body) for clip in scenes[index].clips)

@@ -76,7 +76,8 @@ def slides(*files: Sampled) -> list[float]:
     """cm/s of each file's slower point of a foot, where that is low in all the files. By its own
     heights alone, a take whose floor slopes would seem to slide at every swing."""
     speeds, lows = zip(*(each.feet() for each in files), strict=True)
-    is_low = np.all(lows, axis=0)
+    if not (is_low := np.all(lows, axis=0)).any():
+        return [np.nan] * len(files)
     return [np.where(is_low, x, np.inf).min(axis=1)[is_low.any(axis=1)].mean() for x in speeds]
 
 
@@ -119,7 +120,7 @@ def check(out: Path, takes: Path, keys: list[str]) -> list[dict[str, float]]:
 
 
 def _medians(found: list[dict[str, float]]) -> dict[str, float]:
-    return {name: float(np.median([each[name] for each in found])) for name in found[0]}
+    return {name: float(np.nanmedian([each[name] for each in found])) for name in found[0]}
 
 
 def _text(figures: dict[str, float]) -> str:

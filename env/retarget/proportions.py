@@ -21,8 +21,8 @@ _UNITS = {
     "CMU's units": (0.0254 / 0.45, 1.35, 2.1),
 }
 _USUAL_HEIGHT_M = 1.7
-# What a varied body is drawn from: metres, and then factors on the model's figures at that height.
-_HEIGHTS_M = 1.25, 1.95
+# A varied body's factors on the model's figures. The stock humanoid's heights are 1.25 to 1.95 m.
+_HEIGHTS = 0.772, 1.204
 _TRUNKS, _HIPS, _SHOULDERS = (0.85, 1.12), (0.85, 1.3), (0.88, 1.15)
 _BONES = ((0.87, 1.05), (0.93, 1.13)), ((0.88, 1.16), (0.55, 1.12))  # of the legs, and of the arms
 _FEET, _CROWNS = ((1.0, 1.2), (1.0, 1.5)), (0.9, 1.3)
@@ -65,7 +65,8 @@ def varied_body(model: Humanoid, share: float, rng: np.random.Generator) -> Char
     skull = model.character.joints[head].body
     crown = (skull.offset[1] + skull.half_size[1]) * rng.uniform(*_CROWNS)
     shaped = _stretched_character(model, stretch, 1.0, crown)
-    return _weighed(model, _at_height(shaped, float(np.interp(share, (0, 1), _HEIGHTS_M))), None)
+    height = body_height(model) * float(np.interp(share, (0, 1), _HEIGHTS))
+    return _weighed(model, _at_height(shaped, height), None)
 
 
 def body_height(model: Humanoid) -> float:

@@ -20,7 +20,7 @@ class TrackingSettings(TaskSettings):
     events: tuple[str, ...] = ("start_offset", "assistive_force")
     """Training only: what happens to episodes. There are also physics, joint_damping,
     centre_of_mass, action_delay, sensor_noise, estimator_noise, encoder_offsets, root_pushes,
-    turning_pushes, adaptive_pushes and warm_up."""
+    turning_pushes, adaptive_pushes, body_shapes and warm_up."""
     start_sampler: str = "adaptive"
     """Training only: where episodes start. adaptive favours the moments before failures, and
     library those at which episodes sometimes fail."""

@@ -107,7 +107,6 @@ def _export_character(config: Config, out: Path) -> Outcome:
 
 def _export_simulation(config: Config, out: Path, settings: ExportSettings) -> Outcome:
     from env.tasks import TASKS, Tracking
-    from kinemimic.config.performers import for_a_search
     from kinemimic.config.policies import load_policy
     from kinemimic.evaluation import shortfalls
     from kinemimic.evaluation.simulation import simulate
@@ -129,6 +128,8 @@ def _export_simulation(config: Config, out: Path, settings: ExportSettings) -> O
         log.info("The motion has random pushes; --enable_rand_perturbs false leaves them out")
     seed, rate = config.build(SeedSettings).rand_seed or 0, frame_rate(out, rig, settings.fps)
     if settings.assist:
+        from kinemimic.config.performers import for_a_search
+
         searched = for_a_search(policy, config)
         done = perform(searched, script, seed, rate, settings.seconds, may_be_felled=False)
     else:

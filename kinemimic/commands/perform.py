@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from env.formats.files import user_path
 from env.spec import InputError, log
@@ -13,27 +12,25 @@ from kinemimic.commands import Outcome
 from kinemimic.commands.performer import Performer, PerformSettings
 from kinemimic.commands.rigs import RigSettings, check_suffix
 from kinemimic.commands.watching import ViewerSettings, plan_recording, record, view
-from kinemimic.config.script import CueSettings
+from kinemimic.config.script import CueSettings, load_script
 from kinemimic.config.settings import OutputSettings, SeedSettings
 from kinemimic.config.values import Config
-
-if TYPE_CHECKING:
-    pass
+from kinemimic.training import launch
 
 _SUFFIXES = ".bvh", ".glb", ".txt", ".csv", ".npz"
-
 
 SETTINGS = (PerformSettings, CueSettings, RigSettings, ViewerSettings, SeedSettings, OutputSettings)
 OPERANDS = "TAKE|FOLDER"
 
 
 def run(config: Config) -> Outcome:
-    from kinemimic.commands import perform_folder
-
     if len(config.operands) != 1:
         raise InputError("perform takes one take or folder: perform TAKE.bvh --out RESULT.bvh")
     source, settings = user_path(config.operands[0]), config.build(PerformSettings)
     source.stat()  # a missing one is named as such
+    with launch.importing_quickly():
+        from kinemimic.commands import perform_folder
+
     if settings.out is None:
         takes = perform_folder.takes_in(config, source) if source.is_dir() else [source]
         return _watch(config, takes)
@@ -68,5 +65,5 @@ def _watch(config: Config, takes: list[Path]) -> Outcome:
         if recording := plan_recording(settings, playback):
             return record(recording, playback)
         return view(settings, partial(show, perform=lambda *_: playback))
-    performer.policy  # noqa: B018
+    load_script(config, performer.policy.scene)  # likewise a bad key
     return view(settings, partial(show, perform=performer.playback))

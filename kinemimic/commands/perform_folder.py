@@ -3,7 +3,6 @@
 import json
 import logging
 import multiprocessing
-import os
 import signal
 from collections import Counter
 from collections.abc import Iterator
@@ -141,10 +140,8 @@ def _perform_all(config: Config, outs: dict[Path, Path]) -> Iterator[tuple[Path,
 def _in_a_pool(
     config: Config, outs: dict[Path, Path], workers: int
 ) -> Iterator[tuple[Path, Result]]:
-    config, context = (
-        replace(config, values=dict(config.values)),
-        multiprocessing.get_context("spawn"),
-    )
+    config = replace(config, values=dict(config.values))  # which can be pickled
+    context, others = multiprocessing.get_context("spawn"), multiprocessing.active_children()
     with ProcessPoolExecutor(min(workers, len(outs)), context, _start, (config,)) as pool:
         try:
             futures = {pool.submit(_perform, config, *each): each[0] for each in outs.items()}
@@ -153,7 +150,7 @@ def _in_a_pool(
                     yield futures[future], future.result()
         finally:  # on Ctrl-C, do not wait for a take that trains
             pool.shutdown(wait=False, cancel_futures=True)
-            for child in multiprocessing.active_children():
+            for child in set(multiprocessing.active_children()).difference(others):
                 child.terminate()
 
 
@@ -189,6 +186,5 @@ def _table(rows: list[Result], out: Path) -> str:
         lines.append(f"{row['name']:{width}}  {row['outcome']:9}{figures}".rstrip())
         lines += [f"    {note}" for note in row["notes"]]
     counts = Counter(row["outcome"] for row in rows).most_common()
-    return "\n".join(
-        [*lines, f"{', '.join(f'{n} {name}' for name, n in counts)}, in {out}{os.sep}"]
-    )
+    total = ", ".join(f"{count} {outcome}" for outcome, count in counts)
+    return "\n".join([*lines, f"{total}, in {out}"])

@@ -14,6 +14,7 @@ from kinemimic.commands.rigs import load_rig, read_hints
 from kinemimic.config.script import load_script
 from kinemimic.config.settings import SeedSettings
 from kinemimic.config.values import Config
+from kinemimic.training import launch
 
 if TYPE_CHECKING:
     from env.rigs.base import RigFile
@@ -66,9 +67,10 @@ class Performer:
 
     @cached_property
     def policy(self) -> Policy:
-        from kinemimic.config.performers import general_policy
+        with launch.importing_quickly():
+            from kinemimic.config.performers import general_policy
 
-        return general_policy(self._config)
+            return general_policy(self._config)
 
     def write(self, take: Path, out: Path, progress: Progress) -> dict[str, Any]:
         """Its record for `--json`, with the `lines` to print, and any `warning`."""
@@ -114,6 +116,7 @@ class Performer:
             raise InputError(f"--out {out} is an input, which is never overwritten; name another")
 
     def _on(self, take: Path) -> Policy:
+        policy = self.policy  # first, since it imports most of these sooner
         from env.formats.motion_file import is_take
         from env.retarget.humanoid import misfit
         from env.retarget.importer import Options
@@ -121,7 +124,7 @@ class Performer:
         from kinemimic.config.performers import on_take
 
         config, keys = self._config, self._settings
-        is_given = keys.character_files or misfit(self.policy.scene.given_character)
+        is_given = keys.character_files or misfit(policy.scene.given_character)
         is_own = not is_given and is_take(take)
         if (keys.height or keys.mass) and not is_own:
             raise InputError(
@@ -135,7 +138,7 @@ class Performer:
             **vars(hints),
             **keys.model_dump(include={"start", "end", "animation"}),
         )
-        return on_take(self.policy, config, take, options)
+        return on_take(policy, config, take, options)
 
     def _rig(self, policy: Policy, take: Path, out: Path) -> RigFile | None:
         from env.rigs.files import own_rig

@@ -65,8 +65,8 @@ def simulate(
     controls: Controls = Controls(),  # noqa: B008
     rate: float | None = None,
 ) -> Simulated:
-    """From the clip's start: the first pose, then one per control step, or `rate`
-    a second. A rate above the control rate shows the physics' own substeps.
+    """From the clip's start: the first pose, then one per control step, or `rate` a second. A
+    rate above the control rate shows the physics' own substeps.
 
     The simulation goes on through a fall, so the length is always the one asked for. One that has
     been pushed over goes limp, unless it can get up. With no length, a sequence lasts until it is
@@ -83,11 +83,8 @@ def simulate(
         return recorded if len(recorded) else reply.means
 
     with closing(script.open(scene, 1, seed)) as env:
-        assist, frames, sequencer = (
-            Assist(env, controls.strengths),
-            _Frames(env, controls),
-            sequencer_of(env),
-        )
+        assist, frames = Assist(env, controls.strengths), _Frames(env, controls)
+        sequencer = sequencer_of(env)
         events = assist, Pushes(env, script.pushes)
         run = Rollout(env, policy.inference, frames.first, events, [frames.add], choose)
         stays_down = isinstance(env.task, Tracking) and not (sequencer and sequencer.gets_up)

@@ -18,7 +18,7 @@ _NOISE_SECONDS = 0.065  # the time constant of each of its two filters
 _FIRST_SECONDS = 0.15  # of the clip, whose velocities the copies start with
 # The cost of a second: for a metre of the joints' error and of the root's, and for the training's
 # penalties on the feet's slide and the joints' acceleration.
-_JOINTS, _ROOT, _SLIDE, _ROUGHNESS = 200.0, 120.0, 120.0, 60.0
+_JOINTS, _ROOT, _SLIDE, _ROUGHNESS = 200.0, 120.0, 160.0, 120.0
 _VALUE = 10.0  # on the logarithm of the critic's, whose scale differs from one policy to another
 _DRIFT, _AHEAD_SECONDS = 35.0, 0.4  # for a metre by which it will be off its path so soon
 _MEMORY = 0.5  # the share of its cost that a copy takes with it

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 from kinemimic.evaluation.script import Script
 from kinemimic.evaluation.shortfalls import fault_of
 from kinemimic.evaluation.simulation import Controls, Simulated, simulate
-from kinemimic.performing.search import Passage, Progress, search
 
 if TYPE_CHECKING:
+    from kinemimic.performing.search import Passage, Progress
     from kinemimic.policy.policy import Policy
 
 _REMEDIES = {"search": "Searched harder", "training": "Trained on the passage"}
@@ -76,5 +76,7 @@ def perform(
     progress: Progress = lambda *_: None,
 ) -> Performance:
     """The motion is not the search's own record: its actions are played again, by one character."""
+    from kinemimic.performing.search import search  # too slow to import for every export
+
     controls, passages = search(policy, seconds, seed, script, may_be_felled, progress)
     return Performance(simulate(policy, seconds, seed, script, controls, rate), controls, passages)

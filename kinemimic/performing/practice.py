@@ -18,11 +18,11 @@ if TYPE_CHECKING:
 AHEAD_SECONDS = 2.5  # that a passage goes on past the moment at which the search was lost
 _MARGIN_SECONDS = 0.6  # after it: a policy sees so far, and must not see the clip stop
 _SAMPLES = 400_000
+# What differs from its own training. Its rewards stay, so that its critic is still right.
 _TASK = {
     "library": False,
     "leads": False,
     "start_sampler": "adaptive",
-    "hard_start_share": 0.3,
     "start_offset": 0.03,
     "randomization": 0.0,
     "hold_end_frame": 0.0,
@@ -72,9 +72,8 @@ def train(policy: Policy, start: float, end: float, seed: int) -> Policy:
     work = job.Job(make_env, spec, policy.model, agent, run, seed, phases, keeps_offset_scale=True)
     trainer = job.run(work, alone, job.agree_on_roles(alone, run, 0), _Unsaved(), time.monotonic())
     assert trainer
-    return replace(
-        policy, model=trainer.server.model, inference=LocalInference(trainer.server.model)
-    )
+    model = trainer.server.model
+    return replace(policy, model=model, inference=LocalInference(model))
 
 
 class _Unsaved:

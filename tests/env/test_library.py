@@ -177,7 +177,7 @@ def test_a_clip_on_another_body_takes_the_same_steps_at_its_size(humanoid, stock
     own = kinematics.forward(humanoid, clip.poses)
     seen = kinematics.forward(body, moved_onto(humanoid, clip, body).poses)
     ratio = Humanoid(body).leg_length / Humanoid(humanoid).leg_length
-    assert body_height(Humanoid(body)) == pytest.approx(1.25 + 0.7 * share, abs=1e-4)
+    assert body_height(Humanoid(body)) == pytest.approx(1.25 + 0.7 * share, abs=0.005)
     steps = seen.joint_positions[:, ankles, ::2], ratio * own.joint_positions[:, ankles, ::2]
     assert steps[0] == pytest.approx(steps[1], abs=0.015)
     assert seen.clearances[:, ankles] == pytest.approx(ratio * own.clearances[:, ankles], abs=0.015)
@@ -201,9 +201,7 @@ def test_bodies_of_many_shapes_step_as_one_batch(humanoid, stock_clip):
     assert isinstance(training_env(scene.with_task(events=()), 64), CharacterEnv)
 
 
-def test_the_shaping_of_joints_is_by_their_mean_error_and_their_second_difference(
-    humanoid, stock_clip
-):
+def test_a_librarys_shaping_goes_by_the_joints_errors(humanoid, stock_clip):
     def rewards(*more):
         task = TrackingSettings(rewards=("pose", *more), events=(), terminations=())
         scene = Scene(humanoid, (stock_clip("walk"),), PhysicsSettings(engine="simd"), task=task)
@@ -219,4 +217,17 @@ def test_the_shaping_of_joints_is_by_their_mean_error_and_their_second_differenc
     plain, centimetres, errors = rewards()
     bend = np.sqrt(np.mean(np.diff(errors, 2, axis=0) ** 2))
     assert rewards("joint_positions")[0] == pytest.approx(plain / (1 + centimetres / 10), 1e-4)
+    assert rewards("fourth_root")[0] == pytest.approx(plain**0.25, 1e-4)
     assert rewards("joint_accelerations")[0] == pytest.approx(plain / (1 + 8 * bend), 1e-3)
+
+
+def test_an_episode_ends_once_its_joints_are_16_cm_off(humanoid, stock_clip):
+    task = TrackingSettings(terminations=("joint_error",), events=())
+    scene = Scene(humanoid, (stock_clip("crawl"),), PhysicsSettings(engine="simd"), task=task)
+    env = CharacterEnv(scene, 64)
+    env.reset(start_time=0.0)
+    actions = np.outer(np.linspace(0, 2, 64), np.random.default_rng(0).normal(size=28))
+    env.task.fall_bodies = lambda: np.zeros((64, 15), bool)
+    step = [env.step(actions) for _ in range(5)][-1]
+    is_off = step.metrics["joint_error_cm"] > 16
+    assert 0 < is_off.sum() < 64 and np.array_equal(step.done == 1, is_off)

@@ -232,7 +232,7 @@ def test_a_librarys_policy_starts_a_new_run_on_one_clip(cases, tmp_path):
         False,
         0.03,
     )
-    assert (config["action_layout"], config["planting_weight"]) == ("reflex_offset", 2)
+    assert (config["action_layout"], config["planting_weight"]) == ("reference_offset", 2)
     assert resolved(model_files=GENERAL)["preset"] == "finetune"  # a copy holds one clip
     with closing(kinemimic.make_env(model_files=GENERAL, motion_file=WALK)) as env:
         assert env.scene.task.model_dump(mode="json").items() <= config.items()

@@ -185,6 +185,25 @@ def test_a_folders_takes_are_listed_named_judged_and_saved(session, tmp_path, hu
     assert downloads[0].suggested_filename == "walk.glb"
 
 
+def test_perform_shows_each_take_beside_its_physical_version(
+    browser, tmp_path, humanoid, stock_clip
+):
+    takes.write_take(
+        tmp_path / "b <walk>.bvh", humanoid, takes.play(humanoid, stock_clip("walk"), 2)
+    )
+    (tmp_path / "a.bvh").write_text("HIERARCHY")
+    with (
+        playing(tmp_path, name="perform") as address,
+        watched_tab(browser, draws=False, viewport=DESKTOP) as (tab, _),
+    ):
+        tab.goto(address)
+        tab.get_by_text("Refused: ").wait_for()
+        pick(tab, "File", "b <walk>.bvh")
+        tab.get_by_text(re.compile(r"b <walk>, time 1\.\d\d of 2.00 sPerformedThe root")).wait_for()
+        is_shown = "name => window.__viserMutable.nodeRefFromName[name].visible"
+        assert tab.evaluate(is_shown, "/ghost") and tab.evaluate(is_shown, "/character/0")
+
+
 def test_uneven_ground_stays_under_a_view_that_does_not_follow(session):
     is_below = """(node.geometry.computeBoundingBox(),
         node.geometry.boundingBox.min.x < -5 && node.geometry.boundingBox.max.x > 19)"""
