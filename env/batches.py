@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -27,7 +26,6 @@ def training_env(scene: Scene, num_envs: int) -> VecEnv:
     return ConcatenatedEnv(parts) if len(parts) > 1 else parts[0]
 
 
-@lru_cache(maxsize=1)
 def _on_other_bodies(scene: Scene, count: int) -> list[Scene]:
     """A library's clips and their variants are dealt out among so many, since memory would not
     hold them all for each. Only the humanoid's build can be reshaped."""

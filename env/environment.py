@@ -102,8 +102,7 @@ class CharacterEnv(VecEnv):
         context["time_limits"][:], context["chosen"][:] = self._time_limits(), False
         context["chosen"][ids] = True
         self._beginning.run()
-        self._above_terrain = None
-        return self.task.observe(self._of(ids), ids).astype(np.float32)
+        return self._observe_anew(ids)
 
     def step(self, actions: Array) -> Step:
         context, task, shared = self.context, self.task, self.context.state
@@ -141,14 +140,13 @@ class CharacterEnv(VecEnv):
         """To (dofs,) or (envs, dofs). Returns the observations."""
         state = self.context.state
         state.write(self._everyone, state.read()[0], velocities)
-        return self.restore(self.snapshot())
+        return self._observe_anew(self._everyone)
 
     def go_limp(self) -> None:
         """From now on no action counts. Each joint keeps a weak spring to its default pose, as its
         ligaments would, since a ball joint has no limits."""
         self.engine.scale_gains(_LIMP_KP, _LIMP_KD)
-        self._limp_pose = self.scene.character.rest_pose()
-        self._limp_pose[self.context["hinges"]] = self.scene.character.default_angles
+        self._limp_pose = self.scene.character.default_pose()
 
     @cached_property
     def can_roll_out(self) -> bool:  # type: ignore[override]
@@ -197,8 +195,7 @@ class CharacterEnv(VecEnv):
         for name, array in arrays.items():
             array[ids] = snapshot[name]
         self.engine.restored(ids)
-        self._above_terrain = None
-        return self.task.observe(self._of(ids), ids).astype(np.float32)
+        return self._observe_anew(ids)
 
     def observe_groups(self, ids: Array) -> dict[str, Array]:
         return self.task.observe_groups(self._of(ids), ids) if self.spec.groups else {}
@@ -224,6 +221,11 @@ class CharacterEnv(VecEnv):
         assert self.task.loop
         observing = only(self.context["chosen"], self.task.loop.observe)
         return self.task.loop.start + self._beginning.steps + observing
+
+    def _observe_anew(self, ids: Array) -> Array:
+        """After their state has been written."""
+        self._above_terrain = None
+        return self.task.observe(self._of(ids), ids).astype(np.float32)
 
     def _of(self, ids: Array) -> Kinematics:
         self.context.current = self.context.state.kinematics(ids)

@@ -324,6 +324,12 @@ class Character(Settings):
         pose[self.quaternion_columns[:, 0]] = 1.0
         return pose
 
+    def default_pose(self) -> Array:
+        """(pose,) likewise, but with each hinge at its default angle."""
+        pose = self.rest_pose()
+        pose[self.links["pose_start"][self.links["kind"] == REVOLUTE]] = self.default_angles
+        return pose
+
     def can_collide(self, a: int, b: int) -> bool:
         """DeepMimic's rule for two bodies: groups match, and neither is the other's parent."""
         groups = self.joints[a].body.collision_group, self.joints[b].body.collision_group

@@ -26,8 +26,7 @@ _DOWN = 0.03  # m
 
 def stance(character: Character) -> Array:
     """(pose,) the default angles, upright on the floor."""
-    pose = character.rest_pose()
-    pose[7:] = character.default_angles
+    pose = character.default_pose()
     pose[1] = -kinematics.forward(character, pose[None]).clearances.min()
     return pose
 

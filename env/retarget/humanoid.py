@@ -34,8 +34,7 @@ class Humanoid:
         self.character, links = character, character.links
         self.hinges = np.flatnonzero([joint.kind == "revolute" for joint in character.joints])
         self.hinge_columns = links["pose_start"][self.hinges]
-        self.default_pose = character.rest_pose()
-        self.default_pose[self.hinge_columns] = character.default_angles
+        self.default_pose = character.default_pose()
         self.standing = self.forward(self.default_pose[None])
         self.rest = self.standing.joint_positions[0]  # (joints, 3)
         self.axes = np.zeros(self.rest.shape)  # of hinges, as it stands

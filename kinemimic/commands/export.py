@@ -110,7 +110,7 @@ def _export_simulation(config: Config, out: Path, settings: ExportSettings) -> O
     from kinemimic.config.policies import load_policy
     from kinemimic.evaluation import shortfalls
     from kinemimic.evaluation.simulation import simulate
-    from kinemimic.motions.writing import frame_rate, write_motion
+    from kinemimic.motions.writing import announce_a_lost_prop, frame_rate, write_motion
     from kinemimic.performing.performance import Performance, perform
 
     policy = load_policy(config)
@@ -139,11 +139,8 @@ def _export_simulation(config: Config, out: Path, settings: ExportSettings) -> O
         log.warning(
             "The motion ends before a push or a throw at %g s; give more --seconds", min(late)
         )
-    if (prop := rollout.prop) and (rig or out.suffix.lower() != ".glb"):
-        log.info(
-            "The motion shows what the %s does, but only a .glb with no --rig holds it", prop.name
-        )
-    named = write_motion(out, character, rollout.clip, rig, prop, rollout.ground)
+    announce_a_lost_prop(out, rig, rollout.prop)
+    named = write_motion(out, character, rollout.clip, rig, rollout.prop, rollout.ground)
     outcome = _written(out, rollout.clip, named)
     lines = [outcome.text, *done.lines()]
     if settings.assist and not rollout.assistance:

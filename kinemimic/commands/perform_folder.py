@@ -22,7 +22,7 @@ from env.formats.motion_file import MAX_CLIPS, TAKE_SUFFIXES, files_in
 from env.rigs.files import output_suffix
 from env.spec import InputError, RunError, log
 from kinemimic.commands import Outcome
-from kinemimic.commands.performer import FILE_KEYS, Performer, PerformSettings
+from kinemimic.commands.performer import Performer, PerformSettings, given_files
 from kinemimic.config.script import load_script
 from kinemimic.config.values import Config
 from kinemimic.training import launch
@@ -37,7 +37,7 @@ _performer: Performer  # a worker's own
 def takes_in(config: Config, folder: Path) -> list[Path]:
     """Its clips too, but no notes, and not the rig."""
     suffixes = *TAKE_SUFFIXES, ".txt", *[*ROBOT_MOTIONS] * ("character_files" in config)
-    given = {config.find(key).resolve() for key in FILE_KEYS if key in config}
+    given = {path.resolve() for path in given_files(config).values()}
     files = [each for each in files_in(folder, suffixes) if each.resolve() not in given]
     takes = [each for each in files if each.suffix.lower() != ".txt" or format_of(each)]
     if not 0 < len(takes) <= MAX_CLIPS:
@@ -55,7 +55,7 @@ def run(config: Config, folder: Path, out: Path) -> Outcome:
     performer.refuse_an_input(out, folder)
     load_script(config, performer.policy.scene)  # a bad key is refused once, not for each take
     outs = _result_paths(takes, out, _suffix(config, performer))
-    files = {key: config.find(key) for key in FILE_KEYS if key in config}
+    files = given_files(config)
     keys = {key: x for key, x in config.values.items() if key not in _IDLE_KEYS}
     keys |= {key: ownership.sha256(path) for key, path in files.items() if path.is_file()}
     made_from = {

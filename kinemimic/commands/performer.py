@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from kinemimic.viewer.playback import PerformancePlayback
 
 
-FILE_KEYS = "rig", "character_files", "char_ctrl_files", "model_files"
+_FILE_KEYS = "rig", "character_files", "char_ctrl_files", "model_files"
 
 
 class PerformSettings(Settings):
@@ -58,6 +58,11 @@ class PerformSettings(Settings):
     """A general policy. Unset: the shipped one for the humanoid, or for the robot."""
 
 
+def given_files(config: Config) -> dict[str, Path]:
+    """By key, the inputs other than the takes."""
+    return {key: config.find(key) for key in _FILE_KEYS if key in config}
+
+
 class Performer:
     """Performs any number of takes as the keys say, with one policy."""
 
@@ -74,7 +79,7 @@ class Performer:
 
     def write(self, take: Path, out: Path, progress: Progress) -> dict[str, Any]:
         """Its record for `--json`, with the `lines` to print, and any `warning`."""
-        from kinemimic.motions.writing import frame_rate, write_motion
+        from kinemimic.motions.writing import announce_a_lost_prop, frame_rate, write_motion
 
         self.refuse_an_input(out, take)
         ownership.check(out)
@@ -82,8 +87,7 @@ class Performer:
         character, rig = policy.scene.character, self._rig(policy, take, out)
         done = self._perform(policy, frame_rate(out, rig, self._settings.fps), progress)
         clip = done.motion.clip
-        if done.motion.prop and (rig or out.suffix.lower() != ".glb"):
-            log.info("The motion shows what the box does, but only a .glb with no --rig holds it")
+        announce_a_lost_prop(out, rig, done.motion.prop)
         named = write_motion(out, character, clip, rig, done.motion.prop)
         written = f"Wrote {out}: {len(clip.poses)} frames, {clip.seconds:.2f} s, {done.outcome}"
         return {
@@ -109,9 +113,9 @@ class Performer:
         playback.figure = Figure(rig) if rig else None
         return playback
 
-    def refuse_an_input(self, out: Path, *takes: Path) -> None:
+    def refuse_an_input(self, out: Path, source: Path) -> None:
         """Even under `--overwrite`."""
-        inputs = [*takes, *(self._config.find(key) for key in FILE_KEYS if key in self._config)]
+        inputs = [source, *given_files(self._config).values()]
         if out.exists() and any(out.samefile(each) for each in inputs):
             raise InputError(f"--out {out} is an input, which is never overwritten; name another")
 

@@ -21,6 +21,13 @@ def frame_rate(out: Path, rig: RigFile | None, fps: float | None) -> float | Non
     return fps or (rig and rig.rate) or _RATES.get(out.suffix.lower())
 
 
+def announce_a_lost_prop(out: Path, rig: RigFile | None, prop: Prop | None) -> None:
+    if prop and (rig or out.suffix.lower() != ".glb"):
+        log.info(
+            "The motion shows what the %s does, but only a .glb with no --rig holds it", prop.name
+        )
+
+
 def write_motion(
     out: Path,
     character: Character,
