@@ -1,4 +1,4 @@
-# The phases that a preset can list. docs/training.md has the meaning of each field.
+# The phases that a preset can list. docs/reference/training.md has the meaning of each field.
 
 teaching:
   when: untrained
@@ -6,6 +6,7 @@ teaching:
 
 search:
   when: start
+  label: learning
 
 # A clip's state can be one that no body could go on from as the clip does, such as a flight that is
 # slower than gravity. Recovering means leaving the clip for a while, which the usual terminations
@@ -13,7 +14,8 @@ search:
 drill:
   when: falls
   column: Drill
-  notice: Some episodes still fall, so it drills them; the score will dip at first
+  label: hard starts
+  notice: Some episodes still fall, so most now start where those did. The return dips at first
   needs: [hard_start_share, helping_share]
   samples: 0.75
   # Without the last of the noise, such a skill relies on its engine's exact contacts.
@@ -26,9 +28,9 @@ drill:
 hardening:
   when: holds
   column: Hardening
+  label: robustness
   notice: >-
-    The skill holds, and can be watched. Pushes now make it sturdy, and the score will dip at first;
-    --sturdiness 0 leaves this out
+    The skill is learned and saved. Robustness training now adds pushes (--sturdiness 0 skips it)
   strength: sturdiness
   keys: {stray_speed: null, helping_share: 0}
   scale: {stray_angle: 1.5, stray_distance: 1.5}
@@ -40,4 +42,5 @@ hardening:
 
 sim_to_sim:
   when: lags
-  notice: The score lags that of the pretraining engine, so training moves to --engine
+  label: sim-to-sim
+  notice: The policy does worse on --engine than where it trained, so training moves there

@@ -18,7 +18,7 @@ class PhysicsSettings(Settings):
     """Physics"""
 
     engine: Fixed[EngineName] = "pybullet"
-    """The judge: the simulator that every score is taken on. pybullet, mujoco or simd; where
+    """The evaluation simulator, on which every score is taken: pybullet, mujoco or simd; where
     PyBullet is not installed, simd takes its place."""
     control_rate: Fixed[float] = Field(30.0, ge=MIN_CONTROL_RATE, le=1000)
     """Policy steps per second."""
@@ -59,37 +59,37 @@ class EpisodeSettings(Settings):
     enable_char_contact_fall: Fixed[bool] = True
     """Whether such contact counts as a fall."""
     enable_fall_end: bool = True
-    """Whether a fall ends a training episode."""
+    """Training only: whether a fall ends an episode."""
     time_lim_min: float = Field(2.0, gt=0)
-    """Shortest time limit of a training episode, in seconds. In AMP's tasks the default is 10."""
+    """Training only: shortest time limit of an episode, in seconds; 10 in AMP's tasks."""
     time_lim_max: float = Field(6.0, gt=0)
-    """Longest such limit; 10 in AMP's tasks."""
+    """Training only: longest such limit; 10 in AMP's tasks."""
     time_lim_exp: float = Field(1.0, gt=0)
-    """Mean of the exponential draw, under --timer_type exp."""
+    """Training only: mean of the exponential draw, under --timer_type exp."""
     time_end_lim_min: float | None = Field(None, gt=0)
-    """--time_lim_min after annealing."""
+    """Training only: --time_lim_min after annealing."""
     time_end_lim_max: float | None = Field(None, gt=0)
-    """--time_lim_max after annealing."""
+    """Training only: --time_lim_max after annealing."""
     time_end_lim_exp: float | None = Field(None, gt=0)
-    """--time_lim_exp after annealing."""
+    """Training only: --time_lim_exp after annealing."""
     timer_type: Literal["uniform", "exp"] = "uniform"
-    """How an episode's limit is drawn between the shortest and the longest."""
+    """Training only: how an episode's limit is drawn between the shortest and the longest."""
     anneal_samples: int = -1
-    """Samples over which the time limits anneal; below 1, they do not."""
+    """Training only: samples over which the time limits anneal; below 1, they do not."""
     enable_rand_perturbs: bool = False
     """Push the character at random, in training and playback."""
     perturb_time_min: float | None = Field(None, ge=0)
     """Shortest gap between pushes, in seconds. Unset: no push comes."""
     perturb_time_max: float | None = Field(None, ge=0)
-    """Longest gap."""
+    """Longest such gap, in seconds."""
     min_perturb: float = Field(50.0, ge=0)
     """Weakest push, in newtons."""
     max_perturb: float = Field(100.0, ge=0)
-    """Strongest push."""
+    """Strongest push, in newtons."""
     min_pertrub_duration: float = Field(0.1, ge=0)
     """Shortest push, in seconds (DeepMimic's spelling)."""
     max_perturb_duration: float = Field(0.5, ge=0)
-    """Longest push."""
+    """Longest push, in seconds."""
     perturb_part_ids: BodyIds = ()
     """Bodies that may be pushed. Unset: all."""
 

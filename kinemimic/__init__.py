@@ -1,4 +1,4 @@
-"""Kinemimic: teach a simulated character a motion-capture clip. See docs/api.md.
+"""Kinemimic: teach a simulated character a motion-capture clip. See docs/reference/python.md.
 
 Each name is imported at its first use, so that the command line starts without torch or Numba.
 """

@@ -45,7 +45,16 @@ if TYPE_CHECKING:  # these import torch, which an environment does not need
 
 Entry = TypeVar("Entry")
 Term = Callable[[Kinematics, Kinematics], Array]  # of the simulated and the reference states
-_ALGORITHMS = "first_order", "ppo", "amp", "awr", "cacla", "reinforce", "world_model"
+_ALGORITHMS = (
+    "first_order",
+    "ppo",
+    "amp",
+    "amp_first_order",
+    "awr",
+    "cacla",
+    "reinforce",
+    "world_model",
+)
 _BUILT_IN = frozenset({*SCORED, *TASKS, "kin_char", *_ALGORITHMS})
 _OBSERVED, _EVENTS = frozenset(OBSERVATIONS), frozenset(EVENTS)
 

@@ -5,28 +5,22 @@ import logging
 import math
 import os
 import sys
-import textwrap
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 from env.formats import ownership
+from env.formats.files import refuse_unknown_kind, user_path
 from env.settings import TaskSettings
 from env.spec import InputError, RunError, log
-from kinemimic.commands import COMMANDS, Outcome, command, every_group
-from kinemimic.config.keys import defaults_of, sections
+from kinemimic.commands import COMMANDS, Outcome, command, every_group, help
 from kinemimic.config.resolve import peek, resolve
 from kinemimic.config.settings import AgentFileSettings, CommonSettings, LaunchSettings
 from kinemimic.config.values import Config
 from kinemimic.config.words import Given, from_command_line, suggest
-from kinemimic.training import launch
+from kinemimic.training import launch, terminal
 from learning import signals
 from learning.settings import AgentSettings
-
-_START = """
-
-For a command's own keys: kinemimic COMMAND --help. To start:
-  kinemimic train --arg_file args/train_humanoid3d_walk_args.txt --num_workers auto
-  kinemimic play --model_files output"""
 
 
 @signals.noted(signals.SAVING)  # from the start, or a request to save would end the run
@@ -41,12 +35,13 @@ def main(words: Sequence[str] | None = None) -> int:
             if name is not None and name not in COMMANDS:
                 raise InputError(f"{name} is not a command; {suggest(name, COMMANDS)}")
             if not words or "--help" in words or "-h" in words:
-                return _finish(Outcome(_help(name)), as_json=False)
+                return _finish(Outcome(help.text(name, "all" in words)), as_json=False)
             operands, typed = from_command_line(words[1:] if name else words)
             as_json = _pop_json(typed, operands)
             if peek(typed, CommonSettings, "quiet"):
                 log.setLevel(max(log.level, logging.WARNING))
             name = name or _implied_command(typed)
+            _refuse_unknown_kinds(name, typed, operands)
             if name == "train":  # before the slow imports, which every rank then makes itself
                 launch.start_ranks(peek(typed, LaunchSettings, "num_workers"), words)
             config = _resolve(name, typed, operands)
@@ -87,6 +82,13 @@ def _implied_command(typed: dict[str, Given]) -> str:
     return "train" if trains and peek(typed, TaskSettings, "scene") != "kin_char" else "play"
 
 
+def _refuse_unknown_kinds(name: str, typed: dict[str, Given], operands: list[str]) -> None:
+    """Before the slow imports."""
+    named = [typed[key].words for key in ("motion_file", "model_files") if key in typed]
+    for word in chain(operands if name != "logs" else (), *named):
+        refuse_unknown_kind(user_path(word))
+
+
 def _resolve(name: str, typed: dict[str, Given], operands: list[str]) -> Config:
     def warn(unread: list[str]) -> None:
         log.warning("%s has no use for --%s", name, ", --".join(unread))
@@ -119,22 +121,6 @@ def _without_nan(value: Any) -> Any:
 
 
 def _send_notices_to_stderr() -> None:
-    log.handlers = [logging.StreamHandler(sys.stderr)]
+    log.handlers = [terminal.Handler()]
     log.setLevel(logging.INFO if launch.is_first_rank() else logging.ERROR)
     log.propagate = False
-
-
-def _help(name: str | None) -> str:
-    operands = getattr(command(name), "OPERANDS", "") if name else ""
-    usage = f"kinemimic {name or '[COMMAND]'} {operands} [--arg_file FILE] [--key value ...]"
-    lines = [f"usage: {' '.join(usage.split())} [--json]", ""]
-    for each in [name] if name else COMMANDS:
-        lines.append(f"  {each:8} {(command(each).__doc__ or '').splitlines()[0]}")
-    for group in (CommonSettings, *(command(name).SETTINGS if name else ())):
-        for title, fields in sections([group]):
-            lines += ["", f"{title}:"]
-            for key, field in fields.items():
-                lines.append(f"  --{key} ({'; '.join(defaults_of(group, key, field))})")
-                text = textwrap.fill(field.description or "", 90)
-                lines += textwrap.indent(text, " " * 6).splitlines()
-    return "\n".join(lines) + ("" if name else _START)

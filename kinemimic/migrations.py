@@ -146,7 +146,7 @@ def _weights_1(weights: Content) -> Content:
     """A categorical critic had no prior about its outputs' location."""
     if "support.centres" not in weights:
         return weights
-    return {"support.precision": weights["support.centres"].new_zeros(()), **weights}
+    return {"support.precision": 0 * weights["support.centres"][-1], **weights}
 
 
 def _config_1(stored: Content) -> Content:

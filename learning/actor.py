@@ -17,7 +17,7 @@ from learning.rows import RowLayout
 from learning.score import Score, add_by_key, play_episodes
 from learning.timing import PhaseTimer
 
-# Takes the name of a phase, or "test" or "probe"; and the number of environments.
+# Takes the name of a phase, or "test", "pretraining_test" or "probe"; and a number of environments.
 MakeEnv = Callable[[str, int], VecEnv]
 
 
@@ -42,6 +42,7 @@ class Workload:
     batches: Mapping[str, Batches]  # by phase
     episodes: Mapping[Order, int]  # of a test, and of a probe
     test_seed: Sequence[int]  # every test plays the same starts, so that tests compare fairly
+    measures_gap: bool = False  # a test's episodes are also played on the engine that trains
 
 
 class _EnvBatch:
@@ -68,7 +69,7 @@ class Actor:
         self._agent, self._timer, self._tested = Agent(rng), timer, tested or inference
         self._parts: list[_EnvBatch] = []
         self._phase: str | None = None
-        self._test_envs: dict[Order, VecEnv] = {}
+        self._test_envs: dict[str, VecEnv] = {}
 
     def collect(self, command: Command) -> tuple[list[Segments], Stats]:
         """Take one iteration's steps. Episodes carry on from one call to the next."""
@@ -86,16 +87,22 @@ class Actor:
         if not episodes:
             return Score(), Stats()
         with self._timer("test"):
-            if order not in self._test_envs:
-                self._test_envs[order] = self._make_env(order.value, episodes)
-            env = self._test_envs[order]
-            env.rng = np.random.default_rng(self._workload.test_seed)
-            return play_episodes(env, self._tested), Stats()
+            score = self._play(order.value, episodes)
+            if order is Order.TEST and self._workload.measures_gap:
+                score = replace(score, pretraining=self._play("pretraining_test", episodes))
+            return score, Stats()
 
     def close(self) -> None:
         self._close_parts()
         for env in self._test_envs.values():
             env.close()
+
+    def _play(self, purpose: str, episodes: int) -> Score:
+        if purpose not in self._test_envs:
+            self._test_envs[purpose] = self._make_env(purpose, episodes)
+        env = self._test_envs[purpose]
+        env.rng = np.random.default_rng(self._workload.test_seed)
+        return play_episodes(env, self._tested)
 
     def _ask(self, part: _EnvBatch) -> Callable[[], Reply]:
         return self._inference.submit("policy", part.observations, part.hidden)

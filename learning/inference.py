@@ -3,18 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from env.spec import Array, Perceptron
-from learning.networks.device import download, upload
-from learning.networks.layers import Mlp, linear_layers
-from learning.networks.model import Architecture, Model
-from learning.networks.world_model import WorldModel
+from learning.networks.architecture import Architecture
+from learning.networks.weights import Weights
 
 # What may be asked of a model. By name, each row of the request, and of the reply's `means`:
 #   policy          an observation                the mean action
@@ -27,7 +22,13 @@ ModelName = Literal["policy", "critic", "representation", "dynamics", "predictio
 
 
 WITH_ACTIONS = "policy", "prediction"
-_NO_DEVIATION = np.zeros(1, np.float32)
+NO_DEVIATION = np.zeros(1, np.float32)
+_ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "elu": lambda x: np.maximum(x, np.expm1(np.minimum(x, 0))),
+    "relu": lambda x: np.maximum(x, 0),
+    "leaky_relu": lambda x: np.maximum(x, 0.1 * x),
+    "silu": lambda x: 0.5 * x * (1 + np.tanh(0.5 * x)),  # unlike exp, tanh cannot overflow
+}
 
 
 def row_widths(shape: Architecture, model: ModelName) -> tuple[int, int]:
@@ -88,62 +89,29 @@ class Inference(ABC):
         )
 
 
-class LocalInference(Inference):
-    """Runs a model on the device that it lives on."""
+class PlainInference(Inference):
+    """Answers `policy` and `critic` in NumPy, for weights that are plain."""
 
-    def __init__(self, model: Model, version: Callable[[], int] | None = None) -> None:
-        """`version` tells when the weights have changed."""
-        self.model, self._version = model, version
-        self.recurrent_size = model.architecture.recurrent_size
-        self._deviations: tuple[int | None, Array] = None, _NO_DEVIATION
+    def __init__(self, weights: Weights) -> None:
+        self._weights, self._deviations = weights, weights.deviations()
+        self._layers = {name: weights.layers(name) for name in ("actor", *weights.critics)}
 
     def infer(self, model: ModelName, observations: Array, hidden: Array | None = None) -> Reply:
-        return self.answer(model, self._inputs(observations, hidden))
-
-    @torch.inference_mode()
-    def answer(self, model: ModelName, rows: Array) -> Reply:
-        """As `infer`, for rows that end with their state. One upload, and one download."""
-        version = self._version() if self._version else None
-        parts = self.run(model, upload(rows, self.model.noise.device))
-        if is_stale := version is None or version != self._deviations[0]:
-            parts = [*parts, self.model.deviations()[None].expand(len(rows), -1)]
-        outputs = download(torch.cat(parts, dim=1) if len(parts) > 1 else parts[0])
-        width = row_widths(self.model.architecture, model)[1]
-        end = width + self.recurrent_size
-        if is_stale and len(rows):
-            self._deviations = version, outputs[0, end:].copy()
-        deviations = self._deviations[1] if model in WITH_ACTIONS else _NO_DEVIATION
-        return Reply(outputs[:, :width], deviations, version or 0, outputs[:, width:end])
-
-    @torch.inference_mode()
-    def perceptron(self) -> tuple[Perceptron, Reply] | None:
-        model, shape = self.model, self.model.architecture
-        is_plain = isinstance(model.actor, Mlp) and shape.latent_size == shape.observation_size
-        if not is_plain or self.recurrent_size or model.noise.device.type != "cpu":
-            return None
-        seen, actions = model.observation_norm, model.action_norm
-        *hidden, (weights, bias) = ((x.weight, x.bias) for x in linear_layers(model.actor))
-        last = weights / actions.scale[:, None], actions.invert(bias)
-        layers = [(download(w), download(b)) for w, b in (*hidden, last)]
-        policy = Perceptron(download(seen.offset), download(seen.scale), layers, shape.activation)
-        zero, version = np.zeros((1, shape.action_size), np.float32), self._version or int
-        return policy, Reply(zero, download(model.deviations()), version(), self.blank(1))
-
-    def run(self, model: ModelName, inputs: Tensor) -> list[Tensor]:
-        """The columns of the reply's rows, on the device."""
-        shape = self.model.architecture
+        weights, blank = self._weights, self.blank(len(observations))
+        offset, scale = weights.norm("observation")
+        features = (observations.astype(np.float32) + offset) * scale
         if model == "policy":
-            return list(self.model.act(inputs))[: 1 + bool(self.recurrent_size)]
-        if model == "critic":
-            return [self.model.values(inputs)[:, None], inputs[:, shape.observation_size :]]
-        if model == "representation":
-            return [self.model.represent(inputs)]
-        world = self._world
-        if model == "prediction":
-            return [world.mean_actions(inputs), world.values(inputs)[:, None]]
-        step = world.step(*inputs.tensor_split([shape.latent_size], dim=1))
-        return [step.latents, world.rewards(step)[:, None], (-step.fall_logits).sigmoid()[:, None]]
+            offset, scale = weights.norm("action")
+            return Reply(self._run("actor", features) / scale - offset, self._deviations, 0, blank)
+        # Zeros stand for the mean of the group that only critics see.
+        features = np.pad(features, ((0, 0), (weights.architecture.groups.get("critic", 0), 0)))
+        values = np.mean([self._run(name, features) for name in weights.critics], axis=0)
+        return Reply(values, NO_DEVIATION, 0, blank)
 
-    @cached_property
-    def _world(self) -> WorldModel:
-        return WorldModel(self.model)
+    def _run(self, network: str, features: Array) -> Array:
+        *hidden, last = self._layers[network]
+        for weight, bias in hidden:
+            features = _ACTIVATIONS[self._weights.architecture.activation](
+                features @ weight.T + bias
+            )
+        return features @ last[0].T + last[1]

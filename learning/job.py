@@ -19,8 +19,9 @@ from learning.distributed.inference_server import InferenceServer, RemoteInferen
 from learning.distributed.roles import Roles, assign_roles
 from learning.distributed.sync import SyncLink
 from learning.distributed.transport import Group, MpiGroup
-from learning.inference import Inference, LocalInference
+from learning.inference import Inference
 from learning.learner import Learner, Link
+from learning.local_inference import LocalInference
 from learning.log_row import SERVER_ROLE
 from learning.memory import PlaybackMemory
 from learning.messages import Order, Stats
@@ -241,6 +242,7 @@ class _Rank:
             batches,
             {order: _split(count, len(testers))[place] for order, count in episodes.items()},
             test_seed=(job.seed, place),
+            measures_gap=any(each.is_vectorized and each.is_pretraining for each in job.phases),
         )
         tested = Planner(inference, job.model.architecture) if job.plans else None
         return Actor(job.make_env, inference, workload, self._rng, self._timer, tested)

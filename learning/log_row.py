@@ -63,7 +63,7 @@ def command_columns(command: Command, phases: Sequence[Phase]) -> dict[str, floa
     return {
         "Stage": command.stage.value,
         "Pretrain_Engine": int(command.phase.is_pretraining),
-        **{p.column or f"Phase_{p.name.title()}": int(p == command.phase) for p in phases},
+        **{p.log_column: int(p == command.phase) for p in phases},
         "Exp_Rate": command.exploration.rate,
         "Exp_Noise": command.exploration.noise,
         "Exp_Temp": command.exploration.temperature,

@@ -39,6 +39,7 @@ class ParameterServer:
         self.updates = self.stale = 0
         self._parameters = self._flat.weights.values[: len(self._flat.gradient.values)]
         self._mean, self._averaged = torch.zeros_like(self._parameters), 0
+        self._anchor: Tensor | None = None
         self._refusals = torch.zeros(
             2, dtype=torch.int64, device=model.noise.device
         )  # all; latest run
@@ -139,6 +140,15 @@ class ParameterServer:
     def forget_mean(self) -> None:
         self._averaged = 0
 
+    def set_anchor(self) -> None:
+        self._anchor = self._parameters.cpu().clone()
+
+    def move_to_anchor(self, share: float) -> None:
+        """That share of the way back to the parameters at `set_anchor`."""
+        assert self._anchor is not None
+        self._parameters.lerp_(self._anchor.to(self._parameters), share)
+        self._flat.version += 1
+
     def take_mean(self) -> bool:
         """Make the parameters the mean of those added since the last call, if there are any."""
         if not self._averaged:
@@ -175,12 +185,14 @@ class ParameterServer:
             "optimizers": states,
             "counts": [self._flat.version, self.updates, self.refused, self.stale],
             "mean": [self._averaged, self._mean.cpu()] if self._averaged else None,
+            "anchor": self._anchor,
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.model.load_state_dict(state["model"])
         self.load_states(state["optimizers"])
         self._flat.version, self.updates, self._refusals[0], self.stale = state["counts"]
+        self._anchor = state.get("anchor")
         if state.get("mean"):
             self._averaged, mean = state["mean"]
             self._mean.copy_(mean)

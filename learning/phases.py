@@ -22,6 +22,11 @@ class Phase:
     test_cost: float = 1.0  # of a test's step, in samples of this phase
     column: str = ""  # of the log, in place of Phase_Name
     notice: str = ""  # for the user, as it begins
+    label: str = ""  # in the progress display, in place of its name
+
+    @property
+    def log_column(self) -> str:
+        return self.column or f"Phase_{self.name.title()}"
 
 
 FIRST_PHASE = Phase("search")  # of a run that lists no others

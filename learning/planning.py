@@ -6,7 +6,7 @@ import numpy as np
 
 from env.spec import Array
 from learning.inference import Inference, ModelName, Reply
-from learning.networks.model import Architecture
+from learning.networks.architecture import Architecture
 
 _STEPS, _SEQUENCES, _BEST = 4, 64, 8
 _SPREAD = 0.07  # rad; each joint's is in proportion to the policy's own noise

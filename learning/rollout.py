@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from env.spec import Array, Done, Step, VecEnv
 from learning import signals
-
-if TYPE_CHECKING:  # which imports torch
-    from learning.inference import Inference, Reply
+from learning.inference import Inference, Reply
 
 Event = Callable[["Rollout"], None]  # before each step
 Metric = Callable[["Rollout", Step], None]  # after it; it may take characters out of `playing`
@@ -35,6 +32,7 @@ class Rollout:
         self.observations = env.reset() if observations is None else observations
         self.hidden = inference.blank(env.num_envs)
         self.playing, self.steps = np.ones(env.num_envs, bool), 0
+        self.stood = ~self.playing
 
     def step(self) -> Step:
         for event in self._events:
@@ -48,13 +46,19 @@ class Rollout:
             metric(self, step)
         return step
 
-    def run(self, endings: Collection[Done] = _ENDINGS) -> bool:
+    def run(self, endings: Collection[Done] = _ENDINGS, hold_steps: int = 0) -> bool:
         """Until none is playing; False if a signal to the trainer comes first. A character leaves
-        at one of the `endings`, and is then put on its feet again, where it costs less."""
-        while self.playing.any():
+        at one of the `endings`, and is then put on its feet again, where it costs less. One that
+        succeeds first goes on for `hold_steps`, and has `stood` if it does not fall in those."""
+        left = np.zeros(self.env.num_envs, int)
+        while self.playing.any() or left.any():
             if signals.stop_requested():
                 return False
-            if (ended := np.flatnonzero(np.isin(self.step().done, list(endings)))).size:
-                self.playing[ended], self.hidden[ended] = False, 0.0
-                self.observations[ended] = self.env.reset(ended)
+            done = self.step().done
+            self.stood |= (left == 1) & (done != Done.FAILED)
+            left = (left - 1).clip(0) * (done != Done.FAILED)
+            left[self.playing & (done == Done.SUCCEEDED)] = hold_steps
+            self.playing &= ~(has_ended := np.isin(done, list(endings)))
+            if (ids := np.flatnonzero(has_ended & (left == 0))).size:
+                self.observations[ids], self.hidden[ids] = self.env.reset(ids), 0.0
         return True

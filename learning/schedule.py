@@ -4,6 +4,7 @@ A *test* is the score on the judge, and a run ends on a tested policy. Where tra
 faster engine, a *probe* is a short score there, which steers the run between its few tests.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
@@ -28,7 +29,8 @@ _HELD_SURVIVAL, _STURDY_SURVIVAL = 0.95, 0.99
 _SHORT_WINDOW, _LONG_WINDOW, _MIN_GAIN = 0.15, 0.25, 0.005
 _HARDENED = 0.9  # share of the schedules of a phase for a skill that holds, after which it counts
 
-# The judge lags when it is this far under the last probe. One fall in a small test is chance.
+# A sim-to-sim gap: the test is this far under the same episodes on the engine that trains. Other
+# starts would differ by more than the engines do. One fall in a small test is chance.
 _REWARD_LAG, _SURVIVAL_LAG = 0.03, 0.2
 _CARRY_OVER_PATIENCE = 3  # tests without a gain
 # Where it lags, a budget's last part goes to the judge, whose samples take far longer.
@@ -79,6 +81,16 @@ class Schedule:
             budget = 60 * run.max_minutes
             shares.append(seconds / max(budget - test_seconds, budget / 2))
         return min(max(shares), 1.0)
+
+    def share_done(self, samples: float, progress: float) -> float:
+        """Of the whole run, as far as that can be foreseen. NaN until the skill is found."""
+        if self.has_budget:
+            return progress
+        following = self._next("holds")
+        left = (1 - progress) * (self.state.span or math.nan) + (
+            following.samples if following else 0
+        )
+        return samples / (samples + left)
 
     def advance(self, samples: float) -> bool:
         """Whether that ends the schedules of a run without a budget. It is then scored at once."""
@@ -150,7 +162,7 @@ class Schedule:
             if not was_wanted:  # the last of a budget, with no probe beside it
                 return None
             last, ending = self._next("lags"), self._ending(state.probes)
-            state.lags = last is not None and self._lags(record)
+            state.lags = last is not None and self._lags(score)
             if ending == "converged" and (following := self._next("holds")):
                 self._enter(following)
                 return None
@@ -162,7 +174,7 @@ class Schedule:
         if not self._has_entered("lags"):
             self._note_if_found(score, samples)
             return self._ending(state.tests)
-        if not self._lags(record):
+        if not self._lags(score):
             return self._ending(state.probes)
         returns = [EvalRecord(*each).normalized_return for each in state.tests]
         is_stuck = len(returns) - 1 - returns.index(max(returns)) >= _CARRY_OVER_PATIENCE
@@ -217,14 +229,15 @@ class Schedule:
         is_wanted = phase and phase.name in state.required
         return phase if is_wanted or (has_room and run.target_return is None) else None
 
-    def _lags(self, test: EvalRecord) -> bool:
+    def _lags(self, test: Score) -> bool:
         """A shaky skill falls more in a test just because that is longer, so under a budget, where
         the judge's samples take the place of many others, it must hold first."""
-        probe = EvalRecord(*self.state.probes[-1])
-        least = _HELD_SURVIVAL if self.has_budget else _FOUND_SURVIVAL
-        return probe.survival_rate >= least and (
-            test.step_reward < probe.step_reward - _REWARD_LAG
-            or test.survival_rate < probe.survival_rate - _SURVIVAL_LAG
+        same, least = test.pretraining, _HELD_SURVIVAL if self.has_budget else _FOUND_SURVIVAL
+        if not (same and same.episodes) or EvalRecord(*self.state.probes[-1]).survival_rate < least:
+            return False
+        return (
+            test.step_reward < same.step_reward - _REWARD_LAG
+            or test.survival_rate < same.survival_rate - _SURVIVAL_LAG
         )
 
     def _ending(self, history: list[list[float]]) -> str | None:

@@ -36,6 +36,8 @@ class Score:
     steps_lost: int = 0  # to falls
     full_seconds: float = field(default=0.0, compare=False)  # that it would take without falls
     spans: tuple[EpisodeSpan, ...] = ()  # of episodes that follow a clip
+    stood: int = 0  # episodes with no fall until some steps after their clip's end
+    pretraining: Score | None = None  # of the same episodes, on the engine that trains
 
     @property
     def normalized_return(self) -> float:
@@ -60,6 +62,7 @@ class Score:
         return {name: total / self.steps for name, total in self.metric_sums.items()}
 
     def __add__(self, other: Score) -> Score:
+        own, others = self.pretraining, other.pretraining
         return Score(
             self.episodes + other.episodes,
             self.survivals + other.survivals,
@@ -70,6 +73,8 @@ class Score:
             self.steps_lost + other.steps_lost,
             max(self.full_seconds, other.full_seconds),
             self.spans + other.spans,
+            self.stood + other.stood,
+            own + others if own and others else own or others,
         )
 
 
@@ -82,6 +87,7 @@ def play_episodes(
     inference: Inference,
     metrics: Sequence[Metric] = (),
     observations: Array | None = None,
+    hold_steps: int = 0,  # as in `Rollout.run`
 ) -> Score:
     """Play one episode in each environment, from these `observations` or from a reset. Steps lost
     to a fall count 0. If a signal cuts the episodes short, the score is of no episodes."""
@@ -106,7 +112,7 @@ def play_episodes(
 
     rollout = Rollout(env, inference, observations, metrics=[count, *metrics])
     firsts, started = env.motion_times(), time.perf_counter()
-    if not rollout.run():
+    if not rollout.run(hold_steps=hold_steps):
         return Score()
     return Score(
         env.num_envs,
@@ -118,4 +124,5 @@ def play_episodes(
         int(steps_lost.sum()),
         (time.perf_counter() - started) * float((steps + steps_lost).max() / steps.max()),
         tuple(spans),
+        int(rollout.stood.sum()),
     )

@@ -21,11 +21,12 @@ class AgentSettings(Settings):
     segment_steps: ClassVar[int] = 16  # that each character plays in an iteration, on simd
     refining: ClassVar[float] = 2.0  # samples after a skill is found, for each one before
     hardening_share: ClassVar[float] = 0.625  # of `search_samples`
+    hardening_cost: ClassVar[float | None] = None  # the return that it may lose, if that is bounded
     first_value: ClassVar[float] = 0.0  # that a new critic gives every state
 
     algorithm: Fixed[str] = "ppo"
-    """The learning algorithm: first_order, ppo, amp, awr, cacla, reinforce, world_model, or one of
-    yours. In tracking the default is first_order."""
+    """first_order, ppo, amp, amp_first_order, awr, cacla, reinforce, world_model, or one of yours.
+    A recurrent or gated policy gets ppo."""
     actor_layers: Widths = (128, 128)
     """Widths of the actor's hidden layers. On over 30 s of tracked clips, or for first_order 120,
     the default is 256 256."""
@@ -46,9 +47,9 @@ class AgentSettings(Settings):
     optimizer: Fixed[Literal["soap", "adam", "momentum"]] = "soap"
     """soap (Adam in each layer's own eigenbasis), adam, or momentum (SGD)."""
     actor_stepsize: float = Field(8e-4, gt=0)
-    """The actor's step size; where --target_kl is set, its first value."""
+    """The actor's learning rate; where --target_kl is set, its first value."""
     critic_stepsize: float = Field(3e-3, gt=0)
-    """The critic's step size."""
+    """The critic's learning rate."""
     actor_momentum: float = Field(0.6, ge=0, lt=1)
     """Decay of the actor's running mean of gradients."""
     critic_momentum: float = Field(0.6, ge=0, lt=1)
@@ -60,9 +61,9 @@ class AgentSettings(Settings):
     max_gradient_norm: float | None = Field(1.0, gt=0)
     """Each network's gradient is scaled down to at most this norm."""
     target_kl: float | None = Field(0.2, gt=0)
-    """The actor's step size follows this KL divergence per iteration. Unset: it stays fixed."""
+    """The actor's learning rate follows this KL divergence per iteration. Unset: it stays fixed."""
     final_stepsize_share: float = Field(0.15, gt=0, le=1)
-    """By the end of the budget, the target KL and the critic's step size fall to this share."""
+    """By the end of the schedules, the learning rates, or the target KL, fall to this share."""
     averaged_share: float = Field(0.0, ge=0, le=1)
     """The schedules, or the budget, end on the mean of the weights over this last share."""
     discount: Fixed[float] = Field(0.95, ge=0, lt=1)
@@ -85,15 +86,15 @@ class AgentSettings(Settings):
     critic_loss_scale: float = Field(1.0, gt=0)
     """Factor on the critic's loss, which is on returns scaled into [0, 1]."""
     memory_size: int = Field(65536, ge=1, le=2**27)
-    """Steps that the playback memory holds, over all learners; never less than one batch."""
+    """Steps in the playback memory (the replay buffer), over all learners; at least one batch."""
     init_samples: int = Field(4096, ge=1)
-    """Samples of the INIT stage, on which offset-scale is first fitted."""
+    """Samples of the INIT stage, on which offset-scale (input normalization) is first fitted."""
     normalizer_samples: int = Field(0, ge=0)
     """Offset-scale goes on being fitted until this many samples."""
     pretrain_iterations: int = Field(1, ge=0)
     """Iterations of the PRETRAIN stage, which fits the critic alone."""
     noise_start: float = Field(0.25, gt=0)
-    """Deviation of the exploration noise at first, in units of the action's scale."""
+    """Standard deviation of exploration noise at first, in units of the action's scale."""
     noise_end: float = Field(0.03, gt=0)
     """The same at the end of the schedule."""
     learn_noise_shape: bool = True
@@ -132,7 +133,7 @@ class DynamicsSettings(AgentSettings):
     """Widths of the learned model of a step: from a state and an action to the next state, and a
     reward."""
     dynamics_stepsize: float = Field(3e-3, gt=0)
-    """Its step size."""
+    """Its learning rate."""
     dynamics_momentum: float = Field(0.9, ge=0, lt=1)
     """Decay of its running mean of gradients."""
 
@@ -150,25 +151,24 @@ class RunSettings(Settings):
     """Budget in samples."""
     max_minutes: float | None = Field(None, gt=0)
     """Budget in minutes of wall time, over all resumed parts. With no budget at all, the run
-    stops once the skill holds and its score has levelled off."""
+    stops once the skill is learned and its return has levelled off."""
     search_samples: int = Field(8_000_000, ge=1)
-    """With no budget, the samples that the schedules span until the skill is found. In tracking
-    the default is 400,000 for each second of the clips, if that is more; for first_order it is
-    150,000, and at least 3 million."""
+    """With no budget, the samples that the schedules span until the skill is found. It is at least
+    150,000 for each second of tracked clips, or 400,000 for an algorithm other than first_order."""
     target_return: float | None = Field(None, gt=0, le=1)
-    """Stop at the first test with this normalized return and --target_survival."""
+    """Stop at the first evaluation with this normalized return and --target_survival."""
     target_survival: float = Field(0.9, ge=0, le=1)
     """The survival rate that --target_return also waits for."""
     test_episodes: int = Field(8, ge=1, le=4096)
-    """Episodes of each test during training. Off simd, which has probes, the default is 16."""
+    """Episodes of each evaluation during training. Unless simd trains, the default is 16."""
     test_share: float = Field(0.06, gt=0, le=1)
-    """Tests are spaced to cost about this share of the training, and so are probes."""
+    """Evaluations are spaced to cost about this share of the training, and so are quick ones."""
     num_envs: int | None = Field(None, ge=1, le=16384)
     """Characters per acting rank. Unset: the rank's share of the batch over 16, or for
     first_order 32, from 16 to 512 on simd; elsewhere over 32, from 8 to 64."""
     pretrain_share: float | None = Field(None, gt=0, lt=1)
-    """Share of the budget spent on --pretrain_engine. Unset: on simd all of it, unless the score
-    on --engine lags; on the others 0.9."""
+    """Share of the budget spent on --pretrain_engine. Unset: on simd all of it, unless there is a
+    sim-to-sim gap to --engine; on the others 0.9."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where the networks run. auto takes a GPU under --inference server, if there is one."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"

@@ -15,11 +15,12 @@ from learning.messages import Command, Order, Report, Stage, Stats
 from learning.normalizer import Moments
 from learning.param_server import ParameterServer
 from learning.phases import Phase
-from learning.schedule import Schedule
+from learning.schedule import EvalRecord, Schedule
 from learning.score import EpisodeSpan, Score
 from learning.settings import AgentSettings, RunSettings
 
 _MAX_EMPTY_ITERATIONS = 3
+_STEPS_BACK, _STEP_BACK = 6, 0.1  # at most, after hardening; each one's share of the way
 
 
 class Output(Protocol):
@@ -51,6 +52,8 @@ class Counters:
     refused_samples: int = 0
     test_seconds: float = 0.0  # that a test takes
     tested_at: int = -1  # in samples
+    least_return: float = 0.0  # of the probe that ends hardening
+    steps_back: int = 0  # that are left to reach it
     test_columns: dict[str, float] = field(default_factory=dict)
     random_states: dict[str, Any] = field(default_factory=dict)
 
@@ -290,6 +293,8 @@ class Trainer:
     def _record_score(self, reports: Sequence[Report]) -> None:
         command, self._is_scoring = reports[0].command, False
         score = sum((report.score for report in reports if report.score), Score())
+        if command.order is Order.PROBE and not self.ending and self._steps_back(score):
+            return  # and so it is probed again
         entered = list(self.schedule.state.entered)
         if score.spans:
             self._output.note_spans(score.spans, command.samples)
@@ -300,10 +305,29 @@ class Trainer:
             self._offer_policy(reports, probe_return=score.normalized_return)
             self.schedule.record_probe(score, command.samples, self.progress())
         if self.schedule.state.entered != entered:
-            log.info("%s", self.schedule.phase(self.progress()).notice)
+            log.info("%s", (phase := self.schedule.phase(self.progress())).notice)
+            cost, probes = self._agent.hardening_cost, self.schedule.state.probes
+            if cost and phase.when == "holds" and probes and not self.schedule.has_budget:
+                self.server.set_anchor()
+                least = EvalRecord(*probes[-1]).normalized_return - cost
+                self.counters.least_return, self.counters.steps_back = least, _STEPS_BACK + 1
         # The last row waits for what other learners still report.
         if not self.ending and not self._scoring_due():
             self._write_row()
+
+    def _steps_back(self, probe: Score) -> bool:
+        """At the end of hardening, toward its first weights: once, and then while it costs more
+        than the algorithm allows. If that never helps enough, all but the first step are undone."""
+        counters = self.counters
+        if not counters.steps_back or self.schedule.has_budget or self.progress() < 1:
+            return False
+        if counters.steps_back <= _STEPS_BACK and probe.normalized_return >= counters.least_return:
+            counters.steps_back = 0
+            return False
+        counters.steps_back -= 1
+        undoing = 1 - (1 - _STEP_BACK) ** (1 - _STEPS_BACK)
+        self.server.move_to_anchor(_STEP_BACK if counters.steps_back else undoing)
+        return True
 
     def _record_test(self, score: Score, reports: Sequence[Report]) -> None:
         counters, samples, schedule = self.counters, reports[0].command.samples, self.schedule
@@ -335,8 +359,7 @@ class Trainer:
         if row is None:
             return
         row |= self.counters.test_columns
-        knows_its_end = self.schedule.has_budget or self.schedule.state.span
-        self._output.write_row(row, self.progress() if knows_its_end else math.nan)
+        self._output.write_row(row, self.schedule.share_done(row["Samples"], self.progress()))
         is_due = time.monotonic() - self._saved_at >= self._run.checkpoint_seconds
         if (is_due or self._save_requested) and not self.ending:
             self.save()

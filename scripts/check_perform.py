@@ -1,4 +1,4 @@
-"""Perform folders of BVH takes, and measure the files. It makes docs/perform.md's figures.
+"""Perform folders of BVH takes, and measure the files. It makes figures of docs/benchmarks.md.
 
     python scripts/check_perform.py OUT TAKES ... [--key value ...]
 

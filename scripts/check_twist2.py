@@ -1,4 +1,4 @@
-"""Run the G1's general policy and TWIST2's on the same takes. It makes docs/hardware.md's table.
+"""Run the G1's general policy and TWIST2's on the same takes. See docs/benchmarks.md.
 
     python scripts/check_twist2.py POLICY TWIST2 TAKES ...
 
@@ -107,13 +107,13 @@ def main() -> None:
     parser.add_argument("paths", type=Path, nargs="+")
     path, checkout, *folders = parser.parse_args().paths
     own = kinemimic.load_policy(path)
-    assert own.model and own.scene.character.robot
+    assert own.weights and own.scene.character.robot
     their_model = mujoco.MjModel.from_xml_path(str(checkout / "assets/g1/g1_sim2sim_29dof.xml"))
     their_model.opt.timestep = 0.001
     players = {
         "Kinemimic": (
             ours,
-            session(for_a_stream(own.scene, own.model)),
+            session(for_a_stream(own.scene, own.weights)),
             mujoco.MjModel.from_xml_string(own.scene.character.robot.mjcf),
         ),
         "TWIST2": (

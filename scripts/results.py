@@ -1,12 +1,11 @@
-"""Make every figure of docs/results.md on this machine, which should be otherwise idle.
+"""Retrain what ships, and make the tables and the curves of docs/benchmarks.md.
 
-    python scripts/results.py FOLDER [--only NAME ...] [--publish]
+    python scripts/results.py FOLDER [--skills] [--publish]
 
-It trains and scores each shipped policy on a core of its own, then the timed runs on every core,
-then runs the benchmark. FOLDER gets the runs, a .json of each result and the pictures; a
-result that is there is not measured again. --only makes just those policies, such as
-humanoid3d_walk. --publish copies the tables and the pictures into docs/, and the policies into
-data/policies/.
+The machine should be otherwise idle. Each policy is trained by its arg file with seed 1, on a core
+of its own, and is then scored. FOLDER gets the runs and a .json of each result; one that is there
+is not measured again. --skills stops after the 15 stock skills. --publish copies the tables and
+the picture into docs/, and the policies into data/policies/.
 """
 
 import argparse
@@ -15,40 +14,26 @@ import re
 import shutil
 import subprocess
 import time
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from matplotlib.figure import Figure
 
 from kinemimic.logs import LOG_NAME
 from kinemimic.logs.reader import read_log
-from kinemimic.policy.loader import open_policy
 from kinemimic.training import launch
 
 ROOT = Path(__file__).resolve().parent.parent
 POLICY = "agent0_model.pt"
-# Millions of samples, and the return, in DeepMimic's paper (Peng et al. 2018).
+# Millions of samples in DeepMimic's paper (Peng et al. 2018).
 PAPER = {
-    "backflip": (72, 0.729),
-    "cartwheel": (51, 0.804),
-    "crawl": (68, 0.932),
-    "dance_a": (67, 0.863),
-    "dance_b": (79, 0.822),
-    "getup_facedown": (49, 0.885),
-    "getup_faceup": (66, 0.838),
-    "jump": (86, 0.947),
-    "kick": (50, 0.854),
-    "punch": (60, 0.812),
-    "roll": (81, 0.735),
-    "run": (53, 0.951),
-    "spin": (191, 0.664),
-    "spinkick": (67, 0.748),
-    "walk": (61, 0.985),
-}
+    "backflip": 72, "cartwheel": 51, "crawl": 68, "dance_a": 67, "dance_b": 79,
+    "getup_facedown": 49, "getup_faceup": 66, "jump": 86, "kick": 50, "punch": 60, "roll": 81,
+    "run": 53, "spin": 191, "spinkick": 67, "walk": 61,
+}  # fmt: skip
 PAPER_PUSHES = {  # N, forward and sideways
     "walk": (240, 300),
     "run": (720, 300),
@@ -56,198 +41,135 @@ PAPER_PUSHES = {  # N, forward and sideways
     "cartwheel": (200, 470),
     "spinkick": (690, 600),
 }
-OTHERS = (
-    *("humanoid3d_walk_rough", "amp_heading_getup_humanoid3d", "amp_strike_humanoid3d"),
-    *("amp_humanoid3d_walk", "amp_heading_humanoid3d_walk", "amp_target_humanoid3d_walk"),
-)
-BUDGETS = (("walk", 520_000),)
-SEEDS = (1, 2, 3)
-Results = dict[str, dict[str, Any]]  # by run: what `train` said, and under "eval" what that did
+SKILLS = [f"humanoid3d_{skill}" for skill in PAPER]
+# Each is after its teacher, and the longest come early so that the cores end together.
+OTHERS = [
+    *("humanoid3d_skills", "amp_dribble_humanoid3d", "humanoid3d_walk_and_jab"),
+    *("amp_heading_getup_humanoid3d", "amp_strike_humanoid3d", "amp_heading_humanoid3d_walk"),
+    *("amp_target_humanoid3d_walk", "humanoid3d_walk_rough", "amp_humanoid3d_walk"),
+]
+MEASURES = {  # of the others; the first that one has is shown
+    "get_up_rate": "{:.0%} of falls got up from",
+    "targets_reached": "{:.0%} of targets reached",
+    "heading_error_degrees": "{:.0f}° of heading error",
+    "time_warped_error_cm": "{:.1f} cm of joint error",
+    "joint_error_cm": "{:.1f} cm of joint error",
+}
+Result = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Run:
-    policy: str
-    budget: int | None = None  # samples
-    seed: int = 1
-
-    @property
-    def skill(self) -> str:
-        return self.policy.removeprefix("humanoid3d_")
-
-    @property
-    def name(self) -> str:
-        return f"{self.policy}_{self.budget}_seed{self.seed}" if self.budget else self.policy
-
-
-SKILLS = [Run(f"humanoid3d_{skill}") for skill in PAPER]
-SHIPPED = [*SKILLS, *map(Run, OTHERS)]
-TIMED = [[Run(f"humanoid3d_{skill}", budget, seed) for seed in SEEDS] for skill, budget in BUDGETS]
-
-
-def kinemimic(*words: object) -> dict[str, Any]:
+def kinemimic(*words: object) -> Result:
     command = launch.rank_command(1, [*map(str, words), "--quiet", "true", "--json"])
-    result: dict[str, Any] = json.loads(subprocess.check_output(command))
+    result: Result = json.loads(subprocess.check_output(command))
     return result
 
 
-def train(run: Run, folder: Path, *more: object) -> dict[str, Any]:
-    words = ["--arg_file", f"args/train_{run.policy}_args.txt", "--rand_seed", run.seed]
-    words += ["--output_path", folder / run.name, "--overwrite", "true"]
-    words += ["--max_samples", run.budget, "--num_workers", "auto"] if run.budget else []
-    started = time.monotonic()
-    return kinemimic("train", *words, *more) | {"seconds": time.monotonic() - started}
-
-
-def score(run: Run, folder: Path) -> dict[str, Any]:
-    words = ["--model_files", folder / run.name, "--episodes", 32 if run.budget else 64]
-    if run.skill in PAPER_PUSHES and not run.budget:
-        words += ["--push_curve", "true", "--push_plot", folder / run.name / "push_curve.png"]
-    return kinemimic("eval", *words)
-
-
-def kept(path: Path, make: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+def kept(path: Path, make: Callable[[], Result]) -> Result:
     if not path.exists():
         path.write_text(json.dumps(make(), indent=1))
-    result: dict[str, Any] = json.loads(path.read_text())
+    result: Result = json.loads(path.read_text())
     return result
 
 
-def measure(run: Run, folder: Path) -> dict[str, Any]:
-    result = kept(folder / f"{run.name}.json", lambda: train(run, folder))
-    scored = kept(folder / f"{run.name}_eval.json", lambda: score(run, folder))
-    figures = {key: scored[key] for key in ("normalized_return", "survival_rate")}
-    print(run.name, result["ending"], f"{result['seconds']:.0f} s", figures, flush=True)
-    return result | {"eval": scored} | before_hardening(folder / run.name)
+def train_all(names: list[str], folder: Path) -> Result:
+    def train(name: str) -> Result:
+        arg_file = ROOT / f"args/train_{name}_args.txt"
+        words = ["--arg_file", arg_file, "--rand_seed", 1, "--output_path", folder / name]
+        if found := re.search(r"--teacher_file \S+/(\w+)\.pt", arg_file.read_text()):
+            if found[1] in runs:
+                runs[found[1]].result()
+            words += ["--teacher_file", folder / found[1] / POLICY]
+        started = time.monotonic()
+        return kinemimic("train", *words, "--overwrite") | {"seconds": time.monotonic() - started}
+
+    started, runs = time.monotonic(), dict[str, Future[Result]]()
+    with ThreadPoolExecutor(launch.core_count()) as pool:
+        for name in sorted(names, key=lambda name: name != "humanoid3d_spin"):  # the longest skill
+            runs[name] = pool.submit(kept, folder / f"{name}.json", partial(train, name))
+    return {name: run.result() for name, run in runs.items()} | {"all": time.monotonic() - started}
 
 
-def before_hardening(path: Path) -> dict[str, Any]:
-    """When the skill held, and what its saved policy's probe has lost since its best until then."""
-    log = read_log(path / LOG_NAME)
-    row = int(np.append(log["Hardening"], 1).argmax()) - 1
-    saved, loss = open_policy(path / POLICY).training, None
-    if saved.get("is_hardened") and "probe_return" in saved:
-        loss = np.nanmax(log["Probe_Return"][: row + 1]) - saved["probe_return"]
-    return {"held": 3600 * log["Wall_Time"][row], "loss": loss}
+def score(name: str, folder: Path) -> Result:
+    words = ["--model_files", folder / name, "--episodes", 64, "--push_plot", "none"]
+    pushes = "--push_curve", name.removeprefix("humanoid3d_") in PAPER_PUSHES
+    return kept(folder / f"{name}_eval.json", lambda: kinemimic("eval", *words, *pushes))
 
 
-def table(results: Results) -> str:
-    def cell(runs: list[Run], key: str, style: str, scale: float = 1.0) -> str:
-        values = ((results[run.name] | results[run.name]["eval"])[key] for run in runs)
-        return ", ".join(format(scale * value, style) for value in values if value is not None)
+def table(head: str, rows: Iterable[Iterable[object]]) -> str:
+    lines = [head.split(", "), ["---"] * len(head.split(", ")), *rows]
+    return "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
 
-    lines = [
-        "| Skill | Holds, s | Ends, s | Samples, millions | Return | Untrained | Survival "
-        "| Joint error, cm | Jerk ratio | Slide, cm/s | The clip's | Standing "
-        "| Paper's samples, millions | Paper's return |",
-        "|---" * 14 + "|",
+
+def tables(results: dict[str, Result]) -> list[str]:
+    def cells(name: str, *more: str) -> list[str]:
+        result = results[name] | {"millions": results[name]["samples"] / 1e6}
+        forms = "{seconds:.0f}", "{millions:.1f}", "{normalized_return:.3f}", "{survival_rate:.0%}"
+        return [form.format(**result) for form in (*forms, *more)]
+
+    skills, pushes, others = [], [], []
+    for (skill, paper), name in zip(PAPER.items(), SKILLS, strict=True):
+        more = "{untrained_return:.2f}", "{joint_error_cm:.1f}", "{jerk_ratio:.1f}"
+        skills.append([skill, *cells(name, *more), paper])
+    for skill, papers in PAPER_PUSHES.items():
+        curves = results[f"humanoid3d_{skill}"]["push_curve"].values()
+        pushes.append([skill, *(curve["survived_newtons"] for curve in curves), *papers])
+    for name in sorted(results.keys() & {*OTHERS}):
+        key = next(key for key in MEASURES if results[name][key] is not None)
+        others.append([f"`{name}`", *cells(name)[1:], MEASURES[key].format(results[name][key])])
+    shared = "Seconds, Samples (millions), Return, Survival"
+    return [
+        table(f"Skill, {shared}, Untrained, Joint error (cm), Jerk ratio, Paper's samples", skills),
+        table("Pushed skill, Forward (N), Sideways (N), Paper's forward, Paper's sideways", pushes),
+        table(f"Policy, {shared.partition(', ')[2]}, Also", others),
     ]
-    for runs in (*([run] for run in SKILLS), *TIMED):
-        skill, budget = runs[0].skill, runs[0].budget
-        cells = [
-            f"{skill}, with a budget" if budget else skill,
-            "" if budget else cell(runs, "held", ".0f"),
-            cell(runs, "seconds", ".0f"),
-            cell(runs[:1], "samples", ".1f", 1e-6),
-            cell(runs, "normalized_return", ".3f"),
-            cell(runs[:1], "untrained_return", ".2f"),
-            cell(runs, "survival_rate", ".0%"),
-            cell(runs, "joint_error_cm", ".1f"),
-            cell(runs[:1], "jerk_ratio", ".1f"),
-            cell(runs[:1], "foot_slide_cm_per_s", ".1f"),
-            cell(runs[:1], "clip_foot_slide_cm_per_s", ".1f"),
-            cell(runs[:1], "standing_rate", ".0%"),
-            *(("", "") if budget else map(str, PAPER[skill])),
-        ]
-        lines.append(f"| {' | '.join(cells)} |")
-    return "\n".join(lines) + "\n"
 
 
-def push_table(results: Results) -> str:
-    lines = [
-        "| Skill | Forward, N | Sideways, N | The paper's | Return lost to hardening |",
-        "|---" * 5 + "|",
-    ]
-    for skill, paper in PAPER_PUSHES.items():
-        result = results[f"humanoid3d_{skill}"]
-        newtons = (curve["survived_newtons"] for curve in result["eval"]["push_curve"].values())
-        loss = "not hardened" if result["loss"] is None else f"{result['loss']:.3f}"
-        cells = skill, *newtons, "{}, {}".format(*paper), loss
-        lines.append(f"| {' | '.join(map(str, cells))} |")
-    return "\n".join(lines) + "\n"
-
-
-def draw_pushes(results: Results, folder: Path) -> None:
-    figure = Figure((12, 2.6), layout="constrained")
-    for axes, skill in zip(figure.subplots(1, 5, sharey=True), PAPER_PUSHES, strict=True):
-        for side, curve in results[f"humanoid3d_{skill}"]["eval"]["push_curve"].items():
-            axes.plot(curve["newtons"], curve["survival"], ".-", label=side)
-        axes.axhline(0.9, color="0.6", linestyle=":")
-        axes.set(title=skill, xlabel="N")
-        axes.spines[["top", "right"]].set_visible(False)
-    figure.axes[0].set_ylabel("share of phases survived")
-    figure.axes[0].legend(frameon=False)
-    figure.savefig(folder / "pushes.png", dpi=80)
-
-
-def draw(results: Results, folder: Path) -> None:
+def draw(results: dict[str, Result], folder: Path) -> None:
     figure = Figure((12, 6.2), layout="constrained")
     panels = figure.subplots(3, 5, sharey=True)
-    for axes, run in zip(panels.flat, SKILLS, strict=True):
-        log = read_log(folder / run.name / LOG_NAME)
-        seconds = results[run.name]["seconds"]
-        for column, label in ("Probe_Survival", "survival"), ("Probe_Return", "return"):
-            hours, values = log.series(column, "Wall_Time")
-            colour = "C0" if label == "return" else "0.7"
-            axes.plot(3600 * hours, values, color=colour, label=f"{label} in probes, on simd")
-        final = results[run.name]["eval"]["normalized_return"]
-        axes.axvspan(results[run.name]["held"], seconds, color="0.94", label="after it holds")
+    for axes, skill, name in zip(panels.flat, PAPER, SKILLS, strict=True):
+        log, seconds = read_log(folder / name / LOG_NAME), results[name]["seconds"]
+        for label, colour in ("survival", "0.7"), ("return", "C0"):
+            hours, values = log.series(f"Probe_{label.title()}", "Wall_Time")
+            axes.plot(3600 * hours, values, color=colour, label=f"{label} on simd")
+        pushed = 3600 * log["Wall_Time"][log["Hardening"] > 0].min(initial=seconds / 3600)
+        axes.axvspan(pushed, seconds, color="0.94", label="robustness training")
+        final = results[name]["normalized_return"]
         axes.plot(seconds, final, "o", color="C3", label="return on PyBullet, 64 episodes")
-        axes.set(title=run.skill, xlim=(0, 1.06 * seconds), ylim=(0, 1.04))
+        axes.set(title=skill, xlim=(0, 1.06 * seconds), ylim=(0, 1.04))
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
-    figure.supxlabel("seconds of training")
+    figure.supxlabel("seconds of training on one core")
     handles, labels = panels[0, 0].get_legend_handles_labels()
     figure.legend(handles, labels, loc="outside upper center", ncols=4, frameon=False)
     figure.savefig(folder / "curves.png", dpi=80)
 
 
-def publish(results: Results, folder: Path) -> None:
-    for name, rows in ("results", table(results)), ("coping", push_table(results)):
-        page = ROOT / f"docs/{name}.md"
-        old = r"^\| Skill \|.*\n(\|.*\n)+"
-        page.write_text(re.sub(old, rows, page.read_text(), count=1, flags=re.MULTILINE))
-    for picture in ("curves.png", "pushes.png"):
-        shutil.copy(folder / picture, ROOT / "docs")
-    for run in SHIPPED:
-        shutil.copy(folder / run.name / POLICY, ROOT / f"data/policies/{run.policy}.pt")
+def publish(results: dict[str, Result], folder: Path) -> None:
+    page = ROOT / "docs/benchmarks.md"
+    for new in tables(results)[: 2 + (len(results) > len(SKILLS))]:
+        old = rf"^\|{new.split('|')[1]}\|.*\n(\|.*\n)*"
+        page.write_text(re.sub(old, new, page.read_text(), count=1, flags=re.MULTILINE))
+    shutil.copy(folder / "curves.png", ROOT / "docs/pictures")
+    for name in results:
+        shutil.copy(folder / name / POLICY, ROOT / f"data/policies/{name}.pt")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--only", nargs="+", choices=[run.policy for run in SHIPPED])
+    parser.add_argument("--skills", action="store_true")
     parser.add_argument("--publish", action="store_true")
-    given = parser.parse_args()
-    folder, runs = given.folder, list(map(Run, given.only or ())) or SHIPPED
+    given, results = parser.parse_args(), dict[str, Result]()
+    folder = given.folder.absolute()
     folder.mkdir(parents=True, exist_ok=True)
-    if not given.only:
-        train(runs[0], folder, "--dry_run", "true")  # compiles the kernels
-    with ThreadPoolExecutor(launch.core_count()) as pool:
-        measured = pool.map(lambda run: measure(run, folder), runs)
-        results = dict(zip((run.name for run in runs), measured, strict=True))
-    if given.only:
-        return
-    results |= {run.name: measure(run, folder) for seeds in TIMED for run in seeds}
-    words = "bench", "--bench_seconds", 5, "--bench_samples", 1_000_000
-    print(json.dumps(kept(folder / "bench.json", lambda: kinemimic(*words)), indent=1))
+    kinemimic("train", "--arg_file", f"args/train_{SKILLS[0]}_args.txt", "--dry_run")  # compiles
+    for kind, names in [("skills", SKILLS), ("others", OTHERS)][: 1 if given.skills else 2]:
+        trained = kept(folder / f"{kind}.json", partial(train_all, names, folder))
+        print(f"The {len(names)} {kind} took {trained['all'] / 60:.1f} minutes.", flush=True)
+        results |= {name: trained[name] | score(name, folder) for name in names}
     draw(results, folder)
-    draw_pushes(results, folder)
-    held, ended = (
-        sum(results[run.name][key] for run in SKILLS) / 60 for key in ("held", "seconds")
-    )
-    print(f"{table(results)}\n{push_table(results)}")
-    print(f"The 15 skills held after {held:.0f} minutes of one core, and ended after {ended:.0f}.")
+    print(*tables(results), sep="\n")
     if given.publish:
         publish(results, folder)
 

@@ -1,6 +1,6 @@
-"""Draw the README's picture, docs/skills.gif: `python scripts/skills_picture.py`.
+"""Draw the README's picture, docs/pictures/skills.gif: `python scripts/skills_picture.py`.
 
-Each panel is a shipped policy, simulated on the judge from the start of its clip.
+Each panel is a shipped policy, simulated on PyBullet from the start of its clip.
 """
 
 from pathlib import Path
@@ -45,7 +45,7 @@ def main() -> None:
     # One palette and no dithering, so that nothing flickers and flat areas compress.
     palette = frames[0].quantize(COLORS, Image.Quantize.MAXCOVERAGE, kmeans=1)
     first, *rest = (each.quantize(palette=palette, dither=Image.Dither.NONE) for each in frames)
-    path = ROOT / "docs/skills.gif"
+    path = ROOT / "docs/pictures/skills.gif"
     first.save(path, save_all=True, append_images=rest, duration=FRAME_MILLISECONDS, loop=0)
 
 

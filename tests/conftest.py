@@ -15,7 +15,7 @@ os.environ.setdefault("MPIR_CVAR_ENABLE_HEAVY_YIELD", "1")
 SLOWEST = ["test_mpi.py", "test_browser.py", "test_train_command.py", "test_failures.py"]
 SLOWEST += ["test_presets.py", "test_browser_controls.py"]
 SLOWEST += ["test_algorithms.py", "test_installing.py", "test_bench.py", "test_wheel.py"]
-SLOWEST += ["test_compiling.py"]
+SLOWEST += ["test_compiling.py", "test_docs.py", "test_command_line.py"]
 # Less the slowest, these are marked `quick`.
 QUICK = ["env/test_*", "env/engines/*", "env/formats/*", "learning/test_*", "learning/models/*"]
 QUICK += ["kinemimic/logs/*", "kinemimic/test_config.py", "release/test_observations.py"]

@@ -67,7 +67,7 @@ def test_without_pybullet_it_trains_scores_plays_and_exports(tmp_path):
     script += f"assert not any(main([*words, '--json']) for words in {commands})"
     done = python("-c", script, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
-    assert done.stderr.count("the judge is simd. To get PyBullet") == 1
+    assert done.stderr.count("evaluated on simd. To get PyBullet") == 1
     _, own, shipped, _, motion, _ = map(json.loads, done.stdout.splitlines())
     assert own["engine"] == shipped["engine"] == "simd"
     assert shipped["normalized_return"] > 0.95 and motion["fell_at"] is None

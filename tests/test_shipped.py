@@ -29,7 +29,9 @@ def test_the_shipped_walk_still_walks():
 
 @pytest.mark.parametrize("path", POLICIES, ids=lambda path: path.stem)
 def test_each_policy_is_small_has_an_arg_file_and_performs_its_clip(path):
-    assert path.stat().st_size < (3e6 if "general" in path.name else 1.5e6)
+    assert path.stat().st_size < (
+        3e6 if "general" in path.name or "dribble" in path.name else 1.5e6
+    )
     env = kinemimic.make_env(1, "test", arg_file=f"args/run_{path.stem}_args.txt", rand_seed=0)
     policy, observations = kinemimic.load_policy(path), env.reset(start_time=0.0)
     assert env.scene.physics.engine == "pybullet"
@@ -82,6 +84,11 @@ def test_the_strike_hits_most_of_its_targets():
     assert result.engine == "pybullet" and result.targets_reached >= 0.7
 
 
+def test_the_dribble_brings_most_balls_to_their_targets():
+    policy = kinemimic.load_policy("data/policies/amp_dribble_humanoid3d.pt", engine="simd")
+    assert kinemimic.evaluate(policy).targets_reached >= 0.6
+
+
 def test_the_get_up_policy_rises_from_a_knock_and_follows_its_heading():
     policy = kinemimic.load_policy("data/policies/amp_heading_getup_humanoid3d.pt")
     with closing(Simulation(policy, True, 1.0, 0)) as simulation:
@@ -104,7 +111,7 @@ def test_a_get_ups_own_contacts_bring_no_warning(capsys):
 @pytest.mark.parametrize("path", ARG_FILES, ids=lambda path: path.stem)
 def test_each_arg_file_loads_and_leaves_the_tuning_to_its_preset(path):
     allowed = {"motion_file", "fall_contact_bodies", "enable_char_contact_fall", "max_samples"}
-    allowed |= {"ground_slope", "ground_steps"}
+    allowed |= {"ground_slope", "ground_steps", "change_seconds", "hold_end_frame"}
     if "_amp_" in path.name:  # these also say what their task is, and how far ahead it pays
         allowed |= {"agent_files", "teacher_file", "teacher_iterations", *fields_of([TaskSettings])}
         allowed |= {"task_reward_share", "discount", "time_lim_min", "time_lim_max"}

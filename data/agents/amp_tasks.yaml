@@ -1,4 +1,4 @@
-# AMP for its harder tasks: heading_amp_getup, strike_amp and dribble_amp.
+# AMP for its harder tasks: heading_amp_getup and strike_amp.
 # Keys that are left out are the preset's: see data/presets/amp.yaml.
 version: 3
 algorithm: amp

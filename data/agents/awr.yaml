@@ -1,5 +1,5 @@
 # Advantage-weighted regression from the playback memory.
-# Keys that are left out are the preset's: see docs/keys.md.
+# Keys that are left out are the preset's: see docs/reference/keys.md.
 version: 3
 algorithm: awr
 memory_size: 16384

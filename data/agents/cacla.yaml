@@ -1,5 +1,5 @@
 # CACLA from the playback memory, with one-step returns.
-# Keys that are left out are the preset's: see docs/keys.md.
+# Keys that are left out are the preset's: see docs/reference/keys.md.
 version: 3
 algorithm: cacla
 memory_size: 16384

@@ -1,5 +1,5 @@
 # REINFORCE with a baseline: whole returns, and one pass over each batch.
-# Keys that are left out are the preset's: see docs/keys.md.
+# Keys that are left out are the preset's: see docs/reference/keys.md.
 version: 3
 algorithm: reinforce
 td_lambda: 1.0

@@ -1,6 +1,6 @@
 # PPO with learned representation, dynamics and prediction networks. It needs fewer samples and more
 # arithmetic, so it suits a slow simulator. Its policies can also plan.
-# Keys that are left out are the preset's: see docs/keys.md.
+# Keys that are left out are the preset's: see docs/reference/keys.md.
 version: 3
 algorithm: world_model
 activation: elu

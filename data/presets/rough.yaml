@@ -6,4 +6,6 @@ stray_speed: 1.5
 sturdiness: 0.0
 
 first_order:
-  helping_share: 0.0
+  # A walk is soon found on easy ground. The hardest needs the phase of hard starts.
+  search_samples: 6000000
+  noise_end: 0.04

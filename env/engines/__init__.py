@@ -1,8 +1,13 @@
-"""Physics engines behind one batched interface. Only this package imports a simulator."""
+"""Physics engines behind one batched interface."""
 
 from __future__ import annotations
 
 import importlib.util
+import math
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 from env.settings import EngineName, PhysicsSettings
@@ -17,6 +22,20 @@ HOW_TO_GET_PYBULLET = (  # the one engine that may be absent
     'in a clone, run: pip install ".[pybullet]", which needs a C++ compiler, or: '
     "conda install -c conda-forge pybullet"
 )
+
+
+_CORES = ContextVar("cores", default=1)
+_LEAST_SHARD = 4  # characters; fewer are not worth a process
+
+
+@contextmanager
+def on_cores(count: int) -> Iterator[None]:
+    """PyBullet and MuJoCo engines that are made within share their characters among so many."""
+    token = _CORES.set(count)
+    try:
+        yield
+    finally:
+        _CORES.reset(token)
 
 
 def is_installed(name: EngineName) -> bool:
@@ -51,6 +70,8 @@ def check(character: Character, physics: PhysicsSettings) -> None:
 
 def make_engine(character: Character, physics: PhysicsSettings, state: State) -> Engine:
     check(character, physics)
+    count = len(state.blown)
+    cores = max(min(_CORES.get(), count // _LEAST_SHARD), 1)
     if physics.engine == "simd":
         from env.engines.simd.engine import SimdEngine
 
@@ -58,14 +79,17 @@ def make_engine(character: Character, physics: PhysicsSettings, state: State) ->
     if character.robot:
         from env.engines.mujoco_robot import MujocoRobotEngine
 
-        return MujocoRobotEngine(character, physics, state, character.robot)
+        return MujocoRobotEngine(character, physics, state, character.robot, cores)
     if physics.engine == "mujoco":
         from env.engines.mujoco import MujocoEngine
 
-        return MujocoEngine(character, physics, state)
+        return MujocoEngine(character, physics, state, cores)
     from env.engines.bullet import CHARACTERS_PER_WORLD, BulletEngine
     from env.engines.sharded import ShardedEngine
 
-    if len(state.blown) > CHARACTERS_PER_WORLD:
-        return ShardedEngine(BulletEngine, CHARACTERS_PER_WORLD, character, physics, state)
+    # PyBullet holds Python's lock, so it needs processes. Only Linux forks them safely.
+    forks = cores > 1 and sys.platform == "linux"
+    size = min(math.ceil(count / cores) if forks else count, CHARACTERS_PER_WORLD)
+    if count > size:
+        return ShardedEngine(BulletEngine, size, character, physics, state, forks)
     return BulletEngine(character, physics, state)

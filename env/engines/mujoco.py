@@ -32,15 +32,18 @@ class MujocoEngine(StablePdEngine):
 
     default_update_substeps = 3
 
-    def __init__(self, character: Character, physics: PhysicsSettings, state: State) -> None:
+    def __init__(
+        self, character: Character, physics: PhysicsSettings, state: State, threads: int = 1
+    ) -> None:
         super().__init__(character, physics, state)
+        self._threads = threads
         self._build()
 
     def _build(self) -> None:
         """A compiled model cannot gain a body, so a prop comes and goes with a new model. Its
         numbers are the last of qpos and qvel."""
         self.model, self._body_ids = self._compile()
-        self.batch = Batch(self.model, self.num_envs, nthread=1)
+        self.batch = Batch(self.model, self.num_envs, nthread=self._threads)
         self._qpos, self._qvel = self.batch.bind("qpos"), self.batch.bind("qvel")
         self._applied_torques = self.batch.bind("qfrc_applied")
         self._applied_forces = self.batch.bind("xfrc_applied")

@@ -42,9 +42,15 @@ class MujocoRobotEngine(LibraryEngine):
     """The model's servos are the PD, so a whole control step is one call."""
 
     def __init__(
-        self, character: Character, physics: PhysicsSettings, state: State, robot: Robot
+        self,
+        character: Character,
+        physics: PhysicsSettings,
+        state: State,
+        robot: Robot,
+        threads: int = 1,
     ) -> None:
         super().__init__(character, physics, state)
+        self._threads = threads
         self._robot, self._driven, self._is_varied = robot, character.driven_hinges, False
         self._hinges = character.dof_joints[6 + self._driven]  # the joint of each servo
         self._bodies = slice(1, 1 + len(self._robot.bodies))
@@ -65,7 +71,7 @@ class MujocoRobotEngine(LibraryEngine):
             raise InputError(f"MuJoCo cannot read the stored robot: {error!s:.300}") from None
         self.pd_steps = round(1 / (self.physics.control_rate * model.opt.timestep))
         model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_AUTORESET)  # it hides a blow-up
-        self.batch = Batch(model, self.num_envs, nthread=1)
+        self.batch = Batch(model, self.num_envs, nthread=self._threads)
         self._qpos, self._qvel, self._targets, self._forces, self._torques, self._warm_start = map(
             self.batch.bind,
             ("qpos", "qvel", "ctrl", "xfrc_applied", "qfrc_actuator", "qacc_warmstart"),

@@ -4,15 +4,14 @@ import io
 import zipfile
 from collections.abc import Collection
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy
 
-from env.formats.files import MAX_FILE_BYTES, MAX_FRAMES, read_bytes
-from env.formats.pickles import read_pickle, unwrapped
+from env.formats.files import MAX_FILE_BYTES, MAX_FRAMES, naming, read_bytes
+from env.formats.pickles import read_pickle, read_torch, unwrapped
 from env.spec import Array, InputError
 
 MAX_RATE = 2000  # frames a second
@@ -121,12 +120,11 @@ def _read_zip(path: Path, content: bytes, keys: Collection[str]) -> Any:
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         if sum(entry.file_size for entry in archive.infolist()) > MAX_FILE_BYTES:
             raise InputError(f"{path}: larger than the limit of {MAX_FILE_BYTES // 2**20} MB")
+        if any(name.endswith("/data.pkl") for name in archive.namelist()):
+            with naming(path):
+                return read_torch(archive)
         found: dict[str, Any] = {}
         for entry in archive.infolist():
-            folder, _, name = entry.filename.rpartition("/")
-            if name == "data.pkl":  # as torch writes it
-                stored = cache(lambda key, folder=folder: archive.read(f"{folder}/data/{key}"))
-                return read_pickle(path, archive.read(entry), stored)
             found[key := entry.filename.removesuffix(".npy")] = None
             if key.lower() in (*keys, *_RATE, *_RATE_IN_AMASS, *_STEP):
                 found[key] = _read_npy(f"{path}: {key}", archive.read(entry))

@@ -28,6 +28,12 @@ ROBOT_MOTIONS = {
     ".pickle": "a pickle file",
 }
 _OTHER_FORMATS = ROBOT_MODELS | ROBOT_MOTIONS
+TAKE_FORMATS = (
+    {".bvh": "bvh", ".fbx": "fbx"}
+    | dict.fromkeys((".glb", ".gltf", ".vrm", ".vrma"), "gltf")
+    | dict.fromkeys((".npz", ".npy", ".pkl", ".pickle", ".smpl"), "arrays")
+)
+_SUFFIXES = *TAKE_FORMATS, *_OTHER_FORMATS, ".txt", ".json", ".pt", ".onnx", ".index", ".data-"
 MOTION_KINDS = (
     "A person's motion is read from BVH, glTF, VRMA, FBX, arrays of SMPL's poses or of joints, or "
     "a DeepMimic clip; a robot's from CSV, NPZ or a pickle"
@@ -66,6 +72,16 @@ def refuse_other_formats(path: Path) -> None:
         raise InputError(
             f"{path}: {kind}, which is not read here. A robot is given as --character_files "
             "ROBOT.xml or .urdf, with its motion as --motion_file CLIP.csv, .npz or .pkl"
+        )
+
+
+def refuse_unknown_kind(path: Path) -> None:
+    """A file that neither its name nor its first bytes show to be a motion, a robot or a policy."""
+    is_named = path.suffix.lower().startswith(_SUFFIXES)
+    if not is_named and os.path.isfile(path) and os.access(path, os.R_OK) and not format_of(path):
+        raise InputError(
+            f"{path}: not a kind of file that is read. {MOTION_KINDS}. A policy is a .pt or .onnx "
+            "file, and a robot is MJCF or URDF"
         )
 
 

@@ -3,7 +3,6 @@
 import base64
 
 import numpy as np
-from trimesh import Trimesh, creation
 
 from env import terrain
 from env.character.model import Body, Solid
@@ -39,6 +38,8 @@ def body_mesh(body: Solid) -> tuple[Array, Array, Array]:
 
     That frame is the one `Kinematics.body_positions` and `body_rotations` place in the world.
     """
+    from trimesh import creation  # which is slow to import
+
     if isinstance(body, Body) and body.parts:
         return _unpack_mesh(body.parts.mesh)
     radius, length = body.size[0] / 2, body.size[1]
@@ -81,6 +82,8 @@ def pack_mesh(vertices: Array, triangles: Array) -> str:
 
 
 def _unpack_mesh(text: str) -> tuple[Array, Array, Array]:
+    from trimesh import Trimesh
+
     if not text:  # a speck, since no format takes an empty mesh
         return body_mesh(Solid(shape="box", size=(1e-4, 1e-4, 1e-4)))
     vertices, triangles = (

@@ -5,9 +5,10 @@ import math
 import pickle
 import zlib
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -17,6 +18,10 @@ from env.spec import InputError
 
 Stored = Callable[[Any], bytes]  # the data of a torch file's storage, by its key
 _COMPRESSED = b"\x78", b"\x1f"  # how zlib and gzip begin, which joblib may use; no pickle does
+
+
+class _CodeError(InputError, pickle.UnpicklingError):
+    pass
 
 
 class _Type:
@@ -114,24 +119,31 @@ class _Unpickler(pickle.Unpickler):
         if whole == "joblib.numpy_pickle.NumpyArrayWrapper":
             return _joblib_array(self._stream)
         if (found := _STAND_INS.get(whole.replace("numpy._core", "numpy.core"))) is None:
-            raise InputError(
+            raise _CodeError(
                 f"it names {whole!r:.100}, which is not run; save only NumPy arrays and plain data"
             )
         return lambda *arguments: found(*arguments)
 
 
-def read_pickle(place: Path | str, content: bytes, stored: Stored | None = None) -> Any:
+def read_pickle(place: Path | str, content: bytes) -> Any:
     """Pass what it holds through `unwrapped` before use."""
     try:
         if content.startswith(_COMPRESSED):
             content = zlib.decompressobj(32 + zlib.MAX_WBITS).decompress(content, MAX_FILE_BYTES)
             if len(content) == MAX_FILE_BYTES:
                 raise InputError(f"larger than the limit of {MAX_FILE_BYTES // 2**20} MB")
-        return _Unpickler(io.BytesIO(content), stored).load()
+        return _Unpickler(io.BytesIO(content)).load()
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
     except Exception:  # a damaged pickle fails in many ways
         raise InputError(f"{place}: truncated, damaged, or not a pickle") from None
+
+
+def read_torch(archive: ZipFile) -> Any:
+    """What `torch.save` wrote, with read-only arrays for its tensors."""
+    (folder,) = (n.removesuffix("data.pkl") for n in archive.namelist() if n.endswith("/data.pkl"))
+    stored = cache(lambda key: archive.read(f"{folder}data/{key}"))
+    return _Unpickler(io.BytesIO(archive.read(f"{folder}data.pkl")), stored).load()
 
 
 def unwrapped(value: Any) -> Any:

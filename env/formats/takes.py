@@ -6,16 +6,11 @@ The readers are imported late, since every run asks `take_format` and few read a
 from pathlib import Path
 
 from env.formats.bvh import read_bvh
-from env.formats.files import format_of
+from env.formats.files import TAKE_FORMATS, format_of
 from env.formats.skeleton import Take
 from env.spec import InputError, log
 
-_FORMATS = (
-    {".bvh": "bvh", ".fbx": "fbx"}
-    | dict.fromkeys((".glb", ".gltf", ".vrm", ".vrma"), "gltf")
-    | dict.fromkeys((".npz", ".npy", ".pkl", ".pickle", ".smpl"), "arrays")
-)
-TAKE_SUFFIXES = tuple(_FORMATS)
+TAKE_SUFFIXES = tuple(TAKE_FORMATS)
 
 
 def take_format(path: Path) -> str | None:
@@ -30,7 +25,7 @@ def take_format(path: Path) -> str | None:
 def _format(path: Path) -> str | None:
     """Its suffix counts only where its content does not tell."""
     found = format_of(path)
-    return found if found in _FORMATS.values() else _FORMATS.get(path.suffix.lower())
+    return found if found in TAKE_FORMATS.values() else TAKE_FORMATS.get(path.suffix.lower())
 
 
 def read_take(path: Path, animation: str | None = None, rate: float | None = None) -> Take:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
+import scipy  # which imports each of its parts at first use
 
 from env.character import kinematics
 from env.character.kinematics import Kinematics
@@ -244,7 +244,7 @@ def _check_slide(character: Character, clip: Clip) -> Iterator[Problem]:
         return
     seconds = clip.times[frames[starts + 2]] - clip.times[frames[starts]]
     speeds = slides(character, state[starts], state[starts + 2]) / seconds
-    lasting = ndimage.median_filter(speeds, window)
+    lasting = scipy.ndimage.median_filter(speeds, window)
     if lasting.max() > _SLIDE_SPEED:
         worst = starts[lasting.argmax()]
         yield Problem(

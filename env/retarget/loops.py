@@ -1,7 +1,7 @@
 """Finding the cycle in a take, and closing it."""
 
 import numpy as np
-from scipy import ndimage, signal
+from scipy import ndimage
 from scipy.spatial.distance import cdist
 
 from env.character import kinematics
@@ -117,8 +117,8 @@ def _period(features: Array) -> int | None:
     gaps = np.array([np.quantile(_gaps(features, int(lag), stride), 0.6) for lag in lags])
     dips = [
         at
-        for at in signal.find_peaks(-gaps, height=-_REPEATS)[0]
-        if lags[at] >= _SHORTEST and gaps[:at].max() - gaps[at] > _DEPARTS
+        for at in np.flatnonzero((gaps[1:-1] < gaps[:-2]) & (gaps[1:-1] <= gaps[2:])) + 1
+        if gaps[at] <= _REPEATS and lags[at] >= _SHORTEST and gaps[:at].max() - gaps[at] > _DEPARTS
     ]
     if not dips:
         return None

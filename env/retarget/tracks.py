@@ -1,7 +1,7 @@
 """Small operations on tracks: arrays with one row per frame."""
 
 import numpy as np
-from scipy import ndimage, signal
+import scipy  # which imports each of its parts at first use
 
 from env.math import rotation
 from env.spec import Array
@@ -15,21 +15,30 @@ def velocity(track: Array, rate: float = RATE) -> Array:
 
 def smooth(track: Array, seconds: float, rate: float = RATE) -> Array:
     """A Gaussian mean over time, with `seconds` as its deviation."""
-    return ndimage.gaussian_filter1d(track.astype(float), seconds * rate, axis=0, mode="nearest")
+    return scipy.ndimage.gaussian_filter1d(
+        track.astype(float), seconds * rate, axis=0, mode="nearest"
+    )
 
 
 def envelope(track: Array, seconds: float) -> Array:
     """A smooth curve that is nowhere below `track`."""
     size = 2 * round(seconds * RATE) + 1
-    widened = ndimage.maximum_filter1d(track, size, axis=0, mode="nearest")
+    widened = scipy.ndimage.maximum_filter1d(track, size, axis=0, mode="nearest")
     window = np.hanning(size + 2)[1:-1]
-    return ndimage.convolve1d(widened, window / window.sum(), axis=0, mode="nearest")
+    return scipy.ndimage.convolve1d(widened, window / window.sum(), axis=0, mode="nearest")
 
 
 def low_pass(track: Array, hertz: float) -> Array:
-    """Without delay, and with both ends left where they are."""
-    sections = signal.butter(2, hertz, fs=RATE, output="sos")
-    return signal.sosfiltfilt(sections, track, axis=0, padlen=min(len(track) - 1, 30))
+    """A second-order Butterworth filter, forward and back, with both ends left where they are.
+
+    It is applied as its impulse response, since scipy.signal takes longer to import than a take.
+    """
+    ratios = np.tan(np.pi * np.fft.rfftfreq(2 * RATE + 1)) / np.tan(np.pi * hertz / RATE)
+    response = np.fft.fftshift(np.fft.irfft(1 / (1 + ratios**4), 2 * RATE + 1))
+    padded = np.pad(
+        track, [(RATE, RATE)] + [(0, 0)] * (track.ndim - 1), "reflect", reflect_type="odd"
+    )
+    return scipy.ndimage.convolve1d(padded, response, axis=0)[RATE:-RATE]
 
 
 def bridge(track: Array, is_known: Array) -> Array:
@@ -45,4 +54,4 @@ def bridge_turns(turns: Array, is_known: Array) -> Array:
 
 def spans(mask: Array) -> list[slice]:
     """The runs of true frames."""
-    return [found[0] for found in ndimage.find_objects(ndimage.label(mask)[0])]
+    return [found[0] for found in scipy.ndimage.find_objects(scipy.ndimage.label(mask)[0])]

@@ -4,7 +4,7 @@ from itertools import pairwise
 from warnings import catch_warnings
 
 import numpy as np
-from scipy.optimize import least_squares
+import scipy
 from scipy.spatial.transform import Rotation
 
 from env.character.model import Character
@@ -43,4 +43,4 @@ def _nearby_angles(turn: Array, axes: Array, last: Array, limits: Array) -> Arra
         miss = rotation.to_rotvec(rotation.relative(turn, made))
         return np.append(miss, _STEADINESS * (angles - last)[::2])
 
-    return least_squares(errors, last.clip(*limits), bounds=limits).x
+    return scipy.optimize.least_squares(errors, last.clip(*limits), bounds=limits).x

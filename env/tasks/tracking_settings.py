@@ -36,12 +36,13 @@ class TrackingSettings(TaskSettings):
     """Mean seconds until training asks for another of a dataset's clips. Unset: it learns no
     changes, and no getting up after a fall. On 2 to 12 clips the default is 2."""
     stray_angle: float | None = Field(1.0, gt=0)
-    """Training only: end an episode whose root turns this many radians from the reference's."""
+    """Training only: early termination when the root turns this many radians from the
+    reference's."""
     stray_distance: float | None = Field(0.4, gt=0)
-    """Training only: end an episode whose root is this many metres above or below it."""
+    """Training only: early termination when the root is this many metres above or below it."""
     stray_speed: float | None = Field(0.8, gt=0)
-    """Training only: end an episode whose centre of mass is this many m/s off the reference's,
-    beyond the spread of that velocity over the clip."""
+    """Training only: early termination when the centre of mass is this many m/s off the
+    reference's, beyond the spread of that velocity over the clip."""
     balance_weight: float = Field(0.7, ge=0, le=1)
     """Training only: share of the reward that is lost with the reference's momentum and tilt."""
     limb_weight: float = Field(7.0, ge=0)
@@ -49,11 +50,11 @@ class TrackingSettings(TaskSettings):
     farthest that any joint is from its place on the root, in metres."""
     path_weight: float = Field(0.0, ge=0)
     """Training only: the reward is divided by 1 + this * the metres by which the root is off its
-    path. It sets in with planting."""
+    path. It sets in with the foot-slip penalty."""
     planting_weight: float = Field(2.0, ge=0)
-    """Training only: the reward is divided by 1 + this * the m/s at which the feet slide, beyond
-    the clip's own. A foot that is down where the clip's is up counts as 0.2. The default is 0
-    for an algorithm other than first_order and PPO."""
+    """Training only: the foot-slip penalty. The reward is divided by 1 + this * the m/s at which
+    the feet slide, beyond the clip's own. A foot that is down where the clip's is up counts as 0.2.
+    The default is 0 for an algorithm other than first_order and PPO."""
     start_offset: float = Field(0.1, ge=0, le=1)
     """Training only: episodes start off the reference, along the floor, with a deviation of this
     many metres and metres a second. Above 0, a take's first frame is also drawn more often."""
@@ -61,23 +62,23 @@ class TrackingSettings(TaskSettings):
     """Training only: share of the budget in which an assistive force may act where episodes
     keep failing."""
     hard_start_share: float = Field(0.3, ge=0, le=1)
-    """Share of training episodes that start just before others failed, or where those that failed
-    early started. Above 0, the others also favour the start of a clip that does not loop."""
+    """Training only: adaptive start-state sampling. This share of episodes starts just before
+    others failed. Above 0, the others also favour the start of a clip that does not loop."""
     sturdiness: float = Field(1.0, ge=0, le=3)
-    """Training only: once the skill holds, harden it with pushes and varied physics. This scales
-    both, and how long that takes. Unless it is given, a target or a short budget leaves hardening
-    out. The default is 0 where no contact is a fall, and for an algorithm other than first_order
-    and PPO."""
+    """Training only: the strength and length of robustness training, which adds pushes and domain
+    randomization once a short skill is learned. Unless it is given, a target or a short budget
+    skips that. The default is 0 for over 5 s of clips, for a robot, for a clip on the floor that
+    does not loop, and for an algorithm other than first_order and PPO."""
     library: bool = False
     """Training only: the clips are examples, for a policy that is to track any. Mirrored,
     backward and varied copies join them, the preset is a library's, and the latest policy is saved,
     not the best. On over 12 clips the default is true."""
     angle_weight: float = Field(8.0, ge=0)
-    """Of the reward term hinge_angles: the reward is divided by 1 + this * the hinges' mean error,
-    in radians."""
+    """Training only: hinge_angles divides the reward by 1 + this * the hinges' mean error, in
+    radians."""
     limit_weight: float = Field(5.0, ge=0)
-    """Of the reward term joint_limits: the reward is divided by 1 + this * the radians by which
-    hinges are in the outer 5% of their ranges, beyond the clip's own."""
+    """Training only: joint_limits divides the reward by 1 + this * the radians by which hinges are
+    in the outer 5% of their ranges, beyond the clip's own."""
     randomization: float = Field(1.0, ge=0, le=3)
-    """A factor on the events that vary the physics, the motors and the sensors, and on root_pushes
-    and turning_pushes, all of which a robot has. 0 turns them off."""
+    """Training only: the strength of domain randomization. It scales the events that vary the
+    physics, the motors and the sensors, and root_pushes and turning_pushes. 0 turns them off."""

@@ -10,7 +10,8 @@ from learning import job
 from learning.agent import Exploration
 from learning.distributed import transport
 from learning.distributed.inference_server import InferenceServer, RemoteInference
-from learning.inference import Inference, LocalInference
+from learning.inference import Inference
+from learning.local_inference import LocalInference
 from learning.messages import Command, Order, Stage, Stats
 from learning.timing import PhaseTimer
 

@@ -1,7 +1,7 @@
 """The commands. Each is a module with:
 
-- a docstring, whose first line is its summary in `--help`;
-- `SETTINGS`, the groups of keys that it reads;
+- a docstring, whose first line is its summary in `--help`, and whose others are examples;
+- `SETTINGS`, the groups of keys that it reads, and `COMMON`, the keys that most people need;
 - `OPERANDS`, if it takes words before its first key: their name in the usage line;
 - `run(config) -> Outcome`.
 

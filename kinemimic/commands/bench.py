@@ -1,4 +1,8 @@
-"""Measure this machine: each rate beside its baseline from the same run."""
+"""Measure this machine: each rate beside its baseline from the same run.
+
+kinemimic bench
+kinemimic bench --algorithm ppo --bench_seconds 2 --json
+"""
 
 from __future__ import annotations
 
@@ -32,6 +36,7 @@ class BenchSettings(Settings):
 
 
 SETTINGS = (BenchSettings, *train.SETTINGS)
+COMMON = "bench_seconds bench_samples motion_file character_files algorithm engine"
 
 
 def run(config: Config) -> Outcome:

@@ -1,4 +1,9 @@
-"""Score a policy."""
+"""Score a policy.
+
+kinemimic eval --model_files output
+kinemimic eval --model_files output --push_curve true
+kinemimic eval --model_files robot_run --hardware true
+"""
 
 from collections import Counter
 from dataclasses import asdict
@@ -6,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
+from env import engines
 from env.formats import ownership
 from env.formats.files import user_path
 from env.spec import InputError, Settings
@@ -13,6 +19,7 @@ from kinemimic.commands import Outcome
 from kinemimic.config.script import SequenceSettings, load_script
 from kinemimic.config.settings import SCENE_GROUPS, HardwareSettings, OutputSettings, SeedSettings
 from kinemimic.config.values import Config
+from kinemimic.training import launch
 
 if TYPE_CHECKING:
     from kinemimic.evaluation.scoring import FromStart
@@ -35,9 +42,16 @@ class EvalSettings(Settings):
 
 _TRIES_OF_A_CLIP, _HARDWARE_PLOT = 4, "hardware.png"
 SETTINGS = (EvalSettings, HardwareSettings, OutputSettings, SequenceSettings, *SCENE_GROUPS)
+COMMON = """model_files episodes engine push_curve hardware motion_file sequence ground_slope
+    ground_steps rand_seed"""
 
 
 def run(config: Config) -> Outcome:
+    with engines.on_cores(launch.core_count()):
+        return _evaluate(config)
+
+
+def _evaluate(config: Config) -> Outcome:
     settings, seed = config.build(EvalSettings), config.build(SeedSettings).rand_seed or 0
     if settings.push_plot and not settings.push_plot.lower().endswith(".png"):
         raise InputError(f"--push_plot {settings.push_plot}: the name must end in .png")
@@ -138,13 +152,12 @@ def run(config: Config) -> Outcome:
 def _for_hardware(policy: "Policy", config: Config, seed: int) -> Outcome:
     from kinemimic.config.policies import on_one_clip
     from kinemimic.evaluation import hardware, hardware_plot
-    from kinemimic.policy.robot_onnx import suits
 
-    if not (policy.model and suits(policy.scene, policy.model)):
+    if not (policy.weights and policy.suits_a_controller):
         raise InputError(f"--hardware: {policy.path} is not one that a robot's controller can run")
     ownership.check(picture := user_path(_HARDWARE_PLOT))
     scene, tries = on_one_clip(policy, config).scene, config.values.get("episodes", hardware.TRIES)
-    report = hardware.check(scene, policy.model, tries, seed)
+    report = hardware.check(scene, policy.weights, tries, seed)
     hardware_plot.plot(report, picture)
     return Outcome(
         f"{report.text()}\nWrote {picture}", report.as_json(), int(not report.has_passed)

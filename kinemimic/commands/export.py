@@ -1,4 +1,9 @@
-"""Write a policy as ONNX, its motion or a clip as animation, or its character as MJCF."""
+"""Write a policy as ONNX, its motion or a clip as animation, or its character as MJCF.
+
+kinemimic export --model_files my_run --rig my_take.bvh --out result.bvh
+kinemimic export --model_files my_run --rig hero.glb --out result.glb
+kinemimic export --model_files robot_run --out policy.onnx
+"""
 
 from __future__ import annotations
 
@@ -56,6 +61,8 @@ SETTINGS = (
     RigSettings,
     *SCENE_GROUPS,
 )
+COMMON = """model_files out rig seconds fps push throw_box assist sequence hardware motion_file
+    overwrite"""
 
 
 def run(config: Config) -> Outcome:
@@ -146,7 +153,7 @@ def _export_simulation(config: Config, out: Path, settings: ExportSettings) -> O
     if settings.assist and not rollout.assistance:
         lines.insert(-1, "It needed no assistance")
     if shortfall := shortfalls.explain(policy, script, rollout):
-        log.warning("warning: %s", shortfall)
+        log.warning("%s", shortfall)
     status = int(rollout.fell_at is not None)
     return Outcome("\n".join(lines), outcome.data | done.as_json(), status)
 

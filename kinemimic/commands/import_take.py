@@ -1,4 +1,9 @@
-"""Turn a take into a clip for a character or a robot, and report what was found and repaired."""
+"""Turn a take into a clip for a character or a robot, and report what was found and repaired.
+
+kinemimic import my_take.bvh --out clip.txt --start 2 --end 8
+kinemimic import my_take.bvh --character_out me.txt --height 1.7 --out clip.txt
+kinemimic import my_take.bvh --character_files g1.xml --out clip.csv
+"""
 
 from __future__ import annotations
 
@@ -57,6 +62,8 @@ class ImportSettings(Settings):
 
 
 SETTINGS = (ImportSettings, CutSettings, OutputSettings)
+COMMON = """out start end loop character_files character_out height joint_map up_axis animation
+    fps overwrite"""
 OPERANDS = "TAKE"
 
 
@@ -121,14 +128,14 @@ def run(config: Config) -> Outcome:
         "problems": [asdict(problem) for problem in problems],
     }
     status = int(any(problem.fatal for problem in problems))
-    words = ["train", "--motion_file", _typed(out)]
+    words = ["train", "--motion_file", launch.as_a_value(out)]
     if body_out or "character_files" in config:
-        words += ["--character_files", _typed(body_out or settings.character_files)]
+        words += ["--character_files", launch.as_a_value(body_out or settings.character_files)]
     if settings.char_ctrl_files:
-        words += ["--char_ctrl_files", _typed(settings.char_ctrl_files)]
+        words += ["--char_ctrl_files", launch.as_a_value(settings.char_ctrl_files)]
     if out.suffix.lower() == ".csv" and settings.fps:
         words += ["--motion_fps", f"{settings.fps:g}"]
-    words += ["--output_path", _typed(out.with_name(f"{out.stem}_run"))]
+    words += ["--output_path", launch.as_a_value(out.with_name(f"{out.stem}_run"))]
     command = launch.own_command(*words)
     lines += [f"Picture: {picture}", *[f"To train on it:\n  {command}"] * (not status)]
     return Outcome("\n".join(lines), data | {"train_command": command}, status)
@@ -150,11 +157,6 @@ def _check_outputs(config: Config, character: Character, out: Path, body_out: Pa
 def _bodies(imported: Imported) -> dict[str, str]:
     """By role, the character's body that plays it."""
     return {role: imported.model.character.names[at] for role, at in imported.model.index.items()}
-
-
-def _typed(path: str | Path) -> str:
-    """As a value on a command line, where it must not look like a key."""
-    return f"./{path}" if str(path).startswith("-") else str(path)
 
 
 def _report(imported: Imported, clip: Clip, out: Path) -> list[str]:

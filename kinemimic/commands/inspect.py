@@ -1,17 +1,24 @@
-"""Describe a model, a clip or a robot, and list every check that it fails."""
+"""Describe a model, a clip or a robot, and list every check that it fails.
 
-import re
+kinemimic inspect output
+kinemimic inspect my_take.bvh
+kinemimic inspect g1.xml
+"""
+
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from env.formats.files import MOTION_KINDS, ROBOT_MODELS, ROBOT_MOTIONS
+from env.formats.files import ROBOT_MODELS, ROBOT_MOTIONS
 from env.spec import InputError, Settings
 from kinemimic.commands import Outcome
 from kinemimic.config import resources
 from kinemimic.config.settings import SCENE_GROUPS
 from kinemimic.config.values import Config
+
+if TYPE_CHECKING:
+    from kinemimic.policy.policy import Policy
 
 
 class InspectSettings(Settings):
@@ -22,8 +29,9 @@ class InspectSettings(Settings):
 
 
 SETTINGS = (InspectSettings, *SCENE_GROUPS)
+COMMON = "character_files char_ctrl_files motion_file"
 OPERANDS = "FILE"
-_DRAGGING_CM_PER_S = 50.0
+_DRAGGING_CM_PER_S, _MOST_LISTED = 50.0, 12
 
 
 def run(config: Config) -> Outcome:
@@ -52,14 +60,9 @@ def _inspect_model(path: Path, config: Config, deterministic: bool) -> Outcome:
     from kinemimic.config.policies import apply_keys, scene_for
     from kinemimic.policy.report import describe
 
-    try:
-        policy, info = describe(path, partial(scene_for, config), deterministic)
-    except InputError as error:
-        if path.is_file() and not re.search(r"\.(pt|onnx|ckpt)\b", path.name, re.I):
-            raise InputError(f"{error}. {MOTION_KINDS}") from None  # it may be meant as a motion
-        raise
+    policy, info = describe(path, partial(scene_for, config), deterministic)
     misfits = apply_keys(policy, config)[1] if policy else []
-    facts = {
+    facts = (_leading_facts(policy) if policy else {}) | {
         "version": info.version,
         "inputs": {name: asdict(port) for name, port in info.inputs.items()},
         "outputs": {name: asdict(port) for name, port in info.outputs.items()},
@@ -69,6 +72,29 @@ def _inspect_model(path: Path, config: Config, deterministic: bool) -> Outcome:
         "discrete_action_size": info.discrete_action_size,
     }
     return _outcome(facts, [*info.errors, *misfits], info.warnings)
+
+
+def _leading_facts(policy: "Policy") -> dict[str, Any]:
+    scene, record = policy.scene, policy.training
+    body, kind = scene.character, "robot" if scene.character.robot else "character"
+    clips = [f"{c.name}, {c.seconds:.2f} s" + ", looping" * c.loops for c in scene.clips]
+    score = trained = None
+    if {"normalized_return", "survival_rate"} <= record.keys():
+        score = "return {normalized_return:.3f}, survival {survival_rate:.0%}".format(**record)
+        score += f", at its last evaluation in training, on {scene.physics.engine}"
+    if {"samples", "minutes"} <= record.keys():
+        trained = "{samples:,} samples in {minutes:.1f} minutes".format(**record)
+        trained += ", with robustness training" * record.get("is_hardened", False)
+    mass, joints = body.links["mass"].sum(), body.dof_count - 6
+    return {
+        "clips": clips
+        if len(clips) <= _MOST_LISTED
+        else [*clips[:3], f"and {len(clips) - 3} more"],
+        "body": f"a {kind} of {mass:.1f} kg, with {joints} degrees of freedom in its joints",
+        "score": score,
+        "trained": trained,
+        "task": scene.task.name,
+    }
 
 
 def _inspect_robot(path: Path, config: Config) -> Outcome:

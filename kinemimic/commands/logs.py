@@ -1,4 +1,9 @@
-"""Summarize, check, plot, compare or follow training logs."""
+"""Summarize, check, plot, compare or follow training logs.
+
+kinemimic logs output
+kinemimic logs run_a run_b --plot compared.png --x_axis time
+kinemimic logs output --follow true
+"""
 
 from __future__ import annotations
 
@@ -36,6 +41,7 @@ class _RunFolder(Settings):
 
 
 SETTINGS = (LogsSettings, OutputSettings, _RunFolder)
+COMMON = "plot x_axis follow"
 OPERANDS = "PATH..."
 _AXES = {"samples": "Samples", "time": "Wall_Time"}
 

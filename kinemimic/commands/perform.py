@@ -1,4 +1,10 @@
-"""Make a take physical with no training: to a file, by the folder, or in the viewer."""
+"""Make a take physical with no training: to a file, by the folder, or in the viewer.
+
+kinemimic perform my_take.bvh --out result.bvh
+kinemimic perform my_take.bvh --rig hero.glb --push 2:250:left --out result.glb
+kinemimic perform takes/ --out results/
+kinemimic perform my_take.bvh
+"""
 
 from __future__ import annotations
 
@@ -20,6 +26,8 @@ from kinemimic.training import launch
 _SUFFIXES = ".bvh", ".glb", ".txt", ".csv", ".npz"
 
 SETTINGS = (PerformSettings, CueSettings, RigSettings, ViewerSettings, SeedSettings, OutputSettings)
+COMMON = """out format fps start end rig push throw_box
+    character_files height animation record overwrite"""
 OPERANDS = "TAKE|FOLDER"
 
 
@@ -44,7 +52,7 @@ def run(config: Config) -> Outcome:
     check_suffix(config, out)
     result = Performer(config).write(source, out, _announce_training)
     if warning := result.pop("warning"):
-        log.warning("warning: %s", warning)
+        log.warning("%s", warning)
     return Outcome("\n".join(result.pop("lines")), result, int(bool(warning)))
 
 

@@ -71,7 +71,7 @@ def run(config: Config, folder: Path, out: Path) -> Outcome:
     if results:
         log.info("%d of the %d are in %s already", len(results), len(takes), out)
     missing = {take: outs[take] for take in takes if take not in results}
-    is_quiet = log.level > logging.INFO or not missing
+    is_quiet = log.level > logging.INFO or not missing or None  # None: unless on a terminal
     with tqdm(total=len(takes), initial=len(results), unit="take", disable=is_quiet) as bar:
         for take, result in _perform_all(config, missing):
             results[take] = result
@@ -80,6 +80,8 @@ def run(config: Config, folder: Path, out: Path) -> Outcome:
                     file.write("\n" + json.dumps(result | {"from": made_from[take]}))
             bar.set_postfix_str(f"{take.name}: {result['outcome']}", refresh=False)
             bar.update()
+            if bar.disable:
+                log.info("%d/%d  %s: %s", len(results), len(takes), take.name, result["outcome"])
     rows = [results[take] for take in takes]
     is_good = all(row["outcome"] in ("performed", "assisted") for row in rows)
     return Outcome(_table(rows, out), {"out": str(out), "takes": rows}, int(not is_good))

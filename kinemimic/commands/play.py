@@ -1,4 +1,10 @@
-"""Watch a policy or a clip in the browser, or record it."""
+"""Watch a policy or a clip in the browser, or record it.
+
+kinemimic play --model_files output
+kinemimic play --model_files data/policies
+kinemimic play --motion_file my_take.bvh
+kinemimic play --model_files output --record walk.gif
+"""
 
 from __future__ import annotations
 
@@ -53,6 +59,8 @@ SETTINGS = (
     RigSettings,
     *SCENE_GROUPS,
 )
+COMMON = """model_files motion_file character_files rig record seconds push throw_box sequence
+    engine port"""
 
 
 def run(config: Config) -> Outcome:

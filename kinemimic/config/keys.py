@@ -6,7 +6,6 @@ from pydantic.fields import FieldInfo
 
 from env.settings import TaskSettings
 from env.spec import Settings, log
-from kinemimic.config.words import to_words
 from learning.settings import AgentSettings
 
 Fields = dict[str, FieldInfo]  # by key
@@ -49,16 +48,6 @@ def fields_of(groups: Iterable[type[Settings]]) -> Fields:
 def fixed(group: type[Settings]) -> list[str]:
     """Its keys that a resumed run must keep."""
     return [key for key, field in group.model_fields.items() if "fixed" in field.metadata]
-
-
-def defaults_of(group: type[Settings], key: str, field: FieldInfo) -> list[str]:
-    """As one would type it: its default, and then that of each algorithm that has its own."""
-    default = field.get_default(call_default_factory=True)
-    found = ["required" if field.is_required() else " ".join(to_words(default))]
-    for name, settings in choices(group).items():
-        if issubclass(settings, AgentSettings) and key in settings.defaults:
-            found.append(f"{name}: {' '.join(to_words(settings.defaults[key]))}")
-    return found
 
 
 def announce_unread(keys: Container[str], chosen: TaskSettings | AgentSettings) -> None:

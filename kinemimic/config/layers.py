@@ -25,6 +25,7 @@ from kinemimic.config import keys, presets, scenes
 from kinemimic.config.agent_file import AgentFile
 from kinemimic.config.values import Config
 from kinemimic.evaluation.score_rules import follows_character
+from kinemimic.policy.loader import open_policy
 from learning.settings import AgentSettings
 
 _LISTS = {"observation_layout", "critic_observations", "rewards", "terminations", "events"}
@@ -149,8 +150,6 @@ def _from_the_teacher(config: Config) -> dict[str, Any]:
     """Its actions suit its own feet."""
     if not config.values.get("teacher_file"):
         return {}
-    from kinemimic.policy.loader import open_policy  # which imports torch
-
     return {"foot_damping": open_policy(config.find("teacher_file")).scene.physics.foot_damping}
 
 

@@ -64,7 +64,9 @@ def pick(scene: Scene, is_from_a_library: bool = False) -> str:
         return "robot"
     if _seconds(scene) > _LONG_SECONDS:
         return "long"
-    return "rough" if scene.physics.is_uneven else "skill"
+    if scene.physics.is_uneven:
+        return "rough"
+    return "skill" if scene.fall_bodies_by_clip.any() or scene.motions.loops.any() else "floor"
 
 
 def from_the_clips(scene: Scene, given: dict[str, Any]) -> dict[str, Any]:
@@ -82,8 +84,6 @@ def from_the_clips(scene: Scene, given: dict[str, Any]) -> dict[str, Any]:
     has_leads = given.get("leads", values["leads"]) and not library  # whose preset has its hold
     if has_leads and scene.with_task(leads=True).motions.lead_outs.all():
         values["hold_end_frame"] = _STANCE_SECONDS
-    if not scene.fall_bodies_by_clip.any():  # no push is too large, and none teaches
-        values["sturdiness"] = 0.0
     return values
 
 

@@ -25,7 +25,7 @@ def find(name: str | Path, named_in: Path | None = None) -> Path:
     policy = SHIPPED / "data/policies" / f"{path.stem}.pt"
     is_stock = path.parent == Path("data/motions") and path.match("humanoid3d_*.txt")
     if is_stock and os.path.exists(policy):
-        from kinemimic.motions.stock import unpack_clip  # which imports torch
+        from kinemimic.motions.stock import unpack_clip  # which imports Numba
 
         return unpack_clip(policy)
     tried = ", ".join(dict.fromkeys(str(candidate.absolute()) for candidate in candidates))

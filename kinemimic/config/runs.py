@@ -73,10 +73,10 @@ def make_setup(
     name = config.build(AgentSettings, defaults).algorithm
     kind = choose(ALGORITHMS, name, "algorithm").Settings
     agent = config.build(kind, kind.defaults | defaults)
-    if start and start.model is None:
+    if start and start.weights is None:
         raise InputError(f"{start.path} cannot be trained further; give the .pt policy")
-    if start and start.model:  # its networks keep their shapes, whatever is given
-        agent = Config(start.model.architecture.as_keys()).build(kind, dict(agent))
+    if start and start.weights:  # its networks keep their shapes, whatever is given
+        agent = Config(start.weights.architecture.as_keys()).build(kind, dict(agent))
     model = first_model(scene, spec, agent, options, seed, start)
     planning = config.build(PlanningSettings, defaults)
     if planning.planning and not model.architecture.has_dynamics:
@@ -139,7 +139,9 @@ def _advise(config: Config, file: AgentFile, run: RunSettings, engine: EngineNam
             "--fast true sets them aside"
         )
     if config.values.get("sturdiness") and engine != "simd":
-        log.warning("--sturdiness has no effect on %s, since hardening runs on simd", engine)
+        log.warning(
+            "--sturdiness has no effect on %s, since robustness training runs on simd", engine
+        )
 
 
 def _pretrain_engine(options: TrainSettings, scene: Scene) -> EngineName | None:

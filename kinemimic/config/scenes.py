@@ -37,7 +37,7 @@ def on_an_installed_engine(scene: Scene, config: Config) -> Scene:
 @functools.cache  # said once
 def _announce_stand_in(name: str) -> None:
     log.warning(
-        "PyBullet is not installed, so the engine and the judge is %s. To get PyBullet, %s",
+        "PyBullet is not installed, so policies are evaluated on %s. To get PyBullet, %s",
         name,
         engines.HOW_TO_GET_PYBULLET,
     )

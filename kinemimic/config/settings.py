@@ -46,7 +46,7 @@ class CutSettings(Settings):
     """Cutting a take or a clip (of a dataset or a folder, each one)"""
 
     start: float = Field(0.0, ge=0)
-    """Seconds into it at which to start."""
+    """Seconds into the take or the clip at which to start."""
     end: float | None = Field(None, gt=0)
     """Seconds into it at which to stop."""
     loop: Literal["auto", "wrap", "none"] = "auto"
@@ -58,9 +58,9 @@ class PresetSettings(Settings):
     """Preset"""
 
     preset: Fixed[str | None] = None
-    """A file of data/presets, whose values replace the defaults: skill, long, rough, library,
-    finetune, robot, robot_library, robot_finetune, amp or deepmimic. Unset: a policy's own, or the
-    one that suits the task, the character and the clips."""
+    """A file of data/presets, whose values replace the defaults: skill, floor, long, rough,
+    library, finetune, robot, robot_library, robot_finetune, amp or deepmimic. Unset: a
+    policy's own, or the one that suits the task, the character and the clips."""
 
 
 class AgentFileSettings(Settings):

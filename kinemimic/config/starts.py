@@ -23,7 +23,7 @@ from kinemimic.config.settings import CutSettings
 from kinemimic.config.values import Config
 from kinemimic.policy.loader import open_policy
 from kinemimic.policy.policy import Policy, compare_characters
-from learning.networks.model import Architecture
+from learning.networks.architecture import Architecture
 from learning.settings import AgentSettings
 
 
@@ -69,7 +69,7 @@ def as_a_start(config: Config) -> tuple[Policy, Config, AgentFile, layers.Stored
     start = open_policy(config.find("model_files"), partial(scene_for, config))
     refuse_misfits(start, find_other_character(start, config), config)
     config, file = at_its_frame_rate(start, config), load_agent(config, start.scene)
-    if start.version is None and start.model:  # a checkpoint of DeepMimic's
+    if start.version is None and start.weights:  # a checkpoint of DeepMimic's
         return start, config, file, layers.Stored(start.scene, {"preset": "deepmimic"}, True)
     given, own, scene = {**file.values, **config.values}, start.config, start.scene
     names = {"preset", *keys.fields_of([AgentSettings])}
@@ -79,7 +79,7 @@ def as_a_start(config: Config) -> tuple[Policy, Config, AgentFile, layers.Stored
     is_new = (scene.is_library and has_other_clips) or given.get(
         "scene", scene.task.name
     ) != scene.task.name
-    if start.model:  # an older policy has no other record of its networks
-        own = start.model.architecture.as_keys() | own
+    if start.weights:  # an older policy has no other record of its networks
+        own = start.weights.architecture.as_keys() | own
     kept = {key: value for key, value in own.items() if key in names}
     return start, config, file, layers.Stored(scene, kept, is_new)

@@ -19,7 +19,7 @@ from env.motion.leads import stance
 from env.scene import Scene
 from env.spec import Array
 from kinemimic.policy.robot_onnx import with_its_clip
-from learning.networks.model import Model
+from learning.networks.weights import Weights
 
 TRIES, HOLD_SECONDS, MOST_DRIFT_CM = 10, 20.0, 10.0
 _START_SPREAD = 0.02  # rad: the deviation of each angle from the stance's
@@ -66,12 +66,12 @@ def finish_rate(tries: list[Try]) -> float:
 
 
 class Controller:
-    def __init__(self, scene: Scene, model: Model) -> None:
+    def __init__(self, scene: Scene, weights: Weights) -> None:
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # the tries share the cores
-        self._session = onnxruntime.InferenceSession(with_its_clip(scene, model), options)
+        self._session = onnxruntime.InferenceSession(with_its_clip(scene, weights), options)
         self._meta, self.scene = self._session.get_modelmeta().custom_metadata_map, scene
         self.model, rate = _with_contact_sensors(scene), scene.physics.control_rate
         self.substeps = round(1 / (rate * self.model.opt.timestep))

@@ -18,7 +18,7 @@ from kinemimic.evaluation.controller import (
     finish_rate,
 )
 from kinemimic.evaluation.path_error import MOST_ROOT_ERROR_CM
-from learning.networks.model import Model
+from learning.networks.weights import Weights
 
 _CONTROLLER_RATE = 50.0  # Hz; it never reads the file's
 _FORCE_SECONDS = 0.02  # over which a force is averaged, since a rigid contact's peak means nothing
@@ -98,9 +98,9 @@ class Report:
         ])  # fmt: skip
 
 
-def check(scene: Scene, model: Model, count: int = TRIES, seed: int = 0) -> Report:
+def check(scene: Scene, weights: Weights, count: int = TRIES, seed: int = 0) -> Report:
     """`scene` has one clip."""
-    controller, character = Controller(scene, model), scene.character
+    controller, character = Controller(scene, weights), scene.character
     tries, rate = controller.play(count, seed), scene.physics.control_rate
     checks = [
         _at_most("guessed_figures", len(character.guesses), 0, "kinds; see --char_ctrl_files"),

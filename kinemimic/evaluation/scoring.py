@@ -11,14 +11,13 @@ from env.environment import CharacterEnv
 from env.scene import Scene
 from env.spec import Array
 from env.tasks import TASKS, HeadingGetUp, Tracking, make_task
-from kinemimic.evaluation import by_clip, controller, score_rules
+from kinemimic.evaluation import by_clip, score_rules
 from kinemimic.evaluation.getting_up import recovery_times
 from kinemimic.evaluation.model_error import reward_errors
 from kinemimic.evaluation.performance import FIRST_STATE_SPREAD, Watch
-from kinemimic.policy import robot_onnx
 from kinemimic.policy.policy import Policy
 from learning.inference import Inference, ModelName, Reply
-from learning.networks.model import Model
+from learning.networks.weights import Weights
 from learning.score import Score, play_episodes
 
 _EPISODES_AT_ONCE, _MODEL_EPISODES = 64, 8
@@ -104,24 +103,24 @@ def evaluate(policy: Policy, episodes: int, seed: int, each_clip: bool = False) 
         scene: Scene,
         watch: Watch | None = None,
         is_whole: bool = False,  # from the start, in first states that differ slightly
-        hold_seconds: float = 0.0,  # of the last pose of a clip that ends
+        hold_steps: int = 0,
         inference: Inference = policy.inference,
     ) -> Score:
         total = Score()
         for count, own_seed in batches:
             with closing(CharacterEnv(scene, count, "test", own_seed)) as env:
-                env.context["hold"][0] = hold_seconds
                 first = env.reset(None, 0.0, FIRST_STATE_SPREAD) if is_whole else env.reset()
-                total += play_episodes(env, inference, [watch.begin(env)] if watch else [], first)
+                metrics = [watch.begin(env)] if watch else []
+                total += play_episodes(env, inference, metrics, first, hold_steps)
         return total
 
     scene, more = under_the_rules(policy).scene, dict[str, Any]()
     task = TASKS[scene.task.name]
     if issubclass(task, Tracking):
-        is_robot = len(scene.clips) == 1 and not each_clip and robot_onnx.suits(scene, policy.model)
+        is_robot = len(scene.clips) == 1 and not each_clip and policy.suits_a_controller
         total, more = _track(scene, play, each_clip, is_held=not (each_clip or is_robot))
-        if is_robot and policy.model:
-            more |= _from_stance(scene, policy.model, min(episodes, controller.TRIES), seed)
+        if is_robot and policy.weights:
+            more |= _from_stance(scene, policy.weights, episodes, seed)
     else:
         total = play(scene)
     if not each_clip:
@@ -160,8 +159,11 @@ def evaluate(policy: Policy, episodes: int, seed: int, each_clip: bool = False) 
     )
 
 
-def _from_stance(scene: Scene, model: Model, count: int, seed: int) -> dict[str, Any]:
-    tries = controller.Controller(scene, model).play(count, seed)
+def _from_stance(scene: Scene, weights: Weights, episodes: int, seed: int) -> dict[str, Any]:
+    from kinemimic.evaluation import controller  # which imports onnx
+
+    count = min(episodes, controller.TRIES)
+    tries = controller.Controller(scene, weights).play(count, seed)
     falls = sorted(round(each.fell_at, 2) for each in tries if each.fell_at is not None)
     more: dict[str, Any] = {"from_stance": FromStart(None, controller.finish_rate(tries), falls)}
     if drifts := [each.drift_cm for each in tries if each.drift_cm is not None]:
@@ -183,7 +185,8 @@ def _track(
             total += (score := play(alone, watch, is_whole=True))
             more["clips"].append(by_clip.row(clip, score, watch.errors(first)))
     else:
-        total = play(scene, watch)
+        held = (_STANDING_SECONDS + scene.motions.lead_outs.max()) * (is_held and not loops.any())
+        total = play(scene, watch, hold_steps=round(held * scene.physics.control_rate))
     whole, whole_watch = total, watch  # a loop is whole from any phase
     if not (each_clip or loops.all()):
         whole = play(scene, whole_watch := Watch(scene), is_whole=True)
@@ -191,7 +194,7 @@ def _track(
         falls = sorted(round(each.end, 2) for each in whole.spans if each.fell)
         more["from_start"] = FromStart(whole.normalized_return, whole.survival_rate, falls)
         if is_held:
-            more["standing_rate"] = play(scene, hold_seconds=_STANDING_SECONDS).survival_rate
+            more["standing_rate"] = total.stood / total.episodes
     return total, more | whole_watch.errors() | {
         "foot_slide_cm_per_s": watch.own.slide_cm_per_s,
         "clip_foot_slide_cm_per_s": watch.reference.slide_cm_per_s,

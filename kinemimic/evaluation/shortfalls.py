@@ -27,7 +27,7 @@ def fault_of(rollout: Simulated, loops: bool) -> str | None:
     if rollout.fell_at is not None:
         return f"the character fell after {rollout.fell_at:.2f} s, and the motion shows that"
     if rollout.errors.get("root_error_cm", 0) >= MOST_ROOT_ERROR_CM and not loops:
-        return f"the character strays over {MOST_ROOT_ERROR_CM:g} cm from the clip's path"
+        return f"the character drifts over {MOST_ROOT_ERROR_CM:g} cm from the clip's path"
     if rollout.errors.get("joint_error_cm", 0) >= MOST_JOINT_ERROR_CM:
         return f"the joints are over {MOST_JOINT_ERROR_CM:g} cm from the clip's"
     return None

@@ -1,4 +1,4 @@
-"""What is wrong with a run, in plain words, and which setting to change. See docs/logs.md."""
+"""What is wrong with a run, in plain words, and which setting to change."""
 
 import math
 
@@ -230,7 +230,7 @@ def _excessive_kl(log: RunLog) -> str | None:
     if not (kl > _MAX_KL or (kl > 3 * target and len(log.known("KL")) >= 20)):
         return None
     if math.isnan(target):
-        remedy = "Set --target_kl 0.2 so that the step size adapts, or lower --actor_stepsize."
+        remedy = "Set --target_kl 0.2 so that the learning rate adapts, or lower --actor_stepsize."
     elif kl > 1.5 * target:
         remedy = f"The target is {target:.2g}. Lower --actor_stepsize or --epochs."
     else:

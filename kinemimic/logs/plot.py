@@ -115,7 +115,7 @@ def _panels(logs: Sequence[RunLog], is_comparison: bool) -> list[_Panel]:
         if has_scores
         else _Panel("Test return", ("Test_Return",)),
         _Panel("Survival in tests", ("Survival_Rate",), is_share=True),
-        _Panel("Probes on simd", ("Probe_Return", "Probe_Survival"), is_share=True),
+        _Panel("Quick evaluations on simd", ("Probe_Return", "Probe_Survival"), is_share=True),
         _Panel("Training return", ("Train_Return",)),
         _Panel("Episode length (steps)", ("Episode_Length",)),
         *family("Reward term", "Reward_"),

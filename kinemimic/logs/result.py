@@ -12,8 +12,8 @@ from kinemimic.logs import LOG_NAME, RESULT_NAME
 ENDINGS = {  # any other is a signal's name
     "budget": "since it spent the budget",
     "target": "since it reached the target",
-    "converged": "since the skill holds and its score has levelled off",
-    "stalled": "since the score has levelled off short of its goal",
+    "converged": "since the skill is learned and its return has levelled off",
+    "stalled": "since the return has levelled off short of its goal",
 }
 
 

@@ -83,7 +83,7 @@ def _describe_result(result: Result | None) -> dict[str, str]:
     if result and (policy := result.policy):
         score = policy.normalized_return
         parts["saved"] = (
-            f"the {'hardened ' * policy.is_hardened}policy of {policy.samples:,} samples, "
+            f"the {'robust ' * policy.is_hardened}policy of {policy.samples:,} samples, "
             + ("not yet tested" if score is None else f"score {score:.3f}")
         )
     return parts

@@ -7,14 +7,13 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from kinemimic import migrations
-from learning.models.policy_file import read_policy
+from kinemimic.policy.loader import read_file
 
 
 @functools.cache
 def unpack_clip(policy: Path) -> Path:
     """A temporary file of the clip that a shipped policy embeds, to the last digit."""
-    clip = read_policy(policy, migrations.policy).scene["clips"][0]
+    clip = read_file(policy).scene["clips"][0]
     rows = zip(clip["durations"].tolist(), clip["poses"].tolist(), strict=True)
     content = {"Loop": "wrap" if clip["loops"] else "none", "Frames": [[t, *p] for t, p in rows]}
     path = Path(tempfile.mkdtemp(prefix="kinemimic_"), f"{policy.stem}.txt")

@@ -10,7 +10,7 @@ from env.environment import CharacterEnv
 from env.mdp.layouts import GENERAL_LAYOUTS
 from env.retarget.cutting import cut
 from env.tasks import make_task
-from learning.inference import LocalInference
+from learning.inference import PlainInference
 
 if TYPE_CHECKING:
     from kinemimic.policy.policy import Policy
@@ -43,7 +43,7 @@ def is_possible(policy: Policy) -> bool:
     """Any other goes by the phase of its whole clip, or has no model to learn quickly through."""
     scene, algorithm = policy.scene, policy.config.get("algorithm")
     is_general = scene.task.observation_layout in GENERAL_LAYOUTS and len(scene.clips) == 1
-    is_quick = scene.physics.engine == "simd" and algorithm == "first_order" and policy.model
+    is_quick = scene.physics.engine == "simd" and algorithm == "first_order" and policy.weights
     return bool(is_general and is_quick and not scene.clips[0].loops)
 
 
@@ -55,7 +55,6 @@ def train(policy: Policy, start: float, end: float, seed: int) -> Policy:
     from learning.phases import FIRST_PHASE
     from learning.settings import RunSettings
 
-    assert policy.model
     whole = policy.scene.clips[0]
     end = min(end + _MARGIN_SECONDS, whole.seconds)
     passage = cut(policy.scene.character, whole, min(start, max(end - 1, 0)), end, "none")
@@ -72,8 +71,8 @@ def train(policy: Policy, start: float, end: float, seed: int) -> Policy:
     work = job.Job(make_env, spec, policy.model, agent, run, seed, phases, keeps_offset_scale=True)
     trainer = job.run(work, alone, job.agree_on_roles(alone, run, 0), _Unsaved(), time.monotonic())
     assert trainer
-    model = trainer.server.model
-    return replace(policy, model=model, inference=LocalInference(model))
+    weights = trainer.server.model.weights()
+    return replace(policy, weights=weights, inference=PlainInference(weights))
 
 
 class _Unsaved:

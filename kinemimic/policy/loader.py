@@ -7,16 +7,17 @@ from typing import Literal
 
 from env.formats import ownership
 from env.formats.files import refuse_other_formats
+from env.formats.pickles import read_torch
 from env.scene import Scene
 from env.spec import InputError
 from env.tasks import make_task
 from kinemimic import migrations
 from kinemimic.logs import LOG_NAME
-from kinemimic.policy.policy import Policy, from_model
+from kinemimic.policy.onnx_policy import open_onnx
+from kinemimic.policy.policy import Policy, from_weights
 from kinemimic.policy.stored_scene import restore_scene
 from learning.models import tf1
-from learning.models.deepmimic import read_checkpoint
-from learning.models.policy_file import read_policy
+from learning.models.policy_file import PolicyFile, read_policy
 
 POLICY_NAME = "agent0_model.pt"  # in a run's folder
 
@@ -35,13 +36,15 @@ def open_policy(path: Path, scene_for: SceneFor = lambda kind: None) -> Policy:
     if prefix := find_prefix(path):
         return _open_checkpoint(prefix, scene_for)
     if path.suffix.lower() == ".onnx":
-        from kinemimic.policy.onnx_policy import open_onnx  # onnxruntime is slow to import
-
         return open_onnx(path, lambda: scene_for("onnx"))
-    file = read_policy(path, migrations.policy)
+    file = read_file(path)
     ownership.note_sources(file.sources)
-    policy = from_model(path, restore_scene(path, file.scene), file.model, **file.training)
+    policy = from_weights(path, restore_scene(path, file.scene), file.weights, **file.training)
     return replace(policy, config=file.config, sources=tuple(file.sources), version=file.version)
+
+
+def read_file(path: Path) -> PolicyFile:
+    return read_policy(path, read_torch, migrations.policy)
 
 
 def policies_in(folder: Path) -> list[Path]:
@@ -64,6 +67,8 @@ def find_prefix(path: Path) -> Path | None:
 
 
 def _open_checkpoint(prefix: Path, scene_for: SceneFor) -> Policy:
+    from learning.models.deepmimic import read_checkpoint  # which imports torch
+
     checkpoint = read_checkpoint(prefix)
     scene = scene_for("deepmimic_legacy" if checkpoint.is_legacy else "deepmimic")
     if scene is None:
@@ -79,4 +84,4 @@ def _open_checkpoint(prefix: Path, scene_for: SceneFor) -> Policy:
             f"{spec.observation_layout}; name the character and the controller that it was "
             "trained with, in --character_files and --char_ctrl_files"
         )
-    return from_model(prefix, scene, checkpoint.model)
+    return from_weights(prefix, scene, checkpoint.model.weights())

@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import torch
+import numpy as np
 
 from env.character.model import Character
+from env.mdp.layouts import FEATURES
 from env.scene import Scene
 from env.spec import Array, InputError
 from env.tasks import make_task
-from learning.inference import Inference, LocalInference
-from learning.networks.model import Model
+from learning.inference import Inference, PlainInference
+from learning.models.policy_file import fitting_together
+from learning.networks.weights import Weights
 from learning.planning import Planner
+
+if TYPE_CHECKING:
+    from learning.local_inference import LocalInference
+    from learning.networks.model import Model
 
 
 @dataclass(frozen=True)
@@ -26,7 +33,7 @@ class Policy:
     inference: Inference
     observation_size: int
     action_size: int
-    model: Model | None = None  # None where the file holds no networks that we can train
+    weights: Weights | None = None  # None where the file holds no networks that we can train
     training: dict[str, Any] = field(default_factory=dict)  # samples, minutes, test scores
     config: dict[str, Any] = field(default_factory=dict)  # its run's settings, as far as known
     sources: tuple[str, ...] = ()  # SHA-256 of the files that it was made from
@@ -51,28 +58,53 @@ class Policy:
         """(count, recurrent size) zeros. Zero an environment's row again when you reset it."""
         return self.inference.blank(count)
 
+    @cached_property
+    def model(self) -> Model:
+        """Its weights in torch, to be trained."""
+        assert self.weights
+        with fitting_together(self.path):
+            return _in_torch(self.weights).model
+
     @property
     def has_dynamics(self) -> bool:
-        return self.model is not None and self.model.architecture.has_dynamics
+        return self.weights is not None and self.weights.architecture.has_dynamics
+
+    @property
+    def suits_a_controller(self) -> bool:
+        """A robot's controller has neither other terms nor a recurrent state."""
+        task = self.scene.task
+        is_sensed = task.observation_layout in FEATURES and not task.observe_ground
+        is_offset = task.action_layout in ("robot_offset", "robot_clipped")
+        return is_sensed and is_offset and bool(self.weights) and not self.inference.recurrent_size
 
     def planning(self) -> Policy:
         """The same, but looking ahead before it acts."""
-        if not (self.model and self.has_dynamics):
+        if not (self.weights and self.has_dynamics):
             raise InputError(
                 f"--planning: {self.path} has no learned model; train with --agent_files "
                 "data/agents/world_model.yaml, and give the .pt policy that it makes"
             )
-        return replace(self, inference=Planner(self.inference, self.model.architecture))
+        return replace(self, inference=Planner(self.inference, self.weights.architecture))
 
 
-def from_model(path: Path, scene: Scene, model: Model, /, **training: Any) -> Policy:
-    if not all(torch.isfinite(each).all() for each in model.state_dict().values()):
+def from_weights(path: Path, scene: Scene, weights: Weights, /, **training: Any) -> Policy:
+    if not all(np.isfinite(each).all() for each in weights.arrays.values()):
         raise InputError(f"{path}: damaged: some weights are NaN or infinite")
-    if not model.action_norm.scale.all():
-        raise InputError(f"{path}: damaged: an action's scale is 0")
-    shape = model.architecture
+    shape = weights.architecture
     sizes = shape.observation_size, shape.action_size
-    return Policy(path, scene, LocalInference(model), *sizes, model, training)
+    with fitting_together(path):
+        if not weights.norm("action")[1].all():
+            raise InputError(f"{path}: damaged: an action's scale is 0")
+        weights.check()
+        inference = PlainInference(weights) if weights.is_plain else _in_torch(weights)
+    return Policy(path, scene, inference, *sizes, weights, training)
+
+
+def _in_torch(weights: Weights) -> LocalInference:
+    from learning.local_inference import LocalInference
+    from learning.networks.model import Model
+
+    return LocalInference(Model.of(weights))
 
 
 def find_misfits(policy: Policy, scene: Scene) -> list[str]:

@@ -19,24 +19,16 @@ from kinemimic.policy import robot_graph
 from kinemimic.policy.onnx_metadata import ROBOT_KEY
 from learning.models.onnx_graph import Flow, Graph, joined
 from learning.models.onnx_networks import latents, mean_actions
-from learning.networks.model import Model
+from learning.networks.weights import Weights
 
 VERSION, OPSET = 1, 11
-
-
-def suits(scene: Scene, model: Model | None) -> bool:
-    """The controller has neither other terms nor a recurrent state."""
-    task = scene.task
-    is_sensed = task.observation_layout in FEATURES and not task.observe_ground
-    is_offset = task.action_layout in ("robot_offset", "robot_clipped")
-    return is_sensed and is_offset and model is not None and model.recurrence is None
 
 
 def tracks_any(scene: Scene) -> bool:
     return scene.is_library and scene.task.observation_layout == layouts.GENERAL
 
 
-def with_its_clip(scene: Scene, model: Model) -> bytes:
+def with_its_clip(scene: Scene, weights: Weights) -> bytes:
     character, step, graph = scene.character, 1 / scene.physics.control_rate, Graph("policy")
     count = len(character.hinges)
     has_estimator = scene.task.observation_layout != layouts.WITHOUT_ESTIMATOR
@@ -55,7 +47,7 @@ def with_its_clip(scene: Scene, model: Model) -> bytes:
     frame, _ = frame_at(time - 1)
     table = _features(scene, spacing * np.arange(-first, last + 1))
     inputs = joined([robot_graph.on_a_clip(character, terms, clip, frame), frame.row_of(table)])
-    metadata = _act(scene, model, terms, inputs, terms["command"])
+    metadata = _act(scene, weights, terms, inputs, terms["command"])
     frame, cycles = frame_at(time)
     travel = cycles * to_z_up(scene.motions.frames.clips[0]["cycle_travel"])
     for name, table in tracks(character, clip, bodies).items():
@@ -75,14 +67,14 @@ def with_its_clip(scene: Scene, model: Model) -> bytes:
     return graph.sealed(metadata, OPSET)
 
 
-def for_a_stream(scene: Scene, model: Model) -> bytes:
+def for_a_stream(scene: Scene, weights: Weights) -> bytes:
     """Of a policy that `tracks_any` motion. It holds no motion."""
     character, graph, count = scene.character, Graph("policy"), len(scene.character.hinges)
     sizes = {"base_pos_w": 3, "base_quat_w": 4, "base_lin_vel": 3, "base_ang_vel": 3}
     terms = _observed(graph, sizes | {"joint_pos": count, "joint_vel": count, "actions": count})
     reference = graph.input("reference", 1, robot_graph.STREAM_POSES, character.pose_size)
     inputs, *command = robot_graph.on_a_stream(character, terms, reference.take(0))
-    metadata = _act(scene, model, terms, inputs, joined(command))
+    metadata = _act(scene, weights, terms, inputs, joined(command))
     return graph.sealed(metadata | {"reference_rate": str(robot_graph.STREAM_RATE)}, OPSET)
 
 
@@ -100,13 +92,13 @@ def _features(scene: Scene, times: Array) -> Array:
 
 
 def _act(
-    scene: Scene, model: Model, terms: Mapping[str, Flow], inputs: Flow, command: Flow
+    scene: Scene, weights: Weights, terms: Mapping[str, Flow], inputs: Flow, command: Flow
 ) -> dict[str, str]:
     """Adds the output `actions`, and gives the metadata by which a controller applies them."""
     character, step = scene.character, 1 / scene.physics.control_rate
     count, scales = len(character.hinges), _action_scales(character)
     defaults = np.round(character.default_angles, 3)
-    offsets = mean_actions(model, latents(model, inputs.reshape(1, -1)))
+    offsets = mean_actions(weights, latents(weights, inputs.reshape(1, -1)))
     offsets = offsets @ np.eye(count)[character.driven_hinges]  # a passive hinge has none
     targets = offsets + command @ np.vstack(
         [np.eye(count), np.diag(lags(character)[6:] + step / 2)]

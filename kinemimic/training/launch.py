@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from env.spec import InputError, RunError
+from env.spec import InputError, RunError, log
 from learning.distributed import transport
 
 _MAX_RANKS = 4096
@@ -59,6 +59,11 @@ def own_command(*words: str) -> str:
     """A command line for the user to copy, which starts Kinemimic as this process was started."""
     script = os.environ.get(_STARTED_AS) or _started_as()
     return f"{script} {shlex.join(words)}"
+
+
+def as_a_value(path: str | Path) -> str:
+    """On a command line, where it must not look like a key."""
+    return f"./{path}" if str(path).startswith("-") else str(path)
 
 
 def _started_as() -> str:
@@ -158,7 +163,7 @@ def fail(error: InputError | RunError) -> int:
     status = 2 if isinstance(error, InputError) else 1
     all_know = isinstance(error, SharedInputError | transport.LauncherMismatchError)
     if is_first_rank() or not all_know:
-        print(f"error: {error}", file=sys.stderr, flush=True)
+        log.error("%s", error)
     if not all_know and transport.launcher_size() > 1:
         transport.connect().abort(status)
     return status

@@ -17,6 +17,7 @@ class PhaseSettings(Settings):
     when: When
     column: str = ""
     notice: str = ""
+    label: str = ""
     needs: tuple[str, ...] = ()  # keys without which, or at 0, it is left out
     strength: str | None = None  # likewise, and a factor on its samples and on what it adds
     samples: float | None = Field(None, gt=0)  # a share of --search_samples; else the algorithm's

@@ -1,64 +1,72 @@
-"""The progress display of a training run."""
+"""The progress display of a training run: a bar on a terminal, and plain lines elsewhere."""
 
-import logging
 import math
-import sys
-import time
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Mapping, Sequence
 
 from env.spec import log
+from kinemimic.training import terminal
 from learning.messages import Stage
+from learning.phases import Phase
 
-_LINE_SECONDS = 10.0
+_LINE_SECONDS, _BAR = 10.0, 10  # between plain lines; characters
+_PACE_ROWS = 40  # over which the time left is estimated
+_STAGES = {Stage.INIT.value: "normalizing", Stage.PRETRAIN.value: "pretraining"}
 
 
 class Progress:
-    """A line every ten seconds and at each test. On a terminal, the last line is also kept live."""
-
-    def __init__(self, max_minutes: float | None = None, max_samples: int | None = None) -> None:
-        self._max_minutes, self._max_samples = max_minutes, max_samples
-        self._is_live = sys.stderr.isatty() and log.isEnabledFor(logging.INFO)
-        self._last_line: tuple[float, float, float] | None = None  # seconds, samples, progress
-        self._test_samples = math.nan
-        self._printed_at = -math.inf
+    def __init__(self, phases: Sequence[Phase], engine: str, max_minutes: float | None) -> None:
+        """`engine` is the one that tests."""
+        self._phases, self._engine, self._max_minutes = phases, engine, max_minutes
+        self._is_live = any(isinstance(h, terminal.Handler) and h.width for h in log.handlers)
+        self._rows = deque[tuple[float, float]](maxlen=_PACE_ROWS)  # seconds, progress
+        self._test_samples, self._printed_at = math.nan, -math.inf
 
     def show(self, row: Mapping[str, float], progress: float) -> None:
-        seconds, samples = 3600 * row["Wall_Time"], row["Samples"]
-        rate, left = row["Samples_Per_Second"], math.nan
-        if self._last_line and seconds > self._last_line[0]:
-            elapsed = seconds - self._last_line[0]
-            rate = (samples - self._last_line[1]) / elapsed
-            gain = progress - self._last_line[2]
-            if gain > 0 or progress >= 1:  # it starts again for a drill, and for hardening
-                left = elapsed * (1 - progress) / max(gain, 1e-9)
-        if self._max_minutes:  # progress then keeps time back for the last test, and so jumps
-            left = max(60 * self._max_minutes - seconds, 0.0)
-            if self._max_samples and rate > 0:
-                left = min(left, max(self._max_samples - samples, 0) / rate)
-        probe = ""
-        if "Probe_Return" in row:
-            probe = f"probe {row['Probe_Return']:.3f} {row['Probe_Survival']:4.0%}  "
-        line = (
-            f"{_clock(seconds)}  {Stage(int(row['Stage'])).name:8} {samples:>11,.0f} samples "
-            f"{rate:>6,.0f}/s  reward {row['Train_Reward']:.2f}  {probe}"
-            f"score {_figure(row['Normalized_Return'], '.3f')}  "
-            f"survival {_figure(row['Survival_Rate'], '.0%')}  left {_clock(left)}"
+        """`progress` is the share of the whole run that is done, or NaN while that is unknown."""
+        seconds = 3600 * row["Wall_Time"]
+        left = self._seconds_left(seconds, progress)
+        parts = [_clock(seconds), _STAGES.get(int(row["Stage"])) or self._phase(row)]
+        if math.isfinite(progress):
+            bar = f"[{'#' * int(_BAR * progress):{_BAR}}] " * self._is_live
+            parts.append(f"{bar}{progress:.0%}")
+        parts += [f"{_clock(left)} left"] if math.isfinite(left) else []
+        quick = "Probe_Return" in row and not row["Test_Samples"] > row["Probe_Samples"]
+        names = (
+            ("Probe_Return", "Probe_Survival") if quick else ("Normalized_Return", "Survival_Rate")
         )
-        is_new_test = row["Test_Samples"] > 0 and row["Test_Samples"] != self._test_samples
-        self._test_samples = row["Test_Samples"]
-        if is_new_test or time.monotonic() - self._printed_at >= _LINE_SECONDS:
-            log.info(line)
-            self._printed_at, self._last_line = time.monotonic(), (seconds, samples, progress)
-        elif self._is_live:
-            print(line, end="\r", file=sys.stderr, flush=True)
+        parts += [_figures(row[names[0]], row[names[1]])] if math.isfinite(row[names[0]]) else []
+        parts.append(f"{row['Samples']:,.0f} samples at {row['Samples_Per_Second']:,.0f}/s")
+        if row["Test_Samples"] > 0 and row["Test_Samples"] != self._test_samples:
+            self._test_samples = row["Test_Samples"]
+            figures = _figures(row["Normalized_Return"], row["Survival_Rate"])
+            log.info("%s  evaluated on %s: %s", parts[0], self._engine, figures)
+        if self._is_live or seconds - self._printed_at >= _LINE_SECONDS:
+            self._printed_at = seconds
+            log.info("%s", "  ".join(parts), extra={"is_live": self._is_live})
+
+    def close(self) -> None:
+        if self._is_live:
+            log.info("", extra={"is_live": True})
+
+    def _phase(self, row: Mapping[str, float]) -> str:
+        return next(each.label or each.name for each in self._phases if row[each.log_column])
+
+    def _seconds_left(self, seconds: float, progress: float) -> float:
+        if self._rows and not progress >= self._rows[-1][1]:  # the run has turned out longer
+            self._rows.clear()
+        self._rows.append((seconds, progress))
+        elapsed, gain = seconds - self._rows[0][0], progress - self._rows[0][1]
+        left = elapsed * (1 - progress) / gain if gain > 0 else math.nan
+        if self._max_minutes:
+            most = max(60 * self._max_minutes - seconds, 0.0)
+            return left if left < most else most
+        return left
 
 
 def _clock(seconds: float) -> str:
-    if not math.isfinite(seconds):
-        return " -:--"
-    minutes, seconds = divmod(round(seconds), 60)
-    return f"{minutes:2d}:{seconds:02d}"
+    return "{}:{:02d}".format(*divmod(round(seconds), 60))
 
 
-def _figure(value: float, style: str) -> str:
-    return f"{format(value, style) if math.isfinite(value) else '-':>5}"
+def _figures(normalized_return: float, survival: float) -> str:
+    return f"return {normalized_return:.3f}  survival {survival:.0%}"

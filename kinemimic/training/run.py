@@ -4,7 +4,7 @@ import logging
 import secrets
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,9 +25,9 @@ from learning.actor import Actor, Batches, Workload
 from learning.agent import Exploration
 from learning.distributed import transport
 from learning.distributed.roles import Roles
-from learning.inference import LocalInference
+from learning.local_inference import LocalInference
 from learning.messages import Command, Order, Stage
-from learning.networks.silu_mlp import warm_up_blas
+from learning.networks import silu_mlp
 from learning.settings import RunSettings
 from learning.timing import PhaseTimer
 from learning.trainer import Trainer
@@ -78,8 +78,9 @@ def run_training(
         with launch.agreeing_on_input():
             job.check_memory(setup.job(), world, roles)
         _announce(setup, roles, world.size, job.device_name(world, roles), checkpoint)
+        stack.enter_context(threadpool_limits(launch.maths_threads(), "blas"))  # NumPy's
+        _step_once(setup)
         if setup.options.dry_run:
-            _step_once(setup)
             return TrainingResult("dry_run")
         with launch.agreeing_on_input():
             if folder:
@@ -92,8 +93,6 @@ def run_training(
         torch.set_num_threads(launch.maths_threads())
         torch.set_flush_denormal(True)  # an idle unit's moments decay into these slow numbers
         stack.callback(torch.set_flush_denormal, False)
-        stack.enter_context(threadpool_limits(launch.maths_threads(), "blas"))  # NumPy's
-        warm_up_blas()
         with signals.noted():
             trainer = job.run(setup.job(), world, roles, recorder, started, checkpoint)
         if not (trainer and recorder):
@@ -107,33 +106,29 @@ def _announce(
     run, engine = setup.run, setup.scene.physics.engine
     names = [clip.name for clip in setup.scene.clips]
     log.info(
-        "Training %s, judged on %s: %d rank%s, %s inference, %s parameter server, "
-        "device %s%s, seed %d",
+        "Training %s on %s, evaluated on %s: %d rank%s, %s inference, %s parameter server, "
+        "device %s, seed %d",
         ", ".join(names) if len(names) <= _MOST_NAMED else f"{len(names)} clips",
+        setup.pretrain_engine or engine,
         engine,
         ranks,
         "s" * (ranks > 1),
         run.inference,
         run.param_server,
         device,
-        " (chosen by auto)" * (run.device == "auto"),
         setup.seed,
     )
     if assumptions := setup.scene.character.assumptions:
         log.info("Of the robot (`inspect` says more):\n  %s", "\n  ".join(assumptions))
-    if setup.pretrain_engine and run.pretrain_share is None:
+    if setup.pretrain_engine and run.pretrain_share:
         log.info(
-            "Training runs on %s, and moves to %s if the score there lags; every score is %s's",
-            *(setup.pretrain_engine, engine, engine),
-        )
-    elif setup.pretrain_engine and run.pretrain_share:
-        log.info(
-            "The first %g%% of the budget runs on %s; every score is %s's. "
-            "--pretrain_engine none trains on %s alone",
-            *(100 * run.pretrain_share, setup.pretrain_engine, engine, engine),
+            "The last %g%% of the budget trains on %s; --pretrain_engine none trains there alone",
+            *(round(100 * (1 - run.pretrain_share), 6), engine),
         )
     if not (run.max_samples or run.max_minutes):
-        log.info("With no budget, it stops once the skill holds and its score has levelled off")
+        log.info(
+            "With no budget, it stops once the skill is learned and its return has levelled off"
+        )
     if departures := score_rules.departures(setup.scene):
         log.warning("This run's tests use %s, which eval's score sets aside", " ".join(departures))
     if setup.teacher:
@@ -150,14 +145,22 @@ def _announce(
 
 
 def _step_once(setup: Setup) -> None:
-    """In each phase, so that its kernels are compiled too."""
+    """In each environment that the run may come to, so that nothing is compiled later."""
+    scene, is_dry = setup.scene, setup.options.dry_run
+    if scene.is_library and not is_dry:  # a few clips need the same kernels, and load sooner
+        setup = replace(setup, scene=replace(scene, clips=scene.clips[:2]))
+    silu_mlp.warm_up()
+    for purpose in "test", "probe":
+        with closing(setup.make_env(purpose, 1)) as env:
+            env.reset()
+            env.step(setup.spec.action_mean[None])
     inference = LocalInference(setup.model)
     for phase in (each for each in setup.phases if each.when != "never"):
         workload = Workload({phase.name: Batches([1], 1)}, {}, ())
         actor = Actor(setup.make_env, inference, workload, np.random.default_rng(0), PhaseTimer())
         with closing(actor):
             order = Command(Order.ITERATE, Stage.TRAIN, Exploration(0, 0, 1), phase=phase)
-            if not np.isfinite(actor.collect(order)[0][0].rows).all():
+            if not np.isfinite(actor.collect(order)[0][0].rows).all() and is_dry:
                 raise RunError(
                     "the simulation blew up in its first step; check the character's gains"
                 )
@@ -174,8 +177,13 @@ def _conclude(trainer: Trainer, recorder: Recorder) -> TrainingResult:
             "--sturdiness may suit it"
         )
     if other:
-        kind = "hardened policy" if other[1].get("is_hardened") else "policy without hardening"
-        log.info("The best %s scores %.3f: %s", kind, other[1]["normalized_return"], other[0])
+        kind = "with" if other[1].get("is_hardened") else "without"
+        log.info(
+            "The best policy %s robustness training scores %.3f: %s",
+            kind,
+            other[1]["normalized_return"],
+            other[0],
+        )
     if trainer.counters.iteration:
         try:
             write_result(recorder.folder, Result(ending=ending, policy=saved or None))

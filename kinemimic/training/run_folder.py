@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -23,6 +22,7 @@ from kinemimic.training.setup import Setup
 from learning.models import storage
 from learning.models.checkpoint import Checkpoints
 from learning.models.policy_file import PolicyFile, policy_bytes
+from learning.networks.weights import Weights
 from learning.score import EpisodeSpan
 from learning.settings import RunSettings
 
@@ -111,7 +111,7 @@ class Recorder:
     ) -> None:
         self.folder, self._checkpoints, self._setup = folder, checkpoints, setup
         self._scene = setup.scene.to_dict()
-        self._progress = Progress(setup.run.max_minutes, setup.run.max_samples)
+        self._progress = Progress(setup.phases, setup.scene.physics.engine, setup.run.max_minutes)
         self._log: LogWriter | None = None
         self._held: list[Callable[[LogWriter], None]] = []  # writes that wait for the log
         self._falls = FallsWriter(folder, setup.scene.clips)
@@ -147,6 +147,7 @@ class Recorder:
             self._begin(None)
 
     def close(self) -> None:
+        self._progress.close()
         if self._log:
             self._log.close()
 
@@ -179,11 +180,11 @@ class Recorder:
         self._once_begun(lambda _: storage.save(path, content))
 
     def _pack(self, weights: Mapping[str, Any], record: dict[str, Any]) -> bytes:
-        model = copy.deepcopy(self._setup.model)
-        model.load_state_dict(weights)
+        arrays = {name: each.cpu().numpy() for name, each in weights.items()}
+        own = Weights(self._setup.model.architecture, arrays)
         # A policy is passed on, and should not tell of its maker's folders.
         config = {
             key: Path(value).name if isinstance(value, str) and Path(value).is_absolute() else value
             for key, value in self._setup.config.items()
         }
-        return policy_bytes(PolicyFile(model, self._scene, record, config, [*self._setup.sources]))
+        return policy_bytes(PolicyFile(own, self._scene, record, config, [*self._setup.sources]))

@@ -5,9 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from env.spec import InputError, log
-from kinemimic import migrations
-from kinemimic.policy.loader import POLICY_NAME
-from learning.models.policy_file import read_policy
+from kinemimic.policy.loader import POLICY_NAME, read_file
 
 # By whether it is hardened. A run that has both kinds keeps the best of each.
 KIND_NAMES = {False: "agent0_tracking.pt", True: "agent0_hardened.pt"}
@@ -35,7 +33,7 @@ class SavedPolicies:
         for path in (self._folder / name for name in (*KIND_NAMES.values(), POLICY_NAME)):
             if path.exists():
                 try:
-                    self.record = record = read_policy(path, migrations.policy).training
+                    self.record = record = read_file(path).training
                 except InputError as error:
                     log.warning("%s. A later test replaces it", error)
                     continue

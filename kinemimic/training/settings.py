@@ -11,8 +11,8 @@ class TrainSettings(Settings):
     """Training"""
 
     pretrain_engine: Literal["auto", "none", "simd", "mujoco", "pybullet"] = "auto"
-    """The engine that trains, until the judge's score lags. auto: simd or, for a character that it
-    cannot represent, mujoco. none: the judge."""
+    """The simulator that trains, unless a sim-to-sim gap moves training to --engine. auto: simd or,
+    for a character that it cannot represent, mujoco. none: --engine."""
     phases: tuple[str, ...] = ("teaching", "search", "drill", "hardening", "sim_to_sim")
     """The run's phases, from data/phases.yaml. Each begins if and when the skill calls for it."""
     teacher_iterations: int = Field(40, ge=1)

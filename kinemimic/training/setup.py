@@ -50,7 +50,7 @@ class Setup:
     plans: bool = False
 
     def make_env(self, purpose: str, num_envs: int) -> VecEnv:
-        """For a phase, by its name; or for a "test" or a "probe"."""
+        """For a phase, by its name; or for a "test", a "pretraining_test" or a "probe"."""
         scene, phase = self.scene, self.declared.get(purpose)
         if purpose != "test" and not (phase and phase.when == "lags"):
             scene = scene.on_engine(self.pretrain_engine or scene.physics.engine)
@@ -86,6 +86,7 @@ class Setup:
                 test_cost=1.0 if is_last else _TEST_COSTS.get((engine, judge), 1.0),
                 column=each.column,
                 notice=each.notice,
+                label=each.label,
             ))  # fmt: skip
         return phases
 
@@ -116,7 +117,7 @@ def first_model(
     algorithm = ALGORITHMS[agent.algorithm]
     algorithm.check(spec, agent)
     model = Model.untrained(spec, agent, seed, **algorithm.networks(spec, agent))
-    if start and start.model:
+    if start and start.weights:
         model.inherit(start.model)
         if start.scene.is_library and not scene.is_library:
             model.noise_shape.data.zero_()  # a library leaves the hips and knees too little

@@ -79,7 +79,7 @@ def _progress(run: RunLog) -> str:
     """With the later of the last test and probe, since a run with a budget seldom tests."""
     text = f"Training has reached {run.last('Samples'):,.0f} samples"
     if run.last("Probe_Samples") > run.last("Test_Samples"):
-        return f"{text}; its last probe scored {run.last('Probe_Return'):.3f}"
+        return f"{text}; its last quick evaluation scored {run.last('Probe_Return'):.3f}"
     if run.has("Normalized_Return"):
         return f"{text}; its last test scored {run.last('Normalized_Return'):.3f}"
     return text

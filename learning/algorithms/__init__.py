@@ -1,6 +1,6 @@
 """Learning algorithms. Each is a file of losses; the trainer, memory and servers are shared."""
 
-from learning.algorithms.amp import Amp
+from learning.algorithms.amp import Amp, FirstOrderAmp
 from learning.algorithms.awr import Awr
 from learning.algorithms.base import Algorithm
 from learning.algorithms.cacla import Cacla
@@ -13,6 +13,7 @@ ALGORITHMS: dict[str, type[Algorithm]] = {
     "ppo": Ppo,
     "first_order": FirstOrder,
     "amp": Amp,
+    "amp_first_order": FirstOrderAmp,
     "awr": Awr,
     "cacla": Cacla,
     "reinforce": Reinforce,

@@ -1,6 +1,7 @@
 """Adversarial motion priors (Peng, Ma, Abbeel, Levine and Kanazawa, 2021)."""
 
-from typing import cast
+from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -8,23 +9,24 @@ from pydantic import Field
 from torch import Tensor
 
 from env.spec import Array, EnvSpec, InputError
-from learning.algorithms.base import Metrics, Optimize
+from learning.algorithms.base import Algorithm, Metrics, Optimize
+from learning.algorithms.first_order import FirstOrder, FirstOrderSettings
 from learning.algorithms.ppo import Ppo, PpoSettings
 from learning.episodes import Episodes
 from learning.networks.layers import linear_layers
 from learning.networks.model import Network
-from learning.settings import Widths
+from learning.settings import AgentSettings, Widths
 
 _LOSS_COLUMNS = ("Disc_Loss", "Grad_Penalty", "Disc_Acc_Expert", "Disc_Acc_Agent")
 
 
-class AmpSettings(PpoSettings):
+class DiscriminatorSettings(AgentSettings):
     discriminator_layers: Widths = ()
     """Widths of the discriminator's hidden layers."""
     discriminator_output_scale: float = Field(0.1, gt=0)
     """Its last weights start uniform within plus or minus this."""
     discriminator_stepsize: float = Field(3e-4, gt=0)
-    """Its step size."""
+    """Its learning rate."""
     discriminator_momentum: float = Field(0.9, ge=0, lt=1)
     """Decay of its running mean of gradients."""
     discriminator_weight_decay: float = Field(5e-4, ge=0)
@@ -43,31 +45,46 @@ class AmpSettings(PpoSettings):
     """The task's share of the reward where there is a goal; the rest is style."""
 
 
-class Amp(Ppo):
-    """PPO, rewarded for motion that a discriminator takes for the clips'."""
+class AmpSettings(DiscriminatorSettings, PpoSettings):
+    pass
 
-    Settings = AmpSettings
-    settings: AmpSettings
+
+class FirstOrderAmpSettings(FirstOrderSettings, DiscriminatorSettings):
+    pass
+
+
+class _StyleRewarded(Algorithm):
+    """Rewards the next base class for motion that a discriminator takes for the clips'."""
+
+    settings: DiscriminatorSettings
 
     @classmethod
-    def check(cls, spec: EnvSpec, settings: AmpSettings) -> None:
+    def check(cls, spec: EnvSpec, settings: Any) -> None:
         if not ("style" in spec.groups and spec.groups["style"].sample):
             raise InputError("--algorithm amp needs --scene imitate_amp, or another of AMP's")
+        super().check(replace(spec, has_task_reward=True), settings)  # style is one
         if not settings.discriminator_layers:
             raise InputError(
                 "--algorithm amp needs --discriminator_layers; data/agents/amp.yaml has them"
             )
 
     @classmethod
-    def networks(cls, spec: EnvSpec, settings: AmpSettings) -> dict[str, Network]:
+    def networks(cls, spec: EnvSpec, settings: Any) -> dict[str, Network]:
         widths = spec.groups["style"].size, *settings.discriminator_layers, 1
-        return {"discriminator": Network(widths, settings.discriminator_output_scale)}
+        own = Network(widths, settings.discriminator_output_scale)
+        return super().networks(spec, settings) | {"discriminator": own}
 
     def pretrain(self, episodes: Episodes, optimize: Optimize) -> Metrics:
         return {**self._reward_style(episodes, optimize), **super().pretrain(episodes, optimize)}
 
     def update(self, episodes: Episodes, optimize: Optimize) -> Metrics:
-        return {**self._reward_style(episodes, optimize), **super().update(episodes, optimize)}
+        metrics = self._reward_style(episodes, optimize)
+        return {**metrics, **super().update(episodes, optimize)}  # type: ignore[safe-super]
+
+    def replay(self, steps: int) -> Episodes:
+        """The memory has the task's rewards alone, since those of style go out of date."""
+        self._add_style(episodes := super().replay(steps))
+        return episodes
 
     def discriminator_terms(self, expert: Tensor, agent: Tensor) -> Tensor:
         """(4,) sums over (n, style) pairs: the loss, its gradient penalty, and the two hits."""
@@ -108,12 +125,26 @@ class Amp(Ppo):
                 sums += terms.detach()
         metrics = dict(zip(_LOSS_COLUMNS, sums / max(len(agent), 1), strict=True))
 
-        rewards = self.style_rewards(self.tensor(episodes.next_group("style")))
-        share = self.settings.task_reward_share if self.spec.has_task_reward else 0.0
-        episodes.rewards = cast(Array, rewards.lerp(self.tensor(episodes.rewards), share))
-        if len(rewards):
+        if len(rewards := self._add_style(episodes)):
             metrics |= {
                 "Disc_Reward_Mean": rewards.mean(),
                 "Disc_Reward_Std": rewards.std(correction=0),
             }
         return metrics
+
+    def _add_style(self, episodes: Episodes) -> Tensor:
+        """To their rewards. Returns the (steps,) rewards of style."""
+        rewards = self.style_rewards(self.tensor(episodes.next_group("style")))
+        share = self.settings.task_reward_share if self.spec.has_task_reward else 0.0
+        episodes.rewards = cast(Array, rewards.lerp(self.tensor(episodes.rewards), share))
+        return rewards
+
+
+class Amp(_StyleRewarded, Ppo):
+    Settings = AmpSettings
+    settings: AmpSettings
+
+
+class FirstOrderAmp(_StyleRewarded, FirstOrder):
+    Settings = FirstOrderAmpSettings
+    settings: FirstOrderAmpSettings

@@ -88,6 +88,10 @@ class Algorithm(ABC):
         steps = max(self.settings.epochs * len(episodes), 1)
         return {**metrics, "Critic_Loss": total / steps}
 
+    def replay(self, steps: int) -> Episodes:
+        """Older episodes from the playback memory, with the rewards that they would get now."""
+        return self.memory.sample(steps, self.rng)
+
     def tensor(self, values: Array | Tensor) -> Tensor:
         """In float32, on the model's device."""
         return upload(values, self.model.noise.device)

@@ -1,4 +1,4 @@
-"""Policy gradients through a learned model of one step. docs/first_order.md derives the method."""
+"""Policy gradients through a learned model of one step. See docs/reference/algorithms.md."""
 
 import math
 from collections import deque
@@ -23,7 +23,7 @@ from learning.networks.layers import Mlp, frozen
 from learning.networks.model import Network
 from learning.settings import DynamicsSettings
 
-_PRETRAIN_EPOCHS = 12  # of the model
+_PRETRAIN_EPOCHS = 12  # of the model, over the whole stage
 _ROW_MULTIPLE = 64  # in bfloat16, each new number of rows costs a compiled kernel
 _MOST_GROWTH = 6.0  # of a gradient that is carried back, over its step's median
 _STEP = 0.32  # of a mean action along a direction of unit size, in deviations of the noise
@@ -53,8 +53,10 @@ class FirstOrderSettings(AdvantageSettings, DynamicsSettings):
     }
     segment_steps: ClassVar[int] = 32
     refining: ClassVar[float] = 1.0
-    # With longer, it would go on trading its return for ever larger pushes.
-    hardening_share: ClassVar[float] = 0.1
+    hardening_share: ClassVar[float] = 0.2
+    # Under pushes its posture drifts from the clip. Going part of the way back to the earlier
+    # weights regains the return much faster than it loses the recoveries.
+    hardening_cost: ClassVar[float | None] = 0.013
     # Its gradient at a fall is the critic's alone, which must not start by valuing life at nothing.
     first_value: ClassVar[float] = 0.5
 
@@ -100,8 +102,8 @@ class FirstOrder(Algorithm):
         return DynamicsModel(self.model, self.spec)
 
     def pretrain(self, episodes: Episodes, optimize: Optimize) -> Metrics:
-        for _ in range(_PRETRAIN_EPOCHS):
-            examples = self.dynamics.examples(self.memory.sample(len(episodes), self.rng))
+        for _ in range(math.ceil(_PRETRAIN_EPOCHS / self.settings.pretrain_iterations)):
+            examples = self.dynamics.examples(self.replay(len(episodes)))
             for rows in self.minibatches(len(episodes)):
                 optimize(self.dynamics.losses(examples.part(rows)), len(rows))
         return super().pretrain(episodes, optimize)
@@ -127,7 +129,7 @@ class FirstOrder(Algorithm):
         # Half of the batch, and as many older steps: twice that costs more time than it saves.
         half = math.ceil(count / 2)
         fresh = fresh.part(upload(self.rng.permutation(count)[:half], slopes.device, torch.int64))
-        old = self.dynamics.examples(self.memory.sample(half, self.rng))
+        old = self.dynamics.examples(self.replay(half))
         examples = Examples(*(torch.cat([a, b[:half]]) for a, b in zip(fresh, old, strict=True)))
         for _ in range(settings.epochs):
             sums = self.tensor(np.zeros(3))  # of the last epoch

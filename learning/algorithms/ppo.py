@@ -22,8 +22,8 @@ class AdvantageSettings(AgentSettings):
     advantage_clip: float = Field(4.0, gt=0)
     """Bound on standardized advantages."""
     smoothness: float = Field(0.2, ge=0)
-    """Weight of the loss on the change of mean actions from step to step. More gives smoother
-    joints and looser tracking. It has no effect on a recurrent policy."""
+    """The action-rate penalty: a loss on the change of mean actions from step to step. More gives
+    smoother joints and looser tracking. It has no effect on a recurrent policy."""
 
 
 class PpoSettings(AdvantageSettings):

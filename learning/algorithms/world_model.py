@@ -38,7 +38,7 @@ class WorldModelSettings(PpoSettings, DynamicsSettings):
     latent_features: Fixed[int] = Field(16, ge=1, le=4096)
     """How many it gives. The latent state is these and the normalized observation."""
     representation_stepsize: float = Field(3e-4, gt=0)
-    """Its step size. The policy's inputs move at this pace."""
+    """Its learning rate. The policy's inputs move at this pace."""
     reward_bins: Fixed[int] = Field(0, ge=0, le=4096)
     """Bins over which the model predicts a distribution of rewards; 0 for a single number."""
     model_epochs: int = Field(6, ge=1)

@@ -17,10 +17,11 @@ import torch
 from env.spec import Array, log
 from learning.actor import Actor
 from learning.distributed.transport import MpiGroup, Tag, wait_until
-from learning.inference import WITH_ACTIONS, Inference, LocalInference, ModelName, Reply, row_widths
+from learning.inference import WITH_ACTIONS, Inference, ModelName, Reply, row_widths
+from learning.local_inference import LocalInference
 from learning.memory import Segments
 from learning.messages import Command, Order, Stats
-from learning.networks.model import Architecture
+from learning.networks.architecture import Architecture
 from learning.score import Score
 from learning.timing import PhaseTimer
 

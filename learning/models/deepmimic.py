@@ -17,8 +17,9 @@ from torch import nn
 
 from env.spec import Array, InputError
 from learning.models import tf1
+from learning.networks.architecture import Architecture
 from learning.networks.layers import linear_layers
-from learning.networks.model import Architecture, Model
+from learning.networks.model import Model
 
 # What a checkpoint does not record is as in DeepMimic's imitation agents.
 _DISCOUNT, _LEGACY_NOISE = 0.95, 0.05

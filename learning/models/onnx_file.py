@@ -1,18 +1,22 @@
 """Opening any ONNX file, without letting it reach other files or run anything but arithmetic."""
 
+from __future__ import annotations
+
 import hashlib
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import onnx
-import onnxruntime
 
 from env.spec import Array, InputError
+
+if TYPE_CHECKING:  # they are slow to import
+    import onnx
+    import onnxruntime
 
 MAX_BYTES = 2**30
 MAX_INPUT_NUMBERS = 2**26  # over all inputs, at batch 1
@@ -66,6 +70,8 @@ class OnnxFile:
 
     @cached_property
     def _session(self) -> onnxruntime.InferenceSession:
+        import onnxruntime
+
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.log_severity_level = 4  # its errors reach us as exceptions
@@ -81,6 +87,8 @@ def checksum(head: bytes, tail: bytes) -> str:
 
 
 def read_onnx(path: Path) -> OnnxFile:
+    import onnx
+
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path}: larger than the limit of {MAX_BYTES // 2**30} GB")
@@ -114,6 +122,8 @@ def _text(value: str | bytes) -> str:
 
 
 def _ports(values: Iterable[onnx.ValueInfoProto]) -> dict[str, Port]:
+    import onnx
+
     return {
         _text(value.name): Port(
             onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type).name,
@@ -137,6 +147,8 @@ def _verify_checksum(file: OnnxFile) -> None:
 
 
 def _refuse_reaching_out(path: Path, model: onnx.ModelProto) -> None:
+    import onnx
+
     for part in _parts(model):
         if isinstance(part, onnx.TensorProto) and (part.data_location or part.external_data):
             raise InputError(

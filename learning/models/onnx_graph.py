@@ -10,7 +10,6 @@ import numpy as np
 import onnx
 from numpy.typing import ArrayLike
 from onnx import helper, numpy_helper
-from torch import Tensor
 
 from learning.models.onnx_file import CHECKSUM_KEY, UNSEALED, checksum
 
@@ -27,17 +26,16 @@ class Graph:
         self.proto.input.append(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape))
         return Flow(self, name)
 
-    def output(self, name: str, values: Flow | Tensor | ArrayLike, *shape: int | str) -> None:
+    def output(self, name: str, values: Flow | ArrayLike, *shape: int | str) -> None:
         self.proto.node.append(helper.make_node("Identity", [self.lift(values).name], [name], name))
         self.proto.output.append(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape))
 
-    def lift(self, values: Flow | Tensor | ArrayLike, kind: type = np.float32) -> Flow:
+    def lift(self, values: Flow | ArrayLike, kind: type = np.float32) -> Flow:
         """Anything but a flow becomes a constant."""
         if isinstance(values, Flow):
             return values
-        numbers = values.detach().cpu().numpy() if isinstance(values, Tensor) else values
         name = f"constant_{len(self.proto.initializer)}"
-        self.proto.initializer.append(numpy_helper.from_array(np.asarray(numbers, kind), name))
+        self.proto.initializer.append(numpy_helper.from_array(np.asarray(values, kind), name))
         return Flow(self, name)
 
     def sealed(self, metadata: Mapping[str, str], opset: int = OPSET) -> bytes:
@@ -62,22 +60,22 @@ class Flow:
 
     __array_ufunc__ = None  # so that NumPy leaves `array * flow` to us
 
-    def op(self, operator: str, *others: Flow | Tensor | ArrayLike, **attributes: Any) -> Flow:
+    def op(self, operator: str, *others: Flow | ArrayLike, **attributes: Any) -> Flow:
         nodes, inputs = self.graph.proto.node, [self.graph.lift(x).name for x in (self, *others)]
         name = f"{operator.lower()}_{len(nodes)}"
         nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))
         return Flow(self.graph, name)
 
-    def __add__(self, other: Flow | Tensor | ArrayLike) -> Flow:
+    def __add__(self, other: Flow | ArrayLike) -> Flow:
         return self.op("Add", other)
 
-    def __sub__(self, other: Flow | Tensor | ArrayLike) -> Flow:
+    def __sub__(self, other: Flow | ArrayLike) -> Flow:
         return self.op("Sub", other)
 
-    def __mul__(self, other: Flow | Tensor | ArrayLike) -> Flow:
+    def __mul__(self, other: Flow | ArrayLike) -> Flow:
         return self.op("Mul", other)
 
-    def __matmul__(self, other: Flow | Tensor | ArrayLike) -> Flow:
+    def __matmul__(self, other: Flow | ArrayLike) -> Flow:
         return self.op("MatMul", other)
 
     def __rmatmul__(self, other: ArrayLike) -> Flow:

@@ -1,83 +1,102 @@
 """A model's networks as the nodes of an ONNX graph."""
 
-import torch
-from torch import Tensor, nn
+import numpy as np
 
+from env.spec import Array
 from learning.models.onnx_graph import Flow
-from learning.networks.layers import GatedMlp, linear_layers
-from learning.networks.model import Model
-from learning.networks.value_support import ValueSupport
-from learning.normalizer import OffsetScale
-
-_ACTIVATIONS: dict[type, str] = {nn.ELU: "Elu", nn.ReLU: "Relu"}
+from learning.networks.weights import Layers, Weights
 
 
-def forward(network: nn.Module, flow: Flow) -> Flow:
-    if isinstance(network, GatedMlp):
-        return _gated(network, flow)
-    if isinstance(network, nn.Linear):
-        return _affine(flow, network.weight, network.bias)
-    if isinstance(network, nn.LeakyReLU):
-        return flow.op("LeakyRelu", alpha=network.negative_slope)
-    if isinstance(network, nn.SiLU):
-        return flow * flow.op("Sigmoid")
-    if not isinstance(network, nn.Sequential):
-        return flow.op(_ACTIVATIONS[type(network)])
-    for layer in network:
-        flow = forward(layer, flow)
-    return flow
+def forward(weights: Weights, network: str, flow: Flow) -> Flow:
+    if f"{network}.context.0.weight" in weights.arrays:
+        return _gated(weights, network, flow)
+    return _stack(weights.layers(network), weights.architecture.activation, flow)
 
 
-def gru_step(gru: nn.GRU, flow: Flow, state: Flow) -> Flow:
+def gru_step(weights: Weights, flow: Flow, state: Flow) -> Flow:
     """Spelt out in the operators that the rest of the graph uses."""
-    parts = {name: each.chunk(3) for name, each in gru.named_parameters()}  # a third to a gate
-    seen, kept = (
-        [_affine(source, parts[f"weight_{kind}"][n], parts[f"bias_{kind}"][n]) for n in range(3)]
-        for source, kind in ((flow, "ih_l0"), (state, "hh_l0"))
-    )
+
+    def by_gate(source: Flow, kind: str) -> list[Flow]:
+        parts = (weights.arrays[f"recurrence.{name}_{kind}_l0"] for name in ("weight", "bias"))
+        return [
+            _affine(source, *each) for each in zip(*(np.split(x, 3) for x in parts), strict=True)
+        ]
+
+    seen, kept = by_gate(flow, "ih"), by_gate(state, "hh")
     reset, keep = ((seen[n] + kept[n]).op("Sigmoid") for n in (0, 1))
     new = (seen[2] + reset * kept[2]).op("Tanh")
     return new + keep * (state - new)
 
 
-def normalized(norm: OffsetScale, flow: Flow) -> Flow:
-    return (flow + norm.offset) * norm.scale
+def normalized(weights: Weights, group: str, flow: Flow) -> Flow:
+    offset, scale = weights.norm(group)
+    return (flow + offset) * scale
 
 
-def latents(model: Model, observations: Flow) -> Flow:
-    flow = normalized(model.observation_norm, observations)
-    if "representation" not in model.architecture.networks:
+def latents(weights: Weights, observations: Flow) -> Flow:
+    flow = normalized(weights, "observation", observations)
+    if "representation" not in weights.architecture.networks:
         return flow
-    return forward(model.network("representation"), flow).op("Tanh").op("Concat", flow, axis=1)
+    return forward(weights, "representation", flow).op("Tanh").op("Concat", flow, axis=1)
 
 
-def mean_actions(model: Model, flow: Flow) -> Flow:
-    return forward(model.actor, flow).op("Div", model.action_norm.scale) - model.action_norm.offset
+def mean_actions(weights: Weights, flow: Flow) -> Flow:
+    offset, scale = weights.norm("action")
+    return forward(weights, "actor", flow).op("Div", scale) - offset
 
 
-def expectation(support: ValueSupport, outputs: Flow) -> Flow:
-    bias = support.logits(torch.zeros_like(support.centres))
-    weight = support.logits(torch.eye(len(bias))) - bias
-    return _affine(outputs, weight.T, bias).op("Softmax") @ support.centres[:, None]
+def expectation(outputs: Flow, bins: int, precision: float | None = None) -> Flow:
+    """Of a categorical head. Unless it is given, the precision of its prior is a new one's."""
+    import torch
+
+    from learning.networks.value_support import ValueSupport
+
+    support = ValueSupport(bins)
+    if precision is not None:
+        support.precision.fill_(precision)
+    bias = support.logits(torch.zeros(bins)).numpy()
+    weight = support.logits(torch.eye(bins)).numpy() - bias
+    return _affine(outputs, weight.T, bias).op("Softmax") @ support.centres.numpy()[:, None]
 
 
-def value(model: Model, flow: Flow) -> Flow:
-    values = [forward(critic, flow) for critic in model.critics]
-    if model.support:
-        values = [expectation(model.support, each) for each in values]
+def value(weights: Weights, flow: Flow) -> Flow:
+    values = [forward(weights, critic, flow) for critic in weights.critics]
+    if bins := weights.architecture.value_bins:
+        precision = float(weights.arrays["support.precision"])
+        values = [expectation(each, bins, precision) for each in values]
     return values[0].op("Mean", *values[1:]) if values[1:] else values[0]
 
 
-def _affine(flow: Flow, weight: Tensor, bias: Tensor) -> Flow:
+def _affine(flow: Flow, weight: Array, bias: Array) -> Flow:
     return flow.op("Gemm", weight.T, bias)
 
 
-def _gated(network: GatedMlp, flow: Flow) -> Flow:
-    *hidden, last = network.plain
-    end = linear_layers(network)[0].in_features
-    context = forward(network.context, flow.columns(end - network.goal_size, end))
-    for gate, linear, activation in zip(network.gates, hidden[::2], hidden[1::2], strict=True):
-        gates, width = forward(gate, context), linear_layers(gate)[-1].out_features // 2
-        half = forward(linear, flow) * gates.columns(0, width).op("Sigmoid")
-        flow = forward(activation, half.op("Sum", half, gates.columns(width, 2 * width)))
-    return forward(last, flow)
+def _activate(flow: Flow, activation: str) -> Flow:
+    if activation == "silu":
+        return flow * flow.op("Sigmoid")
+    return (
+        flow.op("LeakyRelu", alpha=0.1)
+        if activation == "leaky_relu"
+        else flow.op(activation.title())
+    )
+
+
+def _stack(layers: Layers, activation: str, flow: Flow) -> Flow:
+    for layer in layers[:-1]:
+        flow = _activate(_affine(flow, *layer), activation)
+    return _affine(flow, *layers[-1])
+
+
+def _gated(weights: Weights, network: str, flow: Flow) -> Flow:
+    layers, shape = weights.layers(f"{network}.plain"), weights.architecture
+    end = layers[0][0].shape[1]
+    goal = flow.columns(end - shape.goal_size, end)
+    context = _affine(goal, *weights.layers(f"{network}.context")[0]).op("Relu")
+    for index, (weight, bias) in enumerate(layers[:-1]):
+        gates, width = (
+            _stack(weights.layers(f"{network}.gates.{index}"), "relu", context),
+            len(bias),
+        )
+        half = _affine(flow, weight, bias) * gates.columns(0, width).op("Sigmoid")
+        flow = _activate(half.op("Sum", half, gates.columns(width, 2 * width)), shape.activation)
+    return _affine(flow, *layers[-1])

@@ -1,22 +1,25 @@
 """Our policy file: a model, and the scene that it was trained in."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
-import torch
+import numpy as np
 
 from env.spec import InputError
 from learning.models import storage
-from learning.networks.model import Architecture, Model
+from learning.networks.architecture import Architecture
+from learning.networks.weights import Weights
 
 VERSION = 3
 
 
 @dataclass(frozen=True)
 class PolicyFile:
-    model: Model
+    weights: Weights
     scene: dict[str, Any]  # plain types and arrays; opaque here
     training: dict[str, Any] = field(default_factory=dict)  # samples, minutes, test scores
     config: dict[str, Any] = field(default_factory=dict)  # every setting of its run
@@ -25,11 +28,9 @@ class PolicyFile:
 
 
 def policy_bytes(policy: PolicyFile) -> bytes:
-    # Cloned, since a view would take its whole flat vector into the file.
-    weights = {name: each.cpu().clone() for name, each in policy.model.state_dict().items()}
     content = {
-        "architecture": policy.model.architecture.model_dump(mode="json"),
-        "weights": weights,
+        "architecture": policy.weights.architecture.model_dump(mode="json"),
+        "weights": storage.swap_arrays(policy.weights.arrays),
         "scene": storage.swap_arrays(policy.scene),
         "training": policy.training,
         "config": policy.config,
@@ -38,21 +39,31 @@ def policy_bytes(policy: PolicyFile) -> bytes:
     return storage.pack("policy", VERSION, content)
 
 
-def read_policy(path: Path, migrate: Callable[[dict[str, Any]], dict[str, Any]]) -> PolicyFile:
-    """`migrate` takes the content of any version to that of today's."""
-    content = storage.load(path, "policy", VERSION)
-    try:
+def read_policy(
+    path: Path,
+    unpickle: Callable[[ZipFile], Any],
+    migrate: Callable[[dict[str, Any]], dict[str, Any]],
+) -> PolicyFile:
+    """`unpickle` gives arrays for tensors. `migrate` takes any version's content to today's."""
+    content = storage.load(path, "policy", VERSION, unpickle)
+    with fitting_together(path):
         content = migrate(content)
-        with torch.device("meta"):  # sizes are not trusted until the weights bear them out
-            model = Model(Architecture.model_validate(content["architecture"]))
-        model.load_state_dict(content["weights"], assign=True)
+        arrays = {name: np.array(each, np.float32) for name, each in content["weights"].items()}
         return PolicyFile(
-            model.float(),
-            storage.swap_arrays(content["scene"]),
+            Weights(Architecture.model_validate(content["architecture"]), arrays),
+            dict(**content["scene"]),
             dict(**content["training"]),
             dict(**content["config"]),
             list(map(str, content["sources"])),
             content["version"],
         )
+
+
+@contextmanager
+def fitting_together(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
     except (LookupError, TypeError, ValueError, RuntimeError, ArithmeticError, AttributeError):
         raise InputError(f"{path}: damaged: its parts do not fit together") from None

@@ -4,12 +4,11 @@ import io
 import os
 import pickle
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from env.spec import InputError, RunError
 
@@ -22,6 +21,8 @@ class NewerFormatError(InputError):
 
 def pack(kind: str, version: int, content: Mapping[str, Any]) -> bytes:
     """`content` is tensors and plain types."""
+    import torch
+
     buffer = io.BytesIO()
     torch.save({"format": f"kinemimic {kind}", "version": version, **content}, buffer)
     return buffer.getvalue()
@@ -47,23 +48,29 @@ def save(path: Path, packed: bytes) -> None:
         ) from None
 
 
-def load(path: Path, kind: str, newest_version: int) -> dict[str, Any]:
-    """Read what `save` wrote, onto the CPU, without running any code from the file."""
+def load(
+    path: Path,
+    kind: str,
+    newest_version: int,
+    unpickle: Callable[[zipfile.ZipFile], Any] | None = None,
+) -> dict[str, Any]:
+    """Read what `save` wrote, without running any code from the file. Unless `unpickle` is given,
+    torch does, onto the CPU."""
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
-                raise InputError(f"{path}: larger than the limit of {MAX_BYTES // 2**30} GB")
+                raise InputError(f"larger than the limit of {MAX_BYTES // 2**30} GB")
             if archive.testzip():  # torch writes a CRC-32 for each entry, but never checks it
-                raise InputError(f"{path}: damaged: its checksum does not match; copy it again")
-        content = torch.load(path, map_location="cpu", weights_only=True)
-    except InputError:
-        raise
+                raise InputError("damaged: its checksum does not match; copy it again")
+            content = unpickle(archive) if unpickle else _with_torch(path)
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from None
     except pickle.UnpicklingError:
         raise InputError(
             f"{path}: not a Kinemimic {kind}: it holds code, which is not run"
         ) from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
     except Exception:  # a damaged archive fails in many ways, in zipfile, zlib and torch
         raise InputError(f"{path}: truncated, damaged, or not a Kinemimic {kind}") from None
     if not isinstance(content, dict) or content.get("format") != f"kinemimic {kind}":
@@ -77,8 +84,16 @@ def load(path: Path, kind: str, newest_version: int) -> dict[str, Any]:
     return content
 
 
+def _with_torch(path: Path) -> Any:
+    import torch
+
+    return torch.load(path, map_location="cpu", weights_only=True)
+
+
 def swap_arrays(value: Any) -> Any:
     """NumPy arrays become tensors, which load without unpickling code, and tensors arrays."""
+    import torch
+
     if isinstance(value, Mapping):
         return {key: swap_arrays(item) for key, item in value.items()}
     if isinstance(value, list):

@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
-from env.spec import Array, EnvSpec, InputError, Settings
+from env.spec import Array, EnvSpec, InputError
+from learning.networks.architecture import NOISE_SHAPE_BOUND, NOISE_SHAPE_GAIN, Architecture
 from learning.networks.layers import GatedMlp, Mlp, initialize, linear_layers
 from learning.networks.value_support import ValueSupport
+from learning.networks.weights import Weights
 from learning.normalizer import Moments, OffsetScale
-from learning.settings import MAX_CRITICS, Activation, AgentSettings, Widths
+from learning.settings import AgentSettings, Widths
 
-# The noise's shape shares the actor's step size, at which it would take hours to move.
-_NOISE_SHAPE_GAIN = 10.0
-_MAX_NOISE_RATIO = 3.0  # of any one action's noise to the schedule's, either way
 _REFERENCE_SAMPLES = 4096  # of a group, to which its offset-scale is fitted
 # Else a joint that the clip holds still would give the simulation away by its slightest tremor.
 _MIN_REFERENCE_DEVIATION = 0.2
@@ -32,39 +29,6 @@ class Network(NamedTuple):
     widths: Sequence[int]  # of its inputs, its hidden layers and its outputs
     output_scale: float = 0.01  # its last weights start uniform within plus or minus this
     has_norms: bool = False  # NAME_inputs and NAME_outputs, fitted to the algorithm's `group`
-
-
-class Architecture(Settings):
-    """All that is needed to rebuild a `Model` before loading its numbers."""
-
-    observation_size: int
-    action_size: int
-    actor_layers: Widths
-    critic_layers: Widths
-    activation: Activation
-    recurrent_size: int = 0
-    critic_count: int = Field(1, ge=1, le=MAX_CRITICS)
-    value_bins: int = 0
-    gated: bool = False
-    goal_size: int = 0
-    discount: float | None = None  # of its values
-    groups: dict[str, int] = Field(default_factory=dict)  # of observations: each one's size
-    fitted_groups: tuple[str, ...] = ()  # those whose offset-scale comes from experience
-    networks: dict[str, tuple[int, ...]] = Field(default_factory=dict)  # the algorithm's: widths
-
-    @property
-    def latent_size(self) -> int:
-        """Of what the actor and the critic read of an observation."""
-        return self.observation_size + self.networks.get("representation", (0,))[-1]
-
-    @property
-    def has_dynamics(self) -> bool:
-        return {"representation", "dynamics"} <= self.networks.keys()
-
-    def as_keys(self) -> dict[str, Any]:
-        """The agent's settings that it stands for."""
-        own = {f"{name}_layers": widths[1:-1] for name, widths in self.networks.items()}
-        return self.model_dump(include=set(AgentSettings.model_fields) - {"discount"}) | own
 
 
 class Model(nn.Module):
@@ -139,6 +103,19 @@ class Model(nn.Module):
         model.action_norm.set(-spec.action_mean, 1 / spec.action_std)
         model.noise.fill_(agent.noise_start)
         return model
+
+    @classmethod
+    def of(cls, weights: Weights) -> Model:
+        with torch.device("meta"):  # sizes are not trusted until the weights bear them out
+            model = cls(weights.architecture)
+        tensors = {name: torch.tensor(each) for name, each in weights.arrays.items()}
+        model.load_state_dict(tensors, assign=True)
+        return model
+
+    def weights(self) -> Weights:
+        """A copy."""
+        arrays = {name: each.cpu().numpy().copy() for name, each in self.state_dict().items()}
+        return Weights(self.architecture, arrays)
 
     def inherit(self, other: Model) -> None:
         """Take each of its networks and norms that has the same name and shape here."""
@@ -219,8 +196,7 @@ class Model(nn.Module):
         return self.normalized_deviations() / self.action_norm.scale
 
     def normalized_deviations(self) -> Tensor:
-        bound = math.log(_MAX_NOISE_RATIO)
-        shape = bound * torch.tanh(self.noise_shape * (_NOISE_SHAPE_GAIN / bound))
+        shape = NOISE_SHAPE_BOUND * torch.tanh(self.noise_shape * NOISE_SHAPE_GAIN)
         return self.noise * torch.exp(shape - shape.mean())
 
     def log_probabilities(self, means: Tensor, actions: Tensor, temperatures: Tensor) -> Tensor:

@@ -21,9 +21,12 @@ _ONE, _LOG_2, _FAR = map(np.float32, (1, math.log(2), 40))
 _quietly = np.errstate(all="ignore")  # the parameter server refuses what is not finite
 
 
-def warm_up_blas() -> None:
-    """OpenBLAS can run at a quarter of its speed until a large product has used its buffer."""
-    np.matmul(*np.ones((2, 1024, 1024), np.float32))
+def warm_up() -> None:
+    """Compile the kernels. And OpenBLAS can run at a quarter of its speed until a large product
+    has used its buffer."""
+    first, second = np.ones((2, 1024, 1024), np.float32)
+    _activate(first @ second, second[0].copy(), first)
+    _scale_and_sum(first, second, second[0].copy())
 
 
 @_quietly

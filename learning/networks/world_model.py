@@ -5,10 +5,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from learning.networks.architecture import LATENT_BOUND
 from learning.networks.model import Model
 from learning.networks.value_support import ValueSupport
-
-LATENT_BOUND = 12.0  # deviations; keeps a long unroll finite
 
 
 class Transition(NamedTuple):

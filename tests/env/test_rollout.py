@@ -13,7 +13,7 @@ from env.spec import Done, Trajectory
 from env.tasks.tracking import Tracking
 from learning.actor import Actor, Batches, Workload
 from learning.agent import Exploration
-from learning.inference import LocalInference
+from learning.local_inference import LocalInference
 from learning.messages import Command, Order, Stage
 from learning.networks.model import Model
 from learning.rows import Flag, RowLayout

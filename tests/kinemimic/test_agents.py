@@ -102,7 +102,7 @@ def test_onnx_follows_torch_through_a_sequence(shape, tmp_path, capsys):
     model = Model.untrained(make_task(scene, 1, "test").spec, agent, 0)
     for critic in model.critics:
         list(critic.parameters())[-2].data *= 50
-    write_policy(tmp_path / "a.pt", PolicyFile(model, scene.to_dict()))
+    write_policy(tmp_path / "a.pt", PolicyFile(model.weights(), scene.to_dict()))
     run(capsys, "export", "--model_files", tmp_path / "a.pt", "--out", tmp_path / "a.onnx")
     report, memory = run(capsys, "inspect", tmp_path / "a.onnx"), shape.get("recurrent_size", 0)
     assert (report["problems"], report["memory_size"]) == ([], memory)

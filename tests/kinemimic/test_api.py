@@ -180,7 +180,7 @@ def test_the_task_and_the_algorithm_train(example, tmp_path):
 
 def test_a_registered_key_is_a_key_like_any_other(example, tmp_path, capsys):
     example("task"), example("algorithm")
-    assert main(["train", "--help"]) == 0
+    assert main(["train", "--help", "all"]) == 0
     shown = capsys.readouterr().out
     assert "With --scene corridor:\n  --corridor_width (1.0)\n      Metres between" in shown
     assert "With --algorithm imitate_the_best:\n  --expectile (0.7)" in shown

@@ -11,9 +11,10 @@ from env.spec import InputError
 from kinemimic import commands
 from kinemimic.cli import main
 from kinemimic.config.agent_file import read_agent_file
-from kinemimic.config.keys import choices, fields_of
+from kinemimic.config.keys import fields_of
+from kinemimic.config.runs import make_setup
 from kinemimic.config.settings import CommonSettings
-from kinemimic.config.words import read_arg_file
+from kinemimic.config.words import from_command_line, read_arg_file, to_words
 from learning.settings import AgentSettings, RunSettings
 from tests.configs import from_keys, from_words
 
@@ -86,16 +87,31 @@ def test_an_arg_file_reads_as_a_command_line_does(path, text, words):
     assert list(read_arg_file(path)["a"].words) == words
 
 
-@pytest.mark.parametrize("command", ["train", "play", "eval"])
-def test_every_default_that_help_shows_is_accepted_and_changes_nothing(command, capsys):
-    assert main([command, "--help"]) == 0
-    shown = re.findall(r"^  (--\w+) \((.*)\)$", capsys.readouterr().out, re.MULTILINE)
-    words = [word for key, default in shown for word in (key, *default.split(";")[0].split())]
-    groups = commands.command(command).SETTINGS
-    arguments = from_words(words, [CommonSettings, *groups])
-    for group in [*groups, *(each for base in groups for each in choices(base).values())]:
-        assert arguments.build(group) == group()
-    assert len(shown) > 50 and "motion_file" not in arguments
+def test_the_defaults_that_help_shows_are_those_that_a_new_run_gets(capsys):
+    assert main(["train", "--help", "all"]) == 0
+    shown = dict(re.findall(r"^  --(\w+) \(([^;\n]*).*\)$", capsys.readouterr().out, re.MULTILINE))
+    resolved = make_setup(from_keys({"motion_file": "data/motions/humanoid3d_walk.txt"})).config
+    found = {"motion_file", "rand_seed", "preset", "fall_contact_bodies"}  # given, drawn or derived
+    words = {key: " ".join(to_words(value)) for key, value in resolved.items() if key not in found}
+    assert len(words) > 120 and words == {key: shown[key] for key in words}
+
+
+@pytest.mark.parametrize("name", commands.COMMANDS)
+def test_help_is_short_and_its_examples_are_accepted(name, capsys):
+    assert main([name, "--help"]) == 0
+    shown = capsys.readouterr().out
+    examples = re.findall(rf"^  .*kinemimic {name}(.*)", shown, re.MULTILINE)
+    assert len(shown.splitlines()) < 100 and len(examples) >= 2
+    for example in examples:
+        _, typed = from_command_line(example.split())
+        groups = [CommonSettings, *commands.command(name).SETTINGS]
+        assert typed.keys() - {"json"} <= fields_of(groups).keys()
+
+
+def test_the_whole_help_of_eval_leaves_out_what_only_training_reads(capsys):
+    assert main(["eval", "--help", "all"]) == 0
+    shown = capsys.readouterr().out
+    assert "  --friction (" in shown and "  --helping_share (" not in shown
 
 
 def test_a_control_rate_that_would_hang_is_refused():

@@ -9,12 +9,11 @@ import numpy as np
 import pytest
 
 import kinemimic
-from kinemimic import migrations
 from kinemimic.cli import main
 from kinemimic.config import resources
 from kinemimic.evaluation import score_rules
+from kinemimic.policy.loader import read_file
 from kinemimic.policy.stored_scene import restore_scene
-from learning.models.policy_file import read_policy
 from tests.configs import build_scene, from_words
 from tests.policies import write_policy
 from tests.processes import ROOT, TINY
@@ -136,9 +135,9 @@ def test_a_policys_own_rules_do_not_reach_its_score(tmp_path, capsys):
 
 def test_the_untrained_return_is_what_a_network_of_zeros_scores(tmp_path, capsys):
     shipped = ROOT / "data/policies/humanoid3d_getup_faceup.pt"
-    file = read_policy(shipped, migrations.policy)
-    for weights in file.model.actor.parameters():
-        weights.data.zero_()
+    file = read_file(shipped)
+    for weight, bias in file.weights.layers("actor"):
+        weight[:], bias[:] = 0, 0
     write_policy(tmp_path / "zeros.pt", replace(file, training={}))
     trained, zeros = (
         run_json(capsys, "eval", "--model_files", path, "--episodes", 4)

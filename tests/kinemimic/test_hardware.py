@@ -40,7 +40,7 @@ def files(general, tmp_path_factory):
     """The policy's own robot and clip, and its file for a stream."""
     folder, scene = tmp_path_factory.mktemp("g1"), general.scene
     (folder / "g1.xml").write_text(scene.character.robot.mjcf)
-    (folder / "general.onnx").write_bytes(robot_onnx.for_a_stream(scene, general.model))
+    (folder / "general.onnx").write_bytes(robot_onnx.for_a_stream(scene, general.weights))
     write_csv(folder / "walk.csv", replace(scene.clips[0], poses=scene.clips[0].poses[::2]))
     return folder
 
@@ -142,13 +142,13 @@ def test_the_report_passes_the_general_policy_on_its_clip(tmp_path, monkeypatch,
 
 def test_the_report_fails_a_robot_that_cannot_stand(general):
     heavy = general.scene.physics.model_copy(update={"gravity": (0.0, -60.0, 0.0)})
-    report = hardware.check(replace(general.scene, physics=heavy), general.model, 1)
+    report = hardware.check(replace(general.scene, physics=heavy), general.weights, 1)
     failed = {each.check for each in report.checks if not each.passed}
     assert failed >= {"from_stance", "hold_drift_cm", "peak_torque", "foot_force", "delay"}
 
 
 def test_the_feet_of_a_robot_that_stands_bear_its_weight_and_a_hazard_can_fell_it(general):
-    controller = Controller(general.scene, general.model)
+    controller = Controller(general.scene, general.weights)
     (plain,) = controller.play(1, 0)
     forces = plain.tracks["forces"][-100:].reshape(100, 3, 3).mean(axis=0)
     assert abs(forces[:2, 2].sum()) == pytest.approx(33.3 * 9.81, rel=0.02) and not forces[2].any()

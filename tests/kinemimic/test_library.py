@@ -94,7 +94,7 @@ def test_a_library_trains_a_policy_for_any_clip_and_build(tmp_path, capsys):
     assert (setup.agent.discount, setup.agent.activation) == (0.97, "silu")
     assert (task.balance_weight, setup.agent.noise_start) == (1, 0.15)
     copy.model.noise_shape.data[0] = 0.5  # as PPO would have learned it
-    stored = PolicyFile(copy.model, copy.scene.to_dict(), config=copy.config)
+    stored = PolicyFile(copy.model.weights(), copy.scene.to_dict(), config=copy.config)
     write_policy(general := tmp_path / "shaped.pt", stored)
     for clips, keeps_it in (kick, False), (library, True):
         start = make_setup(from_keys({"model_files": general, "motion_file": clips}))

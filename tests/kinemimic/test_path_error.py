@@ -63,7 +63,7 @@ def test_a_character_that_stays_behind_has_not_performed_its_take(run, tmp_path,
     poses[:, 1], poses[1, 0] = 0.881, 1.0
     write_clip(tmp_path / "glide.txt", Clip("", np.array([2.0, 0.0]), poses, loops=False))
     setup = make_setup(from_keys({"motion_file": "glide.txt", "foot_damping": "none"}))
-    write_policy(tmp_path / "p.pt", PolicyFile(setup.model, setup.scene.to_dict()))
+    write_policy(tmp_path / "p.pt", PolicyFile(setup.model.weights(), setup.scene.to_dict()))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("env.engines.base.Engine.step", lambda self: None)
         _, result, _ = run("eval --model_files p.pt --episodes 2")
@@ -72,7 +72,7 @@ def test_a_character_that_stays_behind_has_not_performed_its_take(run, tmp_path,
     assert result["joint_error_cm"] < 1 and result["yaw_error_degrees"] < 2
     for report in (result, export):
         assert (report["root_error_cm"], report["end_error_cm"]) == pytest.approx((51, 100), abs=1)
-    assert (status, export["performed"]) == (0, False) and "strays over 30 cm" in err
+    assert (status, export["performed"]) == (0, False) and "drifts over 30 cm" in err
 
 
 def test_a_folders_summary_is_of_its_table(run, walks):

@@ -45,7 +45,7 @@ def take(tmp_path_factory, humanoid, stock_clip):
 @pytest.fixture(scope="module")
 def untrained(take):
     setup, path = make_setup(from_keys({"motion_file": take})), take.with_name("untrained.pt")
-    write_policy(path, PolicyFile(setup.model, setup.scene.to_dict(), {}))
+    write_policy(path, PolicyFile(setup.model.weights(), setup.scene.to_dict(), {}))
     return path
 
 
@@ -112,8 +112,8 @@ def test_assistance_carries_any_policy_through_within_its_bound(
 def test_assistance_acts_only_around_what_would_fell_the_character(capsys, tmp_path):
     words = "export", "--model_files", WALK, "--out", tmp_path / "a.txt"
     assert run_json(capsys, *words, "--assist", "true")["assistance"] == []
-    assert 5 < run_json(capsys, *words, "--push", "5:500:left")["fell_at"] < 7
-    helped = run_json(capsys, *words, "--push", "5:500:left", "--assist", "true")
+    assert 5 < run_json(capsys, *words, "--push", "5:1500:left")["fell_at"] < 7
+    helped = run_json(capsys, *words, "--push", "5:1500:left", "--assist", "true")
     assert helped["fell_at"] is None and 2 < helped["assistance"][0]["start"] < 6
 
 

@@ -16,7 +16,7 @@ from env.tasks import make_task
 from env.tasks.tracking import TrackingSettings
 from kinemimic.cli import main
 from kinemimic.evaluation import push_sweep
-from kinemimic.policy.policy import from_model
+from kinemimic.policy.policy import from_weights
 from learning.models.policy_file import PolicyFile
 from learning.networks.model import Model
 from learning.settings import AgentSettings
@@ -42,7 +42,9 @@ def statue(humanoid):
         task=TrackingSettings(),
     )
     agent = AgentSettings(actor_layers=(4,), critic_layers=(4,), actor_output_scale=1e-9)
-    return from_model(Path(), scene, Model.untrained(make_task(scene, 1, "test").spec, agent, 0))
+    return from_weights(
+        Path(), scene, Model.untrained(make_task(scene, 1, "test").spec, agent, 0).weights()
+    )
 
 
 def survives(policy, force):
@@ -61,7 +63,7 @@ def survives(policy, force):
 def test_eval_reports_the_last_push_before_the_first_fall(statue, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(push_sweep, "_PUSHES_AT_ONCE", 2)
     monkeypatch.setattr(push_sweep, "STEP_NEWTONS", 60)
-    write_policy(tmp_path / "p.pt", PolicyFile(statue.model, statue.scene.to_dict()))
+    write_policy(tmp_path / "p.pt", PolicyFile(statue.model.weights(), statue.scene.to_dict()))
     words = ["--model_files", str(tmp_path / "p.pt"), "--episodes", "1", "--push_sweep", "true"]
     assert main(["eval", *words, "--json"]) == 0
     found = json.loads(capsys.readouterr().out)["push_sweep"]

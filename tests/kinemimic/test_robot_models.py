@@ -50,7 +50,7 @@ def test_a_slide_trains_on_mujoco_and_follows_its_clip(sliding):
 
 def test_the_example_has_the_policys_gains_on_any_model_of_its_robot(sliding, tmp_path):
     example, scene = runpy.run_path(str(EXAMPLE)), sliding.scene
-    session = onnxruntime.InferenceSession(robot_onnx.with_its_clip(scene, sliding.model))
+    session = onnxruntime.InferenceSession(robot_onnx.with_its_clip(scene, sliding.weights))
     meta = session.get_modelmeta().custom_metadata_map
     (tmp_path / "judge.xml").write_text(of_character(scene.character, scene.physics))
     arms = SLIDING.index('<body name="left_arm"'), SLIDING.index('<body name="right_arm"')
@@ -95,6 +95,6 @@ def test_a_passive_hinge_has_no_action(tmp_path):
     assert run(*words, "--output_path", tmp_path / "run", "--max_samples", 1000) == 0
     policy = kinemimic.load_policy(tmp_path / "run")
     assert policy.act(CharacterEnv(policy.scene, 1, "test").reset()).shape == (1, 2)
-    session = onnxruntime.InferenceSession(robot_onnx.with_its_clip(policy.scene, policy.model))
+    session = onnxruntime.InferenceSession(robot_onnx.with_its_clip(policy.scene, policy.weights))
     inputs = {"obs": np.zeros((1, 80), np.float32), "time_step": np.float32([[0]])}
     assert session.run(["actions"], inputs)[0].shape == (1, 13)

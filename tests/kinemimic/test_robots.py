@@ -12,7 +12,6 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-import torch
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
@@ -21,13 +20,12 @@ from env.character.kinematics import displace, forward
 from env.environment import CharacterEnv
 from env.math.rotation import to_y_up
 from env.robots.motion_writer import tracks
-from kinemimic import migrations
 from kinemimic.cli import main
 from kinemimic.evaluation import score_rules
 from kinemimic.policy import robot_graph, robot_onnx
+from kinemimic.policy.loader import read_file
 from kinemimic.policy.robot_onnx import OPSET
 from learning.models.onnx_graph import Graph
-from learning.models.policy_file import read_policy
 from tests.policies import write_policy
 from tests.processes import ROOT, python
 from tests.robots import HINGES, as_csv_rows, bowing, write_biped
@@ -85,7 +83,7 @@ def test_a_loop_travels_on_as_in_the_controller(trained, is_scored):
     for _ in range(5):
         env.step(np.zeros((1, HINGES)))
     session = onnxruntime.InferenceSession(
-        robot_onnx.with_its_clip(scene, kinemimic.load_policy(trained).model)
+        robot_onnx.with_its_clip(scene, kinemimic.load_policy(trained).weights)
     )
     step = round((scene.motions.lead_ins[0] + seconds + 0.05) * 50)
     inputs = {"obs": np.zeros((1, 80), np.float32), "time_step": np.float32([[step]])}
@@ -151,15 +149,15 @@ def test_joints_near_their_limits_cost_reward(trained):
 def test_the_example_moves_the_robot_as_kinemimic_does(files, layout, size, loops, tmp_path):
     words = [*files, *TINY, "--observation_layout", layout, "--max_samples", 512]
     assert run(*words, "--output_path", tmp_path) == 0
-    file = read_policy(tmp_path / "agent0_model.pt", migrations.policy)
-    with torch.no_grad():  # so that every input tells
-        file.model.actor[-1].weight.normal_(0, 0.004, generator=torch.Generator().manual_seed(0))
+    file = read_file(tmp_path / "agent0_model.pt")
+    last = file.weights.layers("actor")[-1][0]
+    last[:] = np.random.default_rng(0).normal(0, 0.004, last.shape)  # so that every input tells
     write_policy(tmp_path / "agent0_model.pt", file)
     policy = kinemimic.load_policy(tmp_path)
     assert policy.scene.task.sync_char_root_pos == (layout == "robot_no_estimator")
     assert score_rules.departures(policy.scene) == []
     scene = replace(policy.scene, clips=(replace(policy.scene.clips[0], loops=loops),))
-    content = robot_onnx.with_its_clip(scene, policy.model)
+    content = robot_onnx.with_its_clip(scene, policy.weights)
     onnx.checker.check_model(onnx.load_model_from_string(content), full_check=True)
     session, calls = onnxruntime.InferenceSession(content), []
     assert [each.shape for each in session.get_inputs()] == [[1, size], [1, 1]]

@@ -31,13 +31,14 @@ def plan(**keys):
 @pytest.mark.parametrize(
     ("keys", "millions"),
     [
-        ({}, 0.6),
+        ({}, 1.2),
         ({"algorithm": "ppo"}, 5),
         ({"sturdiness": 0}, 0),
-        ({"sturdiness": 0.4}, 0.24),
-        ({"max_minutes": 1}, 0.6),  # the schedule decides if there is room for it
+        ({"sturdiness": 0.4}, 0.48),
+        ({"max_minutes": 1}, 1.2),  # the schedule decides if there is room for it
         ({"algorithm": "awr"}, 0),
-        ({"motion_file": "data/motions/humanoid3d_roll.txt"}, 0),  # which cannot fall
+        ({"motion_file": "data/motions/humanoid3d_roll.txt"}, 1.2),
+        ({"motion_file": "data/motions/humanoid3d_getup_faceup.txt"}, 0),  # no fall, and no loop
     ],
 )
 def test_a_new_run_is_hardened_unless_that_would_teach_nothing(keys, millions):
@@ -93,8 +94,8 @@ def test_a_run_goes_through_hardening_and_keeps_both_policies(tmp_path, capsys):
     assert [each.get("is_hardened") for each in kinds] == [True, None]
     assert main(["logs", str(tmp_path)]) == 0
     summary = capsys.readouterr().out
-    assert "hardening from" in summary and "since the skill holds" in summary
-    assert re.search(f"saved +the hardened policy .* score {result.normalized_return:.3f}", summary)
+    assert "hardening from" in summary and "since the skill is learned" in summary
+    assert re.search(f"saved +the robust policy .* score {result.normalized_return:.3f}", summary)
 
 
 def test_the_curves_figure_is_where_survival_first_drops_under_90_percent(monkeypatch):

@@ -3,23 +3,25 @@
 import json
 import logging
 import os
+import re
 import shutil
 import sys
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 import yaml
 
 from env.spec import RunError
-from kinemimic import migrations
 from kinemimic.cli import main
 from kinemimic.config import resources
+from kinemimic.policy.loader import read_file
 from kinemimic.training import launch
 from kinemimic.training.progress import Progress
 from learning.actor import Actor
 from learning.models import storage
-from learning.models.policy_file import read_policy
+from learning.networks.model import Model
 from learning.trainer import Trainer
 from tests.processes import ROOT, TINY, WALK, kinemimic, python
 
@@ -60,7 +62,7 @@ def test_a_run_leaves_its_log_policy_settings_plot_and_checkpoints(finished):
     assert log_column(folder, "Samples") == [256, 512, 768, 1024]
     assert log_column(folder, "Learners") == [2] * 4
     best = max(score for score in log_column(folder, "Normalized_Return") if score > 0)
-    saved = read_policy(folder / "agent0_model.pt", migrations.policy).training["normalized_return"]
+    saved = read_file(folder / "agent0_model.pt").training["normalized_return"]
     assert saved == pytest.approx(best, rel=1e-4)
     config = yaml.safe_load((folder / "config.yaml").read_text())
     assert (config["rand_seed"], config["batch_size"], config["max_minutes"]) == (3, 256, None)
@@ -205,20 +207,20 @@ def test_a_run_outlives_the_deletion_of_its_log(tmp_path, monkeypatch, capsys, a
 @pytest.mark.parametrize(
     ("minutes", "progresses", "lefts"),
     [
-        (3, (0.05, 0.4, 0.2), ["2:50", "2:40", "2:30"]),  # what is not spent
-        (None, (0.6, 0.8, 1, 1, 0, 0.1), ["-:--", "0:10", "0:00", "0:00", "-:--", "1:30"]),
+        (3, (0.05, 0.06, 0.5), ["2:50", "2:40", "0:22"]),  # at most what is not spent
+        (None, (np.nan, 0.6, 0.8, 0.5, 0.6, 1), [None, None, "0:10", None, "0:40", "0:00"]),
     ],
 )
 def test_the_time_left(caplog, monkeypatch, minutes, progresses, lefts):
     monkeypatch.setattr("kinemimic.training.progress.log", logging.getLogger("progress"))
     caplog.set_level("INFO", "progress")
-    display = Progress(max_minutes=minutes)
-    row = dict.fromkeys(("Stage", "Train_Reward", "Normalized_Return", "Survival_Rate"), 0)
+    display = Progress([], "pybullet", minutes)
+    row = dict.fromkeys(("Stage", "Test_Samples", "Normalized_Return", "Survival_Rate"), 0)
     for line, progress in enumerate(progresses, 1):
-        seconds = 10 * line
-        counts = {"Samples": seconds, "Test_Samples": seconds, "Samples_Per_Second": 1}
-        display.show(row | counts | {"Wall_Time": seconds / 3600}, progress)
-    assert [line.split()[-1] for line in caplog.messages] == lefts
+        counts = {"Samples": line, "Samples_Per_Second": 1, "Wall_Time": 10.001 * line / 3600}
+        display.show(row | counts, progress)
+    found = [re.search(r"(\S+) left", line) for line in caplog.messages]
+    assert [each and each[1] for each in found] == lefts
 
 
 @pytest.mark.parametrize(
@@ -251,11 +253,11 @@ def test_on_windows_the_launcher_is_waited_for_and_gives_its_status(monkeypatch)
 
 
 def test_overwrite_replaces_a_run_and_a_warm_start_keeps_the_offset_scale(run):
-    start = read_policy(run / "agent0_model.pt", migrations.policy).model
+    start = Model.of(read_file(run / "agent0_model.pt").weights)
     words = ["--model_files", str(run), "--overwrite", "true", "--max_samples", "512"]
     assert main([*ALONE, "--output_path", str(run), *words, "--rand_seed", "4"]) == 0
     assert log_column(run, "Iteration") == [0, 1]
-    model = read_policy(run / "agent0_model.pt", migrations.policy).model
+    model = Model.of(read_file(run / "agent0_model.pt").weights)
     assert torch.equal(model.observation_norm.scale, start.observation_norm.scale)
     assert torch.equal(model.actor[0].weight, start.actor[0].weight)
 
@@ -281,12 +283,9 @@ def test_a_staged_run_has_one_log_and_saves_a_pybullet_policy(tmp_path, capsys, 
         )
         == 0
     )
-    assert f"runs on {engine}" in capsys.readouterr().err
+    assert f"on {engine}, evaluated on pybullet" in capsys.readouterr().err
     assert log_column(tmp_path, "Pretrain_Engine") == [1, 1, 0, 0]
-    assert (
-        read_policy(tmp_path / "agent0_model.pt", migrations.policy).scene["physics"]["engine"]
-        == "pybullet"
-    )
+    assert read_file(tmp_path / "agent0_model.pt").scene["physics"]["engine"] == "pybullet"
     assert len(list((tmp_path / "int" / "agent0_models").iterdir())) == 2
 
 

@@ -14,7 +14,8 @@ from learning.algorithms.world_model import WorldModelAgent
 from learning.distributed import transport
 from learning.distributed.inference_server import InferenceServer, RemoteInference
 from learning.distributed.sync import SyncLink
-from learning.inference import LocalInference, row_widths
+from learning.inference import row_widths
+from learning.local_inference import LocalInference
 from learning.memory import PlaybackMemory, Segments
 from learning.messages import Command, Order, Stage, Stats
 from learning.networks.flat import FlatModel

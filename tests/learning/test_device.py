@@ -8,13 +8,14 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from kinemimic.config.agent_file import read_agent_file
-from learning import inference
+from learning import local_inference
 from learning.actor import Actor, Batches, Workload
 from learning.agent import Exploration
 from learning.algorithms import ALGORITHMS
 from learning.distributed.sync import SyncLink
 from learning.distributed.transport import Group
-from learning.inference import LocalInference, row_widths
+from learning.inference import row_widths
+from learning.local_inference import LocalInference
 from learning.memory import PlaybackMemory
 from learning.messages import Command, Order, Stage
 from learning.networks.flat import FlatModel
@@ -104,7 +105,7 @@ def test_a_call_is_one_transfer_each_way(agent, network, monkeypatch):
         downloads.append(values.shape[1])
         return np.zeros(values.shape, np.float32)
 
-    monkeypatch.setattr(inference, "download", download)
+    monkeypatch.setattr(local_inference, "download", download)
     local, (inputs, outputs) = (
         LocalInference(model, lambda: 7),
         row_widths(model.architecture, network),

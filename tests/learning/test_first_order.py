@@ -10,7 +10,7 @@ from learning.agent import Exploration
 from learning.algorithms import first_order
 from learning.algorithms.dynamics_model import DynamicsModel
 from learning.algorithms.first_order import FirstOrder, FirstOrderSettings
-from learning.inference import LocalInference
+from learning.local_inference import LocalInference
 from learning.memory import PlaybackMemory
 from learning.messages import Command, Order, Stage
 from learning.networks.layers import initialize

@@ -5,7 +5,8 @@ from scipy import stats
 
 from learning.agent import Agent, Exploration
 from learning.algorithms.ppo import log_ratio_bounds
-from learning.inference import Inference, LocalInference, Reply
+from learning.inference import Inference, Reply
+from learning.local_inference import LocalInference
 from learning.networks.model import Model
 from learning.networks.soap import Soap
 from learning.normalizer import Moments

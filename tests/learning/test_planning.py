@@ -3,8 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from learning.inference import Inference, LocalInference, Reply
-from learning.networks.model import Architecture
+from learning.inference import Inference, Reply
+from learning.local_inference import LocalInference
+from learning.networks.architecture import Architecture
 from learning.planning import Planner, predict_rewards
 from tests import toy
 from tests.learning.test_algorithms import shipped

@@ -30,7 +30,7 @@ def score(value, survival, episodes, steps):
     return Score(episodes, round(survival * episodes), played, value * played, value * episodes)
 
 
-def play(probed, judged=None, hardening=0, averaged=0, **run):
+def play(probed, judged=None, same=None, hardening=0, averaged=0, **run):
     """Drive a schedule as the trainer does. Each curve gives (return, survival) for the millions
     of samples in all, and on the judge. Returns the ending, those two counts, and the tests."""
     listed = phases(hardening=hardening)
@@ -45,6 +45,7 @@ def play(probed, judged=None, hardening=0, averaged=0, **run):
         if schedule.wants_test(samples, progress):
             tests += 1
             result = score(*(judged or probed)(*where), 8, 600)
+            result = replace(result, pretraining=score(*(same or probed)(*where), 8, 600))
             if ending := schedule.record_test(result, samples, progress):
                 return ending, *where, tests
         on_judge += BATCH * (not schedule.phase(progress).is_pretraining)
@@ -99,6 +100,14 @@ def test_training_moves_to_a_judge_that_lags_until_it_has_caught_up(lagging):
     assert ending == "converged" and 0.1 < on_judge < 0.2
     ending, _, on_judge, _ = play(comes_at(0.3), lambda *_: lagging)
     assert ending == "stalled" and on_judge < 0.4
+
+
+def test_a_test_whose_starts_are_hard_on_both_engines_is_no_gap():
+    def hard(*_):
+        return 0.75, 0.75
+
+    ending, _, on_judge, _ = play(comes_at(0.3), hard, same=hard)
+    assert (ending, on_judge) == ("converged", 0)
 
 
 def test_a_skill_with_a_few_impossible_starts_is_carried_over_too():

@@ -9,6 +9,7 @@ from env.spec import RunError
 from learning import job
 from learning.distributed.roles import Roles
 from learning.distributed.transport import Group
+from learning.param_server import ParameterServer
 from learning.phases import Phase
 from tests import toy
 
@@ -117,6 +118,30 @@ def test_with_no_budget_the_schedules_end_on_the_mean():
     )
     assert torch.equal(averaged[7], plain[7])
     assert torch.allclose(averaged[8], sum(plain[n] for n in (5, 6, 7, 8)) / 4, atol=1e-6)
+
+
+def test_hardening_goes_back_toward_its_first_weights_while_it_costs_too_much(monkeypatch):
+    phases = Phase("search", is_vectorized=True), Phase("push", "holds", 4096, is_vectorized=True)
+    run = {"max_samples": None, "search_samples": 30_000, "checkpoint_seconds": 0}
+
+    def train(cost, checkpoint=None):
+        monkeypatch.setattr("learning.settings.AgentSettings.hardening_cost", cost)
+        _, notebook = toy.train({"averaged_share": 0.2}, run, phases=phases, checkpoint=checkpoint)
+        return [each for each in notebook.checkpoints if each["schedule"]["entered"]]
+
+    def weights(checkpoint):
+        return checkpoint["server"]["model"]["actor.0.weight"]
+
+    plain = train(None)
+    first, last = weights(plain[0]), weights(plain[-1])
+    assert not torch.allclose(first, last, atol=1e-4)
+    assert torch.allclose(weights(train(1.0)[-1]), first.lerp(last, 0.9), atol=1e-6)
+    moves, move = [], ParameterServer.move_to_anchor
+    monkeypatch.setattr(ParameterServer, "move_to_anchor", lambda *x: moves.append(x) or move(*x))
+    unmet = train(-1.0)
+    assert len(moves) == 7 and torch.allclose(weights(unmet[-1]), first.lerp(last, 0.9), atol=1e-5)
+    free, held = (train(-1.0, copy.deepcopy(each[2]))[-1] for each in (plain, unmet))  # resumed
+    assert torch.allclose(weights(held), first.lerp(weights(free), 0.9), atol=1e-5)
 
 
 def test_the_pretraining_environment_serves_its_share_and_never_a_test():

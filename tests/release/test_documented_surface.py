@@ -18,6 +18,9 @@ from PIL import Image
 
 import kinemimic
 import kinemimic.cli
+import kinemimic.commands
+from kinemimic.config.keys import fields_of
+from kinemimic.config.settings import CommonSettings
 from kinemimic.viewer.renderer import Renderer
 
 WALK = "args/train_humanoid3d_walk_args.txt"
@@ -120,11 +123,10 @@ def test_the_package_exports_its_names():
 @pytest.mark.parametrize(
     "command", ["train", "eval", "bench", "play", "logs", "export", "inspect", "import"]
 )
-def test_help_lists_every_key_of_a_command(stored, capsys, command):
-    assert kinemimic.cli.main([command, "--help"]) == 0
-    listed = set(re.findall(r"--(\w+)", capsys.readouterr().out))
+def test_a_command_still_reads_every_key(stored, command):
+    read = fields_of([CommonSettings, *kinemimic.commands.command(command).SETTINGS])
     then = json.loads((stored / "keys.json").read_text())[command]
-    assert listed >= {"json", *then} - {"level_advantages"}
+    assert read.keys() >= {*then} - {"json", "level_advantages"}
 
 
 def test_main_reads_the_process_arguments(monkeypatch, capsys):

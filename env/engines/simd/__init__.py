@@ -1,1 +1,1 @@
-"""Our own engine: one character to each SIMD lane. docs/engine.md has its equations."""
+"""Our own engine: one character to each SIMD lane. See docs/reference/algorithms.md."""

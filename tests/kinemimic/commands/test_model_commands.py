@@ -39,7 +39,7 @@ def run(scene, tmp_path, monkeypatch, run_line):
     monkeypatch.chdir(tmp_path)
     agent = AgentSettings(actor_layers=(16,), critic_layers=(16,), actor_output_scale=0.1)
     model = Model.untrained(make_task(scene, 1, "test").spec, agent, seed=0)
-    write_policy(tmp_path / "p.pt", PolicyFile(model, scene.to_dict()))
+    write_policy(tmp_path / "p.pt", PolicyFile(model.weights(), scene.to_dict()))
     return run_line
 
 

@@ -171,7 +171,7 @@ def test_the_metadata_followed_literally_gives_the_pd_targets(layout, tmp_path, 
         np.savetxt("bow.csv", robots.as_csv_rows(robots.bowing(model)), delimiter=",")
         keys |= {"character_files": model, "motion_file": "bow.csv", "recurrent_size": 2}
     setup = make_setup(from_keys(keys))
-    write_policy(tmp_path / "p.pt", PolicyFile(setup.model, setup.scene.to_dict()))
+    write_policy(tmp_path / "p.pt", PolicyFile(setup.model.weights(), setup.scene.to_dict()))
     assert main(["export", "--model_files", "p.pt", "--out", "p.onnx"]) == 0
     metadata, rng = metadata_of("p.onnx"), np.random.default_rng(0)
 
@@ -209,7 +209,7 @@ def test_a_style_policy_ships_without_its_capture_and_still_runs(name, tmp_path,
 def test_a_librarys_policy_ships_with_one_of_its_clips(tmp_path):
     keys = {"motion_file": "data/datasets/humanoid3d_walk_run_spinkick.txt", "library": True}
     setup, out = make_setup(from_keys(keys)), tmp_path / "p.onnx"
-    write_policy(tmp_path / "p.pt", PolicyFile(setup.model, setup.scene.to_dict()))
+    write_policy(tmp_path / "p.pt", PolicyFile(setup.model.weights(), setup.scene.to_dict()))
     assert main(["export", "--model_files", str(tmp_path / "p.pt"), "--out", str(out)]) == 0
     assert "spinkick" not in "".join(metadata_of(out).values())
     assert [clip.name for clip in kinemimic.load_policy(out).scene.clips] == ["humanoid3d_walk"]

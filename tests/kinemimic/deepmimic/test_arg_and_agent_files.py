@@ -59,7 +59,8 @@ def test_deepmimics_agent_trains_without_our_aids(folder):
     aids = [key for key, field in fields.items() if field.description.startswith("Training only")]
     aids = [key for key in aids if not isinstance(fields[key].default, tuple | str)]  # their sizes
     assert len(aids) > 2
-    assert [key for key in (*aids, "hard_start_share") if getattr(task, key)] == []
+    of_robots = {"angle_weight", "limit_weight", "randomization"}  # whose terms it does not have
+    assert {key for key in aids if getattr(task, key)} == of_robots
 
 
 def test_fast_sets_aside_only_what_the_file_says(folder):

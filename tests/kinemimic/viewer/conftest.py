@@ -28,7 +28,7 @@ def save_policy():
         scene = build_scene(from_keys(keys))
         agent = AgentSettings(actor_layers=(8,), critic_layers=(8,))
         model = Model.untrained(make_task(scene, 1, "test").spec, agent, samples)
-        write_policy(path, PolicyFile(model, scene.to_dict(), {"samples": samples}))
+        write_policy(path, PolicyFile(model.weights(), scene.to_dict(), {"samples": samples}))
         return path
 
     return save

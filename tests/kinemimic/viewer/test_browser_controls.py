@@ -237,7 +237,7 @@ def test_a_folder_is_followed_and_another_policy_keeps_the_rig_and_the_controls(
         rows = "Samples Test_Samples Normalized_Return Probe_Samples Probe_Return\n"
         for row, progress in (
             ("4096 4096 0.04 nan nan", "4,096 samples; its last test scored 0.040"),
-            ("8192 4096 0.04 8192 0.95", "8,192 samples; its last probe scored 0.950"),
+            ("8192 4096 0.04 8192 0.95", "8,192 samples; its last quick evaluation scored 0.950"),
         ):
             rows += f"{row}\n"
             (folder / "b_run" / LOG_NAME).write_text(rows)

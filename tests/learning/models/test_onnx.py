@@ -6,13 +6,14 @@ import torch
 from onnx import helper, numpy_helper
 
 from env.spec import InputError
-from learning.inference import LocalInference
+from learning.local_inference import LocalInference
 from learning.models import onnx_file
 from learning.models.contract import examine, find_obstacles
 from learning.models.onnx_file import read_onnx
 from learning.models.onnx_inference import OnnxInference
 from learning.models.onnx_writer import to_onnx
-from learning.networks.model import Architecture, Model
+from learning.networks.architecture import Architecture
+from learning.networks.model import Model
 
 MEANS = "deterministic_continuous_actions"
 SOUND = {
@@ -70,7 +71,7 @@ def read(tmp_path):
 @pytest.mark.parametrize("batch", [1, 33])
 def test_onnxruntime_agrees_with_torch_on_raw_observations(read, activation, layers, batch):
     model = make_model(activation, layers)
-    ours, theirs = LocalInference(model), OnnxInference(read(to_onnx(model, {})))
+    ours, theirs = LocalInference(model), OnnxInference(read(to_onnx(model.weights(), {})))
     observations = np.random.default_rng(0).normal(5, 0.1, (batch, 6))
     for name in ("policy", "critic"):
         a, b = ours.infer(name, observations), theirs.infer(name, observations)
@@ -79,7 +80,7 @@ def test_onnxruntime_agrees_with_torch_on_raw_observations(read, activation, lay
 
 
 def test_the_export_follows_the_contract():
-    content = to_onnx(make_model(), {})
+    content = to_onnx(make_model().weights(), {})
     model = onnx.load_from_string(content)
     onnx.checker.check_model(model, full_check=True)
     assert (model.ir_version, [each.version for each in model.opset_import]) == (6, [9])
@@ -94,7 +95,7 @@ def test_the_export_follows_the_contract():
 
 
 def test_a_truncated_or_flipped_export_never_passes_as_sound(read):
-    whole = to_onnx(make_model(), {"key": "value"})
+    whole = to_onnx(make_model().weights(), {"key": "value"})
     seal = whole.index(onnx_file.CHECKSUM_KEY.encode()) - 5  # without it, a sound foreign file
     rng = np.random.default_rng(0)
     for at in rng.integers(seal - 20, size=300):

@@ -8,8 +8,9 @@ from env.spec import InputError
 from kinemimic.config import resources
 from learning.models import tf1
 from learning.models.deepmimic import initialize_as_deepmimic, read_checkpoint
+from learning.networks.architecture import Architecture
 from learning.networks.layers import linear_layers
-from learning.networks.model import Architecture, Model
+from learning.networks.model import Model
 from tests.deepmimic_files import policy_variables, write_checkpoint
 
 
