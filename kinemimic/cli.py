@@ -1,5 +1,7 @@
 """The `kinemimic` command: picks a command, and turns its outcome into output and a status."""
 
+import atexit
+import gc
 import json
 import logging
 import math
@@ -8,6 +10,8 @@ import sys
 from collections.abc import Sequence
 from itertools import chain
 from typing import Any
+
+from threadpoolctl import threadpool_limits
 
 from env.formats import ownership
 from env.formats.files import refuse_unknown_kind, user_path
@@ -28,6 +32,8 @@ def main(words: Sequence[str] | None = None) -> int:
     """Run a command line and return its status: 0, 1 for a failed run, 2 for bad input."""
     words = list(sys.argv[1:] if words is None else words)
     launch.use_one_maths_thread()
+    gc.set_threshold(100_000)  # imports make many lasting objects, which need no searching
+    atexit.register(gc.freeze)  # nor at the end
     _send_notices_to_stderr()
     name = words[0] if words and not words[0].startswith("-") else None
     try:
@@ -47,7 +53,8 @@ def main(words: Sequence[str] | None = None) -> int:
             config = _resolve(name, typed, operands)
         if name == "train" or launch.is_first_rank():
             is_asked = config.deferring(["overwrite"]).values.get("overwrite", False)
-            with ownership.guarding(is_asked):
+            # NumPy is loaded by now, and its idle threads would spin on the other cores.
+            with ownership.guarding(is_asked), threadpool_limits(launch.maths_threads(), "blas"):
                 return _finish(command(name).run(config), as_json)
         return 0
     except (InputError, RunError) as error:

@@ -15,9 +15,11 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-from results import SEEDS, kept, kinemimic
+from results import kept, kinemimic
 
 from kinemimic.training import launch
+
+SEEDS = 1, 2, 3
 
 VARIANTS = "--helping_share 0.6", "--hard_start_share 0", "--limb_weight 0", "--late_contacts false"
 _TEST = "--test_episodes", 16, "--test_share", 0.001, "--sturdiness", 0

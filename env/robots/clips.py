@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from env.character import kinematics
 from env.character.model import Character
@@ -115,11 +115,11 @@ def _on_the_floor(path: Path, character: Character, clip: Clip, warn: Warn) -> C
 def _floor_level(lowest: Array, rate: float) -> Array:
     """(frames,) by the lowest point's heights where it rests, or turns back up as in a run."""
     rest, window = (round(each * rate) // 2 * 2 + 3 for each in (_REST_SECONDS, _LEVEL_SECONDS))
-    least = ndimage.minimum_filter1d(lowest, rest)
-    is_down = (ndimage.maximum_filter1d(lowest, rest) - least < _REST_M) | (lowest == least)
+    least = scipy.ndimage.minimum_filter1d(lowest, rest)
+    is_down = (scipy.ndimage.maximum_filter1d(lowest, rest) - least < _REST_M) | (lowest == least)
     is_down[: rest // 2] = is_down[-(rest // 2) :] = False  # it may begin or end in the air
     if not is_down.any():
         return np.zeros(len(lowest))
     level = np.interp(np.arange(len(lowest)), np.flatnonzero(is_down), least[is_down])
-    level = ndimage.median_filter(level, window, mode="nearest")
-    return ndimage.uniform_filter1d(level, 2 * rest + 1, mode="nearest")
+    level = scipy.ndimage.median_filter(level, window, mode="nearest")
+    return scipy.ndimage.uniform_filter1d(level, 2 * rest + 1, mode="nearest")

@@ -14,6 +14,7 @@ from env.formats import ownership
 from env.formats.files import user_path
 from env.spec import Settings, log
 from kinemimic.commands import Outcome
+from kinemimic.training import terminal
 
 if TYPE_CHECKING:
     from viser import ViserServer
@@ -73,6 +74,6 @@ def view(settings: ViewerSettings, show: Callable[[ViserServer, float], None]) -
     with serving(settings.host, settings.port) as server, suppress(KeyboardInterrupt):
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         url = f"http://{host}:{server.get_port()}"
-        log.warning("The viewer is at %s (Ctrl-C ends it)", url)  # needed even under --quiet
+        log.log(terminal.ALWAYS, "The viewer is at %s (Ctrl-C ends it)", url)
         show(server, time.monotonic() + (settings.seconds or math.inf))
     return Outcome(data={"url": url})

@@ -1,16 +1,21 @@
 """A motion as a file of any kind, for `export` and the viewer alike."""
 
+from __future__ import annotations
+
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from env.character.model import Character
 from env.formats.bvh_writer import write_bvh
 from env.formats.gltf import Prop, write_glb
 from env.formats.motion_file import write_clip
 from env.motion.clips import Clip
-from env.rigs.base import RigFile
 from env.robots.clips import USUAL_RATE
 from env.robots.motion_writer import write_csv, write_npz
 from env.spec import Array, InputError, log
+
+if TYPE_CHECKING:
+    from env.rigs.base import RigFile
 
 # A CSV states no rate, and its readers assume 30. Those of an NPZ play a frame each control step.
 _RATES = {".csv": USUAL_RATE, ".npz": 50.0}

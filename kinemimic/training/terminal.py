@@ -10,6 +10,7 @@ import psutil
 
 from learning.distributed import transport
 
+ALWAYS = logging.WARNING + 1  # the level of a notice that is needed even under --quiet
 _CLEAR = "\r\x1b[K"
 _LABELS = {logging.WARNING: ("warning:", 33), logging.ERROR: ("error:", 31)}  # yellow, red
 

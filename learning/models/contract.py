@@ -11,6 +11,8 @@ from learning.models.onnx_file import GraphError, OnnxFile, Port
 
 MEANS = "deterministic_continuous_actions"
 RECURRENT_IN, RECURRENT_OUT = "recurrent_in", "recurrent_out"
+# Beyond the contract; Unity ignores outputs that it does not know.
+DEVIATIONS, VALUE = "action_deviations", "critic_value"
 _KINDS = "continuous", "discrete"
 _OBSERVATION_NAMES = {2: r"vector_observation|visual_observation_\d+", 3: r"obs_\d+"}
 _OTHER_INPUTS = (

@@ -4,9 +4,8 @@ import numpy as np
 
 from env.spec import Array, InputError
 from learning.inference import Inference, ModelName, Reply
-from learning.models.contract import MEANS, RECURRENT_IN, RECURRENT_OUT
+from learning.models.contract import DEVIATIONS, MEANS, RECURRENT_IN, RECURRENT_OUT, VALUE
 from learning.models.onnx_file import OnnxFile
-from learning.models.onnx_writer import DEVIATIONS, VALUE
 
 
 class OnnxInference(Inference):

@@ -3,13 +3,10 @@
 from collections.abc import Mapping
 
 from learning.models import onnx_networks as networks
-from learning.models.contract import MEANS, RECURRENT_IN, RECURRENT_OUT
+from learning.models.contract import DEVIATIONS, MEANS, RECURRENT_IN, RECURRENT_OUT, VALUE
 from learning.models.onnx_graph import Graph
 from learning.networks.architecture import LATENT_BOUND
 from learning.networks.weights import Weights
-
-# Beyond the contract; Unity ignores outputs that it does not know.
-DEVIATIONS, VALUE = "action_deviations", "critic_value"
 
 
 def to_onnx(weights: Weights, metadata: Mapping[str, str]) -> bytes:

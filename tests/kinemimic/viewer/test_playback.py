@@ -15,8 +15,8 @@ from kinemimic.viewer.playback import ClipPlayback
 from kinemimic.viewer.policy_page import PUSH_NEWTONS
 from kinemimic.viewer.run_watcher import RunWatcher, same_scene
 from kinemimic.viewer.simulation import Simulation
+from learning.models.contract import VALUE
 from learning.models.onnx_file import CHECKSUM_KEY
-from learning.models.onnx_writer import VALUE
 from tests.configs import from_keys
 
 
