@@ -28,6 +28,7 @@ OTHER_PROGRAMS = {
     "requeue",
     "open",
     "signal",
+    "skills",
 }
 
 
@@ -46,7 +47,7 @@ def test_a_tutorial_runs_and_prints_what_it_shows(name, tmp_path, monkeypatch, c
             status = main([command, *words, *small.split()])
             # So short a run leaves a policy that may fall, or fail a check.
             assert status == 0 or (status == 1 and command in ("eval", "export")), line
-        printed = capsys.readouterr().out
+        printed = "".join(capsys.readouterr())
         if shown and command != "train":
             assert shown.split()[0] in printed, line
     for result in re.findall(r"--(?:out|record) (\S+)", "".join(each for each, _ in blocks)):
